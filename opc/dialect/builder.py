@@ -1,0 +1,242 @@
+"""Building functions. Every op is checked as it is added, and a pass is a builder that rewrites."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.ir import Block, Operation, Region
+
+from opc.dialect.attributes import TypeAttr, read_location, source_op
+from opc.dialect.definition import Op, definition, definitions
+from opc.dialect.function import FuncOp, ReturnOp
+from opc.dialect.operation import map_leaves, operation_class
+from opc.dialect.syntax import type_of
+from opc.dialect.value import Unknown, Value, check_fits
+from opc.errors import OpcError, UnsupportedError, VerifyError
+from opc.shapes import dims
+from opc.shapes.dims import Shape, Size, Symbol
+from opc.shapes.dtypes import DType
+from opc.shapes.logic import Condition, Guard
+from opc.shapes.signature import Number, Signature
+from opc.shapes.types import MAX_RANK, UNKNOWN, TensorType
+
+Results = tuple[Value, ...]
+
+
+class Builder:
+    """Every op is a method. With `types_only` it runs the rules and builds nothing."""
+
+    def __init__(self, *, types_only: bool = False) -> None:
+        self.block = None if types_only else Block()
+        self.location: LocationAttr = UnknownLoc()
+        self.guards: dict[Condition, Guard] = {}
+        self.inputs: dict[str, Value] = {}
+        self.defaults: dict[str, Number] = {}
+        self._producers: dict[Value, Op] = {}
+        self._symbols: set[str] = set()
+
+    def __getattr__(self, name: str) -> Callable[..., Value]:
+        if name not in definitions():
+            raise AttributeError(name)
+        return partial(self.apply, name)
+
+    def input(self, name: str, type: TensorType, default: Number | None = None) -> Value:
+        """Add an input to the function. With a default it is a parameter."""
+        if name in self.inputs:
+            raise VerifyError(f"there are two inputs named {name!r}", code="function")
+        if len(type.shape or ()) > MAX_RANK:
+            raise UnsupportedError(f"input {name!r} is above the limit of rank {MAX_RANK}", code="limit")
+        if default is not None:
+            self.defaults[name] = parameter_value(name, type, default)
+        for size in type.shape or ():
+            self._symbols.update(v.name for v in dims.variables(size))
+        type = TensorType(type.dtype, type.shape and tuple(map(self._number_anonymous, type.shape)))
+        elements = Signature({name: type}, {}).element_symbols(name)
+        self._symbols.update(elements)
+        if elements or type.shape == (0,):
+            type = replace(type, values=tuple(Symbol(symbol, signed=True).dim for symbol in elements))
+        value = self.inputs[name] = Value(type, builder=self)
+        if self.block is not None:
+            value.ssa = self.block.insert_arg(TypeAttr(type), len(self.block.args))
+            self.label(value, name)
+        return value
+
+    def _number_anonymous(self, size: Size) -> Size:
+        if not dims.is_unknown(size):
+            return size
+        name = next(f"?{k}" for k in range(len(self._symbols) + 1) if f"?{k}" not in self._symbols)
+        self._symbols.add(name)
+        return dims.symbol(name)
+
+    def label(self, value: Value, name: str | None) -> None:
+        """Name a value in the printed IR, as far as MLIR allows the name."""
+        if value.ssa is not None and name and not value.ssa.name_hint:
+            hint = re.sub(r"(_\d+)+$", "", re.sub(r"\W", "_", name, flags=re.ASCII))
+            value.ssa.name_hint = hint if re.match(r"_*[A-Za-z]", hint) else None
+
+    def finish(self, symbol: str, outputs: Mapping[str, Value]) -> FuncOp:
+        assert self.block is not None
+        for name, value in outputs.items():
+            self.label(value, name)
+        inputs = {name: value.type for name, value in self.inputs.items()}
+        signature = Signature(inputs, {name: value.type for name, value in outputs.items()}, self.defaults)
+        self.block.add_op(ReturnOp.create(operands=[value.ssa for value in outputs.values() if value.ssa]))
+        return FuncOp.of(symbol, signature, Region(self.block))
+
+    def apply(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        op = definition(name).bind(args, kwargs, self.constant)
+        results = self.emit(op)
+        return results if op.returns_tuple or len(results) != 1 else results[0]
+
+    def emit(self, op: Op) -> Results:
+        op.check()
+        for guard in op.guards:
+            self.record(guard)
+        rewritten = self.rewrite(op) if op.is_known else None
+        if rewritten is None:
+            return self.insert(op)
+        results = rewritten if isinstance(rewritten, tuple | list) else (rewritten,)
+        return tuple(self._as_type(value, type) for value, type in zip(results, op.results, strict=True))
+
+    def record(self, guard: Guard) -> None:
+        if guard.condition not in self.guards:
+            location, op = read_location(self.location), source_op(self.location) or guard.op
+            self.guards[guard.condition] = replace(guard, location=location, op=op)
+
+    def ensure(self, condition: Condition, message: str, code: str = "guard") -> None:
+        """Add a guard op, unless the condition is decided or is guarded already."""
+        if condition == 0:
+            raise VerifyError(message, code=code)
+        if condition != 1 and condition not in self.guards and not dims.is_unknown(condition):
+            self.guard(condition, message, code)
+
+    def rewrite(self, op: Op) -> Value | Sequence[Value] | None:
+        """What to build in place of `op`, which is valid and has known types; `None` keeps it."""
+        return None
+
+    def _as_type(self, value: Value, type: TensorType) -> Value:
+        """Equal sizes can have different forms. A rewrite keeps the form that later ops rely on."""
+        assert value.type.dtype is type.dtype, f"a rewrite changed {type} to {value.type}"
+        return value if value.type.shape == type.shape else self.reshape(value, type.shape)
+
+    def insert(self, op: Op) -> Results:
+        types = op.results
+        if op.is_trackable:
+            types = tuple(replace(type, values=values) for type, values in zip(types, self.track(op)))
+        if self.block is None:
+            results = tuple(Value(type, builder=self) for type in types)
+        else:
+            results = self.append(operation_class(type(op)).of(op, [TypeAttr(type) for type in types]))
+        self._producers.update(dict.fromkeys(results, op))
+        return results
+
+    def append(self, operation: Operation) -> Results:
+        if self.block is not None:
+            operation.location = self.location
+            self.block.add_op(operation)
+        return tuple(Value(type_of(ssa), ssa, self) for ssa in operation.results)
+
+    def track(self, op: Op) -> Sequence[Shape | None]:
+        """The elements of small integer results: those of the primitives that the op stands for."""
+        if op.reads_elements and op.operands and all(value.type.values is None for value in op.operands):
+            return [None] * len(op.results)
+        g = Decomposer(types_only=True)
+        return [value.type.values for value in g.emit(_detached(op, g))]
+
+    def producer(self, value: Value) -> Op | None:
+        return self._producers.get(value)
+
+    def splat_of(self, value: Value) -> Number | None:
+        """The number that every element of `value` is, if that is known."""
+        op = self.producer(value)
+        return op.splat() if op else None
+
+    def coerce(self, value: Value, dtype: DType, shape: Shape | None = None) -> Value:
+        """`value` as a tensor of `dtype`, broadcast to `shape`. A literal is rounded only once."""
+        if value.literal is not None:
+            check_fits(value, dtype)
+            return self.full(shape or (), value, dtype)
+        value = value if value.dtype is dtype else self.cast(value, dtype)
+        return value if shape in (None, value.shape) else self.broadcast_to(value, shape)
+
+    @contextmanager
+    def at(self, location: LocationAttr) -> Iterator[None]:
+        """Give a location to the ops built and the errors raised within."""
+        outer, self.location = self.location, location
+        try:
+            yield
+        except OpcError as error:
+            raise error.at(read_location(location), source_op(location)) from None
+        finally:
+            self.location = outer
+
+
+class Decomposer(Builder):
+    """Builds nothing but strict primitives."""
+
+    def rewrite(self, op: Op) -> Value | Sequence[Value] | None:
+        strict = strict_form(self, op)
+        return op.decompose(self) if strict is None and not op.is_primitive else strict
+
+    def track(self, op: Op) -> Sequence[Shape | None]:
+        return [op.track()]
+
+
+def _detached(op: Op, g: Builder) -> Op:
+    """`op` on values of `g` that have the types of its operands."""
+
+    def detach(leaf: Any) -> Any:
+        return Value(leaf.type, None, g, leaf.literal) if isinstance(leaf, Value) else leaf
+
+    return type(op)({name: map_leaves(argument, detach) for name, argument in op.arguments.items()})
+
+
+class Composite(Op, abstract=True):
+    """An op whose shape rule is its decomposition: the types and guards of the ops that it is made of."""
+
+    def infer(self) -> Sequence[TensorType]:
+        g = Builder(types_only=True)
+        op = _detached(self, g)
+        op.resolve()
+        try:
+            results = op.decompose(g)
+        except Unknown:
+            return [UNKNOWN] * self.result_count()
+        except OpcError as error:
+            raise type(error)(replace(d, op=None) for d in error.diagnostics) from None
+        self.guards += [*op.guards, *g.guards.values()]
+        return [value.type for value in (results if isinstance(results, tuple | list) else (results,))]
+
+
+def strict_form(g: Builder, op: Op) -> Any:
+    """`op.strict`, after putting sizes in the place of the operands that give them."""
+    if len(op.operands) > sum(value.literal is None for value in op.tensors):
+        return g.emit(type(op)({field.name: getattr(op, field.name) for field in op.fields()}))
+    return op.strict(g)
+
+
+def parameter_value(name: str, type: TensorType, value: object) -> Number:
+    """`value` as a Python number of the parameter's kind. Nothing is narrowed silently."""
+    if type.shape != () or type.dtype is None:
+        raise VerifyError(f"the parameter {name!r} must be a scalar, not {type}", code="parameter")
+    if isinstance(value, np.generic | np.ndarray) and value.size == 1:
+        value = value.item()
+    if type.dtype.is_float and isinstance(value, int | float) and not isinstance(value, bool):
+        return float(value)
+    low, high = type.dtype.limits
+    if (
+        isinstance(value, int)
+        and low <= value <= high
+        and (type.dtype.is_bool or not isinstance(value, bool))
+    ):
+        return bool(value) if type.dtype.is_bool else value
+    raise VerifyError(
+        f"the parameter {name!r} is {type.dtype}, which cannot hold {value!r}", code="parameter"
+    )

@@ -1,0 +1,47 @@
+"""The dialects, and the module that holds their functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import Builtin, IntegerAttr, ModuleOp
+from xdsl.ir import Dialect, Operation
+
+from opc.dialect.attributes import ArgumentAttr, TypeAttr
+from opc.dialect.definition import definitions
+from opc.dialect.function import CallOp, FuncOp, FusionOp, ReturnOp
+from opc.dialect.loop import LOOP_OPS
+from opc.dialect.operation import operation_class
+from opc.errors import UnsupportedError
+
+TEXT_VERSION = 1
+_VERSION_KEY = "opc.version"
+
+
+def opc_dialect() -> Dialect:
+    graph_ops = map(operation_class, dict.fromkeys(definitions().values()))
+    return Dialect(
+        "opc", [FuncOp, ReturnOp, CallOp, FusionOp, *graph_ops, *LOOP_OPS], [TypeAttr, ArgumentAttr]
+    )
+
+
+def new_context(*, allow_unregistered: bool = False) -> Context:
+    context = Context(allow_unregistered)
+    context.load_dialect(Builtin)
+    context.load_dialect(opc_dialect())
+    return context
+
+
+def new_module(functions: Iterable[Operation]) -> ModuleOp:
+    return ModuleOp(list(functions), {_VERSION_KEY: IntegerAttr(TEXT_VERSION, 64)})
+
+
+def check_version(module: ModuleOp) -> None:
+    """Text without a version is version 1."""
+    version = module.attributes.get(_VERSION_KEY)
+    if version is not None and not (
+        isinstance(version, IntegerAttr) and 1 <= version.value.data <= TEXT_VERSION
+    ):
+        message = f"the text has format version {version}, and this opc reads up to {TEXT_VERSION}"
+        raise UnsupportedError(message, code="version", hint="upgrade opc")

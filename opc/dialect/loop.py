@@ -1,0 +1,231 @@
+"""The loop IR: kernels as nests of parallel and reducing loops over symbolic extents.
+
+Addresses are dim expressions over the loop indices (`$0`, `$1`), so strides can be read off them.
+Scalars are computed by the graph's own elementwise primitives, at rank 0. Half types are only loaded,
+stored, selected and cast.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from xdsl.ir import Block, Operation, OpTraits, SSAValue
+from xdsl.traits import IsolatedFromAbove, NoTerminator
+
+from opc.dialect.syntax import PlainOp, Property, type_of
+from opc.shapes import dims
+from opc.shapes.dims import Dim, Size
+from opc.shapes.dtypes import DType
+
+
+def dtype_of(value: SSAValue) -> DType:
+    dtype = type_of(value).dtype
+    assert dtype is not None
+    return dtype
+
+
+class _Nest(PlainOp):
+    traits = OpTraits(lambda: (NoTerminator(),))
+    has_body = True
+
+    @property
+    def block(self) -> Block:
+        return self.regions[0].block
+
+
+class KernelOp(_Nest):
+    """Its block's arguments are the buffers of its operands, then those of its results.
+
+    `slots` is the memory plan: for each result, its slot of the workspace, or none if it has its own
+    buffer. A `setup` kernel depends on no input, and runs once when the model is loaded.
+    """
+
+    name = "opc.kernel"
+    traits = OpTraits(lambda: (NoTerminator(), IsolatedFromAbove()))
+    sources = Property[tuple[str, ...]](())
+    setup = Property[bool](False)
+    slots = Property[tuple[int | None, ...]](())
+
+
+class _Binding(PlainOp):
+    """Defines `index`, which lies in `[0, extent)`."""
+
+    index = Property[Dim]()
+    extent = Property[Size]()
+
+    @property
+    def variable(self) -> dims.Variable:
+        (variable,) = self.index.variables
+        return variable
+
+
+class LoopOp(_Nest, _Binding):
+    """A target's schedule adds the rest: `lanes` iterations make a vector, `unroll` iterations or vectors
+    are interleaved, and a `threaded` loop is shared among threads."""
+
+    operand_count = 0
+    lanes = Property[int](1)
+    unroll = Property[int](1)
+    threaded = Property[bool](False)
+
+
+class ForOp(LoopOp):
+    """Its iterations are independent, unless it holds an `opc.running`."""
+
+    name = "opc.for"
+    result_count = 0
+
+    @property
+    def is_sequential(self) -> bool:
+        return any(isinstance(op, RunningOp) for op in self.block.ops)
+
+
+class FoldOp(LoopOp):
+    """Combines, in any order, what its iterations yield. With `chunk`, that many steps are combined
+    apart from the total, which bounds the rounding error of a long sum."""
+
+    name = "opc.fold"
+    result_count = 1
+    combiner = Property[str]()
+    chunk = Property[int](0)
+
+    @property
+    def factors(self) -> tuple[SSAValue, ...]:
+        assert self.block.last_op is not None
+        return tuple(self.block.last_op.operands)
+
+
+class YieldOp(PlainOp):
+    """A fold's term. Two operands are multiplied, and the product need not be rounded."""
+
+    name = "opc.yield"
+    result_count = 0
+
+
+class RunningOp(PlainOp):
+    """Its operand, combined over the iterations of the enclosing loop so far."""
+
+    name = "opc.running"
+    operand_count = result_count = 1
+    combiner = Property[str]()
+
+
+class LoadOp(PlainOp):
+    """The buffer's element `at`. Where `when` is false nothing is read, and the result is 0."""
+
+    name = "opc.load"
+    operand_count = result_count = 1
+    at = Property[Size]()
+    when = Property[Size](1)
+
+
+class StoreOp(PlainOp):
+    """Writes its second operand to element `at` of its first."""
+
+    name = "opc.store"
+    operand_count, result_count = 2, 0
+    at = Property[Size]()
+
+
+class ScalarOp(PlainOp):
+    """A number, or the value of a dim expression."""
+
+    name = "opc.scalar"
+    operand_count, result_count = 0, 1
+    value = Property[Any]()
+
+
+class ComputeOp(PlainOp):
+    """The elementwise primitive named `function`."""
+
+    name = "opc.compute"
+    result_count = 1
+    function = Property[str]()
+
+
+class BindOp(_Binding):
+    """Makes its i64 operand an index, clamped into range."""
+
+    name = "opc.bind"
+    operand_count, result_count = 1, 0
+
+
+class CheckOp(PlainOp):
+    """If its operand is ever false, the call fails with `message` once the kernel has run."""
+
+    name = "opc.check"
+    operand_count, result_count = 1, 0
+    message = Property[str]()
+
+
+class ScratchOp(PlainOp):
+    """A buffer that lives for one iteration of the enclosing loop."""
+
+    name = "opc.scratch"
+    operand_count, result_count = 0, 1
+
+
+LOOP_OPS = (
+    KernelOp,
+    ForOp,
+    FoldOp,
+    YieldOp,
+    RunningOp,
+    LoadOp,
+    StoreOp,
+    ScalarOp,
+    ComputeOp,
+    BindOp,
+    CheckOp,
+    ScratchOp,
+)
+
+
+def loops_in(block: Block) -> Iterator[LoopOp]:
+    return (op for op in block.ops if isinstance(op, LoopOp))
+
+
+def expressions(op: Operation) -> tuple[Size, ...]:
+    """The dim expressions that an op evaluates."""
+    if isinstance(op, LoadOp):
+        return op.at, op.when
+    if isinstance(op, StoreOp):
+        return (op.at,)
+    if isinstance(op, ScalarOp) and isinstance(op.value, Dim):
+        return (op.value,)
+    return (op.extent,) if isinstance(op, _Binding) else ()
+
+
+class Dependence:
+    """For each value and each bound index of a kernel, the names of the loop indices that it varies with."""
+
+    def __init__(self, kernel: KernelOp) -> None:
+        self.values: dict[SSAValue, frozenset[str]] = {}
+        self.bound: dict[str, frozenset[str]] = {}
+        self._visit(kernel.block, None)
+
+    def of_size(self, size: Size) -> frozenset[str]:
+        indices = (v.name for v in dims.variables(size) if isinstance(v, dims.Index))
+        return frozenset().union(*(self.bound.get(name, (name,)) for name in indices))
+
+    def of(self, op: Operation) -> frozenset[str]:
+        """What the op's own operands and expressions vary with."""
+        parts = [*map(self.of_size, expressions(op)), *(self.values.get(x, ()) for x in op.operands)]
+        return frozenset().union(*parts)
+
+    def _visit(self, block: Block, loop: LoopOp | None) -> None:
+        for op in block.ops:
+            varies = self.of(op)
+            if isinstance(op, LoopOp):
+                self._visit(op.block, op)
+                varies = varies.union(*map(self.of, op.block.walk())) - {
+                    inner.variable.name for inner in op.walk() if isinstance(inner, LoopOp)
+                }
+            elif isinstance(op, BindOp):
+                self.bound[op.variable.name] = varies
+            elif isinstance(op, RunningOp) and loop:
+                varies |= {loop.variable.name}
+            elif isinstance(op, StoreOp) and isinstance(op.operands[0].owner, ScratchOp):
+                self.values[op.operands[0]] = varies
+            self.values.update(dict.fromkeys(op.results, varies))

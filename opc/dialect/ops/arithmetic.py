@@ -1,0 +1,237 @@
+"""Elementwise composites: short formulas over the primitives."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from opc.dialect.arguments import Flag, OptionalTensor, Tensor
+from opc.dialect.builder import Builder
+from opc.dialect.ops.elementwise import (
+    ANY,
+    BITS,
+    FLOATS,
+    NUMBERS,
+    QUOTIENTS,
+    TRUTHS,
+    Binary,
+    Domain,
+    Elementwise,
+    Unary,
+)
+from opc.dialect.value import Value
+
+Formula = TypeVar("Formula", bound=Callable[..., Value])
+
+
+def formula(domain: Domain, *, is_predicate: bool = False) -> Callable[[Formula], Formula]:
+    """Define an op by a function of strict operands. Half types compute in f32 and round once."""
+
+    def define(function: Formula) -> Formula:
+        def decompose(op: Elementwise, g: Builder) -> Value:
+            return g.coerce(function(g, *(g.coerce(x, x.dtype.wide) for x in op.tensors)), op.out_dtype)
+
+        name = function.__name__.strip("_")
+        members = {"name": name, "domain": domain, "is_predicate": is_predicate, "decompose": decompose}
+        arity = Unary if len(inspect.signature(function).parameters) == 2 else Binary
+        type(
+            name.title().replace("_", ""),
+            (arity,),
+            members | {"__doc__": function.__doc__, "__module__": __name__},
+        )
+        return function
+
+    return define
+
+
+@formula(ANY, is_predicate=True)
+def greater(g: Builder, x: Value, y: Value) -> Value:
+    """`x > y`."""
+    return g.less(y, x)
+
+
+@formula(ANY, is_predicate=True)
+def greater_equal(g: Builder, x: Value, y: Value) -> Value:
+    """`x >= y`."""
+    return g.less_equal(y, x)
+
+
+@formula(BITS)
+def bitwise_invert(g: Builder, x: Value) -> Value:
+    """`~x`."""
+    return g.bitwise_xor(x, x.dtype.limits[1] if x.dtype.limits[0] == 0 else -1)
+
+
+@formula(TRUTHS)
+def logical_not(g: Builder, x: Value) -> Value:
+    """Whether `x` is zero."""
+    return ~x
+
+
+@formula(TRUTHS)
+def logical_and(g: Builder, x: Value, y: Value) -> Value:
+    """Whether both are nonzero."""
+    return g.bitwise_and(x, y)
+
+
+@formula(TRUTHS)
+def logical_or(g: Builder, x: Value, y: Value) -> Value:
+    """Whether either is nonzero."""
+    return g.bitwise_or(x, y)
+
+
+@formula(TRUTHS)
+def logical_xor(g: Builder, x: Value, y: Value) -> Value:
+    """Whether just one is nonzero."""
+    return g.bitwise_xor(x, y)
+
+
+@formula(ANY, is_predicate=True)
+def isnan(g: Builder, x: Value) -> Value:
+    """Whether `x` is NaN."""
+    return g.not_equal(x, x)
+
+
+@formula(FLOATS, is_predicate=True)
+def isinf(g: Builder, x: Value) -> Value:
+    """Whether `x` is an infinity."""
+    return g.equal(abs(x), math.inf)
+
+
+@formula(FLOATS, is_predicate=True)
+def isfinite(g: Builder, x: Value) -> Value:
+    """Whether `x` is neither an infinity nor NaN."""
+    return g.less(abs(x), math.inf)
+
+
+@formula(FLOATS, is_predicate=True)
+def signbit(g: Builder, x: Value) -> Value:
+    """Whether the sign bit is set, as it is for -0.0."""
+    return g.less(g.copysign(1, x), 0)
+
+
+@formula(NUMBERS)
+def sign(g: Builder, x: Value) -> Value:
+    """-1, 0 or 1; NaN for NaN."""
+    return g.where(g.isnan(x), x, g.cast(x > 0, x.dtype) - g.cast(x < 0, x.dtype))
+
+
+@formula(NUMBERS)
+def positive(g: Builder, x: Value) -> Value:
+    """`+x`."""
+    return x
+
+
+@formula(NUMBERS)
+def square(g: Builder, x: Value) -> Value:
+    """`x * x`."""
+    return g.multiply(x, x)
+
+
+@formula(QUOTIENTS)
+def reciprocal(g: Builder, x: Value) -> Value:
+    """`1 / x`."""
+    return g.divide(1, x)
+
+
+@formula(FLOATS)
+def rsqrt(g: Builder, x: Value) -> Value:
+    """`1 / sqrt(x)`."""
+    return g.divide(1, g.sqrt(x))
+
+
+@formula(NUMBERS)
+def pow_(g: Builder, x: Value, y: Value) -> Value:
+    """`x ** y`. An integer to a negative power is rounded toward zero."""
+    exponent = g.splat_of(y)
+    if exponent in (1, 2, 3):
+        return x if exponent == 1 else x * x if exponent == 2 else x * x * x
+    return g.divide(1, x) if exponent == -1 and x.dtype.is_float else g.power(x, y)
+
+
+def _rounded_the_wrong_way(g: Builder, rest: Value, y: Value) -> Value:
+    return g.bitwise_and(g.not_equal(rest, 0), g.not_equal(rest < 0, y < 0))
+
+
+@formula(NUMBERS)
+def remainder(g: Builder, x: Value, y: Value) -> Value:
+    """`x % y`, with the sign of `y`. For integers, 0 if `y` is 0."""
+    rest = g.fmod(x, y)
+    result = g.where(_rounded_the_wrong_way(g, rest, y), rest + y, rest)
+    return g.copysign(result, y) if x.dtype.is_float else result
+
+
+@formula(NUMBERS)
+def floor_divide(g: Builder, x: Value, y: Value) -> Value:
+    """`x // y`. For integers, 0 if `y` is 0."""
+    rest = g.fmod(x, y)
+    correction = g.cast(_rounded_the_wrong_way(g, rest, y), x.dtype)
+    if x.dtype.is_integer:
+        return g.subtract(g.quotient(x, y), correction)
+    whole = (x - rest) / y - correction
+    below = g.floor(whole)
+    nearest = g.where(whole - below > 0.5, below + 1, below)
+    return g.where(g.equal(y, 0), x / y, g.where(g.equal(whole, 0), g.copysign(0, x / y), nearest))
+
+
+@formula(FLOATS)
+def hypot(g: Builder, x: Value, y: Value) -> Value:
+    """`sqrt(x*x + y*y)`, without overflow on the way."""
+    large, small = g.maximum(abs(x), abs(y)), g.minimum(abs(x), abs(y))
+    length = g.where(g.equal(large, 0), 0, large * g.sqrt(1 + g.square(small / large)))
+    return g.where(g.isinf(x) | g.isinf(y), math.inf, length)
+
+
+@formula(FLOATS)
+def logaddexp(g: Builder, x: Value, y: Value) -> Value:
+    """`log(exp(x) + exp(y))`, without overflow on the way."""
+    return g.where(g.equal(x, y), x + math.log(2), g.maximum(x, y) + g.log1p(g.exp(-abs(x - y))))
+
+
+@formula(FLOATS)
+def sigmoid(g: Builder, x: Value) -> Value:
+    """`1 / (1 + exp(-x))`."""
+    decay = g.exp(-abs(x))
+    return g.divide(g.where(x < 0, decay, 1), 1 + decay)
+
+
+@formula(NUMBERS)
+def relu(g: Builder, x: Value) -> Value:
+    """`maximum(x, 0)`."""
+    return g.maximum(x, 0)
+
+
+class Gelu(Unary):
+    """`x` times the normal distribution function of `x`; with `approximate`, its tanh form."""
+
+    domain = FLOATS
+    approximate: Flag = False
+
+    def strict(self, g: Builder) -> None:
+        return None
+
+    def decompose(self, g: Builder) -> Value:
+        x = g.coerce(self.x, self.out_dtype.wide)
+        if self.approximate:
+            twice = 1 + g.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
+        else:
+            twice = g.erfc(x * -math.sqrt(0.5))
+        return g.coerce(0.5 * x * twice, self.out_dtype)
+
+
+class Clip(Elementwise):
+    """`x` limited to `[min, max]`. Either bound may be left out."""
+
+    x: Tensor
+    min: OptionalTensor = None
+    max: OptionalTensor = None
+
+    def strict(self, g: Builder) -> Any:
+        return None
+
+    def decompose(self, g: Builder) -> Value:
+        x = g.coerce(self.x, self.out_dtype)
+        x = x if self.min is None else g.maximum(x, self.min)
+        return x if self.max is None else g.minimum(x, self.max)

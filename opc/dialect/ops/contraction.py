@@ -1,0 +1,81 @@
+"""Sums of products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from opc.dialect.arguments import Integer, Tensor
+from opc.dialect.builder import Builder, Composite
+from opc.dialect.ops.broadcast import broadcast_shapes
+from opc.dialect.primitives import Read, Reduction
+from opc.dialect.value import Value, common_dtype
+from opc.shapes import dtypes
+from opc.shapes.dims import Shape
+from opc.shapes.dtypes import Array, DType
+
+
+class Contract(Reduction):
+    """`[B, M, K]` times `[B, K, N]` gives `[B, M, N]`, where B is `batch` axes, K is `inner` axes, and M
+    and N are the rest. It stays one op so that a target can give it a kernel of its own."""
+
+    cost = 1
+    x: Tensor
+    y: Tensor
+    batch: Integer = 0
+    inner: Integer = 1
+
+    @property
+    def combiner(self) -> str:
+        return "any" if self.x.dtype.is_bool else "sum"
+
+    def result_dtype(self) -> DType:
+        self.require(self.x.dtype is self.y.dtype, "dtype", "the operands need one element type")
+        return self.x.dtype
+
+    def result_shape(self) -> Shape:
+        x, y, batch, inner = self.x.shape, self.y.shape, self.batch, self.inner
+        enough = min(batch, inner) >= 0 and batch + inner <= min(len(x), len(y))
+        self.require(enough, "rank", f"both operands need {batch} batch and {inner} inner axes")
+        for pair in zip(x[len(x) - inner :], y[batch:]):
+            self.same_size(pair, "the inner size")
+        shared = (self.same_size(pair, "the batch size") for pair in zip(x[:batch], y))
+        return (*shared, *x[batch : len(x) - inner], *y[batch + inner :])
+
+    def inner_extents(self) -> Shape:
+        return self.x.shape[self.x.rank - self.inner :]
+
+    def reads(self, index: Shape, inner: Shape) -> Sequence[Read]:
+        split = self.x.rank - self.inner
+        return [
+            Read(self.x, index[:split] + inner),
+            Read(self.y, index[: self.batch] + inner + index[split:]),
+        ]
+
+    def reference(self, *operands: Array) -> Array:
+        x, y = (a.astype(np.float64) if self.out_dtype.is_float else a for a in operands)
+        split, batch = x.ndim - self.inner, self.batch
+        rows, depth = math.prod(x.shape[batch:split]), math.prod(x.shape[split:])
+        columns = math.prod(y.shape[batch + self.inner :])
+        result = x.reshape(*x.shape[:batch], rows, depth) @ y.reshape(*x.shape[:batch], depth, columns)
+        return dtypes.convert(result.reshape(self.fixed_shape), self.out_dtype)
+
+
+class Matmul(Composite):
+    """NumPy's `x @ y`: leading axes broadcast, and an operand of rank 1 is a row or a column."""
+
+    x: Tensor
+    y: Tensor
+
+    def decompose(self, g: Builder) -> Value:
+        self.require(min(self.x.rank, self.y.rank) > 0, "rank", "the operands need at least one axis")
+        self.same_size([self.x.shape[-1], self.y.shape[-min(self.y.rank, 2)]], "the inner size")
+        dtype = common_dtype(self.x, self.y)
+        x, y = g.coerce(self.x, dtype), g.coerce(self.y, dtype)
+        if y.rank <= 2:
+            return g.contract(x, y)
+        batch = broadcast_shapes(self, [x.shape[:-2], y.shape[:-2]])
+        x, y = g.broadcast_to(x, batch + x.shape[-2:]), g.broadcast_to(y, batch + y.shape[-2:])
+        return g.contract(x, y, batch=len(batch))

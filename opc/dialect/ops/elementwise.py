@@ -1,0 +1,394 @@
+"""Elementwise primitives: the scalar functions that every target implements."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from opc.dialect.arguments import ElementType, Tensor
+from opc.dialect.builder import Builder
+from opc.dialect.definition import Op
+from opc.dialect.ops.broadcast import common_shape
+from opc.dialect.primitives import EXPENSIVE, Map, wrapped
+from opc.dialect.value import Value, check_fits, common_dtype
+from opc.shapes import dims, dtypes, logic
+from opc.shapes.dims import Shape, Size
+from opc.shapes.dtypes import Array, DType
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The types that an op computes in. `adapt` maps the operands' common type to one, or to `None`."""
+
+    description: str
+    adapt: Callable[[DType], DType | None]
+
+
+ANY = Domain("any type", lambda dtype: dtype)
+NUMBERS = Domain("numbers", lambda dtype: None if dtype.is_bool else dtype)
+INTEGERS = Domain("integers", lambda dtype: dtype if dtype.is_integer else None)
+BITS = Domain("integers or bool", lambda dtype: None if dtype.is_float else dtype)
+TRUTHS = Domain("any type, as bool", lambda dtype: DType.bool)
+FLOATS = Domain("floats; others promote", lambda d: d if d.is_float else dtypes.promote([d, DType.f16]))
+QUOTIENTS = Domain("floats; others become f64", lambda dtype: dtype if dtype.is_float else DType.f64)
+
+
+class Elementwise(Op, abstract=True):
+    """Operands broadcast and promote as in NumPy. In strict form they have one shape and one type."""
+
+    domain: ClassVar[Domain] = ANY
+    is_predicate: ClassVar[bool] = False
+
+    def operand_dtypes(self) -> list[DType]:
+        common = common_dtype(*self.tensors)
+        if (dtype := self.domain.adapt(common)) is None:
+            self.fail("dtype", f"it takes {self.domain.description}, not {common}")
+        return [dtype] * len(self.tensors)
+
+    def result_dtype(self) -> DType:
+        types = self.operand_dtypes()
+        for value, dtype in zip(self.tensors, types):
+            check_fits(value, dtype)
+        return DType.bool if self.is_predicate else types[-1]
+
+    def result_shape(self) -> Shape:
+        return common_shape(self, self.tensors)
+
+    def strict(self, g: Builder) -> Any:
+        pairs = list(zip(self.tensors, self.operand_dtypes()))
+        if all(x.literal is None and x.dtype is dtype and x.shape == self.out_shape for x, dtype in pairs):
+            return None
+        return g.apply(self.name, *(g.coerce(x, dtype, self.out_shape) for x, dtype in pairs))
+
+
+class Unary(Elementwise, abstract=True):
+    x: Tensor
+
+
+class Binary(Elementwise, abstract=True):
+    x: Tensor
+    y: Tensor
+
+
+class ScalarFunction(Elementwise, Map, abstract=True):
+    """`compute` is the function on arrays of the wide type; `on_sizes` is the same on tracked integers."""
+
+    compute: ClassVar[Callable[..., Array]]
+    on_sizes: ClassVar[Callable[..., Size | None] | None] = None
+    on_bools: ClassVar[Callable[..., Value] | None] = None
+    neutral: ClassVar[float | None] = None
+    """The second operand that leaves the first as it is, signed zeros and all."""
+
+    def strict(self, g: Builder) -> Any:
+        converted, on_bools = super().strict(g), type(self).on_bools
+        if converted is None and on_bools and self.tensors[0].dtype.is_bool:
+            return on_bools(*self.tensors)
+        return converted
+
+    def simplify(self, g: Builder) -> Value | None:
+        if self.neutral is None:
+            return None
+        x, y = self.tensors
+        neutral = float(self.neutral) if self.out_dtype.is_float else int(self.neutral)
+        if repr(g.splat_of(y)) == repr(neutral):
+            return x
+        return y if self.name in ("add", "multiply") and repr(g.splat_of(x)) == repr(neutral) else None
+
+    def reference(self, *operands: Array) -> Array:
+        wide = (dtypes.convert(x, value.dtype.wide) for x, value in zip(operands, self.tensors))
+        return dtypes.convert(np.asarray(type(self).compute(*wide)), self.out_dtype)
+
+    def track_element(self, index: Shape) -> Size | None:
+        elements, on_sizes = [read.tracked() for read in self.reads(index, ())], type(self).on_sizes
+        if on_sizes is None or None in elements or (self.domain is BITS and not self.out_dtype.is_bool):
+            return None
+        result = on_sizes(*elements)
+        return None if result is None else wrapped(result, self.out_dtype)
+
+
+class _Unary(ScalarFunction, Unary, abstract=True):
+    pass
+
+
+class _Binary(ScalarFunction, Binary, abstract=True):
+    pass
+
+
+def _define(arity: type[Op], name: str, compute: Any, domain: Domain, doc: str, **members: Any) -> None:
+    members |= {"name": name, "compute": compute, "domain": domain, "__doc__": doc, "__module__": __name__}
+    type(name.title().replace("_", ""), (arity,), members)
+
+
+def _mapped(function: Callable[[float], float]) -> Callable[[Array], Array]:
+    return lambda x: np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+def _quotient(x: Array, y: Array) -> Array:
+    return np.asarray((x - np.fmod(x, y)) // y)
+
+
+def _pow(x: Array, y: Array) -> Array:
+    if x.dtype.kind == "f":
+        # NumPy turns a repeated exponent of 0.5 into sqrt, which differs from pow at -0.0 and -inf.
+        if np.any(half := y == 0.5):
+            x = np.where(half & ((x == 0) | np.isinf(x)), np.abs(x), x)
+        return np.asarray(np.power(x, y))
+    return np.where((y < 0) & (np.abs(x) != 1), 0, np.power(x, np.where(y < 0, y & 1, y))).astype(x.dtype)
+
+
+def _of_sizes(function: Callable[[Size, Size], Size]) -> Callable[[Size, Size], Size | None]:
+    """Truncating and flooring division agree on a dividend and a divisor that are not negative."""
+    return lambda x, y: function(x, y) if dims.nonnegative(x) and dims.nonnegative(y - 1) else None
+
+
+_define(
+    _Binary,
+    "add",
+    np.add,
+    ANY,
+    "`x + y`. Integers wrap around.",
+    on_sizes=operator.add,
+    on_bools=operator.or_,
+    neutral=-0.0,
+)
+_define(
+    _Binary, "subtract", np.subtract, NUMBERS, "`x - y`.", aliases=("sub",), on_sizes=operator.sub, neutral=0
+)
+_define(
+    _Binary,
+    "multiply",
+    np.multiply,
+    ANY,
+    "`x * y`.",
+    aliases=("mul",),
+    on_sizes=operator.mul,
+    on_bools=operator.and_,
+    neutral=1,
+)
+_define(
+    _Binary,
+    "divide",
+    np.divide,
+    QUOTIENTS,
+    "`x / y`, in floating point.",
+    aliases=("div",),
+    cost=4,
+    neutral=1,
+)
+_define(
+    _Binary,
+    "quotient",
+    _quotient,
+    INTEGERS,
+    "`x / y` rounded toward zero; 0 if `y` is 0.",
+    cost=16,
+    on_sizes=_of_sizes(dims.floordiv),
+)
+_define(
+    _Binary,
+    "fmod",
+    np.fmod,
+    NUMBERS,
+    "The remainder with the sign of `x`; for integers, 0 if `y` is 0.",
+    cost=16,
+    on_sizes=_of_sizes(dims.mod),
+)
+_define(
+    _Binary,
+    "maximum",
+    np.maximum,
+    ANY,
+    "The greater value; NaN if either is.",
+    on_sizes=dims.maximum,
+    on_bools=operator.or_,
+)
+_define(
+    _Binary,
+    "minimum",
+    np.minimum,
+    ANY,
+    "The lesser value; NaN if either is.",
+    on_sizes=dims.minimum,
+    on_bools=operator.and_,
+)
+_define(_Binary, "power", _pow, NUMBERS, "`pow`, with no special treatment of any exponent.", cost=48)
+_define(
+    _Binary,
+    "atan2",
+    np.arctan2,
+    FLOATS,
+    "The angle of the point `(y, x)`: `atan(x / y)` in the right quadrant.",
+    cost=32,
+)
+_define(_Binary, "copysign", np.copysign, FLOATS, "`x` with the sign of `y`.")
+_define(_Binary, "bitwise_and", np.bitwise_and, BITS, "`x & y`.", on_sizes=logic.all_of)
+_define(_Binary, "bitwise_or", np.bitwise_or, BITS, "`x | y`.", on_sizes=logic.any_of)
+_define(
+    _Binary,
+    "bitwise_xor",
+    np.bitwise_xor,
+    BITS,
+    "`x ^ y`.",
+    on_sizes=lambda x, y: logic.where(y, logic.negation(x), x),
+)
+_define(_Binary, "bitwise_left_shift", np.left_shift, INTEGERS, "`x << y`; 0 if `y` is out of range.")
+_define(
+    _Binary,
+    "bitwise_right_shift",
+    np.right_shift,
+    INTEGERS,
+    "`x >> y`; the sign alone if `y` is out of range.",
+)
+_define(
+    _Binary,
+    "equal",
+    np.equal,
+    ANY,
+    "`x == y`.",
+    is_predicate=True,
+    on_sizes=logic.equal,
+    on_bools=lambda x, y: ~(x ^ y),
+)
+_define(
+    _Binary,
+    "not_equal",
+    np.not_equal,
+    ANY,
+    "`x != y`.",
+    is_predicate=True,
+    on_sizes=logic.unequal,
+    on_bools=operator.xor,
+)
+_define(
+    _Binary,
+    "less",
+    np.less,
+    ANY,
+    "`x < y`.",
+    is_predicate=True,
+    on_sizes=logic.less,
+    on_bools=lambda x, y: ~x & y,
+)
+_define(
+    _Binary,
+    "less_equal",
+    np.less_equal,
+    ANY,
+    "`x <= y`.",
+    is_predicate=True,
+    on_sizes=lambda x, y: logic.at_least(y, x),
+    on_bools=lambda x, y: ~x | y,
+)
+
+_define(_Unary, "negative", np.negative, NUMBERS, "`-x`.", aliases=("neg",), on_sizes=operator.neg)
+_define(
+    _Unary, "abs", np.abs, ANY, "The magnitude.", on_sizes=lambda x: dims.maximum(x, -x), on_bools=lambda x: x
+)
+_define(_Unary, "sqrt", np.sqrt, FLOATS, "The square root.", cost=EXPENSIVE)
+_define(_Unary, "erf", _mapped(math.erf), FLOATS, "The error function.", cost=16)
+_define(_Unary, "erfc", _mapped(math.erfc), FLOATS, "`1 - erf(x)`, accurate in the tail.", cost=32)
+for _name, _doc in {
+    "exp": "`e ** x`.",
+    "expm1": "`exp(x) - 1`, accurate near 0.",
+    "log": "The natural logarithm.",
+    "log1p": "`log(1 + x)`, accurate near 0.",
+    "log2": "The logarithm to base 2.",
+    "log10": "The logarithm to base 10.",
+    "cbrt": "The cube root.",
+}.items():
+    _define(_Unary, _name, getattr(np, _name), FLOATS, _doc, cost=16)
+for _name, _doc in {"sin": "sine", "cos": "cosine", "tan": "tangent"}.items():
+    for _suffix, _kind in (("", _doc), ("h", f"hyperbolic {_doc}")):
+        _define(_Unary, _name + _suffix, getattr(np, _name + _suffix), FLOATS, f"The {_kind}.", cost=16)
+        _define(
+            _Unary,
+            f"a{_name}{_suffix}",
+            getattr(np, f"a{_name}{_suffix}"),
+            FLOATS,
+            f"The inverse {_kind}.",
+            cost=32,
+        )
+
+
+class Rounding(_Unary, abstract=True):
+    def strict(self, g: Builder) -> Any:
+        return super().strict(g) if self.out_dtype.is_float else g.coerce(self.x, self.out_dtype)
+
+
+_define(Rounding, "floor", np.floor, ANY, "Rounds down.")
+_define(Rounding, "ceil", np.ceil, ANY, "Rounds up.")
+_define(Rounding, "trunc", np.trunc, ANY, "Rounds toward zero.")
+_define(Rounding, "round", np.rint, ANY, "Rounds to the nearest integer, ties to even.")
+
+
+class Where(ScalarFunction):
+    """`x` where `condition` holds, otherwise `y`."""
+
+    aliases = ("select",)
+    condition: Tensor
+    x: Tensor
+    y: Tensor
+
+    compute = np.where
+    on_sizes = logic.where
+
+    def operand_dtypes(self) -> list[DType]:
+        return [DType.bool, *[common_dtype(self.x, self.y)] * 2]
+
+    def simplify(self, g: Builder) -> Value | None:
+        decided = g.splat_of(self.condition)
+        return self.x if decided is True or self.x is self.y else self.y if decided is False else None
+
+
+class Cast(Map):
+    """Converts to `dtype`. Integers wrap around. A float saturates in an integer type, and NaN gives 0."""
+
+    aliases = ("astype",)
+    x: Tensor
+    dtype: ElementType
+
+    def result_dtype(self) -> DType:
+        return self.dtype
+
+    def strict(self, g: Builder) -> Value | None:
+        return None if self.x.literal is None else g.cast(g.coerce(self.x, self.x.dtype), self.dtype)
+
+    def simplify(self, g: Builder) -> Value | None:
+        if self.x.dtype is self.dtype:
+            return self.x
+        # A widening cast that loses nothing, and the cast back, cancel.
+        inner = g.producer(self.x)
+        if (
+            isinstance(inner, Cast)
+            and inner.x.dtype is self.dtype
+            and self.x.dtype.itemsize > self.dtype.itemsize
+        ):
+            return inner.x if dtypes.promote([self.dtype, self.x.dtype]) is self.x.dtype else None
+        return None
+
+    def reference(self, *operands: Array) -> Array:
+        return dtypes.convert(operands[0], self.dtype)
+
+    def track_element(self, index: Shape) -> Size | None:
+        element = self.reads(index, ())[0].tracked()
+        return None if element is None else wrapped(element, self.dtype)
+
+
+class Bitcast(Map):
+    """The same bits as another type of the same width."""
+
+    x: Tensor
+    dtype: ElementType
+
+    def result_dtype(self) -> DType:
+        fits = self.x.dtype.itemsize == self.dtype.itemsize and DType.bool not in (self.x.dtype, self.dtype)
+        self.require(fits, "dtype", "both types must be numbers of one width")
+        return self.dtype
+
+    def reference(self, *operands: Array) -> Array:
+        return operands[0].view(self.dtype.dtype)

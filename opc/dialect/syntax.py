@@ -1,0 +1,231 @@
+"""The custom syntax that the dialect's ops share: `%y = opc.name(%x, key=value) : f32[n,4]`.
+
+Types and argument lists are cut from the text and read by the lark grammar, as MLIR's tokens do not
+suit them: `//` would start a comment.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Generic, Self, TypeVar
+
+from xdsl.ir import Attribute, Operation, OpTraits, Region, SSAValue
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from opc.dialect.attributes import ArgumentAttr, TypeAttr, spell, tensor_type
+from opc.dialect.parser import resume_at
+from opc.errors import OpcError
+from opc.shapes import grammar
+from opc.shapes.grammar import OperandName
+from opc.shapes.types import TensorType
+
+T = TypeVar("T")
+
+_STRING = r'"(?:\\.|[^"\\\n])*"'
+_TYPE = re.compile(rf'tensor<[^>\n]*>|[\w?]+ *\[(?:{_STRING}|[^\]"\n])*\]?|[\w?]+')
+_ARGUMENT_PIECE = re.compile(rf"{_STRING}|(?P<comment>[,(\[](?:\s*//.*)+)|[()]")
+_NUMBER = re.compile(r"[-+\w.]+")
+
+
+@contextmanager
+def errors_at(parser: Parser, position: int) -> Iterator[None]:
+    """Report opc's errors as xDSL's, at a place in the text."""
+    try:
+        yield
+    except OpcError as error:
+        try:
+            parser.raise_error(error.diagnostics[0].message, position, position + 1)
+        except Exception as reported:
+            raise reported from error
+
+
+def _text(parser: Parser) -> str:
+    return parser.lexer.input.content
+
+
+def peek(parser: Parser, prefix: str) -> bool:
+    return _text(parser).startswith(prefix, parser.pos)
+
+
+def take(parser: Parser, pattern: re.Pattern[str]) -> re.Match[str] | None:
+    """Consume text that matches `pattern`, whatever tokens it holds."""
+    if match := pattern.match(_text(parser), parser.pos):
+        resume_at(parser, match.end())
+    return match
+
+
+def _parse_matching(parser: Parser, pattern: re.Pattern[str], start: str) -> Any:
+    match = take(parser, pattern)
+    if match is None:
+        parser.raise_error(f"expected a {start}")
+    with errors_at(parser, match.start()):
+        return grammar.parse(match[0], start)
+
+
+def parse_type(parser: Parser) -> TypeAttr:
+    if peek(parser, "!"):
+        with errors_at(parser, parser.pos):
+            return TypeAttr(tensor_type(parser.parse_type()))
+    return TypeAttr(_parse_matching(parser, _TYPE, "type"))
+
+
+def parse_number(parser: Parser) -> Any:
+    return _parse_matching(parser, _NUMBER, "value")
+
+
+def parse_result_types(parser: Parser) -> list[TypeAttr] | None:
+    if parser.parse_optional_punctuation(":") is None:
+        return None
+    types = [parse_type(parser)]
+    while parser.parse_optional_punctuation(","):
+        types.append(parse_type(parser))
+    return types
+
+
+def lookup(parser: Parser, name: str, position: int) -> SSAValue:
+    base, _, number = name.partition("#")
+    values = parser.ssa_values.get(base, ())
+    if int(number or 0) >= len(values):
+        position = max(_text(parser).find(f"%{name}", position), position)
+        parser.raise_error(f"%{name} is not defined before this use", position, position + 1)
+    return values[int(number or 0)]
+
+
+def parse_operand(parser: Parser) -> SSAValue:
+    operand = parser.parse_unresolved_operand()
+    return lookup(
+        parser, operand.operand_name + f"#{operand.index}" * bool(operand.index), operand.span.start
+    )
+
+
+def parse_arguments(parser: Parser) -> tuple[list[Any], dict[str, Any]]:
+    """A list in parentheses. Each `%name` in it becomes its SSA value."""
+    text, start, depth = _text(parser), parser.pos, 0
+    if not peek(parser, "("):
+        parser.raise_error("expected '(' and the op's arguments")
+    for piece in _ARGUMENT_PIECE.finditer(text, start):
+        depth += {"(": 1, ")": -1}.get(piece[0][0], 0)
+        if depth == 0:
+            break
+    else:
+        parser.raise_error("this '(' is never closed")
+    inside = _ARGUMENT_PIECE.sub(lambda m: m[0][0] if m["comment"] else m[0], text[start : piece.end()])
+    with errors_at(parser, start):
+        items = grammar.parse(inside[1:-1], "arguments")
+
+    def resolve(item: Any) -> Any:
+        if isinstance(item, tuple):
+            return tuple(map(resolve, item))
+        return lookup(parser, item.name, start) if isinstance(item, OperandName) else item
+
+    named = [(name, resolve(item)) for name, item in items if name]
+    if len(dict(named)) < len(named):
+        parser.raise_error("an argument is given twice")
+    resume_at(parser, piece.end())
+    return [resolve(item) for name, item in items if not name], dict(named)
+
+
+def print_arguments(printer: Printer, items: Iterable[tuple[str | None, Any]]) -> None:
+    def print_value(value: Any) -> None:
+        if isinstance(value, SSAValue):
+            printer.print_ssa_value(value)
+        elif isinstance(value, tuple):
+            with printer.in_square_brackets():
+                printer.print_list(value, print_value)
+        else:
+            printer.print_string(spell(value))
+
+    def print_item(item: tuple[str | None, Any]) -> None:
+        printer.print_string(f"{item[0]}=" if item[0] else "")
+        print_value(item[1])
+
+    with printer.in_parens():
+        printer.print_list(items, print_item)
+
+
+def print_result_types(printer: Printer, types: Sequence[Attribute]) -> None:
+    if types:
+        printer.print_string(" : " + ", ".join(tensor_type(type).spell() for type in types))
+
+
+def type_of(value: SSAValue) -> TensorType:
+    return tensor_type(value.type)
+
+
+class Property(Generic[T]):
+    """A property of a `PlainOp`, as a Python value. One that has its default is not stored."""
+
+    def __init__(self, *default: T) -> None:
+        self.default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, op: Operation, owner: type | None = None) -> T:
+        attribute = op.properties.get(self.name)
+        value: T = attribute.data if isinstance(attribute, ArgumentAttr) else self.default[0]
+        return value
+
+    def __set__(self, op: Operation, value: T) -> None:
+        op.properties.pop(self.name, None)
+        if not self.default or value != self.default[0]:
+            op.properties[self.name] = ArgumentAttr(value)
+
+
+class PlainOp(Operation):
+    """An op made of operands, `Property`s, and at most one region."""
+
+    traits = OpTraits(lambda: ())
+    operand_count: int | None = None
+    result_count: int | None = None
+    has_body = False
+
+    @classmethod
+    def make(
+        cls,
+        operands: Sequence[SSAValue] = (),
+        types: Iterable[TensorType] = (),
+        body: Region | None = None,
+        **values: Any,
+    ) -> Self:
+        results = [TypeAttr(type) for type in types]
+        op = cls.create(operands=operands, result_types=results, regions=[body] if body else [])
+        for name, value in values.items():
+            setattr(op, name, value)
+        return op
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands, values = parse_arguments(parser)
+        if not all(isinstance(operand, SSAValue) for operand in operands):
+            parser.raise_error(f"{cls.name} takes operands, then named arguments")
+        return cls.create(
+            operands=operands,
+            properties={name: ArgumentAttr(value) for name, value in values.items()},
+            result_types=parse_result_types(parser) or (),
+            regions=[parser.parse_region()] if cls.has_body else [],
+        )
+
+    def print(self, printer: Printer) -> None:
+        named = [(name, a.data) for name, a in self.properties.items() if isinstance(a, ArgumentAttr)]
+        print_arguments(printer, [*((None, operand) for operand in self.operands), *named])
+        print_result_types(printer, self.result_types)
+        for region in self.regions:
+            printer.print_string(" ")
+            printer.print_region(region)
+
+    def verify_(self) -> None:
+        declared = {n: p for c in type(self).__mro__ for n, p in vars(c).items() if isinstance(p, Property)}
+        required = {name for name, property in declared.items() if not property.default}
+        if not required <= self.properties.keys() <= declared.keys():
+            raise VerifyException(f"{self.name} takes the arguments {', '.join(declared) or '(none)'}")
+        if self.operand_count not in (None, len(self.operands)):
+            raise VerifyException(f"{self.name} takes {self.operand_count} operands")
+        if self.result_count not in (None, len(self.results)):
+            raise VerifyException(f"{self.name} has {self.result_count} results")
+        if [len(region.blocks) for region in self.regions] != [1] * self.has_body:
+            raise VerifyException(f"{self.name} takes {'one block' if self.has_body else 'no region'}")

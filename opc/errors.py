@@ -1,0 +1,143 @@
+"""Diagnostics, and the errors that carry them."""
+
+from __future__ import annotations
+
+import difflib
+import linecache
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+_EXCERPT_WIDTH = 160
+
+
+class SourceFile(str):
+    """A file name that remembers the text, so that a diagnostic can quote what was really parsed."""
+
+    lines: list[str]
+
+    @classmethod
+    def holding(cls, name: str, text: str) -> Self:
+        file = cls(name)
+        file.lines = text.split("\n")
+        return file
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in the user's source: a position in a file, the name of a node, or both."""
+
+    file: str | None = None
+    line: int = 0
+    column: int = 0
+    name: str | None = None
+
+    def __str__(self) -> str:
+        position = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+        node = f'node "{self.name}"' if self.name else ""
+        return ", ".join(part for part in (position, node) if part)
+
+    def excerpt(self) -> str:
+        """The source line with a caret under the column, or nothing if the line is not at hand."""
+        if not self.file or not self.line:
+            return ""
+        if isinstance(self.file, SourceFile):
+            text = "".join(self.file.lines[self.line - 1 : self.line])
+        else:
+            text = linecache.getline(self.file, self.line)
+        column = max(self.column - 1, 0)
+        start = max(column - _EXCERPT_WIDTH // 2, 0) if len(text) > _EXCERPT_WIDTH else 0
+        shown = text[start : start + _EXCERPT_WIDTH].rstrip().replace("\t", " ")
+        return f"  {shown}\n  {' ' * (column - start)}^" if shown else ""
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One finding. `code` names the rule and is stable; `message` gives the actual values."""
+
+    code: str
+    message: str
+    location: Location | None = None
+    op: str | None = None
+    hint: str | None = None
+    severity: str = "error"
+
+    def __str__(self) -> str:
+        parts = (str(self.location or ""), self.severity, self.op, f"{self.message} [{self.code}]")
+        lines = (
+            ": ".join(part for part in parts if part),
+            self.location.excerpt() if self.location else "",
+            f"  hint: {self.hint}" if self.hint else "",
+        )
+        return "\n".join(line for line in lines if line)
+
+
+class OpcError(Exception):
+    """The base of every error that opc raises. `diagnostics` holds one entry for each finding."""
+
+    default_code = "error"
+
+    def __init__(
+        self,
+        problem: str | Iterable[Diagnostic],
+        *,
+        code: str | None = None,
+        location: Location | None = None,
+        op: str | None = None,
+        hint: str | None = None,
+    ) -> None:
+        if isinstance(problem, str):
+            problem = [Diagnostic(code or self.default_code, problem, location, op, hint)]
+        super().__init__(tuple(problem))
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        return tuple(self.args[0])
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+    def at(self, location: Location | None, op: str | None = None) -> Self:
+        """This error, with the place and the op filled in where they are missing."""
+        return type(self)(
+            replace(d, location=d.location or location, op=d.op or op) for d in self.diagnostics
+        )
+
+
+class ParseError(OpcError):
+    """A file or a piece of text cannot be read."""
+
+    default_code = "syntax"
+
+
+class VerifyError(OpcError):
+    """A model, or the inputs given to it, break a rule."""
+
+    default_code = "invalid"
+
+
+class UnsupportedError(OpcError):
+    """The model is valid, but opc does not handle it."""
+
+    default_code = "unsupported"
+
+
+class BuildError(OpcError):
+    """Native code could not be built, stored or loaded."""
+
+    default_code = "build"
+
+
+def combined(errors: Iterable[OpcError]) -> OpcError:
+    """One error with all findings. A model that is invalid anywhere is not merely unsupported."""
+    errors = list(errors)
+    kind = next((type(e) for e in errors if not isinstance(e, UnsupportedError)), UnsupportedError)
+    return kind(dict.fromkeys(d for error in errors for d in error.diagnostics))
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str | None:
+    """A hint for a name that is not among `choices`."""
+    choices = list(choices)
+    if close := difflib.get_close_matches(word, choices, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"choose from {', '.join(choices)}" if 0 < len(choices) <= 16 else None

@@ -1,0 +1,137 @@
+"""From the source's own spelling to one function of strict ops with explicit guards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from opc.dialect.attributes import read_location, source_op
+from opc.dialect.builder import Builder, Results, strict_form
+from opc.dialect.definition import Op
+from opc.dialect.function import CallOp, FuncOp, entry, functions
+from opc.dialect.operation import GraphOp
+from opc.dialect.ops.creation import Guard
+from opc.dialect.replay import Replay
+from opc.dialect.value import Value
+from opc.passes.base import FunctionPass
+from opc.shapes import dims, logic
+from opc.shapes.dims import Size
+
+
+@dataclass(frozen=True)
+class Inline(FunctionPass):
+    """Replaces calls by the callee's ops, and keeps only the entry function."""
+
+    name = "opc-inline"
+
+    def run(self, function: FuncOp) -> FuncOp | None:
+        has_calls = any(isinstance(op, CallOp) for op in function.block.ops)
+        return Replay(Builder(), checked=True).function(function) if has_calls else None
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        main = entry(op)
+        inlined = self.run(main)
+        for function in functions(op).values():
+            if inlined or function is not main:
+                op.body.block.erase_op(function)
+        if inlined:
+            op.body.block.add_op(inlined)
+
+
+@dataclass(frozen=True)
+class InferShapes(FunctionPass):
+    """Fills in result types, and checks those that are declared."""
+
+    name = "opc-infer-shapes"
+
+    def run(self, function: FuncOp) -> FuncOp:
+        return Replay(Builder(), checked=True, inline=False).function(function)
+
+
+class _Canonicalizer(Builder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rewriting = False
+        self.explicit: set[logic.Condition] = set()
+
+    def rewrite(self, op: Op) -> Value | Sequence[Value] | None:
+        if self.rewriting:
+            return strict_form(self, op)
+        # The strict form's own guards follow from these, though that cannot always be proved.
+        self.rewriting = True
+        try:
+            for guard in op.guards:
+                if guard.condition not in self.explicit:
+                    self.explicit.add(guard.condition)
+                    self.guard(guard.condition, guard.message, guard.code)
+            return () if isinstance(op, Guard) else strict_form(self, op)
+        finally:
+            self.rewriting = False
+        self.explicit: set[logic.Condition] = set()
+
+
+@dataclass(frozen=True)
+class CanonicalizeDims(FunctionPass):
+    """Rewrites -1, -2 and 0, run-time sizes, implicit broadcasts and promotions as strict ops and guards."""
+
+    name = "opc-canonicalize-dims"
+
+    def run(self, function: FuncOp) -> FuncOp:
+        return Replay(_Canonicalizer()).function(function)
+
+
+def guards_of(function: FuncOp) -> list[logic.Guard]:
+    """The function's explicit guards on sizes."""
+    found = []
+    for op in function.block.ops:
+        if isinstance(op, GraphOp) and op.definition is Guard:
+            guard = op.bound()
+            guard.check()
+            found += [
+                replace(g, location=read_location(op.location), op=source_op(op.location))
+                for g in guard.guards
+            ]
+    return found
+
+
+class _Unifier(Replay):
+    """Guards keep the original symbols, since they are what makes the rest true."""
+
+    def __init__(self, equal: dict[str, Size]) -> None:
+        super().__init__(Builder())
+        self.equal = equal
+
+    def enter(self, function: FuncOp, arguments: Sequence[Value]) -> None:
+        super().enter(function, arguments)
+        for ssa, value in zip(function.block.args, arguments):
+            if (type := value.type.substitute(self.equal)) != value.type:
+                self.values[ssa] = self.g.reshape(value, type.shape)
+
+    def emit(self, op: Operation) -> Results:
+        assert isinstance(op, GraphOp)
+        unify = None if op.definition is Guard else lambda size: dims.substitute(size, self.equal)
+        return self.g.emit(op.bound(self.values.__getitem__, unify))
+
+
+@dataclass(frozen=True)
+class UnifyDims(FunctionPass):
+    """Where a guard makes a symbol equal to another size, uses that size throughout."""
+
+    name = "opc-unify-dims"
+
+    def run(self, function: FuncOp) -> FuncOp | None:
+        definitions = function.signature.definitions
+        order = [name for name, (source, _) in definitions.items() if not source.is_element]
+        equal: dict[str, Size] = {}
+        for guard in guards_of(function):
+            sides = dims.applied(dims.substitute(guard.condition, equal), logic.EQUAL)
+            for name in reversed(order if sides else ()):
+                slope, rest = dims.linear(sides[0] - sides[1], dims.Symbol(name)) or (0, 0)
+                if slope in (1, -1) and dims.nonnegative(size := -slope * rest):
+                    equal = {n: dims.substitute(s, {name: size}) for n, s in equal.items()} | {name: size}
+                    break
+        return _Unifier(equal).function(function) if equal else None

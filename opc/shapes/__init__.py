@@ -1,0 +1,1 @@
+"""Dims, conditions, dtypes and tensor types. Nothing here knows xDSL."""

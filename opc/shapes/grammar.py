@@ -1,0 +1,167 @@
+"""Reading types, dims and argument lists. The grammar is in `grammar.lark`."""
+
+from __future__ import annotations
+
+import json
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib import resources
+from typing import Any
+
+import lark
+
+from opc.errors import OpcError, ParseError, suggestion
+from opc.shapes import dims, logic
+from opc.shapes.dims import Dim, Size
+from opc.shapes.dtypes import DType, as_dtype
+from opc.shapes.types import TensorType
+
+
+@dataclass(frozen=True)
+class OperandName:
+    """`%name` in an argument list."""
+
+    name: str
+
+
+class Quoted(str):
+    """Text that stood in quotes: as a size it is one name, whatever it holds."""
+
+
+_CONSTANTS = {"true": True, "false": False, "none": None}
+_BINARY: dict[str, Callable[[Size, Size], Size]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": dims.floordiv,
+    "%": dims.mod,
+    "==": logic.equal,
+    "!=": logic.unequal,
+    ">=": logic.at_least,
+    "<": logic.less,
+    "<=": lambda a, b: logic.at_least(b, a),
+    ">": lambda a, b: logic.less(b, a),
+}
+_CALLS = {function.name: function for function in (dims.MIN, dims.MAX, logic.BROADCAST, logic.WHERE)}
+
+
+def _size(value: object) -> Size:
+    """Words and strings stay text until they are used as sizes."""
+    if isinstance(value, str):
+        return dims.symbol(str(value))
+    if isinstance(value, int | Dim):
+        return value
+    raise ParseError(f"{value} is not a size")
+
+
+@lark.v_args(inline=True)
+class _Reader(lark.Transformer[lark.Token, Any]):
+    def dtype(self, name: str | None = None) -> DType | None:
+        return None if name is None else as_dtype(str(name))
+
+    def ranked(self, dtype: DType | None, *shape: object) -> TensorType:
+        sizes = tuple(map(_size, shape))
+        if any(dims.interval(size)[1] < 0 for size in sizes):
+            raise ParseError("a size cannot be negative", hint="write ? or a name for a size that varies")
+        return TensorType(dtype, sizes)
+
+    def unranked(self, dtype: DType | None) -> TensorType:
+        return TensorType(dtype, None)
+
+    def mlir(self, text: str) -> TensorType:
+        *shape, dtype = (part.strip() for part in text.split("x"))
+        if shape == ["*"]:
+            return TensorType(as_dtype(dtype), None)
+        return TensorType(as_dtype(dtype), tuple(dims.fresh() if s == "?" else int(s) for s in shape))
+
+    def either(self, a: object, b: object) -> Size:
+        return logic.any_of(_size(a), _size(b))
+
+    def both(self, a: object, b: object) -> Size:
+        return logic.all_of(_size(a), _size(b))
+
+    def binary(self, a: object, sign: str, b: object) -> Size:
+        if sign in ("//", "%") and b == 0:
+            raise ParseError("division by zero")
+        return _BINARY[sign](_size(a), _size(b))
+
+    def negative(self, sign: str, value: object) -> Size:
+        return -_size(value)
+
+    def call(self, name: str, *args: object) -> Size:
+        if name == "int" and len(args) == 1 and isinstance(atom := dims.atom_of(_size(args[0])), dims.Symbol):
+            return dims.Symbol(atom.name, signed=True).dim
+        if name not in _CALLS or (name == "where" and len(args) != 3):
+            raise ParseError(f"no function {name} of {len(args)} sizes", hint=suggestion(name, _CALLS))
+        return _CALLS[name].build(*map(_size, args))
+
+    def word(self, text: str) -> object:
+        return _CONSTANTS.get(text, str(text))
+
+    def quoted(self, text: str) -> str:
+        try:
+            return Quoted(json.loads(text))
+        except ValueError as error:
+            raise ParseError(f"bad string: {error}") from None
+
+    def anonymous(self, text: str) -> Dim:
+        return dims.fresh() if text == "?" else dims.symbol(str(text))
+
+    def index(self, text: str) -> Dim:
+        return dims.Index(str(text)).dim
+
+    def integer(self, text: str) -> int:
+        return int(text)
+
+    def real(self, text: str) -> float:
+        return float(text)
+
+    def operand(self, text: str) -> OperandName:
+        return OperandName(text[1:])
+
+    def sequence(self, *items: object) -> tuple[object, ...]:
+        return items
+
+    def argument(self, *parts: object) -> tuple[str | None, object]:
+        return (str(parts[0]) if len(parts) == 2 else None), parts[-1]
+
+    def arguments(self, *items: object) -> tuple[object, ...]:
+        return items
+
+
+@cache
+def _parser() -> lark.Lark:
+    grammar = resources.files(__package__).joinpath("grammar.lark").read_text(encoding="utf-8")
+    starts = ["type", "dim", "value", "arguments"]
+    return lark.Lark(grammar, parser="lalr", start=starts, transformer=_Reader(), maybe_placeholders=False)
+
+
+def _parse(text: str, start: str) -> Any:
+    try:
+        return _parser().parse(text, start=start)
+    except lark.UnexpectedInput as error:
+        ended = isinstance(error, lark.UnexpectedToken) and error.token.type == "$END"
+        cause = "it ends too soon" if ended else f"unexpected {text[error.pos_in_stream or 0 :][:12]!r}"
+        hint = "a type looks like f32[batch,2*n,?]" if start == "type" else None
+    except OpcError as error:
+        cause, hint = error.diagnostics[0].message, error.diagnostics[0].hint
+    raise ParseError(f"cannot read the {start} {text[:200]!r}: {cause}", hint=hint)
+
+
+_parse_cached = lru_cache(maxsize=4096)(_parse)
+
+
+def parse(text: str, start: str) -> Any:
+    # Every `?` is a new symbol, so text with one cannot come from the cache.
+    return (_parse if "?" in text else _parse_cached)(text, start)
+
+
+def parse_type(text: str) -> TensorType:
+    result: TensorType = parse(text, "type")
+    return result
+
+
+def parse_dim(text: str) -> Size:
+    return _size(text if isinstance(text, Quoted) else parse(text, "dim"))

@@ -1,0 +1,175 @@
+"""Conditions on sizes, and sizes that depend on them.
+
+A condition is a size whose value is 0 or 1, so a decided one is a plain `int`.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from opc.errors import Location
+from opc.shapes import dims
+from opc.shapes.dims import Apply, Function, Interval, Size, applied, nonnegative
+
+Condition: TypeAlias = Size
+
+
+@dataclass(frozen=True)
+class Guard:
+    """What a shape rule needs but could not prove. Each call checks it."""
+
+    condition: Condition
+    message: str
+    code: str = "guard"
+    op: str | None = None
+    location: Location | None = None
+
+    def __str__(self) -> str:
+        return str(self.condition)
+
+
+def _sides(difference: Size) -> tuple[Size, Size]:
+    """The two sides of a comparison with 0, each without negative terms."""
+    left = dims.from_terms(term for term in dims.terms(difference) if term[1] > 0)
+    return left, left - difference
+
+
+def _factor(size: Size) -> tuple[int, int]:
+    """The common factor of the terms that vary, and the constant term."""
+    terms = dict(dims.terms(size))
+    constant = terms.pop((), 0)
+    return math.gcd(*terms.values()), constant
+
+
+def at_least(a: Size, b: Size) -> Condition:
+    difference = a - b
+    if nonnegative(difference) or nonnegative(-difference - 1):
+        return int(nonnegative(difference))
+    return Apply(AT_LEAST, *_sides(difference // _factor(difference)[0])).dim
+
+
+def less(a: Size, b: Size) -> Condition:
+    return at_least(b, a + 1)
+
+
+def equal(a: Size, b: Size) -> Condition:
+    difference = a - b
+    if isinstance(difference, int):
+        return int(difference == 0)
+    factor, constant = _factor(difference)
+    if constant % factor or nonnegative(difference - 1) or nonnegative(-difference - 1):
+        return 0
+    if nonnegative(difference) and nonnegative(-difference):
+        return 1
+    sign = 1 if difference.terms[0][1] > 0 else -1
+    return Apply(EQUAL, *_sides(difference * sign // factor)).dim
+
+
+def unequal(a: Size, b: Size) -> Condition:
+    return negation(equal(a, b))
+
+
+def truth(size: Size) -> Condition:
+    """Whether `size` is not 0."""
+    return size if applied(size, EQUAL, UNEQUAL, AT_LEAST, ALL, ANY) else unequal(size, 0)
+
+
+def negation(condition: Condition) -> Condition:
+    if isinstance(condition, int):
+        return int(not condition)
+    if args := applied(condition, EQUAL):
+        return Apply(UNEQUAL, *args).dim
+    if args := applied(condition, UNEQUAL):
+        return Apply(EQUAL, *args).dim
+    if args := applied(condition, AT_LEAST):
+        return less(*args)
+    if args := applied(condition, ALL):
+        return any_of(*map(negation, args))
+    if args := applied(condition, ANY):
+        return all_of(*map(negation, args))
+    return equal(condition, 0)
+
+
+def _connect(function: Function, conditions: tuple[Condition, ...], decisive: int) -> Condition:
+    parts = {part for c in conditions for part in applied(c, function) or (truth(c),)} - {1 - decisive}
+    if decisive in parts or any(negation(part) in parts for part in parts):
+        return decisive
+    if len(parts) < 2:
+        return parts.pop() if parts else 1 - decisive
+    return Apply(function, *sorted(parts, key=str)).dim
+
+
+def all_of(*conditions: Condition) -> Condition:
+    return _connect(ALL, conditions, decisive=0)
+
+
+def any_of(*conditions: Condition) -> Condition:
+    return _connect(ANY, conditions, decisive=1)
+
+
+def where(condition: Condition, a: Size, b: Size) -> Size:
+    condition = truth(condition)
+    if isinstance(condition, int) or a == b:
+        return b if condition == 0 else a
+    if args := applied(condition, UNEQUAL):
+        return where(equal(*args), b, a)
+    if (args := applied(condition, EQUAL)) and (variable := dims.atom_of(args[0])):
+        # If both arms agree wherever the condition holds, the second arm serves throughout.
+        assumed = {variable: args[1]}
+        if dims.substitute(a, assumed) == dims.substitute(b, assumed):
+            return b
+    return Apply(WHERE, condition, a, b).dim
+
+
+def broadcast(*sizes: Size) -> Size:
+    """The common size of dims that `broadcastable` accepts. It is not `max`: 0 against 1 gives 0."""
+    parts = {part for size in sizes for part in applied(size, BROADCAST) or (size,)} - {1}
+    ordered = sorted(parts, key=lambda size: (not isinstance(size, int), str(size)))
+    for size in ordered:
+        if len(ordered) == 1 or equal(size, 1) == 0:
+            return size
+    return Apply(BROADCAST, *ordered).dim if ordered else 1
+
+
+def broadcastable(a: Size, b: Size) -> Condition:
+    return any_of(stretches(a, b), stretches(b, a))
+
+
+def stretches(size: Size, target: Size) -> Condition:
+    """Whether `size` broadcasts to `target`."""
+    parts = applied(target, BROADCAST)
+    if parts and set(applied(size, BROADCAST) or (size,)) <= set(parts):
+        return 1
+    return any_of(equal(size, target), equal(size, 1))
+
+
+def as_size(value: Size) -> Size:
+    """`value`, which a guard keeps from being negative, in a form that shows it."""
+    atom = dims.atom_of(value)
+    if isinstance(atom, dims.Symbol):
+        return dims.symbol(atom.name)
+    return dims.maximum(value, 0) if is_signed(value) else value
+
+
+def is_signed(value: Size) -> bool:
+    """Whether `value` comes from the data of an input rather than from sizes alone."""
+    return any(isinstance(v, dims.Symbol) and v.signed for v in dims.variables(value))
+
+
+def _hull(*ranges: Interval) -> Interval:
+    return min(r[0] for r in ranges), max(r[1] for r in ranges)
+
+
+def _bit(*ranges: Interval) -> Interval:
+    return 0, 1
+
+
+EQUAL = Function("equal", equal, _bit, "==")
+UNEQUAL = Function("unequal", unequal, _bit, "!=")
+AT_LEAST = Function("at_least", at_least, _bit, ">=")
+ALL = Function("all", all_of, _bit, " and ")
+ANY = Function("any", any_of, _bit, " or ")
+WHERE = Function("where", where, lambda condition, a, b: _hull(a, b))
+BROADCAST = Function("broadcast", broadcast, _hull)

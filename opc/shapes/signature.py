@@ -1,0 +1,145 @@
+"""A function's interface, and how the sizes of a call follow from its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+from opc.errors import VerifyError
+from opc.shapes import dims, logic
+from opc.shapes.dims import Shape, Size, Symbol
+from opc.shapes.dtypes import DType
+from opc.shapes.logic import Guard
+from opc.shapes.types import MAX_TRACKED, TensorType
+
+Number: TypeAlias = bool | int | float
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a call reads a number: the size of an input's axis, or an element of an integer input."""
+
+    input: str
+    position: int
+    is_element: bool = False
+
+    def __str__(self) -> str:
+        return f"{'element' if self.is_element else 'dim'} {self.position} of input {self.input!r}"
+
+    @property
+    def size(self) -> Size:
+        return dims.symbol(str(self))
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An input that has a default is a parameter: a scalar that a call may leave out."""
+
+    inputs: Mapping[str, TensorType]
+    outputs: Mapping[str, TensorType]
+    defaults: Mapping[str, Number] = field(default_factory=dict)
+
+    @cached_property
+    def tensors(self) -> dict[str, TensorType]:
+        """The inputs that are not parameters."""
+        return {name: type for name, type in self.inputs.items() if name not in self.defaults}
+
+    def element_symbols(self, name: str) -> list[str]:
+        """The symbols that stand for the elements of a small integer input."""
+        type = self.inputs[name]
+        if type.shape is None or type.dtype is None or not type.dtype.is_integer or type.dtype is DType.u64:
+            return []
+        count = dims.product(type.shape)
+        if not isinstance(count, int) or count > MAX_TRACKED:
+            return []
+        return [f"{name}[{k}]" for k in range(count)] if type.shape else [name]
+
+    def _axes(self) -> Iterator[tuple[Source, Size]]:
+        for name, type in self.inputs.items():
+            for axis, size in enumerate(type.shape or ()):
+                yield Source(name, axis), size
+
+    @cached_property
+    def definitions(self) -> dict[str, tuple[Source, Size]]:
+        """For each symbol, in order: what is read, and its value in terms of that and of earlier symbols."""
+        found: dict[str, tuple[Source, Size]] = {}
+        for name in self.inputs:
+            for position, symbol in enumerate(self.element_symbols(name)):
+                source = Source(name, position, is_element=True)
+                found[symbol] = source, source.size
+        # A dim that is just a symbol defines it most directly; `2*n+1` is solved only if none does.
+        pending = sorted(self._axes(), key=lambda axis: dims.atom_of(axis[1]) is None)
+        for _ in pending:
+            known = len(found)
+            for source, size in pending:
+                unbound = [v for v in dims.variables(size) if v.name not in found]
+                parts = dims.linear(size, unbound[0]) if len(unbound) == 1 else None
+                if parts and isinstance(parts[0], int):
+                    found[unbound[0].name] = source, dims.floordiv(source.size - parts[1], parts[0])
+            if len(found) == known:
+                break
+        return found
+
+    @cached_property
+    def guards(self) -> list[Guard]:
+        """That each dim of each input has its declared size."""
+        guards = []
+        for source, size in self._axes():
+            message = f"{source} does not fit its type {self.inputs[source.input]}"
+            signs = (logic.at_least(Symbol(v.name, signed=True).dim, 0) for v in dims.variables(size))
+            for condition in (logic.equal(source.size, size), *signs):
+                guards.append(Guard(condition, message, "input-shape"))
+        return guards
+
+    def check_determined(self) -> None:
+        for source, size in self._axes():
+            if missing := sorted(v.name for v in dims.variables(size) if v.name not in self.definitions):
+                raise VerifyError(
+                    f"{source} is {size}, and no input determines {missing[0]}",
+                    code="unbound-dim",
+                    hint=f"use {missing[0]} alone as a dim of some input",
+                )
+
+    def bind(self, shapes: Mapping[str, Shape], elements: Mapping[str, Shape]) -> dict[str, Size]:
+        """The value of each symbol, and of each `Source`, for inputs of these shapes and elements."""
+        values: dict[str, Size] = {}
+        for source, _ in self._axes():
+            if source.input in shapes:
+                values[str(source)] = shapes[source.input][source.position]
+        for symbol, (source, size) in self.definitions.items():
+            if source.is_element and source.input in elements:
+                values[str(source)] = elements[source.input][source.position]
+            if str(source) in values:
+                values[symbol] = dims.substitute(size, values)
+        return values
+
+    def check_shapes(self, shapes: Mapping[str, Shape], values: Mapping[str, Size]) -> list[Guard]:
+        """Raise if an input contradicts its declared shape. Returns what stays open on symbolic shapes."""
+        open_guards = []
+        for source, declared in self._axes():
+            if source.input not in shapes:
+                continue
+            actual, wanted = values[str(source)], dims.substitute(declared, values)
+            signs = (logic.at_least(values.get(v.name, 0), 0) for v in dims.variables(declared))
+            condition = logic.all_of(logic.equal(actual, wanted), *signs)
+            if condition == 1:
+                continue
+            given = TensorType(self.inputs[source.input].dtype, shapes[source.input])
+            message = f"{source} must be {declared}, but {given} has {actual}"
+            message += self.explain(declared, values)
+            if condition == 0:
+                raise VerifyError(message, code="input-shape")
+            open_guards.append(Guard(condition, message, "input-shape"))
+        return open_guards
+
+    def explain(self, size: Size, values: Mapping[str, Size]) -> str:
+        """The values of the symbols in `size` and where they were read, to end a message with."""
+        names = sorted({v.name for v in dims.variables(size)} & values.keys() & self.definitions.keys())
+        facts = []
+        for name in names:
+            source = self.definitions[name][0]
+            origin = "a parameter" if source.input in self.defaults else f"from {source}"
+            facts.append(f"{name} = {values[name]} ({origin})")
+        return f"; {', '.join(facts)}" if facts else ""

@@ -1,0 +1,102 @@
+"""The type of a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from opc.shapes import dims
+from opc.shapes.dims import Shape, Size
+from opc.shapes.dtypes import Array, DType, as_dtype
+
+MAX_RANK = 32
+MAX_TRACKED = 64
+"""The most elements of an integer tensor whose values are tracked."""
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """An element type and a shape, such as `f32[batch,2*n,?]`. While verifying, either may be `None`.
+
+    `values` holds the elements of a small integer tensor, row by row, where inference knows them.
+    They are a finding about the tensor and not part of the type: they neither print nor compare.
+    """
+
+    dtype: DType | None
+    shape: Shape | None
+    values: Shape | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.dtype, DType | None):
+            object.__setattr__(self, "dtype", as_dtype(self.dtype))
+        if not isinstance(self.shape, tuple | None):
+            object.__setattr__(self, "shape", tuple(self.shape))
+
+    @staticmethod
+    def parse(text: str) -> TensorType:
+        """Read `f32[n,3]`, `float32[N, 3]`, `1x3xf32` or `tensor<1x?xf32>`."""
+        from opc.shapes.grammar import parse_type
+
+        return parse_type(text)
+
+    @staticmethod
+    def of(array: Array) -> TensorType:
+        return TensorType(as_dtype(array.dtype), array.shape)
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the inputs' sizes determine this type."""
+        return self.dtype is not None and self.shape is not None and not any(map(dims.is_unknown, self.shape))
+
+    def substitute(self, values: Mapping[Any, Size]) -> TensorType:
+        if self.shape is None:
+            return self
+        return TensorType(self.dtype, tuple(dims.substitute(size, values) for size in self.shape))
+
+    def spell(self) -> str:
+        """The text in the IR, where the inputs' `?` dims keep their numbers."""
+        return f"{self.dtype or '?'}[{'*' if self.shape is None else ','.join(map(spell_size, self.shape))}]"
+
+    def __str__(self) -> str:
+        return f"{self.dtype or '?'}{'[*]' if self.shape is None else show_shape(self.shape)}"
+
+    def __repr__(self) -> str:
+        return f"TensorType.parse({str(self)!r})"
+
+
+UNKNOWN = TensorType(None, None)
+
+
+def spell_size(size: Size) -> str:
+    return "?" if dims.is_unknown(size) else str(size)
+
+
+def show_shape(shape: Shape) -> str:
+    def show(size: Size) -> str:
+        atom = dims.atom_of(size)
+        return "?" if isinstance(atom, dims.Symbol) and atom.is_anonymous else spell_size(size)
+
+    return f"[{','.join(map(show, shape))}]"
+
+
+def strides(shape: Shape) -> Shape:
+    """Row-major strides, in elements."""
+    return tuple(dims.product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def flat_index(index: Shape, shape: Shape) -> Size:
+    return dims.total(i * stride for i, stride in zip(index, strides(shape), strict=True))
+
+
+def unflatten(offset: Size, shape: Shape) -> Shape:
+    """The index of the element at `offset`, which is within the tensor."""
+    index: list[Size] = []
+    for axis, (size, stride) in enumerate(zip(shape, strides(shape))):
+        above = dims.floordiv(offset, stride)
+        index.append(0 if size == 1 else above if set(shape[:axis]) <= {1} else dims.mod(above, size))
+    return tuple(index)
