@@ -1,0 +1,28 @@
+"""StableHLO text, as JAX prints it.
+
+`parser` and `syntax` read the text into plain operations. `translate` feeds them to a builder by the rules
+that the other modules register, one family of ops each.
+"""
+
+from __future__ import annotations
+
+from opc.frontends import Imported
+from opc.frontends.stablehlo import (  # noqa: F401  (defining a rule registers it)
+    bits,
+    control,
+    elementwise,
+    indexing,
+    movement,
+    products,
+    reductions,
+    special,
+)
+from opc.frontends.stablehlo.program import Program
+from opc.frontends.stablehlo.translate import translate
+
+__all__ = ["read"]
+
+
+def read(text: str, file_name: str) -> Imported:
+    """The entry function of an MLIR module of `func.func`s, with its calls inlined."""
+    return translate(Program(text.removeprefix("\ufeff"), file_name))

@@ -1,0 +1,167 @@
+"""Elementwise ops. StableHLO neither broadcasts nor promotes, so operands must match exactly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from opc.dialect.builder import Builder
+from opc.dialect.value import Value
+from opc.frontends.stablehlo.rules import RULES, Node, cast, rule
+from opc.frontends.stablehlo.sizes import known_size
+from opc.shapes.dtypes import DType, as_dtype
+
+Formula = TypeVar("Formula", bound=Callable[..., Value])
+
+FLOATS = ("floats", frozenset(dtype for dtype in DType if dtype.is_float))
+INTEGERS = ("integers", frozenset(dtype for dtype in DType if dtype.is_integer))
+NUMBERS = ("numbers", FLOATS[1] | INTEGERS[1])
+SIGNED = ("floats or signed integers", frozenset(dtype for dtype in NUMBERS[1] if not dtype.is_unsigned))
+BITS = ("integers or bool", INTEGERS[1] | {DType.bool})
+ANY = ("any type", frozenset(DType))
+Domain = tuple[str, frozenset[DType]]
+
+
+def integer_type(itemsize: int, *, signed: bool) -> DType:
+    return as_dtype(f"{'i' if signed else 'u'}{8 * itemsize}")
+
+
+def elementwise(name: str, domain: Domain, arity: int = 1) -> Callable[[Formula], Formula]:
+    """Register a function of a builder and of operands that have one type and one shape."""
+
+    def register(formula: Formula) -> Formula:
+        def translate(node: Node, *operands: Value) -> Value:
+            node.require(
+                len(operands) == arity, "argument", f"it takes {arity} operands, not {len(operands)}"
+            )
+            dtype = node.same_dtype(*operands)
+            node.require(dtype in domain[1], "dtype", f"it takes {domain[0]}, not {dtype}")
+            return node.scope.sizes.evaluate(name, operands) or formula(node.g, *node.same_shape(*operands))
+
+        RULES[name] = translate
+        return formula
+
+    return register
+
+
+def _same_as(dialect: str, domain: Domain, arity: int, *shared: str, **renamed: str) -> None:
+    """Register ops that opc has under the same name, or under another."""
+
+    def formula(op: str) -> Callable[..., Value]:
+        return lambda g, *operands: g.apply(op, *operands)
+
+    for name, op in ({name: name for name in shared} | renamed).items():
+        elementwise(f"{dialect}.{name.rstrip('_')}", domain, arity)(formula(op))
+
+
+_same_as("stablehlo", ANY, 2, "add", "multiply", "maximum", "minimum")
+_same_as("stablehlo", NUMBERS, 2, "subtract", power="pow")
+_same_as("stablehlo", NUMBERS, 1, negate="negative")
+_same_as("stablehlo", SIGNED, 1, "abs")
+_same_as("stablehlo", BITS, 2, and_="bitwise_and", or_="bitwise_or", xor="bitwise_xor")
+_same_as("stablehlo", BITS, 1, not_="bitwise_invert")
+_same_as("stablehlo", INTEGERS, 2, shift_left="bitwise_left_shift")
+_same_as("stablehlo", FLOATS, 2, "atan2")
+_same_as("stablehlo", FLOATS, 1, "cbrt", "ceil", "floor", "log", "rsqrt", "sqrt", "tan", "tanh")
+_same_as("stablehlo", FLOATS, 1, sine="sin", cosine="cos", logistic="sigmoid", round_nearest_even="round")
+_same_as("stablehlo", FLOATS, 1, exponential="exp", exponential_minus_one="expm1", log_plus_one="log1p")
+_same_as("stablehlo", FLOATS, 1, is_finite="isfinite", real="positive")
+_same_as("chlo", FLOATS, 1, "acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "sinh", "tan")
+_same_as("chlo", FLOATS, 1, "erf", "erfc", is_inf="isinf")
+_same_as("chlo", NUMBERS, 1, "square")
+
+
+@elementwise("stablehlo.imag", FLOATS)
+def imaginary_part(g: Builder, x: Value) -> Value:
+    return g.full(x.shape, 0, x.dtype)
+
+
+def _unless_zero(g: Builder, divisor: Value, result: Value, otherwise: Value | int) -> Value:
+    return result if g.splat_of(divisor) else g.where(g.equal(divisor, 0), otherwise, result)
+
+
+@elementwise("stablehlo.divide", NUMBERS, 2)
+def divide(g: Builder, x: Value, y: Value) -> Value:
+    """In XLA an integer divided by 0 has all bits set."""
+    if x.dtype.is_float:
+        return g.divide(x, y)
+    return _unless_zero(g, y, g.quotient(x, y), x.dtype.limits[1] if x.dtype.is_unsigned else -1)
+
+
+@elementwise("stablehlo.remainder", NUMBERS, 2)
+def remainder(g: Builder, x: Value, y: Value) -> Value:
+    """In XLA a division by 0 leaves the whole integer over."""
+    return g.fmod(x, y) if x.dtype.is_float else _unless_zero(g, y, g.fmod(x, y), x)
+
+
+@elementwise("stablehlo.sign", SIGNED)
+def sign(g: Builder, x: Value) -> Value:
+    """Unlike NumPy's, it keeps -0.0."""
+    return g.where(abs(x) > 0, g.copysign(1, x), x) if x.dtype.is_float else g.clip(x, -1, 1)
+
+
+@elementwise("stablehlo.round_nearest_afz", FLOATS)
+def round_half_away(g: Builder, x: Value) -> Value:
+    """Adding 0.5 first would round the float just below 0.5 up."""
+    whole = g.trunc(x)
+    return g.where(abs(x - whole) >= 0.5, whole + g.copysign(1, x), whole)
+
+
+_COMPARISONS = {
+    "EQ": "equal",
+    "NE": "not_equal",
+    "LT": "less",
+    "LE": "less_equal",
+    "GT": "greater",
+    "GE": "greater_equal",
+}
+
+
+def _total_order_key(g: Builder, x: Value) -> Value:
+    bits = g.bitcast(x, integer_type(x.dtype.itemsize, signed=True))
+    return g.where(bits < 0, bits ^ bits.dtype.limits[1], bits)
+
+
+@rule("stablehlo.compare")
+def compare(node: Node, x: Value, y: Value) -> Value:
+    g, dtype, direction = node.g, node.same_dtype(x, y), node.attribute("comparison_direction", str)
+    node.require(
+        direction in _COMPARISONS, "argument", f"{direction} is not one of {', '.join(_COMPARISONS)}"
+    )
+    kind = node.attribute("compare_type", str, "NOTYPE")
+    kinds = ("FLOAT", "TOTALORDER") if dtype.is_float else ("SIGNED" if dtype in SIGNED[1] else "UNSIGNED",)
+    node.require(
+        kind in (*kinds, "NOTYPE"), "dtype", f"{dtype} compares as {' or '.join(kinds)}, not as {kind}"
+    )
+    x, y = node.same_shape(x, y)
+    if kind == "TOTALORDER":
+        x, y = _total_order_key(g, x), _total_order_key(g, y)
+    result: Value = g.apply(_COMPARISONS[direction], x, y)
+    if None not in (known_size(x), known_size(y)) and (condition := known_size(result)) is not None:
+        truth = node.scope.sizes.decide(condition)
+        return g.full(result.shape, bool(truth)) if isinstance(truth, int) else result
+    return result
+
+
+def _scalar_or_like(node: Node, value: Value, x: Value, what: str) -> Value:
+    return value if value.rank == 0 else node.conform(value, x.shape, f"the shapes of the operand and {what}")
+
+
+@rule("stablehlo.select")
+def select(node: Node, condition: Value, x: Value, y: Value) -> Value:
+    node.require(condition.dtype.is_bool, "dtype", f"the predicate must be bool, not {condition.dtype}")
+    node.same_dtype(x, y)
+    x, y = node.same_shape(x, y)
+    condition = _scalar_or_like(node, condition, x, "the predicate")
+    return node.scope.sizes.evaluate(node.name, (condition, x, y)) or node.g.where(condition, x, y)
+
+
+@rule("stablehlo.clamp")
+def clamp(node: Node, low: Value, x: Value, high: Value) -> Value:
+    node.same_dtype(low, x, high)
+    return node.g.clip(x, _scalar_or_like(node, low, x, "min"), _scalar_or_like(node, high, x, "max"))
+
+
+@rule("stablehlo.convert")
+def convert(node: Node, x: Value) -> Value:
+    return cast(node.g, x, node.result.dtype)
