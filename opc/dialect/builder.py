@@ -90,6 +90,17 @@ class Builder:
         self.block.add_op(ReturnOp.create(operands=[value.ssa for value in outputs.values() if value.ssa]))
         return FuncOp.of(symbol, signature, Region(self.block))
 
+    @contextmanager
+    def draft(self, symbol: str, outputs: Mapping[str, Value]) -> Iterator[FuncOp]:
+        """The function as it stands, lent for a while. Building can go on afterwards."""
+        function = self.finish(symbol, outputs)
+        try:
+            yield function
+        finally:
+            block = function.regions[0].detach_block(0)
+            assert block.last_op is not None
+            block.erase_op(block.last_op)
+
     def apply(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         op = definition(name).bind(args, kwargs, self.constant)
         results = self.emit(op)

@@ -159,7 +159,7 @@ class FuncOp(Operation):
         printer.print_string(f" -> ({outputs}) ")
         printer.print_region(self.regions[0], print_entry_block_args=False)
 
-    def verify_(self) -> None:
+    def check_structure(self) -> None:
         try:
             outputs = self.signature.outputs
         except (KeyError, IndexError, ValueError, TypeError, AssertionError):
@@ -168,8 +168,11 @@ class FuncOp(Operation):
             raise VerifyException("a function must end in opc.return")
         if len(outputs) != len(results := returned(self.block)):
             raise VerifyException(f"the function declares {len(outputs)} results, but returns {len(results)}")
+
+    def verify_(self) -> None:
+        self.check_structure()
         try:
-            for declared, result in zip(outputs.values(), results):
+            for declared, result in zip(self.signature.outputs.values(), returned(self.block)):
                 agreement(declared, type_of(result))
         except OpcError as error:
             raise VerifyException(error.diagnostics[0].message) from error
@@ -207,6 +210,11 @@ class FusionOp(PlainOp):
     @property
     def block(self) -> Block:
         return self.regions[0].block
+
+    def verify_(self) -> None:
+        super().verify_()
+        if not isinstance(self.block.last_op, ReturnOp) or len(returned(self.block)) != len(self.results):
+            raise VerifyException("a fusion must end by returning its results")
 
 
 def functions(module: ModuleOp) -> dict[str, FuncOp]:

@@ -61,13 +61,16 @@ class _Binding(PlainOp):
 
 
 class LoopOp(_Nest, _Binding):
-    """A target's schedule adds the rest: `lanes` iterations make a vector, `unroll` iterations or vectors
-    are interleaved, and a `threaded` loop is shared among threads."""
+    """A target's schedule adds the rest: `lanes` iterations of at most `lane_bytes` make a vector, `unroll` iterations or vectors
+    are interleaved, and a `threaded` loop is shared among threads if the `work` of the nest, in
+    instructions, repays it."""
 
     operand_count = 0
     lanes = Property[int](1)
+    lane_bytes = Property[int](0)
     unroll = Property[int](1)
     threaded = Property[bool](False)
+    work = Property[Size](0)
 
 
 class ForOp(LoopOp):
@@ -213,6 +216,11 @@ class Dependence:
         """What the op's own operands and expressions vary with."""
         parts = [*map(self.of_size, expressions(op)), *(self.values.get(x, ()) for x in op.operands)]
         return frozenset().union(*parts)
+
+    def stride(self, size: Size, index: dims.Variable) -> Size | None:
+        """By how much `size` grows with each step of a loop, if that is the same for all steps."""
+        parts = dims.linear(size, index)
+        return None if parts is None or any(index.name in self.of_size(part) for part in parts) else parts[0]
 
     def _visit(self, block: Block, loop: LoopOp | None) -> None:
         for op in block.ops:

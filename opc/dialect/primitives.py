@@ -14,6 +14,7 @@ import numpy as np
 
 from opc.dialect.definition import Op
 from opc.dialect.value import Literal, Value
+from opc.errors import UnsupportedError
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType
@@ -80,7 +81,11 @@ class Primitive(Op, abstract=True):
         return None
 
     def track(self) -> Shape | None:
-        elements = [self.track_element(index) for index in positions(self.out_shape)]
+        try:
+            elements = [self.track_element(index) for index in positions(self.out_shape)]
+        except UnsupportedError:
+            # The expressions grew too long: this is arithmetic on data, not on sizes.
+            return None
         known = tuple(element for element in elements if element is not None)
         return known if len(known) == len(elements) else None
 
@@ -152,10 +157,8 @@ class Reduction(Primitive, abstract=True):
     def track_element(self, index: Shape) -> Size | None:
         if any(value.type.values is None for value in self.tensors):
             return None
-        factors = (
-            [read.tracked() or 0 for read in self.reads(index, k)] for k in positions(self.inner_extents())
-        )
-        terms = [dims.product(term) for term in factors]
+        factors = ([read.tracked() for read in self.reads(index, k)] for k in positions(self.inner_extents()))
+        terms = [dims.product(factor for factor in term if factor is not None) for term in factors]
         return wrapped(COMBINERS[self.combiner].track(terms), self.out_dtype) if terms else None
 
 

@@ -71,7 +71,6 @@ class _Canonicalizer(Builder):
             return () if isinstance(op, Guard) else strict_form(self, op)
         finally:
             self.rewriting = False
-        self.explicit: set[logic.Condition] = set()
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,18 @@ class DecomposingSimplifier(Simplifier):
         return op.decompose(self) if simpler is None and not (op.is_primitive or op.has_effect) else simpler
 
 
+class SizeFolder(DecomposingSimplifier):
+    """Folds the small ops on constants alone, and leaves the rest with their rules and guards."""
+
+    def rewrite(self, op: Op) -> Value | Sequence[Value] | None:
+        sources = map(self.producer, op.operands)
+        is_small = all(
+            type.shape is not None and _has_at_most(type.shape, MAX_TRACKED) for type in op.results
+        )
+        is_constant = all(isinstance(source, Constant | Generator) and source.is_fixed for source in sources)
+        return super().rewrite(op) if is_small and is_constant and op.is_fixed else None
+
+
 @dataclass(frozen=True)
 class Simplify(FunctionPass):
     """Folds constants, removes work on empty tensors, and merges chains of shape ops."""

@@ -12,7 +12,8 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, TypeAlias
+from numbers import Integral
+from typing import Any, ClassVar, TypeAlias
 
 from opc.errors import UnsupportedError, VerifyError
 
@@ -121,6 +122,9 @@ class Dim:
     It supports `+ - * // %`. `==` compares normal forms; `<` and the like raise unless provable.
     """
 
+    as_float: ClassVar[Callable[[Dim], Any] | None] = None
+    """Set by the tracer: a dim that meets a float becomes a traced scalar."""
+
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
         self.key = "+".join(f"{c}*{'*'.join(atom.key for atom in m)}" for m, c in terms)
@@ -160,7 +164,9 @@ class Dim:
         return hash(self.key)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dim, (self.terms,)
+        from opc.shapes.grammar import parse_dim
+
+        return parse_dim, ("?" if is_unknown(self) else str(self),)
 
     def __add__(self, other: Size) -> Size:
         return _arithmetic(_add, self, other)
@@ -175,10 +181,10 @@ class Dim:
         return self * -1
 
     def __sub__(self, other: Size) -> Size:
-        return _arithmetic(lambda a, b: a + -b, self, other)
+        return self + -other if isinstance(other, int | float | Dim | Integral) else NotImplemented
 
     def __rsub__(self, other: Size) -> Size:
-        return _arithmetic(lambda a, b: b + -a, self, other)
+        return -self + other
 
     def __floordiv__(self, other: Size) -> Size:
         return _arithmetic(floordiv, self, other)
@@ -191,6 +197,19 @@ class Dim:
 
     def __rmod__(self, other: Size) -> Size:
         return _arithmetic(mod, other, self)
+
+    def __truediv__(self, other: Any) -> Any:
+        return _lifted(self) / other if isinstance(other, int | float | Dim) else NotImplemented
+
+    def __rtruediv__(self, other: float) -> Any:
+        return other / _lifted(self)
+
+    def __pow__(self, exponent: float) -> Any:
+        return (
+            product([self] * exponent)
+            if isinstance(exponent, int) and exponent >= 0
+            else _lifted(self) ** exponent
+        )
 
     def __ge__(self, other: Size) -> bool:
         return _decide(self - other, f"{self} >= {other}")
@@ -336,7 +355,15 @@ def _factor(size: Size) -> str:
     return atom.text if atom else str(size) if isinstance(size, int) and size >= 0 else f"({size})"
 
 
+def _lifted(dim: Dim) -> Any:
+    if Dim.as_float is None:
+        raise _undecidable(f"the value of {dim}")
+    return Dim.as_float(dim)
+
+
 def _arithmetic(operation: Callable[[Size, Size], Size], a: Any, b: Any) -> Any:
+    if isinstance(b, float) and operation in (_add, _multiply):
+        return _lifted(a) + b if operation is _add else _lifted(a) * b
     try:
         a, b = (x if isinstance(x, Dim) else operator.index(x) for x in (a, b))
     except TypeError:
@@ -494,7 +521,7 @@ def ceildiv(a: Size, b: Size) -> Size:
 
 def _extreme(function: Function, sizes: Shape, beats: Callable[[Size, Size], bool]) -> Size:
     kept: list[Size] = []
-    for size in (part for size in sizes for part in applied(size, function) or (size,)):
+    for size in (part for given in sizes for part in applied(given, function) or (given,)):
         if not any(beats(other, size) for other in kept):
             kept = [*(other for other in kept if not beats(size, other)), size]
     kept.sort(key=lambda size: (isinstance(size, int), str(size)))

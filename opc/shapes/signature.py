@@ -56,7 +56,7 @@ class Signature:
             return []
         return [f"{name}[{k}]" for k in range(count)] if type.shape else [name]
 
-    def _axes(self) -> Iterator[tuple[Source, Size]]:
+    def axes(self) -> Iterator[tuple[Source, Size]]:
         for name, type in self.inputs.items():
             for axis, size in enumerate(type.shape or ()):
                 yield Source(name, axis), size
@@ -70,7 +70,7 @@ class Signature:
                 source = Source(name, position, is_element=True)
                 found[symbol] = source, source.size
         # A dim that is just a symbol defines it most directly; `2*n+1` is solved only if none does.
-        pending = sorted(self._axes(), key=lambda axis: dims.atom_of(axis[1]) is None)
+        pending = sorted(self.axes(), key=lambda axis: dims.atom_of(axis[1]) is None)
         for _ in pending:
             known = len(found)
             for source, size in pending:
@@ -86,7 +86,7 @@ class Signature:
     def guards(self) -> list[Guard]:
         """That each dim of each input has its declared size."""
         guards = []
-        for source, size in self._axes():
+        for source, size in self.axes():
             message = f"{source} does not fit its type {self.inputs[source.input]}"
             signs = (logic.at_least(Symbol(v.name, signed=True).dim, 0) for v in dims.variables(size))
             for condition in (logic.equal(source.size, size), *signs):
@@ -94,7 +94,7 @@ class Signature:
         return guards
 
     def check_determined(self) -> None:
-        for source, size in self._axes():
+        for source, size in self.axes():
             if missing := sorted(v.name for v in dims.variables(size) if v.name not in self.definitions):
                 raise VerifyError(
                     f"{source} is {size}, and no input determines {missing[0]}",
@@ -105,11 +105,11 @@ class Signature:
     def bind(self, shapes: Mapping[str, Shape], elements: Mapping[str, Shape]) -> dict[str, Size]:
         """The value of each symbol, and of each `Source`, for inputs of these shapes and elements."""
         values: dict[str, Size] = {}
-        for source, _ in self._axes():
+        for source, _ in self.axes():
             if source.input in shapes:
                 values[str(source)] = shapes[source.input][source.position]
         for symbol, (source, size) in self.definitions.items():
-            if source.is_element and source.input in elements:
+            if source.is_element and source.position < len(elements.get(source.input, ())):
                 values[str(source)] = elements[source.input][source.position]
             if str(source) in values:
                 values[symbol] = dims.substitute(size, values)
@@ -118,7 +118,7 @@ class Signature:
     def check_shapes(self, shapes: Mapping[str, Shape], values: Mapping[str, Size]) -> list[Guard]:
         """Raise if an input contradicts its declared shape. Returns what stays open on symbolic shapes."""
         open_guards = []
-        for source, declared in self._axes():
+        for source, declared in self.axes():
             if source.input not in shapes:
                 continue
             actual, wanted = values[str(source)], dims.substitute(declared, values)

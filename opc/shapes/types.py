@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from opc.shapes import dims
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array, DType, as_dtype
@@ -57,6 +59,11 @@ class TensorType:
         if self.shape is None:
             return self
         return TensorType(self.dtype, tuple(dims.substitute(size, values) for size in self.shape))
+
+    def fixed(self) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        """NumPy's shape and dtype, for a type without symbols."""
+        assert self.shape is not None and self.dtype is not None
+        return tuple(map(int, self.shape)), self.dtype.dtype
 
     def spell(self) -> str:
         """The text in the IR, where the inputs' `?` dims keep their numbers."""

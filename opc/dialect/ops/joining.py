@@ -20,6 +20,8 @@ from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array, DType
 
 PadMode = Annotated[str, choice("constant", "edge", "reflect", "wrap")]
+_MAX_PARTS = 16
+"""A wider concat becomes a tree, so that no element is chosen from a long list."""
 
 
 class Concat(Selection):
@@ -65,6 +67,9 @@ class Concat(Selection):
         parts = [x for x in self.xs if x.shape[self.axis] != 0]
         if len(parts) == 1:
             return parts[0]
+        if len(parts) > _MAX_PARTS:
+            groups = (parts[k : k + _MAX_PARTS] for k in range(0, len(parts), _MAX_PARTS))
+            return g.concat([g.concat(group, self.axis) for group in groups], self.axis)
         return g.concat(parts, self.axis) if 0 < len(parts) < len(self.xs) else None
 
     def reads(self, index: Shape, inner: Shape) -> Sequence[Read]:

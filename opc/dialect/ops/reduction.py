@@ -98,6 +98,9 @@ class Accumulate(_Combining, Scan):
         self.axis_in(self.axis, self.x.rank)
         return self.x.shape
 
+    def simplify(self, g: Builder) -> Value | None:
+        return self.x if self.x.shape[self.axis] == 1 else None
+
     def reference(self, *operands: Array) -> Array:
         x = dtypes.convert(operands[0], self.x.dtype.wide)
         return dtypes.convert(

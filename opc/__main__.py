@@ -1,0 +1,3 @@
+from opc.cli.main import main
+
+main()

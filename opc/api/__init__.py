@@ -1,0 +1,1 @@
+"""The Python interface. The `opc` package exports its public names."""

@@ -1,0 +1,158 @@
+"""Python functions as models: `trace` and `jit`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial, update_wrapper
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from opc.api.array import Array, tracing
+from opc.api.executable import compile, remember
+from opc.api.graph import Graph
+from opc.api.module import Module
+from opc.errors import VerifyError
+from opc.runtime.arrays import as_array
+from opc.shapes.types import TensorType
+
+
+def _map_tree(tree: Any, function: Callable[[str, Any], Any], path: str = "") -> Any:
+    """Tuples, lists and dicts with `function` applied to each leaf and its dotted path."""
+    if isinstance(tree, dict):
+        return {
+            key: _map_tree(item, function, f"{path}.{key}" if path else str(key))
+            for key, item in tree.items()
+        }
+    if isinstance(tree, tuple | list):
+        items = (
+            _map_tree(item, function, f"{path or 'out'}{'.' * bool(path)}{k}") for k, item in enumerate(tree)
+        )
+        return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
+    return function(path or "out0", tree)
+
+
+def _argument_names(function: Callable[..., Any], count: int) -> Iterator[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    named = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return (named[k] if k < len(named) else f"arg{k}" for k in range(count))
+
+
+def _trace(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    type_of: Callable[[Any], Any],
+) -> tuple[Module, Any]:
+    """The module, and the shape of the function's result. A leaf whose `type_of` is None is passed as it is."""
+    graph = Graph(getattr(function, "__name__", "model").strip("<>").replace("lambda", "model"))
+
+    def to_input(path: str, leaf: Any) -> Any:
+        type = type_of(leaf)
+        return leaf if type is None else graph.input(path, type)
+
+    token = tracing.set(graph)
+    try:
+        inputs = [
+            _map_tree(arg, to_input, name) for name, arg in zip(_argument_names(function, len(args)), args)
+        ]
+        result = function(*inputs, **{name: _map_tree(arg, to_input, name) for name, arg in kwargs.items()})
+        layout = _map_tree(result, lambda path, leaf: leaf is not None and (graph.output(path, leaf) or True))
+    finally:
+        tracing.reset(token)
+    return graph.build(), layout
+
+
+def trace(function: Callable[..., Any], /, *types: Any, **named_types: Any) -> Module:
+    """Run `function` on arrays of these types, given as text or by example, and record it as a module."""
+    return _trace(
+        function,
+        types,
+        named_types,
+        lambda leaf: leaf if isinstance(leaf, str | TensorType) or _is_array(leaf) else None,
+    )[0]
+
+
+def _is_array(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray | np.generic) or hasattr(leaf, "__dlpack__")
+
+
+class _Jitted:
+    def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        update_wrapper(self, function)
+        self._function, self._options = function, options
+        self._calls: dict[Any, Callable[[Sequence[Any]], Any]] = {}
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs and tracing.get() is None:
+            # The usual call, with plain arrays alone, skips everything else.
+            key = tuple([(a.shape, a.dtype) if type(a) is np.ndarray else None for a in args])
+            if (call := self._calls.get(key)) is not None:
+                return call(args)
+        return self._general_call(args, kwargs)
+
+    def _general_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        arrays: list[Any] = []
+        is_traced = tracing.get() is not None
+
+        def describe(path: str, leaf: Any) -> Any:
+            nonlocal is_traced
+            is_traced |= isinstance(leaf, Array)
+            if not _is_array(leaf):
+                # Python takes 1, 1.0 and True for equal, and 0.0 and -0.0.
+                return type(leaf), repr(leaf) if isinstance(leaf, float) else leaf
+            arrays.append(as_array(leaf, path))
+            return arrays[-1].shape, arrays[-1].dtype
+
+        described = _map_tree((*args, kwargs) if kwargs else args, describe)
+        if is_traced:
+            return self._function(*args, **kwargs)
+        key = _frozen(described) + (None,) * bool(kwargs)
+        try:
+            call = self._calls.get(key)
+        except TypeError as error:
+            raise VerifyError(
+                f"an argument is neither an array nor hashable: {error}", code="input-type"
+            ) from None
+        return (call or remember(self._calls, key, self._compile(args, kwargs, arrays)))(arrays)
+
+    def _compile(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], arrays: Sequence[Any]
+    ) -> Callable[[Sequence[Any]], Any]:
+        module, layout = _trace(self._function, args, kwargs, lambda leaf: leaf if _is_array(leaf) else None)
+        run = compile(module, **self._options)._call_for_shapes(arrays)
+        if layout is True:
+            return lambda inputs: run(inputs)[0]
+        if type(layout) is tuple and all(leaf is True for leaf in layout):
+            return lambda inputs: tuple(run(inputs))
+
+        def call(inputs: Sequence[Any]) -> Any:
+            results = iter(run(inputs))
+            return _map_tree(layout, lambda path, is_array: next(results) if is_array else None)
+
+        return call
+
+
+def _frozen(tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return dict, *((key, _frozen(item)) for key, item in tree.items())
+    if isinstance(tree, tuple | list):
+        return (*[type(tree)] * (type(tree) is not tuple), *map(_frozen, tree))
+    return tree
+
+
+def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compile `function` on its first call with each set of argument types. It takes `compile`'s options.
+
+    Arguments may be nested in tuples, lists and dicts. Those that are not arrays are constants: each new
+    value compiles again.
+    """
+    return partial(jit, **options) if function is None else _Jitted(function, options)

@@ -1,0 +1,71 @@
+"""The passes, in the order in which they run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from opc.api.module import Module, graph_of
+from opc.dialect.context import new_module
+from opc.dialect.function import entry
+from opc.lowering.lower import Lower
+from opc.lowering.memory import PlanMemory
+from opc.lowering.program import Program
+from opc.passes.canonicalize import CanonicalizeDims, InferShapes, Inline, UnifyDims
+from opc.passes.fuse import Fuse
+from opc.passes.simplify import Decompose, EliminateCommon, EliminateDead, Simplify
+from opc.passes.split import SplitReductions
+from opc.runtime.toolchain import CPUS, Cpu, host_cpu
+from opc.targets import cpp
+from opc.targets.cpp.library import Library
+
+STAGES = ("source", "canonical", "primitive", "fused", "loops", "scheduled")
+
+
+def _default_cpu() -> Cpu:
+    return host_cpu() or CPUS["x86-64"]
+
+
+def stages(cpu: Cpu | None = None) -> dict[str, list[ModulePass]]:
+    """For each stage, the passes that lead to it from the one before. Loading a model does the first."""
+    return {
+        "source": [Inline(), InferShapes()],
+        # From here on no op has a convention, and every condition on the sizes is a guard.
+        "canonical": [CanonicalizeDims()],
+        # Equal sizes must look equal before shape ops can merge and loops can fuse.
+        "primitive": [UnifyDims(), Decompose(), EliminateCommon(), SplitReductions(), EliminateDead()],
+        "fused": [Fuse()],
+        "loops": [Lower(), PlanMemory()],
+        "scheduled": cpp.schedule(cpu or _default_cpu()),
+    }
+
+
+def passes_by_name() -> dict[str, ModulePass]:
+    # Decompose simplifies as it goes, so Simplify alone is only for looking at a graph with its composites.
+    return {step.name: step for steps in (*stages().values(), [Simplify()]) for step in steps}
+
+
+def run(passes: Iterable[ModulePass], module: ModuleOp) -> None:
+    context = Context()
+    for step in passes:
+        step.apply(context, module)
+
+
+def passes_until(stage: str, after: str | None = None, cpu: Cpu | None = None) -> list[ModulePass]:
+    first, steps = STAGES.index(after) + 1 if after else 0, stages(cpu)
+    return [step for name in STAGES[first : STAGES.index(stage) + 1] for step in steps[name]]
+
+
+def advance(module: ModuleOp, after: str, until: str, cpu: Cpu | None = None) -> None:
+    """Take a module from one stage to a later one, in place."""
+    run(passes_until(until, after, cpu), module)
+
+
+def emit_stage(module: Module, stage: str) -> str:
+    """The IR at one of `STAGES`, or for `cpp` the source of the library."""
+    ir = new_module([graph_of(module).clone()])
+    advance(ir, "source", "scheduled" if stage == "cpp" else stage)
+    return Library(Program(entry(ir)), module.name, _default_cpu()).source if stage == "cpp" else f"{ir}\n"

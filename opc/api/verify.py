@@ -1,0 +1,69 @@
+"""Asking about types without compiling: `infer` for one op, `verify` for a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from opc.api.module import Module, load
+from opc.dialect.builder import Builder
+from opc.dialect.definition import definition
+from opc.dialect.loop import KernelOp
+from opc.dialect.replay import Replay
+from opc.dialect.value import Value
+from opc.errors import Diagnostic, OpcError
+from opc.passes.canonicalize import guards_of
+from opc.shapes.logic import Guard
+from opc.shapes.types import TensorType
+
+
+def infer(op: str, /, *operands: Any, **arguments: Any) -> tuple[TensorType, ...]:
+    """The result types of an op. Operands are types, as text or `TensorType`; arrays are constants."""
+
+    def as_value(argument: Any, is_operand: bool) -> Any:
+        if isinstance(argument, str) and (is_operand or argument.endswith(("]", ">"))):
+            argument = TensorType.parse(argument)
+        if isinstance(argument, list | tuple):
+            return [as_value(entry, is_operand=False) for entry in argument]
+        return Value(argument) if isinstance(argument, TensorType) else argument
+
+    def constant(array: Any) -> Value:
+        return Builder(types_only=True).constant(np.asarray(array))
+
+    args = [as_value(operand, is_operand=True) for operand in operands]
+    bound = definition(op).bind(
+        args, {name: as_value(a, is_operand=False) for name, a in arguments.items()}, constant
+    )
+    bound.check()
+    return bound.results
+
+
+@dataclass(frozen=True)
+class Report:
+    """`guards` are the conditions on the inputs' sizes that each call will check."""
+
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    guards: list[Guard] = field(default_factory=list)
+    types: dict[str, TensorType] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        return not any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics)) or "ok"
+
+
+def verify(model: Any) -> Report:
+    """Check a `Module`, or whatever `load` takes. A bad model gives diagnostics and does not raise."""
+    try:
+        module: Module = load(model)
+        if any(isinstance(op, KernelOp) for op in module._function.block.ops):
+            return Report(guards=guards_of(module._function))
+        g = Builder()
+        Replay(g).function(module._function)
+    except OpcError as error:
+        return Report(list(error.diagnostics))
+    return Report([], list(g.guards.values()), dict(module._types))

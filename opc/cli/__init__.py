@@ -1,0 +1,1 @@
+"""The `opc` command: arguments in, text out."""

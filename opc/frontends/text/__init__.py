@@ -1,0 +1,64 @@
+"""opc's own `.mlir` text, at any stage of the pipeline."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.utils.exceptions import VerifyException
+
+from opc.dialect.attributes import read_location
+from opc.dialect.builder import Builder
+from opc.dialect.context import check_version, new_context
+from opc.dialect.definition import definitions
+from opc.dialect.function import FuncOp, FusionOp, entry
+from opc.dialect.loop import KernelOp
+from opc.dialect.operation import GraphOp, operation_class
+from opc.dialect.parser import SourceParser
+from opc.dialect.replay import Replay
+from opc.errors import ParseError, UnsupportedError, VerifyError, suggestion
+from opc.frontends import Imported
+
+
+class _Parser(SourceParser):
+    def op_type(self, name: str) -> type[Operation] | None:
+        known = definitions()
+        if found := known.get(name.removeprefix("opc.")):
+            return operation_class(found) if name.startswith("opc.") else None
+        if "." in name and self.ctx.get_optional_op(name) is None:
+            hint = suggestion(name, (f"opc.{op}" for op in known)) or "`opc ops` lists the ops"
+            place = self.locate(self.lexer.input.content.rfind(name, 0, self.pos + 1))
+            raise UnsupportedError(f"there is no op {name}", code="unknown-op", location=place, hint=hint)
+        return None
+
+
+def parse_ir(text: str, file_name: str) -> tuple[ModuleOp, SourceParser]:
+    """The module as written, with its structure checked but not its types."""
+    parser = _Parser(new_context(), text, file_name)
+    module = parser.read()
+    check_version(module)
+    for op in module.walk():
+        location = read_location(op.location)
+        if op.parent_op() is module and not isinstance(op, FuncOp):
+            raise ParseError(f"{op.name} must be inside an opc.func", location=location)
+        try:
+            if isinstance(op, FuncOp):
+                op.check_structure()
+            elif not isinstance(op, GraphOp):
+                op.verify_()
+        except VerifyException as error:
+            raise VerifyError(str(error), location=location) from None
+    return module, parser
+
+
+def read(text: str, file_name: str) -> Imported:
+    module, parser = parse_ir(text, file_name)
+    function, name = entry(module), module.sym_name and module.sym_name.data
+    kinds = {type(op) for op in function.block.ops}
+    if KernelOp in kinds:
+        return Imported(function, {}, name)
+    replay = Replay(Builder(), checked=True)
+    checked = replay.function(function)
+    types = {parser.names[ssa]: value.type for ssa, value in replay.values.items() if ssa in parser.names}
+    # Text that the fusion pass wrote keeps its fusions.
+    is_fused = FusionOp in kinds and function.signature == checked.signature and len(module.ops) == 1
+    return Imported(function if is_fused else checked, types, name)

@@ -1,0 +1,1 @@
+"""opc inside other programs."""

@@ -1,0 +1,34 @@
+"""The dialect and the passes for `xdsl-opt`. Every xDSL tool loads this, so the imports wait."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from xdsl.universe import Universe
+
+if TYPE_CHECKING:
+    from xdsl.ir import Dialect
+    from xdsl.passes import ModulePass
+
+PASS_NAMES = """
+    opc-inline opc-infer-shapes opc-canonicalize-dims opc-unify-dims opc-simplify opc-decompose opc-cse opc-dce
+    opc-split-reductions opc-fuse opc-lower opc-plan-memory opc-vectorize opc-cache-rows opc-parallelize
+"""
+
+
+def _dialect() -> Dialect:
+    from opc.dialect.context import opc_dialect
+
+    return opc_dialect()
+
+
+def _pass(name: str) -> type[ModulePass]:
+    from opc.api.pipeline import passes_by_name
+
+    return type(passes_by_name()[name])
+
+
+UNIVERSE = Universe(
+    all_dialects={"opc": _dialect}, all_passes={name: partial(_pass, name) for name in PASS_NAMES.split()}
+)

@@ -1,0 +1,1 @@
+"""From fused graphs to the loop IR, with its memory plan."""

@@ -1,0 +1,175 @@
+"""What one element of each value in a fusion is, as scalar nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.ir import SSAValue
+
+from opc.dialect.attributes import read_location, source_op
+from opc.dialect.function import FusionOp, returned
+from opc.dialect.loop import (
+    BindOp,
+    CheckOp,
+    ComputeOp,
+    FoldOp,
+    LoadOp,
+    RunningOp,
+    ScalarOp,
+    StoreOp,
+    dtype_of,
+)
+from opc.dialect.operation import GraphOp, value_of
+from opc.dialect.primitives import Generator, Indirection, Map, Primitive, Read, Reduction, Scan
+from opc.dialect.value import Literal
+from opc.lowering.nodes import After, Node, Nodes
+from opc.passes.indices import indices_in, is_relabelling, loops_of
+from opc.shapes import dims, logic
+from opc.shapes.dims import Dim, Index, Shape, Size
+from opc.shapes.dtypes import DType
+from opc.shapes.types import flat_index
+
+_KEEPS_BITS = ("where", "cast", "bitcast")
+
+
+class Elements:
+    """`buffers` numbers the values that the fusion reads from memory; its results come after them."""
+
+    def __init__(self, fusion: FusionOp, buffers: Mapping[SSAValue, int]) -> None:
+        self.fusion, self.buffers, self.nodes = fusion, buffers, Nodes()
+        self.scanned: Index | None = None
+        self._ops = {op.results[0]: op.resolved() for op in fusion.block.ops if isinstance(op, GraphOp)}
+        self._elements: dict[tuple[SSAValue, Shape, Size], Node] = {}
+        self._read_at: dict[SSAValue, Shape] = {}
+        self._binds: dict[Index, Node] = {}
+
+    def stores(self) -> tuple[tuple[Index, ...], list[Node]]:
+        """The kernel's loop indices, and the stores of one step."""
+        root, *others = returned(self.fusion.block)
+        op = self._ops[root]
+        assert isinstance(op, Primitive)
+        if is_relabelling(op) and op.tensors[0].ssa:
+            root = op.tensors[0].ssa
+        index = self.nodes.pool.over(value_of(root).shape)
+        stores = [self._store(0, root, index)]
+        stores += [self._store(number, value, self._read_at[value]) for number, value in enumerate(others, 1)]
+        return loops_of(index), stores
+
+    def _store(self, number: int, value: SSAValue, index: Shape) -> Node:
+        at = flat_index(index, value_of(value).shape)
+        return self.nodes.make(
+            StoreOp, None, [self.element(value, index, 1)], (at,), len(self.buffers) + number
+        )
+
+    def element(self, value: SSAValue, index: Shape, condition: Size) -> Node:
+        """The element at `index`. Where `condition` is false it is junk, and no memory is read for it."""
+        key = value, index, condition
+        if key not in self._elements:
+            self._read_at[value] = index
+            if value in self.buffers:
+                sizes = flat_index(index, value_of(value).shape), condition
+                self._elements[key] = self._addressed(LoadOp, dtype_of(value), sizes, self.buffers[value])
+            else:
+                self._elements[key] = self._computed(value, index, condition)
+        return self._elements[key]
+
+    def _computed(self, value: SSAValue, index: Shape, condition: Size) -> Node:
+        op, dtype = self._ops[value], dtype_of(value)
+        assert isinstance(op, Primitive)
+        if isinstance(op, Generator):
+            return self._scalar(op.element(index), dtype)
+        if isinstance(op, Indirection):
+            return self._looked_up(value, op, index, condition)
+        inner = self.nodes.pool.over(op.inner_extents(), indices_in((*index, condition)))
+        reads = [read for read in op.reads(index, inner) if logic.all_of(condition, read.condition) != 0]
+        args = [self._read(read, condition) for read in reads]
+        if isinstance(op, Map) and op.name in _KEEPS_BITS:
+            return self._compute(op.name, dtype, *args)
+        if not isinstance(op, Map | Reduction | Scan):
+            chosen = args.pop() if args else self._scalar(0, dtype)
+            for read, arg in reversed(list(zip(reads, args))):
+                chosen = self._compute("where", dtype, self._scalar(read.condition, DType.bool), arg, chosen)
+            return chosen
+        args = [self._cast(arg, arg.dtype and arg.dtype.wide) for arg in args]
+        if isinstance(op, Reduction):
+            node = self.nodes.make(FoldOp, dtype.wide, args, (), op.combiner, loops_of(inner))
+        elif isinstance(op, Scan):
+            (self.scanned,) = loops_of((index[op.scanned_axis],))
+            node = self.nodes.make(
+                RunningOp, dtype.wide, args, (flat_index(index, op.out_shape),), op.combiner
+            )
+        else:
+            node = self._compute(op.name, dtype.wide, *args)
+        return self._cast(node, dtype)
+
+    def _read(self, read: Read, condition: Size) -> Node:
+        assert read.value.ssa is not None
+        return self.element(read.value.ssa, read.index, logic.all_of(condition, read.condition))
+
+    def _looked_up(self, value: SSAValue, op: Indirection, index: Shape, condition: Size) -> Node:
+        inner: list[Size] = []
+        checks = []
+        for read, extent in zip(op.reads(index, ())[1:], op.inner_extents()):
+            position = self._read(read, condition)
+            if (
+                position.kind is ScalarOp
+                and position.sizes
+                and _is_within(position.sizes[0], extent, position.dtype)
+            ):
+                inner.append(position.sizes[0])
+                continue
+            if position.dtype is DType.u64:
+                position = self._compute(
+                    "minimum", DType.u64, position, self._scalar(dims.MAX_SIZE, DType.u64)
+                )
+            position = self._cast(position, DType.i64)
+            if not op.clamps:
+                position, check = self._checked(value, position, extent, condition)
+                checks.append(check)
+            variable = self.nodes.pool.unique(extent)
+            self._binds[variable] = self.nodes.make(BindOp, None, [position], binds=(variable,))
+            inner.append(variable.dim)
+        found = self._read(op.reads(index, tuple(inner))[0], condition)
+        return self.nodes.make(After, found.dtype, [found, *checks]) if checks else found
+
+    def _checked(self, value: SSAValue, position: Node, extent: Size, condition: Size) -> tuple[Node, Node]:
+        size, zero = self._scalar(extent, DType.i64), self._scalar(0, DType.i64)
+        from_end = self._compute("add", DType.i64, position, size)
+        position = self._compute(
+            "where", DType.i64, self._compute("less", DType.bool, position, zero), from_end, position
+        )
+        inside = self._compute(
+            "less", DType.bool, self._cast(position, DType.u64), self._cast(size, DType.u64)
+        )
+        inside = self._compute(
+            "where", DType.bool, self._scalar(condition, DType.bool), inside, self._scalar(True, DType.bool)
+        )
+        assert isinstance(value.owner, GraphOp)
+        location = value.owner.location
+        place = ": ".join(str(part) for part in (read_location(location), source_op(location)) if part)
+        message = f"{place}: an index is out of range for a dim of size {extent}".removeprefix(": ")
+        return position, self.nodes.make(CheckOp, None, [inside], detail=message)
+
+    def _addressed(self, kind: type, dtype: DType, sizes: Sequence[Size], detail: object = None) -> Node:
+        binds = [bind for index, bind in self._binds.items() if index in indices_in(sizes)]
+        return self.nodes.make(kind, dtype, binds, tuple(sizes), detail)
+
+    def _scalar(self, number: Literal, dtype: DType) -> Node:
+        if isinstance(number, Dim):
+            return self._addressed(ScalarOp, dtype, [logic.truth(number) if dtype.is_bool else number])
+        return self.nodes.make(ScalarOp, dtype, detail=number)
+
+    def _compute(self, function: str, dtype: DType, *args: Node) -> Node:
+        return self.nodes.make(ComputeOp, dtype, args, detail=function)
+
+    def _cast(self, node: Node, dtype: DType | None) -> Node:
+        if dtype is None or node.dtype is dtype:
+            return node
+        if node.kind is ScalarOp and not node.sizes and node.dtype and node.dtype.wide is dtype:
+            return self._scalar(node.detail, dtype)
+        return self._compute("cast", dtype, node)
+
+
+def _is_within(position: Size, extent: Size, dtype: DType | None) -> bool:
+    fits = dtype is not None and dims.interval(position)[1] <= dtype.limits[1]
+    return fits and dims.nonnegative(position) and dims.nonnegative(extent - 1 - position)

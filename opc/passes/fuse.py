@@ -1,0 +1,303 @@
+"""Fusion: deciding which values are written to memory. Everything else is computed where it is read.
+
+Ops are visited from last to first. Each knows every index at which a kernel reads it, and either joins
+those kernels or starts one of its own.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from opc.dialect.definition import definition
+from opc.dialect.function import FuncOp, FusionOp, ReturnOp, returned
+from opc.dialect.operation import GraphOp, operation_class, value_of
+from opc.dialect.ops.creation import Constant
+from opc.dialect.primitives import EXPENSIVE, Generator, Indirection, Primitive, Reduction, Scan, View
+from opc.dialect.syntax import type_of
+from opc.errors import UnsupportedError
+from opc.passes.base import FunctionPass
+from opc.passes.indices import IndexPool, indices_in, is_relabelling, loops_of
+from opc.shapes import dims, logic
+from opc.shapes.dims import Index, Shape
+
+MAX_KERNEL_OPS = 256
+MAX_DEPTH = 64
+MAX_COPIES = 4
+"""At how many different indices a cheap op may be computed. Views may have eight times as many."""
+MAX_RECOMPUTED_COST = 6
+MAX_PRECOMPUTED = 1 << 24
+"""The most elements of a costly value that no input affects, for it to get a kernel of its own."""
+FEW_RESULTS = 16
+"""A reduction with fewer results cannot occupy the threads, so it does not absorb a long one."""
+LONG = 1 << 16
+
+
+@dataclass(eq=False)
+class _Kernel:
+    loops: tuple[Index, ...]
+    is_constant: bool
+    is_scan: bool
+    members: list[Operation] = field(default_factory=list)
+    stored: list[SSAValue] = field(default_factory=list)
+    outer: set[frozenset[Index]] = field(default_factory=set)
+    """Sets of loops that must be outermost, since something is computed once for each of their steps."""
+
+    def can_hoist_to(self, loops: frozenset[Index]) -> bool:
+        return all(loops <= other or other <= loops for other in self.outer)
+
+
+@dataclass(frozen=True)
+class _Access:
+    """A read within `parallel` loops, and then within the `reducing` loops of the op `site`."""
+
+    kernel: _Kernel
+    index: Shape
+    parallel: frozenset[Index]
+    condition: logic.Condition = 1
+    reducing: tuple[Index, ...] = ()
+    site: Operation | None = None
+    is_scattered: bool = False
+    is_factor: bool = False
+
+    @property
+    def free(self) -> frozenset[Index]:
+        return indices_in((*self.index, self.condition))
+
+    def hoisted(self) -> _Access:
+        """The same read, moved out of the loops that it does not depend on."""
+        free, reducing = self.free, self.reducing
+        while reducing and reducing[-1] not in free:
+            reducing = reducing[:-1]
+        if reducing or self.is_scattered:
+            return replace(self, reducing=reducing)
+        return replace(self, parallel=free, reducing=(), site=None, is_factor=False)
+
+    def is_once(self, shape: Shape) -> bool:
+        """Whether no element is read twice."""
+        loops = self.parallel | set(self.reducing)
+        if self.is_scattered or not loops <= self.free:
+            return False
+        steps = dims.product(loop.extent for loop in loops)
+        return all(map(_is_one_to_one, self.index)) or dims.nonnegative(dims.product(shape) - steps)
+
+
+def _is_one_to_one(entry: dims.Size) -> bool:
+    parts = [dims.linear(entry, loop) for loop in indices_in([entry])]
+    return not parts or (len(parts) == 1 and parts[0] is not None and isinstance(parts[0][0], int))
+
+
+@dataclass(frozen=True)
+class _Facts:
+    """About the ops upstream of a value: their cost up to any reduction, and whether they read inputs."""
+
+    cost: int = 0
+    reduces: bool = False
+    is_constant: bool = False
+
+
+class _Fuser:
+    def __init__(self, function: FuncOp) -> None:
+        self.block = function.block
+        self.outputs = set(returned(self.block))
+        self.pool = IndexPool()
+        self.primitives: dict[Operation, Primitive] = {}
+        self.facts: dict[SSAValue, _Facts] = defaultdict(_Facts)
+        self.accesses: dict[SSAValue, dict[_Access, None]] = defaultdict(dict)
+        self.depths: dict[SSAValue, int] = defaultdict(int)
+        self.kernels: dict[Operation, _Kernel] = {}
+        self.order: dict[_Kernel, int] = {}
+        for operation in self.block.ops:
+            if isinstance(operation, GraphOp) and operation.results:
+                self._learn(operation)
+
+    def _learn(self, operation: GraphOp) -> None:
+        op = operation.resolved()
+        if not isinstance(op, Primitive) or not op.is_known:
+            raise UnsupportedError(f"{op} must be decomposed into primitives of known types first")
+        upstream = [self.facts[operand] for operand in operation.operands]
+        reduces = isinstance(op, Reduction | Scan)
+        self.facts[operation.results[0]] = _Facts(
+            0 if reduces else min(op.cost + sum(facts.cost for facts in upstream), 1000),
+            reduces or any(facts.reduces for facts in upstream),
+            op.is_fixed and all(facts.is_constant for facts in upstream),
+        )
+        if not isinstance(op, Constant):
+            self.primitives[operation] = op
+
+    def decide(self) -> None:
+        for operation, op in reversed(self.primitives.items()):
+            value = operation.results[0]
+            accesses = list(dict.fromkeys(access.hoisted() for access in self.accesses.pop(value, ())))
+            if value in self.outputs or not self._inlines(operation, accesses):
+                accesses = self._store_in_reader(operation, accesses) or self._start_kernel(operation)
+            for kernel in dict.fromkeys(access.kernel for access in accesses):
+                kernel.members.append(operation)
+            for access in accesses:
+                if (
+                    not access.reducing
+                    and self._is_hoisted(operation, access)
+                    and not isinstance(op, View | Generator)
+                ):
+                    access.kernel.outer.add(access.parallel)
+                self._read_operands(operation, access)
+
+    def _is_hoisted(self, operation: Operation, access: _Access) -> bool:
+        """Whether the loops that the access depends on will be the outermost."""
+        kernel, loops = access.kernel, access.parallel
+        in_order = loops == frozenset(kernel.loops[: len(loops)])
+        may_reorder = self.facts[operation.results[0]].reduces and loops <= set(kernel.loops)
+        return (in_order or may_reorder) and kernel.can_hoist_to(loops)
+
+    def _inlines(self, operation: Operation, accesses: Sequence[_Access]) -> bool:
+        op, value = self.primitives[operation], operation.results[0]
+        facts = self.facts[value]
+        copies = len({(access.kernel, access.index, access.condition) for access in accesses})
+        if isinstance(op, Generator) or not accesses:
+            return True
+        if self.depths[value] > MAX_DEPTH or any(len(a.kernel.members) > MAX_KERNEL_OPS for a in accesses):
+            return False
+        if isinstance(op, View):
+            return copies <= 8 * MAX_COPIES
+        if isinstance(op, Scan) or self._is_worth_precomputing(op, facts, accesses):
+            return False
+        repeated = [
+            a
+            for a in accesses
+            if not (a.is_once(op.out_shape) and (a.reducing or self._is_hoisted(operation, a)))
+        ]
+        if isinstance(op, Reduction):
+            return copies == 1 and not repeated and self._nests(op, accesses)
+        if copies == 1 and not repeated:
+            return True
+        is_hot = any(access.is_factor or access.is_scattered for access in repeated)
+        return copies <= MAX_COPIES and facts.cost <= MAX_RECOMPUTED_COST and not is_hot
+
+    def _is_worth_precomputing(self, op: Primitive, facts: _Facts, accesses: Sequence[_Access]) -> bool:
+        if not facts.is_constant or all(access.kernel.is_constant for access in accesses):
+            return False
+        return (facts.cost >= EXPENSIVE or facts.reduces) and dims.product(op.out_shape) <= MAX_PRECOMPUTED
+
+    def _nests(self, op: Reduction, accesses: Sequence[_Access]) -> bool:
+        access = accesses[0]
+        if access.condition != 1 or not any(access.reducing for access in accesses):
+            return access.condition == 1
+        results = dims.interval(dims.product(loop.extent for loop in access.parallel))[1]
+        work = dims.interval(op.tensors[0].size)[1]
+        return len(accesses) == 1 and len(op.tensors) == 1 and (results >= FEW_RESULTS or work < LONG)
+
+    def _store_in_reader(self, operation: Operation, accesses: Sequence[_Access]) -> list[_Access]:
+        """Let the first kernel that reads the value compute it, and store it on the way for the others."""
+        if not accesses:
+            return []
+        kernel = max((access.kernel for access in accesses), key=self.order.__getitem__)
+        own = [access for access in accesses if access.kernel is kernel]
+        index, shape = own[0].index, self.primitives[operation].out_shape
+        loops = loops_of(index)
+        covers = [loop.extent for loop in loops] == [size for size in shape if size != 1]
+        # The kernel is skipped when it has no elements, so its other loops must never be empty.
+        always_runs = all(dims.nonnegative(loop.extent - 1) for loop in kernel.loops if loop not in loops)
+        if kernel.is_scan or not (
+            covers and always_runs and len(set(loops) & set(kernel.loops)) == len(loops)
+        ):
+            return []
+        own = list(dict.fromkeys([*own, _Access(kernel, index, frozenset(loops))]))
+        if len({(a.index, a.condition) for a in own}) > 1 or not self._is_hoisted(operation, own[-1]):
+            return []
+        if any(a.is_scattered for a in own) or not self._inlines(operation, own):
+            return []
+        kernel.stored.append(operation.results[0])
+        return own
+
+    def _start_kernel(self, operation: Operation) -> list[_Access]:
+        op, value = self.primitives[operation], operation.results[0]
+        index = self.pool.over(op.tensors[0].shape if is_relabelling(op) else op.out_shape)
+        loops = loops_of(index)
+        kernel = _Kernel(loops, self.facts[value].is_constant, isinstance(op, Scan), stored=[value])
+        if isinstance(op, Scan):
+            kernel.outer.add(frozenset(loops) - indices_in([index[op.scanned_axis]]))
+        self.kernels[operation], self.order[kernel], self.depths[value] = kernel, len(self.order), 0
+        return [_Access(kernel, index, frozenset(loops))]
+
+    def _read_operands(self, operation: Operation, access: _Access) -> None:
+        op = self.primitives[operation]
+        for operand in operation.operands:
+            self.depths[operand] = max(self.depths[operand], self.depths[operation.results[0]] + 1)
+        if operation in self.kernels and is_relabelling(op):
+            self.accesses[operation.operands[0]][access] = None
+            return
+        if not access.reducing and not self._is_hoisted(operation, access) and not isinstance(op, View):
+            access = replace(access, parallel=frozenset(access.kernel.loops) | access.parallel)
+        if isinstance(op, Indirection):
+            inner: Shape = tuple(self.pool.unique(extent).dim for extent in op.inner_extents())
+        else:
+            inner = self.pool.over(op.inner_extents(), access.free)
+        if isinstance(op, Reduction):
+            reducing = access.reducing + loops_of(inner)
+            access = replace(access, reducing=reducing, site=operation, is_factor=len(op.tensors) > 1)
+        for number, read in enumerate(op.reads(access.index, inner)):
+            condition = logic.all_of(access.condition, read.condition)
+            is_scattered = access.is_scattered or (isinstance(op, Indirection) and number == 0)
+            if condition != 0 and read.value.ssa:
+                found = replace(access, index=read.index, condition=condition, is_scattered=is_scattered)
+                self.accesses[read.value.ssa][found] = None
+
+    def rebuild(self) -> None:
+        stored: dict[SSAValue, SSAValue] = {}
+        for root, kernel in reversed(self.kernels.items()):
+            body, local = Block(), {x: stored[x] for m in kernel.members for x in m.operands if x in stored}
+            for member in reversed(kernel.members):
+                unread = [x for x in member.operands if x not in local and x.owner in self.primitives]
+                body.add_ops(self._placeholder(x, local) for x in unread)
+                body.add_op(member.clone(local))
+            body.add_op(ReturnOp.create(operands=[local[value] for value in kernel.stored]))
+            fusion = FusionOp.make((), map(type_of, kernel.stored), Region(body))
+            fusion.location = root.location
+            self.block.insert_op_before(fusion, root)
+            for value, result in zip(kernel.stored, fusion.results):
+                stored[value], result.name_hint = result, value.name_hint
+        assert self.block.last_op is not None
+        self.block.last_op.operands = [stored[value] for value in returned(self.block)]
+        for operation in reversed(self.primitives):
+            self.block.erase_op(operation)
+
+    def _placeholder(self, value: SSAValue, local: dict[SSAValue, SSAValue]) -> Operation:
+        """Stands for an operand that is never read: a part of a concat that a slice leaves out."""
+        operation = _operation("full", value, shape=type_of(value).shape, value=0, dtype=type_of(value).dtype)
+        local[value] = operation.results[0]
+        return operation
+
+
+def _operation(name: str, like: SSAValue, /, **arguments: object) -> Operation:
+    op = definition(name).bind((), arguments, value_of)
+    return operation_class(type(op)).of(op, [like.type])
+
+
+def _copy_borrowed_outputs(block: Block) -> None:
+    """Every result needs a buffer of its own: not an input's, a constant's or another result's."""
+    terminator, seen = block.last_op, set()
+    assert terminator is not None
+    for number, value in enumerate(list(terminator.operands)):
+        if value in seen or not isinstance(value.owner, GraphOp) or value.owner.definition is Constant:
+            copy = _operation("reshape", value, x=value_of(value), shape=type_of(value).shape)
+            block.insert_op_before(copy, terminator)
+            terminator.operands[number] = copy.results[0]
+        seen.add(value)
+
+
+@dataclass(frozen=True)
+class Fuse(FunctionPass):
+    """Groups primitives into the fusions that become kernels."""
+
+    name = "opc-fuse"
+
+    def run(self, function: FuncOp) -> None:
+        if any(isinstance(op, FusionOp) for op in function.block.ops):
+            return
+        _copy_borrowed_outputs(function.block)
+        fuser = _Fuser(function)
+        fuser.decide()
+        fuser.rebuild()

@@ -1,0 +1,117 @@
+"""The arrays of a call: taking inputs, and allocating results."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import sys
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opc.errors import VerifyError
+from opc.shapes.dtypes import Array, DType
+
+POOLED_BYTES = 1 << 17
+"""From this size on, fresh memory costs more in page faults than most kernels take to fill it."""
+MAX_POOL_BYTES = 1 << 28
+_MAX_POOL_BLOCKS = 32
+_ALIGNMENT = 64
+
+# A deque's append and pop are atomic, so no lock is needed: a finalizer could not safely take one.
+_free_blocks: deque[tuple[Array, int]] = deque()
+
+
+class _Lease:
+    """Owns a block for as long as any array views it."""
+
+    def __init__(self, block: tuple[Array, int], size: int) -> None:
+        self.block = block
+        self.__array_interface__ = {
+            "shape": (size,),
+            "typestr": "|u1",
+            "data": (block[1], False),
+            "version": 3,
+        }
+
+    def __del__(self, free: deque[tuple[Array, int]] = _free_blocks, limit: int = MAX_POOL_BYTES) -> None:
+        free.append(self.block)
+        try:
+            while len(free) > _MAX_POOL_BLOCKS or sum([memory.size for memory, _ in free.copy()]) > limit:  # noqa: C419
+                free.popleft()
+        except (IndexError, TypeError):
+            pass
+
+
+def _take_block(size: int) -> tuple[Array, int]:
+    for _ in range(len(_free_blocks)):
+        try:
+            block = _free_blocks.pop()
+        except IndexError:
+            break
+        if size <= block[0].size - _ALIGNMENT <= size + size // 4:
+            return block
+        _free_blocks.appendleft(block)
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    return memory, address(memory) + -address(memory) % _ALIGNMENT
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """An uninitialised dense array that aliases no live one."""
+    size = math.prod(shape) * dtype.itemsize
+    try:
+        if size < POOLED_BYTES:
+            return np.empty(shape, dtype)
+        return np.asarray(_Lease(_take_block(size), size)).view(dtype).reshape(shape)
+    except (MemoryError, ValueError):
+        raise VerifyError(f"there is no memory for a tensor of shape {list(shape)}", code="memory") from None
+
+
+def _address_reader() -> Callable[[Array], int]:
+    """`array.ctypes.data` takes longer than a small kernel. In NumPy's C ABI the pointer is the first field."""
+    read, header = ctypes.c_size_t.from_address, object.__basicsize__
+
+    def direct(array: Array) -> int:
+        return read(id(array) + header).value
+
+    probe = np.empty(1)
+    is_cpython = sys.implementation.name == "cpython"
+    return direct if is_cpython and direct(probe) == probe.ctypes.data else lambda array: array.ctypes.data
+
+
+address = _address_reader()
+
+
+def as_array(value: Any, name: str, dtype: DType | None = None) -> Array:
+    """An input as a NumPy array in native byte order. Python numbers and lists take the type `dtype`."""
+    try:
+        if isinstance(value, np.ndarray | np.generic):
+            array = np.asarray(value)
+        elif hasattr(value, "__dlpack__"):
+            array = _from_dlpack(value)
+        else:
+            array = np.asarray(value)
+            if dtype and isinstance(value, int | float | list | tuple) and _holds(dtype, array):
+                array = np.array(value, dtype.dtype)
+    except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
+        raise VerifyError(f"input {name!r} cannot be read as an array: {error}", code="input-type") from None
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _holds(dtype: DType, array: Array) -> bool:
+    return not array.size or array.dtype.kind in (
+        "iuf" if dtype.is_float else "iu" if dtype.is_integer else "b"
+    )
+
+
+def _from_dlpack(tensor: Any) -> Array:
+    tensor = tensor.detach() if getattr(tensor, "requires_grad", False) else tensor
+    if str(getattr(tensor, "dtype", "")) == "torch.bfloat16":
+        # NumPy's DLPack has no bfloat16, so the bits travel as integers.
+        return np.from_dlpack(tensor.view(sys.modules["torch"].int16)).view(DType.bf16.dtype)
+    try:
+        return np.from_dlpack(tensor)
+    except (BufferError, RuntimeError):
+        return np.asarray(tensor)

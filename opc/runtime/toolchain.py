@@ -1,0 +1,121 @@
+"""The C++ compiler, and the machine that it builds for."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from opc.errors import BuildError
+from opc.runtime.cache import cached_file, digest
+
+FLAGS = (
+    "-std=c++17",
+    "-O2",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fno-exceptions",
+    "-fno-rtti",
+    "-Wno-psabi",
+)
+
+_X86_V3 = ("avx", "avx2", "fma", "f16c", "bmi", "bmi2")
+_X86_V4 = (*_X86_V3, "avx512f", "avx512vl", "avx512bw", "avx512dq")
+
+
+@dataclass(frozen=True)
+class Cpu:
+    """A level of an instruction set. A library runs on any machine that has its level."""
+
+    name: str
+    vector_bytes: int
+    registers: int
+    features: tuple[str, ...] = ()
+
+    @property
+    def flags(self) -> list[str]:
+        return [f"-m{feature}" for feature in self.features]
+
+    def runs(self, other: Cpu) -> bool:
+        return self.name[:3] == other.name[:3] and set(other.features) <= set(self.features)
+
+
+CPUS = {
+    cpu.name: cpu
+    for cpu in (
+        Cpu("x86-64-v4", 64, 32, _X86_V4),
+        Cpu("x86-64-v3", 32, 16, _X86_V3),
+        Cpu("x86-64", 16, 16),
+        Cpu("aarch64", 16, 32),
+    )
+}
+
+
+@cache
+def host_cpu() -> Cpu | None:
+    machine = platform.machine().lower() if os.name == "posix" else ""
+    if machine not in ("x86_64", "amd64"):
+        return CPUS["aarch64"] if machine in ("aarch64", "arm64") else None
+    from numpy._core._multiarray_umath import __cpu_features__ as has  # type: ignore[import-not-found]
+
+    if all(has.get(feature) for feature in ("AVX2", "FMA3", "F16C")):
+        has_512 = all(has.get(f"AVX512{part}") for part in ("F", "VL", "BW", "DQ"))
+        return CPUS["x86-64-v4" if has_512 else "x86-64-v3"]
+    return CPUS["x86-64"]
+
+
+def find_compiler() -> list[str] | None:
+    """The command that `CXX` gives, or else the first usual compiler on the path."""
+    given = os.environ.get("CXX", "").strip()
+    try:
+        commands = [[given], shlex.split(given)] if given else [["c++"], ["g++"], ["clang++"]]
+    except ValueError:
+        return None
+    return next(([path, *words[1:]] for words in commands if (path := shutil.which(words[0]))), None)
+
+
+def why_unavailable() -> str | None:
+    """Why native code cannot be built here, if it cannot."""
+    if host_cpu() is None:
+        return f"native code needs x86-64 or AArch64 and a POSIX system, not {sys.platform} on {platform.machine()}"
+    given = os.environ.get("CXX", "").strip()
+    return None if find_compiler() else f"no C++ compiler was found{f' (CXX is {given!r})' * bool(given)}"
+
+
+def build_library(source: str, include: Path, cpu: Cpu, compiler: list[str]) -> Path:
+    """The shared library for one translation unit, from the cache if it is there."""
+    command = [*compiler, *FLAGS, *cpu.flags, "-fPIC", "-shared", "-pthread"]
+    binary = os.stat(compiler[0])
+    key = repr(
+        (command, binary.st_size, binary.st_mtime_ns, sys.platform, cpu.name, _headers(include), source)
+    )
+
+    def build(folder: Path) -> Path:
+        (folder / "model.cpp").write_text(source, encoding="utf-8")
+        arguments = [*command, "-I", str(include), "model.cpp", "-o", "model.so"]
+        done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True, errors="replace")
+        if done.returncode or not (folder / "model.so").exists():
+            message = (
+                f"{shlex.join(compiler)} failed with status {done.returncode}\n{done.stderr[:3000]}".strip()
+            )
+            raise BuildError(
+                message, hint="opc needs g++ 12 or clang++ 14 at least; the target interp needs none"
+            )
+        return folder / "model.so"
+
+    try:
+        return cached_file(key, build)
+    except OSError as error:
+        raise BuildError(f"cannot build the library: {error}") from None
+
+
+@cache
+def _headers(include: Path) -> str:
+    return digest(b"".join(path.read_bytes() for path in sorted(include.rglob("*.h"))))

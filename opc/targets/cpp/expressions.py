@@ -1,0 +1,130 @@
+"""The C++ for one copy of each loop op that has no body."""
+
+from __future__ import annotations
+
+from opc.dialect import loop as ir
+from opc.shapes import dims, logic
+from opc.shapes.dims import Size
+from opc.shapes.dtypes import DType
+from opc.targets import cxx
+from opc.targets.cpp.schedule import SHORT_STRIDE
+from opc.targets.cpp.values import Copy, Frame
+
+_FOR_FLOATS = {"power": "pow"}
+_FOR_INTEGERS = {"abs": "integer_abs", "fmod": "integer_fmod", "power": "integer_power"}
+
+
+def compute(op: ir.ComputeOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    source, result = ir.dtype_of(op.operands[-1]), ir.dtype_of(op.results[0])
+    # One condition for all lanes can stay a scalar.
+    widen = [is_vector and (op.function != "where" or k > 0) for k in range(len(op.operands))]
+    args = ", ".join(frame.value(x, copy, as_vector) for x, as_vector in zip(op.operands, widen))
+    if op.function == "cast":
+        return _cast(args, source, result, frame, is_vector)
+    if op.function == "bitcast" or (result.is_bool and not source.is_bool):
+        return f"opc::{op.function.replace('bitcast', 'bit_cast')}<{frame.type(result, is_vector)}>({args})"
+    return f"opc::{(_FOR_FLOATS if source.is_float else _FOR_INTEGERS).get(op.function, op.function)}({args})"
+
+
+def _cast(text: str, source: DType, result: DType, frame: Frame, is_vector: bool) -> str:
+    if source is result:
+        return text
+    if source.wide is not source:
+        return _cast(f"opc::{source}_to_f32({text})", DType.f32, result, frame, is_vector)
+    if result.wide is not result:
+        via = DType.f64 if (source, result) == (DType.f64, DType.f16) else DType.f32
+        return f"opc::{via}_to_{result}({_cast(text, source, via, frame, is_vector)})"
+    if result.is_bool:
+        return f"opc::not_equal<{frame.type(result, is_vector)}>({text}, {frame.type(source, is_vector)}{{}})"
+    return f"opc::{'from_mask' if source.is_bool else 'cast'}<{result}>({text})"
+
+
+def scalar(op: ir.ScalarOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    dtype = ir.dtype_of(op.results[0])
+    if not isinstance(op.value, dims.Dim):
+        return cxx.literal(op.value, dtype)
+    type = frame.type(dtype, is_vector)
+    if not is_vector:
+        return f"{type}({frame.size(op.value, copy)})"
+    if (stride := frame.stride(op.value)) is None:
+        return frame.by_lane(type, frame.size(op.value, copy, "lane"))
+    return f"opc::ramp<{type}>({frame.size(op.value, copy)}, {frame.size(stride, copy)})"
+
+
+def _in_memory(dtype: DType) -> DType:
+    return DType.u8 if dtype.is_bool else dtype
+
+
+def load(op: ir.LoadOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    dtype = _in_memory(ir.dtype_of(op.results[0]))
+    buffer, type = frame.names[op.operands[0]], frame.type(dtype, is_vector)
+
+    def element(lane: str | None) -> str:
+        text = f"{buffer}[{frame.size(op.at, copy, lane)}]"
+        return (
+            text
+            if op.when == 1
+            else f"({frame.size(op.when, copy, lane)} ? {text} : {cxx.storage(dtype)}(0))"
+        )
+
+    stride = frame.stride(op.at) if is_vector else None
+    if not is_vector:
+        return from_memory(op, element(None), frame, is_vector)
+    text = lane_by_lane = frame.by_lane(type, element("lane"))
+    if stride is not None and _holds_between_ends(op.when, frame):
+        text = _strided_load(type, f"{buffer} + ({frame.size(op.at, copy)})", stride, frame, copy)
+        if op.when != 1:
+            ends = dict.fromkeys(frame.size(op.when, copy, lane) for lane in (None, f"{frame.active} - 1"))
+            text = f"({' && '.join(ends)} ? {text} : {lane_by_lane})"
+    return from_memory(op, text, frame, is_vector)
+
+
+def from_memory(op: ir.LoadOp, text: str, frame: Frame, is_vector: bool) -> str:
+    dtype = ir.dtype_of(op.results[0])
+    return _cast(text, _in_memory(dtype), dtype, frame, is_vector)
+
+
+def _strided_load(type: str, address: str, stride: Size, frame: Frame, copy: Copy) -> str:
+    count = f", {frame.count}" if frame.count else ""
+    if stride == 1:
+        return f"opc::load<{type}>({address}{count})"
+    if isinstance(stride, int) and 1 < stride <= SHORT_STRIDE and not count:
+        return f"opc::load_spaced<{type}, {stride}>({address})"
+    return f"opc::load_strided<{type}>({address}, {frame.size(stride, copy)}{count})"
+
+
+def _holds_between_ends(condition: Size, frame: Frame) -> bool:
+    """Whether a condition that holds in the first and the last lane holds in all."""
+    parts = dims.applied(condition, logic.ALL) or (condition,)
+    sides = (side for part in parts for side in dims.applied(part, logic.AT_LEAST) or (part,))
+    return all(frame.stride(side) is not None for side in sides)
+
+
+def store(op: ir.StoreOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    buffer, dtype = frame.names[op.operands[0]], ir.dtype_of(op.operands[1])
+    value = _cast(frame.value(op.operands[1], copy, is_vector), dtype, _in_memory(dtype), frame, is_vector)
+    if not is_vector:
+        return f"{buffer}[{frame.size(op.at, copy)}] = {value};"
+    if (stride := frame.stride(op.at)) is None:
+        target = f"{buffer}[{frame.size(op.at, copy, 'lane')}]"
+        return f"for (int lane = 0; lane < {frame.active}; ++lane) {target} = {value}[lane];"
+    address, count = f"{buffer} + ({frame.size(op.at, copy)})", f", {frame.count}" if frame.count else ""
+    if stride == 1:
+        return f"opc::store({address}, {value}{count});"
+    return f"opc::store_strided({address}, {frame.size(stride, copy)}, {value}{count});"
+
+
+def bind(op: ir.BindOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    low, high = "i64(0)", f"i64({frame.size(op.extent - 1, copy)})"
+    if is_vector:
+        low, high = frame.widened(low, DType.i64), frame.widened(high, DType.i64)
+    return f"opc::maximum(opc::minimum({frame.value(op.operands[0], copy)}, {high}), {low})"
+
+
+def check(op: ir.CheckOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    holds = frame.value(op.operands[0], copy)
+    if is_vector:
+        holds = (
+            f"opc::all_lanes(opc::first_lanes({frame.active}, {holds}, {frame.widened('true', DType.bool)}))"
+        )
+    return f"if (!{holds}) call->fail({cxx.string(op.message)});"

@@ -1,0 +1,193 @@
+// The built-in thread pool, and how a nest of loops is shared out.
+#pragma once
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "api.h"
+#include "sizes.h"
+
+namespace opc {
+namespace {
+
+template <class T> T read(const T& shared) { return __atomic_load_n(&shared, __ATOMIC_SEQ_CST); }
+template <class T> void write(T& shared, T value) { __atomic_store_n(&shared, value, __ATOMIC_SEQ_CST); }
+template <class T> T increase(T& shared, T step) { return __atomic_fetch_add(&shared, step, __ATOMIC_SEQ_CST); }
+
+class Pool {
+ public:
+  // Each thread starts on its own share, which keeps data in its cache from call to call, then helps others.
+  void run(i64 count, opc_task task, const void* context) {
+    // A second caller does its own work rather than wait.
+    if (__atomic_exchange_n(&busy_, true, __ATOMIC_ACQUIRE)) return task(context, 0, count);
+    if (threads_ == 0) start();
+    count_ = count, task_ = task, context_ = context;
+    for (int thread = 0; thread < threads_; ++thread) shares_[thread].next = 0;
+    write(open_, true);
+    increase(generation_, 1u);
+    if (read(sleepers_) > 0) {
+      pthread_mutex_lock(&mutex_);
+      pthread_cond_broadcast(&wake_);
+      pthread_mutex_unlock(&mutex_);
+    }
+    work(0);
+    write(open_, false);
+    for (int spins = 0; read(working_) > 0; ++spins) pause(spins);
+    write(busy_, false);
+  }
+
+ private:
+  static constexpr int max_threads = 256, chunks_in_share = 4;
+  static constexpr i64 spin_nanoseconds = 200000;
+
+  static void pause(int spins) {
+    if (spins % 1024 == 1023) sched_yield();
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+  }
+
+  static i64 now() {
+    timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * i64(1000000000) + time.tv_nsec;
+  }
+
+  static i64 wanted_threads() {
+    i64 count = 0;
+    const char* digit = getenv("OPC_NUM_THREADS");
+    for (; digit && *digit >= '0' && *digit <= '9' && count < max_threads; ++digit) count = 10 * count + *digit - '0';
+    if (count > 0) return count;
+#if defined(__linux__)
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+    return sysconf(_SC_NPROCESSORS_ONLN);
+  }
+
+  void start() {
+    // A forked child has none of the threads, so it starts afresh.
+    static Pool* const pool = (pthread_atfork(nullptr, nullptr, [] { *pool = Pool(); }), this);
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    const i64 wanted = size_min(wanted_threads(), max_threads);
+    pthread_t thread;
+    for (threads_ = 1; threads_ < wanted && pthread_create(&thread, nullptr, serve, this) == 0; ++threads_) {
+      pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  static void* serve(void* argument) {
+    Pool& pool = *static_cast<Pool*>(argument);
+    const int own = increase(pool.started_, 1) + 1;
+    for (unsigned seen = 0;; pool.await(seen)) {
+      seen = read(pool.generation_);
+      increase(pool.working_, 1);
+      if (read(pool.open_)) pool.work(own);
+      increase(pool.working_, -1);
+    }
+  }
+
+  // Spins first, because the next kernel usually follows sooner than a sleeper could wake.
+  void await(unsigned seen) {
+    const i64 deadline = now() + spin_nanoseconds;
+    for (int spins = 0; spins % 64 != 63 || now() < deadline; ++spins) {
+      if (read(generation_) != seen) return;
+      pause(spins);
+    }
+    pthread_mutex_lock(&mutex_);
+    increase(sleepers_, 1);
+    while (read(generation_) == seen) pthread_cond_wait(&wake_, &mutex_);
+    increase(sleepers_, -1);
+    pthread_mutex_unlock(&mutex_);
+  }
+
+  void work(int own) {
+    const i64 chunks = threads_ * chunks_in_share;
+    const auto border = [&](i64 chunk) { return count_ / chunks * chunk + count_ % chunks * chunk / chunks; };
+    for (int offset = 0; offset < threads_; ++offset) {
+      const int share = (own + offset) % threads_;
+      for (int next; (next = increase(shares_[share].next, 1)) < chunks_in_share;) {
+        const i64 begin = border(share * chunks_in_share + next), end = border(share * chunks_in_share + next + 1);
+        if (begin < end) task_(context_, begin, end);
+      }
+    }
+  }
+
+  struct alignas(64) Share {
+    int next = 0;
+  };
+
+  Share shares_[max_threads];
+  pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
+  pthread_cond_t wake_ = PTHREAD_COND_INITIALIZER;
+  i64 count_ = 0;
+  opc_task task_ = nullptr;
+  const void* context_ = nullptr;
+  unsigned generation_ = 0;
+  int threads_ = 0, started_ = 0, working_ = 0, sleepers_ = 0;
+  bool busy_ = false, open_ = false;
+};
+
+Pool pool;
+
+// What the kernels of one call share.
+struct Call {
+  opc_executor executor;
+  const char* error;
+
+  void fail(const char* message) { write(error, message); }
+};
+
+struct Loop {
+  i64 extent, step;
+};
+
+// Less work than this, in instructions, is done sooner than another thread can join in.
+constexpr i64 threaded_work = 20000;
+
+// Calls `body(begin, end)` on boxes that cover the nest. Their borders are multiples of each loop's step,
+// so every element is computed by the same instructions however many threads there are.
+template <int Depth, class Body> void parallel(Call* call, i64 work, const Loop (&loops)[Depth], const Body& body) {
+  struct Nest {
+    const Loop* loops;
+    const Body& body;
+    i64 steps[Depth], inner[Depth];
+  } nest{loops, body, {}, {}};
+  i64 count = 1;
+  for (int d = Depth - 1; d >= 0; --d) {
+    nest.inner[d] = count;
+    count *= nest.steps[d] = (loops[d].extent + loops[d].step - 1) / loops[d].step;
+  }
+  const opc_task task = [](const void* context, i64 next, i64 last) {
+    const Nest& nest = *static_cast<const Nest*>(context);
+    // No store can alias a local copy, so what it captured stays in registers.
+    const Body local = nest.body;
+    while (next < last) {
+      i64 begin[Depth], end[Depth], taken = 0;
+      for (int d = 0; d < Depth; ++d) {
+        const i64 first = next / nest.inner[d] % nest.steps[d];
+        i64 steps = taken ? nest.steps[d] : 1;
+        if (!taken && next % nest.inner[d] == 0 && last - next >= nest.inner[d]) {
+          steps = size_min((last - next) / nest.inner[d], nest.steps[d] - first);
+          taken = steps * nest.inner[d];
+        }
+        begin[d] = first * nest.loops[d].step;
+        end[d] = size_min((first + steps) * nest.loops[d].step, nest.loops[d].extent);
+      }
+      local(begin, end);
+      next += taken;
+    }
+  };
+  if (count > 1 && work >= threaded_work) call->executor(count, task, &nest);
+  else task(&nest, 0, count);
+}
+
+}  // namespace
+}  // namespace opc

@@ -1,0 +1,238 @@
+"""Printing a scheduled kernel as the body of a C++ function."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+
+from xdsl.ir import Block, Operation
+
+from opc.dialect import loop as ir
+from opc.dialect.operation import value_of
+from opc.dialect.primitives import COMBINERS
+from opc.lowering.memory import symbols_of
+from opc.shapes.dtypes import DType
+from opc.targets import cxx
+from opc.targets.cpp import expressions
+from opc.targets.cpp.values import Copy, Frame, index_name
+
+_EXPRESSIONS: Mapping[type, Callable[..., str]] = {
+    ir.ComputeOp: expressions.compute,
+    ir.ScalarOp: expressions.scalar,
+    ir.LoadOp: expressions.load,
+}
+_STATEMENTS: Mapping[type, Callable[..., str]] = {
+    ir.StoreOp: expressions.store,
+    ir.CheckOp: expressions.check,
+}
+
+
+def kernel_function(kernel: ir.KernelOp, symbols: Mapping[str, str]) -> str:
+    """The parameters and the body. They leave out the name, so that equal kernels can be found equal."""
+    printer = _KernelPrinter()
+    frame = Frame(ir.Dependence(kernel), symbols, {})
+    parameters = [
+        "[[maybe_unused]] opc::Call* call",
+        *(f"[[maybe_unused]] i64 {symbols[name]}" for name in symbols_of(kernel)),
+    ]
+    inputs = len(kernel.operands)
+    for number, buffer in enumerate(kernel.block.args):
+        frame.names[buffer] = f"in{number}" if number < inputs else f"out{number - inputs}"
+        parameters.append(
+            f"{'const ' * (number < inputs)}{cxx.storage(ir.dtype_of(buffer))}* {frame.names[buffer]}"
+        )
+    with printer.out.block(f"({', '.join(parameters)})"):
+        printer.block(kernel.block, frame)
+    return str(printer.out)
+
+
+def _combine(combiner: str, a: str, b: str) -> str:
+    return f"opc::{COMBINERS[combiner].op}({a}, {b})"
+
+
+def _identity(combiner: str, dtype: DType, frame: Frame, is_vector: bool) -> str:
+    text = cxx.literal(COMBINERS[combiner].identity(dtype), dtype)
+    return frame.widened(text, dtype) if is_vector else text
+
+
+class _KernelPrinter:
+    def __init__(self) -> None:
+        self.out = cxx.Writer()
+        self.numbers = itertools.count()
+        self.boxes: dict[Operation, int] = {}
+
+    def _name(self, op: Operation, frame: Frame) -> str:
+        key = op.variable.name if isinstance(op, ir.BindOp) else op.results[0]
+        return frame.names.setdefault(key, frame.names.get(key) or f"v{next(self.numbers)}")
+
+    def block(self, block: Block, frame: Frame) -> None:
+        for op in block.ops:
+            varies = frame.dependence.values[op.results[0]] if op.results else frame.dependence.of(op)
+            if isinstance(op, ir.ForOp):
+                self._for(op, frame)
+            elif isinstance(op, ir.FoldOp):
+                self._fold(op, frame, varies)
+            elif isinstance(op, ir.ScratchOp):
+                self._scratch(op, frame)
+            elif not isinstance(op, ir.YieldOp) and not self._transposed(op, frame, varies):
+                for copy in frame.copies(varies):
+                    self.out.line(self._statement(op, frame, copy, varies))
+
+    def _statement(self, op: Operation, frame: Frame, copy: Copy, varies: frozenset[str]) -> str:
+        is_vector = frame.is_vector(varies)
+        if type(op) in _STATEMENTS:
+            return _STATEMENTS[type(op)](op, frame, copy, is_vector)
+        name = self._name(op, frame) + frame.suffix(varies, copy)
+        if isinstance(op, ir.RunningOp):
+            return f"{name} = {_combine(op.combiner, name, frame.value(op.operands[0], copy, is_vector))};"
+        if isinstance(op, ir.BindOp):
+            return f"const {frame.type(DType.i64, is_vector)} {name} = {expressions.bind(op, frame, copy, is_vector)};"
+        declared = frame.type(ir.dtype_of(op.results[0]), is_vector)
+        return f"const {declared} {name} = {_EXPRESSIONS[type(op)](op, frame, copy, is_vector)};"
+
+    def _transposed(self, op: Operation, frame: Frame, varies: frozenset[str]) -> bool:
+        """As many interleaved rows as lanes, each a column in memory, load as one square block."""
+        if not isinstance(op, ir.LoadOp) or not frame.is_vector(varies) or frame.count or op.when != 1:
+            return False
+        copies, stride = frame.copies(varies), frame.stride(op.at)
+        rows = [frame.loops[name] for name in copies[0]]
+        if len(rows) != 1 or rows[0] is frame.vector or len(copies) != frame.lanes or stride in (None, 0, 1):
+            return False
+        if (
+            stride is None
+            or frame.dependence.stride(op.at, rows[0].variable) != 1
+            or rows[0].variable.name in frame.dependence.of_size(stride)
+        ):
+            return False
+        name, dtype = self._name(op, frame), ir.dtype_of(op.results[0])
+        self.out.line(f"vec<{cxx.storage(dtype)}, {frame.lanes}> {name}[{frame.lanes}];")
+        address = f"{frame.names[op.operands[0]]} + ({frame.size(op.at, copies[0])})"
+        self.out.line(f"opc::load_transposed({name}, {address}, {frame.size(stride, copies[0])});")
+        for number, copy in enumerate(copies):
+            column = expressions.from_memory(op, f"{name}[{number}]", frame, True)
+            self.out.line(f"const {frame.type(dtype, True)} {name}{frame.suffix(varies, copy)} = {column};")
+        return True
+
+    def _scratch(self, op: ir.ScratchOp, frame: Frame) -> None:
+        name, row = self._name(op, frame), value_of(op.results[0])
+        self.out.line(f"opc::Scratch<{cxx.storage(row.dtype)}> {name}_row({frame.size(row.size, {})});")
+        self.out.line(f"{cxx.storage(row.dtype)}* const {name} = {name}_row.data;")
+        self.out.line(f"if (!{name}) return call->fail(opc::out_of_memory);")
+
+    def _steps(self, loop: ir.LoopOp, frame: Frame, begin: str, end: str) -> Iterator[Frame]:
+        """The loop in up to three parts: interleaved steps, single steps, and a partial vector."""
+        index, step = index_name(loop.variable.name), loop.lanes * loop.unroll
+        parts = [(loop.unroll, step)] if not isinstance(loop.extent, int) or loop.extent >= step else []
+        rest = loop.extent % step
+        # A heavy body is not printed a third time: its single steps are all taken as partial.
+        if loop.unroll > 1 and (loop.lanes == 1 or isinstance(rest, int)) and rest // loop.lanes != 0:
+            parts.append((1, loop.lanes))
+        has_partial = loop.lanes > 1 and (rest % loop.lanes != 0 if isinstance(rest, int) else True)
+        is_alone = len(parts) == 1 and not has_partial
+        with nullcontext() if is_alone else self.out.block():
+            if not is_alone:
+                self.out.line(f"i64 {index} = {begin};")
+            start = f"i64 {index} = {begin}" if is_alone else ""
+            for copies, stride in parts:
+                test = f"{index} < {end}" if is_alone or stride == 1 else f"{index} + {stride} <= {end}"
+                with self.out.block(
+                    f"for ({start}; {test}; {f'{index} += {stride}' if stride > 1 else f'++{index}'})"
+                ):
+                    yield frame.enter(loop, copies)
+            if has_partial:
+                with self.out.block(f"for (; {index} < {end}; {index} += {loop.lanes})"):
+                    count = (
+                        rest % loop.lanes
+                        if isinstance(rest, int)
+                        else f"opc::lanes_left({end} - {index}, {loop.lanes})"
+                    )
+                    self.out.line(f"const int count = {count};")
+                    yield frame.enter(loop, 1, "count")
+
+    def _for(self, loop: ir.ForOp, frame: Frame) -> None:
+        if loop.threaded and loop not in self.boxes:
+            nest = [op for op in loop.walk() if isinstance(op, ir.ForOp) and op.threaded]
+            self.boxes |= {op: depth for depth, op in enumerate(nest)}
+            loops = ", ".join(f"{{{frame.size(op.extent, {})}, {op.lanes * op.unroll}}}" for op in nest)
+            work = cxx.size(loop.work, frame.symbols, checked=True)
+            with self.out.block(
+                f"opc::parallel(call, {work}, {{{loops}}}, [=](const i64* begin, const i64* end)", "});"
+            ):
+                return self._for(loop, frame)
+        for op in loop.block.ops:
+            if isinstance(op, ir.RunningOp):
+                varies = frame.dependence.values[op.results[0]]
+                self._declare(self._name(op, frame), op, frame, varies, frame.is_vector(varies))
+        bounds = (
+            (f"begin[{self.boxes[loop]}]", f"end[{self.boxes[loop]}]")
+            if loop.threaded
+            else ("0", frame.size(loop.extent, {}))
+        )
+        for inner in self._steps(loop, frame, *bounds):
+            self.block(loop.block, inner)
+        return None
+
+    def _declare(
+        self, name: str, op: ir.FoldOp | ir.RunningOp, frame: Frame, varies: frozenset[str], is_vector: bool
+    ) -> None:
+        """Accumulators that start at the identity."""
+        dtype = ir.dtype_of(op.results[0])
+        for copy in frame.copies(varies):
+            start = _identity(op.combiner, dtype, frame, is_vector)
+            self.out.line(f"{frame.type(dtype, is_vector)} {name}{frame.suffix(varies, copy)} = {start};")
+
+    def _fold(self, fold: ir.FoldOp, frame: Frame, varies: frozenset[str]) -> None:
+        name, extent = self._name(fold, frame), frame.size(fold.extent, {})
+        self._declare(name, fold, frame, varies, frame.is_vector(varies))
+        if not fold.chunk:
+            return self._fold_range(fold, frame, varies, "0", extent)
+        length, first, last = fold.chunk * fold.lanes * fold.unroll, f"{name}_first", f"{name}_last"
+        with self.out.block(f"for (i64 {first} = 0; {first} < {extent}; {first} += {length})"):
+            self.out.line(f"const i64 {last} = opc::size_min({first} + {length}, {extent});")
+            self._fold_range(fold, frame, varies, first, last)
+        return None
+
+    def _fold_range(
+        self, fold: ir.FoldOp, frame: Frame, varies: frozenset[str], begin: str, end: str
+    ) -> None:
+        name, index = frame.names[fold.results[0]], fold.variable.name
+        widest, own = frame.enter(fold, fold.unroll), varies | {index}
+        is_direct = fold.lanes == 1 and not fold.chunk
+        part = name if is_direct else f"{name}_part"
+        if not is_direct:
+            self._declare(part, fold, widest, own, widest.is_vector(own))
+        for inner in self._steps(fold, frame, begin, end):
+            self.block(fold.block, inner)
+            for copy in inner.copies(own):
+                total = part + widest.suffix(own, {index: 0, **copy})
+                self.out.line(
+                    f"{total} = {self._accumulated(fold, inner, copy, total, inner.is_vector(own))};"
+                )
+        for copy in () if is_direct else frame.copies(varies):
+            parts = [part + widest.suffix(own, {**copy, index: k}) for k in range(fold.unroll)]
+            text = _combine_pairwise(fold.combiner, parts)
+            if fold.lanes > 1:
+                text = f"opc::combine_lanes({text}, [](auto a, auto b) {{ return {_combine(fold.combiner, 'a', 'b')}; }})"
+                text = f"bool({text})" if ir.dtype_of(fold.results[0]).is_bool else text
+            total = name + frame.suffix(varies, copy)
+            self.out.line(f"{total} = {_combine(fold.combiner, total, text)};")
+
+    def _accumulated(self, fold: ir.FoldOp, frame: Frame, copy: Copy, total: str, is_vector: bool) -> str:
+        factors = ", ".join(frame.value(factor, copy, is_vector) for factor in fold.factors)
+        if len(fold.factors) > 1 and fold.combiner == "sum":
+            text = f"opc::multiply_add({factors}, {total})"
+        else:
+            text = _combine(
+                fold.combiner, total, f"opc::bitwise_and({factors})" if fold.factors[1:] else factors
+            )
+        return f"opc::first_lanes(count, {text}, {total})" if frame.vector is fold and frame.count else text
+
+
+def _combine_pairwise(combiner: str, parts: Sequence[str]) -> str:
+    if len(parts) == 1:
+        return parts[0]
+    middle = len(parts) // 2
+    return _combine(
+        combiner, _combine_pairwise(combiner, parts[:middle]), _combine_pairwise(combiner, parts[middle:])
+    )

@@ -1,0 +1,83 @@
+"""Keeping a row that one loop computes for the next, as softmax does with its exponentials."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from opc.dialect import loop as ir
+from opc.dialect.function import FuncOp
+from opc.dialect.primitives import EXPENSIVE
+from opc.dialect.syntax import type_of
+from opc.passes.base import FunctionPass
+from opc.shapes.types import TensorType
+from opc.targets.cpp.schedule import estimate, instruction_count, kernels_in
+
+MAX_ROW = 1 << 16
+"""A longer row would leave the cache, and is better computed again."""
+
+
+class _Rows:
+    """The loops of one block, in order. Equal computations in different loops get one number."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.numbers: dict[Any, int] = {}
+        self.first: dict[int, Operation] = {}
+        self.scratch: dict[int, SSAValue] = {}
+
+    def visit(self, loop: ir.LoopOp) -> None:
+        numbered: dict[SSAValue, int] = {}
+        costs: dict[SSAValue, int] = {}
+        for op in loop.block.ops:
+            if isinstance(op, ir.LoadOp | ir.ScalarOp | ir.ComputeOp):
+                operands = (numbered.get(x, x) for x in op.operands)
+                key = (loop.index, op.name, op.result_types[0], *op.properties.items(), *operands)
+                numbered[op.results[0]] = self.numbers.setdefault(key, len(self.numbers))
+                costs[op.results[0]] = instruction_count(op) + sum(costs.get(x, 0) for x in op.operands)
+        for value, number in reversed(numbered.items()):
+            op = value.owner
+            assert isinstance(op, Operation)
+            if value.first_use and number in self.first and costs[value] >= EXPENSIVE:
+                load = ir.LoadOp.make([self._kept(number)], [type_of(value)], at=loop.index)
+                loop.block.insert_op_before(load, op)
+                value.replace_all_uses_with(load.results[0])
+            if value.first_use is None:
+                loop.block.erase_op(op)
+            else:
+                self.first.setdefault(number, op)
+
+    def _kept(self, number: int) -> SSAValue:
+        if number not in self.scratch:
+            source = self.first[number]
+            loop = source.parent_op()
+            assert isinstance(loop, ir.LoopOp)
+            scratch = ir.ScratchOp.make((), [TensorType(ir.dtype_of(source.results[0]), (loop.extent,))])
+            self.block.insert_op_before(scratch, loop)
+            loop.block.insert_op_after(
+                ir.StoreOp.make([*scratch.results, *source.results], at=loop.index), source
+            )
+            self.scratch[number] = scratch.results[0]
+        return self.scratch[number]
+
+
+def _visit(block: Block) -> None:
+    rows = _Rows(block)
+    for loop in list(ir.loops_in(block)):
+        if loop.lanes > 1 and estimate(loop.extent) <= MAX_ROW:
+            rows.visit(loop)
+        elif loop.lanes == loop.unroll == 1:
+            _visit(loop.block)
+
+
+@dataclass(frozen=True)
+class CacheRows(FunctionPass):
+    """Lets a vector loop reuse the costly values of an earlier loop over the same row."""
+
+    name = "opc-cache-rows"
+
+    def run(self, function: FuncOp) -> None:
+        for kernel in kernels_in(function):
+            _visit(kernel.block)

@@ -1,0 +1,198 @@
+"""The CPU schedule: which loop of each nest becomes a vector, what is interleaved, and what is threaded."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation
+
+from opc.dialect import loop as ir
+from opc.dialect.definition import definition
+from opc.dialect.function import FuncOp
+from opc.dialect.primitives import Primitive
+from opc.passes.base import FunctionPass
+from opc.shapes import dims
+from opc.shapes.dims import Size
+
+ASSUMED_SIZE = 256
+"""What a symbol is taken to be when schedules are compared."""
+SHORT_STRIDE = 4
+"""Up to this stride, a vector is put together from whole loads and shuffles."""
+HORIZONTAL_COST = 10
+ROW_COST = 2
+"""The extra cost of a load whose innermost loop jumps from row to row, which defeats prefetching."""
+SUM_CHUNK = 128
+SMALL_WORK = 4096
+ENOUGH_STEPS = 64
+"""A nest with this many outer steps keeps the threads evenly busy."""
+
+
+def estimate(size: Size) -> int:
+    return int(dims.substitute(size, dict.fromkeys(dims.variables(size), ASSUMED_SIZE)))
+
+
+def instruction_count(op: Operation) -> int:
+    if isinstance(op, ir.ComputeOp) and issubclass(function := definition(op.function), Primitive):
+        return function.cost
+    return int(not isinstance(op, ir.LoopOp))
+
+
+def _enclosing(op: Operation) -> Iterator[ir.LoopOp]:
+    while isinstance(parent := op.parent_op(), ir.LoopOp):
+        yield (op := parent)
+
+
+class _Scheduler:
+    def __init__(self, kernel: ir.KernelOp, vector_bytes: int, registers: int) -> None:
+        self.kernel, self.vector_bytes, self.registers = kernel, vector_bytes, registers
+        self.dependence = ir.Dependence(kernel)
+
+    def varies(self, op: Operation, loop: ir.LoopOp) -> bool:
+        found = self.dependence.values[op.results[0]] if op.results else self.dependence.of(op)
+        return loop.variable.name in found
+
+    def _widest(self, loop: ir.LoopOp) -> int:
+        ops = [op for op in loop.block.walk() if self.varies(op, loop)]
+        values = [*loop.results, *(value for op in ops for value in (*op.results, *op.operands))]
+        return max((ir.dtype_of(value).itemsize for value in values), default=1)
+
+    def _lanes(self, loop: ir.LoopOp) -> int:
+        """As many as the widest type allows: g++ handles a vector of two registers lane by lane."""
+        if isinstance(loop, ir.ForOp) and loop.is_sequential:
+            return 1
+        return min(
+            self.vector_bytes // self._widest(loop), 1 << (max(estimate(loop.extent), 1) - 1).bit_length()
+        )
+
+    def _access_cost(self, op: ir.LoadOp | ir.StoreOp, vector: ir.LoopOp, lanes: int) -> float:
+        stride = self.dependence.stride(op.at, vector.variable)
+        is_masked = isinstance(op, ir.LoadOp) and vector.variable.name in self.dependence.of_size(op.when)
+        if stride is None or (is_masked and stride != 1):
+            return 3 * lanes
+        if stride == 1:
+            inner = next(_enclosing(op))
+            step = self.dependence.stride(op.at, inner.variable)
+            return 1 + 3 * is_masked + ROW_COST * (step is None or abs(estimate(step)) > lanes)
+        if isinstance(op, ir.StoreOp):
+            return 2 * lanes
+        low, high = dims.interval(stride)
+        return min(2 * max(high, 1), lanes) if low >= -1 and high <= SHORT_STRIDE else 1.5 * lanes
+
+    def _vector_cost(self, block: Block, vector: ir.LoopOp, lanes: int) -> float:
+        total = 1.0
+        for op in block.ops:
+            if isinstance(op, ir.LoopOp):
+                total += estimate(op.extent) * self._vector_cost(op.block, vector, lanes)
+            elif isinstance(op, ir.LoadOp | ir.StoreOp) and self.varies(op, vector):
+                total += self._access_cost(op, vector, lanes)
+            else:
+                total += instruction_count(op)
+        return total
+
+    def _choose(self, loop: ir.LoopOp) -> tuple[float, list[ir.LoopOp]]:
+        """The least cost of the nest, and the loops to vectorise for it."""
+        extent, lanes = estimate(loop.extent), self._lanes(loop)
+        inner = [self._choose(child) for child in ir.loops_in(loop.block)]
+        scalar = extent * (1 + sum(map(instruction_count, loop.block.ops)) + sum(cost for cost, _ in inner))
+        if lanes > 1:
+            vector = math.ceil(extent / lanes) * self._vector_cost(loop.block, loop, lanes)
+            if (vector := vector + HORIZONTAL_COST * isinstance(loop, ir.FoldOp)) < scalar:
+                return vector, [loop]
+        return scalar, [chosen for _, loops in inner for chosen in loops]
+
+    def vectorize(self) -> None:
+        for nest in ir.loops_in(self.kernel.block):
+            for loop in self._choose(nest)[1]:
+                loop.lanes, loop.lane_bytes = self._lanes(loop), self._widest(loop)
+                self._interleave(loop)
+        for op in self.kernel.block.walk():
+            if isinstance(op, ir.FoldOp) and op.combiner == "sum" and ir.dtype_of(op.results[0]).is_float:
+                is_long = dims.interval(op.extent)[1] > 2 * SUM_CHUNK * op.lanes * op.unroll
+                op.chunk = SUM_CHUNK if is_long else 0
+
+    def _interleave(self, loop: ir.LoopOp) -> None:
+        """Independent vectors hide latency, and rows that run together share what they both load."""
+        ops = list(loop.block.walk())
+        cost, folds = sum(map(instruction_count, ops)), [op for op in ops if isinstance(op, ir.FoldOp)]
+        long_folds = [fold for fold in folds if estimate(fold.extent) > 8]
+        outer = loop.parent_op()
+        if (
+            isinstance(outer, ir.ForOp)
+            and not outer.is_sequential
+            and len(list(ir.loops_in(outer.block))) == 1
+        ):
+            outer.unroll = min(self._rows(outer, loop, ops, cost), max(estimate(outer.extent), 1))
+        rows = outer.unroll if isinstance(outer, ir.LoopOp) else 1
+        if long_folds and cost <= 12:
+            most = self.registers // 2 // rows
+        else:
+            most = max((4 if cost <= 48 else 2 if cost <= 128 else 1) // rows, 1)
+        vectors = max(estimate(loop.extent) // loop.lanes, 1)
+        # A count that leaves no remainder saves a second copy of the body.
+        counts = range(min(most, vectors), most // 2 if vectors > most else 0, -1)
+        loop.unroll = next((count for count in counts if vectors % count == 0), max(min(most, vectors), 1))
+
+    def _rows(self, outer: ir.ForOp, loop: ir.LoopOp, ops: list[Operation], cost: int) -> int:
+        loads = [op for op in ops if isinstance(op, ir.LoadOp) and self.varies(op, loop)]
+        strided = [op for op in loads if self._access_cost(op, loop, loop.lanes) > 4]
+        is_transposed = any(
+            self.dependence.stride(op.at, outer.variable) == 1 and op.when == 1 for op in strided
+        )
+        if is_transposed and cost * loop.lanes <= 512 and estimate(outer.extent) >= loop.lanes:
+            return loop.lanes
+        in_products = [
+            op for op in loads if isinstance(fold := op.parent_op(), ir.FoldOp) and fold.factors[1:]
+        ]
+        return 4 if cost <= 64 and any(not self.varies(op, outer) for op in strided + in_products) else 1
+
+
+def _work(loop: ir.LoopOp) -> Size:
+    """Roughly the instructions of the whole loop."""
+    step = 1 + sum(map(instruction_count, loop.block.ops)) + dims.total(map(_work, ir.loops_in(loop.block)))
+    return dims.ceildiv(loop.extent, loop.lanes) * step
+
+
+def _share(nest: ir.ForOp) -> None:
+    """Mark outer loops until they have steps enough, as long as nothing costly lies between them."""
+    loop, steps = nest, 1
+    while not loop.is_sequential:
+        loop.threaded = True
+        steps *= max(dims.interval(loop.extent)[0] // (loop.lanes * loop.unroll), 1)
+        inner = list(ir.loops_in(loop.block))
+        has_effects = any(isinstance(op, ir.StoreOp | ir.ScratchOp) for op in loop.block.ops)
+        if steps >= ENOUGH_STEPS or has_effects or len(inner) != 1 or not isinstance(inner[0], ir.ForOp):
+            break
+        loop = inner[0]
+    nest.work = _work(nest) if nest.threaded else 0
+
+
+def kernels_in(function: FuncOp) -> Iterator[ir.KernelOp]:
+    return (op for op in function.block.ops if isinstance(op, ir.KernelOp))
+
+
+@dataclass(frozen=True)
+class Vectorize(FunctionPass):
+    """Chooses each nest's vector loop by stride and extent, and how many vectors run side by side."""
+
+    name = "opc-vectorize"
+    vector_bytes: int = 32
+    registers: int = 16
+
+    def run(self, function: FuncOp) -> None:
+        for kernel in kernels_in(function):
+            _Scheduler(kernel, self.vector_bytes, self.registers).vectorize()
+
+
+@dataclass(frozen=True)
+class Parallelize(FunctionPass):
+    """Marks the loops that threads share."""
+
+    name = "opc-parallelize"
+
+    def run(self, function: FuncOp) -> None:
+        for kernel in kernels_in(function):
+            for nest in ir.loops_in(kernel.block):
+                if isinstance(nest, ir.ForOp) and dims.interval(_work(nest))[1] >= SMALL_WORK:
+                    _share(nest)

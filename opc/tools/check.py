@@ -1,0 +1,84 @@
+"""Trying a model: seeded inputs for it, and its results against the NumPy reference."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opc.api.module import Module, graph_of
+from opc.errors import VerifyError, suggestion
+from opc.passes.canonicalize import CanonicalizeDims, guards_of
+from opc.passes.reference import run_reference
+from opc.runtime.arrays import allocate
+from opc.shapes import dims
+from opc.shapes.dtypes import Array, DType, as_dtype
+
+_TOLERANCES = {DType.f16: 4e-3, DType.bf16: 3e-2, DType.f32: 1e-4, DType.f64: 1e-9}
+_TRIAL_SIZES = (4, 8, 1, 2, 3, 6, 12, 16, 24, 32, 64, 128)
+
+
+def random_inputs(module: Module, parameters: Mapping[str, Any], sizes: Mapping[str, int]) -> dict[str, Any]:
+    """`parameters`, and seeded values for the tensors. Dims not in `sizes` get one that meets the guards."""
+    signature = graph_of(module).signature
+    names = [name for name, (source, _) in signature.definitions.items() if not source.is_element]
+    for name in sizes.keys() - names:
+        hint = (
+            f"set the parameter with --attr {name}=N"
+            if name in signature.defaults
+            else suggestion(name, names)
+        )
+        raise VerifyError(f"there is no dim {name!r}", code="input", hint=hint)
+    for name, type in signature.tensors.items():
+        if not type.is_known:
+            raise VerifyError(
+                f"input {name!r} is {type}", code="input", hint=f"give a file, or --input {name}=TYPE"
+            )
+    whole = {
+        name: value for name, value in {**signature.defaults, **parameters}.items() if isinstance(value, int)
+    }
+    guards = guards_of(CanonicalizeDims().run(graph_of(module)))
+    trials = [{**dict.fromkeys(signature.definitions, size), **whole, **sizes} for size in _TRIAL_SIZES]
+    chosen = next((t for t in trials if all(dims.substitute(g.condition, t) != 0 for g in guards)), trials[0])
+    generator = np.random.default_rng(0)
+    tensors = {
+        name: _random(generator, *type.substitute(chosen).fixed()) for name, type in signature.tensors.items()
+    }
+    return {**tensors, **parameters}
+
+
+def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    array = allocate(tuple(max(size, 0) for size in shape), dtype)
+    # Integers are often indices, and 0 and 1 are the likeliest to be valid.
+    array[...] = (
+        generator.standard_normal(array.shape)
+        if as_dtype(dtype).is_float
+        else generator.integers(0, 2, array.shape)
+    )
+    return array
+
+
+def compare_with_reference(module: Module, inputs: Mapping[str, Array], results: Sequence[Array]) -> None:
+    """Raise if a result differs from that of the unoptimised graph on NumPy. `inputs` has the parameters too."""
+    for name, result, expected in zip(module.outputs, results, run_reference(graph_of(module), inputs)):
+        if (result.shape, result.dtype) != (expected.shape, expected.dtype):
+            raise VerifyError(
+                f"{name!r} has the shape {result.shape}, but the reference {expected.shape}", code="check"
+            )
+        wrong = result != expected
+        if tolerance := _TOLERANCES.get(as_dtype(result.dtype)):
+            result, expected = result.astype(np.float64), expected.astype(np.float64)
+            # A sum that cancels is only as exact as its terms, for which a typical element stands in.
+            magnitudes = np.abs(expected[np.isfinite(expected)])
+            scale = float(np.median(magnitudes[magnitudes > 0])) if magnitudes.any() else 0.0
+            wrong = ~np.isclose(
+                result, expected, rtol=tolerance, atol=tolerance * max(scale, 1e-2), equal_nan=True
+            )
+        if wrong.any():
+            first = np.unravel_index(np.argmax(wrong), wrong.shape)
+            message = f"{name!r} differs from the reference in {wrong.sum()} of {wrong.size} elements"
+            raise VerifyError(
+                f"{message}; at {list(map(int, first))} it is {result[first]}, not {expected[first]}",
+                code="check",
+            )
