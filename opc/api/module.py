@@ -54,7 +54,7 @@ class Module:
         return dict(self._signature.defaults)
 
     def __str__(self) -> str:
-        return f"{self._ir}\n"
+        return f"{self._ir!s}\n"
 
     def __repr__(self) -> str:
         inputs, outputs = (

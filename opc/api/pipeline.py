@@ -68,4 +68,4 @@ def emit_stage(module: Module, stage: str) -> str:
     """The IR at one of `STAGES`, or for `cpp` the source of the library."""
     ir = new_module([graph_of(module).clone()])
     advance(ir, "source", "scheduled" if stage == "cpp" else stage)
-    return Library(Program(entry(ir)), module.name, _default_cpu()).source if stage == "cpp" else f"{ir}\n"
+    return Library(Program(entry(ir)), module.name, _default_cpu()).source if stage == "cpp" else f"{ir!s}\n"

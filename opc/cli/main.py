@@ -209,7 +209,7 @@ def opt(model: Path, types: Pairs, bound: Pairs, passes: str | None, print_after
     for step in steps:
         pipeline.run([step], ir)
         if print_after_all:
-            click.echo(f"// after {step.name}\n{ir}\n")
+            click.echo(f"// after {step.name}\n{ir!s}\n")
     if not print_after_all or not steps:
         click.echo(str(ir))
 

@@ -33,6 +33,8 @@ class Kind:
 def _tensor(argument: Any) -> Value:
     if isinstance(argument, Value):
         return argument
+    if isinstance(argument, grammar.Word):
+        return literal(grammar.parse_dim(argument))
     if isinstance(argument, bool | int | float | Dim):
         if isinstance(argument, int) and abs(argument) > 2**1000:
             raise TypeError

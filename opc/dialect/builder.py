@@ -61,7 +61,8 @@ class Builder:
         elements = Signature({name: type}, {}).element_symbols(name)
         self._symbols.update(elements)
         if elements or type.shape == (0,):
-            type = replace(type, values=tuple(Symbol(symbol, signed=True).dim for symbol in elements))
+            is_size = self.defaults.get(name, -1) >= 0
+            type = replace(type, values=tuple(Symbol(symbol, True, is_size).dim for symbol in elements))
         value = self.inputs[name] = Value(type, builder=self)
         if self.block is not None:
             value.ssa = self.block.insert_arg(TypeAttr(type), len(self.block.args))

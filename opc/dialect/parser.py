@@ -15,7 +15,8 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.utils import exceptions
-from xdsl.utils.lexer import Span
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRLexer
 
 from opc.dialect.attributes import location_attr, read_location
 from opc.errors import Location, OpcError, ParseError, SourceFile, VerifyError
@@ -26,6 +27,11 @@ _LOCATION_PIECE = re.compile(r'"(?:\\.|[^"\\\n])*"|[()]')
 def resume_at(parser: Parser, position: int) -> None:
     """Go on from `position`, after text that was read by other means."""
     parser._resume_from(position)
+
+
+class _Lexer(MLIRLexer):
+    # Possessive, because xDSL's own pattern takes exponential time on a string that is never closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 
 
 class SourceParser(Parser):
@@ -43,7 +49,9 @@ class SourceParser(Parser):
 
     def read(self) -> builtin.ModuleOp:
         try:
-            super().__init__(self._context, self._text, self.file)
+            super().__init__(self._context, "", self.file)
+            self._parser_state.lexer = _Lexer(Input(self._text, self.file))
+            resume_at(self, 0)
             module = self.parse_module()
         except exceptions.ParseError as error:
             location = self.locate(error.span.start)

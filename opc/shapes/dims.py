@@ -56,10 +56,13 @@ class Variable(Atom):
 
 
 class Symbol(Variable):
-    """A named size. Its `signed` twin, `int(name)`, is the same number before it is known to be a size."""
+    """A named size. Its `signed` twin, `int(name)`, is the same number before it is known to be a size.
 
-    def __init__(self, name: str, signed: bool = False) -> None:
-        self.name, self.signed = name, signed
+    A signed one may hold a marker such as -1, unless it is a parameter that is meant as a size.
+    """
+
+    def __init__(self, name: str, signed: bool = False, is_size: bool = False) -> None:
+        self.name, self.signed, self.may_be_marker = name, signed, signed and not is_size
         plain = (name.isidentifier() and name not in RESERVED_WORDS) or self.is_anonymous
         text = name if plain else json.dumps(name, ensure_ascii=False)
         self.text = self.key = f"int({text})" if signed else text

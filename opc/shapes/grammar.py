@@ -26,8 +26,8 @@ class OperandName:
     name: str
 
 
-class Quoted(str):
-    """Text that stood in quotes: as a size it is one name, whatever it holds."""
+class Word(str):
+    """A word or a string of the text. As a size it is one name, whatever it holds."""
 
 
 _CONSTANTS = {"true": True, "false": False, "none": None}
@@ -98,11 +98,11 @@ class _Reader(lark.Transformer[lark.Token, Any]):
         return _CALLS[name].build(*map(_size, args))
 
     def word(self, text: str) -> object:
-        return _CONSTANTS.get(text, str(text))
+        return _CONSTANTS.get(text, Word(text))
 
     def quoted(self, text: str) -> str:
         try:
-            return Quoted(json.loads(text))
+            return Word(json.loads(text))
         except ValueError as error:
             raise ParseError(f"bad string: {error}") from None
 
@@ -164,4 +164,4 @@ def parse_type(text: str) -> TensorType:
 
 
 def parse_dim(text: str) -> Size:
-    return _size(text if isinstance(text, Quoted) else parse(text, "dim"))
+    return _size(text if isinstance(text, Word) else parse(text, "dim"))

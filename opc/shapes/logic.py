@@ -150,12 +150,13 @@ def as_size(value: Size) -> Size:
     atom = dims.atom_of(value)
     if isinstance(atom, dims.Symbol):
         return dims.symbol(atom.name)
-    return dims.maximum(value, 0) if is_signed(value) else value
+    is_read = any(isinstance(v, dims.Symbol) and v.signed for v in dims.variables(value))
+    return dims.maximum(value, 0) if is_read else value
 
 
 def is_signed(value: Size) -> bool:
-    """Whether `value` comes from the data of an input rather than from sizes alone."""
-    return any(isinstance(v, dims.Symbol) and v.signed for v in dims.variables(value))
+    """Whether `value` comes from the data of an input, and so may be a marker rather than a size."""
+    return any(isinstance(v, dims.Symbol) and v.may_be_marker for v in dims.variables(value))
 
 
 def _hull(*ranges: Interval) -> Interval:

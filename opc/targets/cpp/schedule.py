@@ -56,7 +56,10 @@ class _Scheduler:
     def _widest(self, loop: ir.LoopOp) -> int:
         ops = [op for op in loop.block.walk() if self.varies(op, loop)]
         values = [*loop.results, *(value for op in ops for value in (*op.results, *op.operands))]
-        return max((ir.dtype_of(value).itemsize for value in values), default=1)
+        # A half type is converted by way of f32.
+        casts = [op for op in ops if isinstance(op, ir.ComputeOp) and op.function == "cast"]
+        converted = (ir.dtype_of(value).wide for op in casts for value in (*op.results, *op.operands))
+        return max((dtype.itemsize for dtype in (*map(ir.dtype_of, values), *converted)), default=1)
 
     def _lanes(self, loop: ir.LoopOp) -> int:
         """As many as the widest type allows: g++ handles a vector of two registers lane by lane."""

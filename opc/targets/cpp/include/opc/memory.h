@@ -16,6 +16,7 @@ template <class V> OPC_INLINE void store(element<V>* to, V x) { __builtin_memcpy
 // How many lanes of a vector are left before the end of a loop.
 OPC_INLINE int lanes_left(i64 remaining, int most) { return remaining < most ? int(remaining) : most; }
 
+// The masked moves are volatile: otherwise g++ lifts a load above the store that it depends on.
 #if defined(__AVX512BW__) && defined(__AVX512VL__)
 
 template <class V> OPC_INLINE u64 first_bytes(int count) {
@@ -24,7 +25,7 @@ template <class V> OPC_INLINE u64 first_bytes(int count) {
 
 template <class V> OPC_INLINE V load(const element<V>* from, int count) {
   decltype(detail::to_register(V{})) x;
-  __asm__("vmovdqu8 (%1), %0%{%2%}%{z%}" : "=v"(x) : "r"(from), "Yk"(first_bytes<V>(count)) : "memory");
+  __asm__ volatile("vmovdqu8 (%1), %0%{%2%}%{z%}" : "=v"(x) : "r"(from), "Yk"(first_bytes<V>(count)) : "memory");
   return detail::from_register<V>(x);
 }
 
@@ -48,7 +49,7 @@ template <class V> OPC_INLINE signed_like<V> move_mask(int count) {
 template <class V> OPC_INLINE V load(const element<V>* from, int count) {
   V x{};
   if constexpr (has_masked_move<V>) {
-    __asm__("vmaskmovps (%1), %2, %0" : "=x"(x) : "r"(from), "x"(move_mask<V>(count)) : "memory");
+    __asm__ volatile("vmaskmovps (%1), %2, %0" : "=x"(x) : "r"(from), "x"(move_mask<V>(count)) : "memory");
   } else {
     for (int lane = 0; lane < count; ++lane) x[lane] = from[lane];
   }
