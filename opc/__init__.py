@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from opc.shapes.types import TensorType
 
 __all__ = [
-    "Array", "BuildError", "DType", "Diagnostic", "Dim", "Executable", "Graph", "Location", "Module", "OpcError",
-    "ParseError", "Report", "TensorType", "UnsupportedError", "VerifyError", "__version__", "compile", "composite",
-    "infer", "jit", "load", "load_compiled", "parse", "trace", "verify",
+    "Array", "BuildError", "DType", "Diagnostic", "Dim", "Executable", "Graph", "Location", "Module",
+    "OpcError", "ParseError", "Report", "TensorType", "UnsupportedError", "VerifyError", "__version__",
+    "compile", "composite", "infer", "jit", "load", "load_compiled", "parse", "trace", "verify",
 ]  # fmt: skip
 
 _HOMES = {

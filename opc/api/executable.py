@@ -3,32 +3,25 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from opc.api import folder, pipeline
+from opc.api.backends import Build, Options, backend
 from opc.api.inputs import check_types, gather_inputs
 from opc.api.module import Module, graph_of, load
 from opc.dialect.context import new_module
 from opc.dialect.function import entry
-from opc.errors import UnsupportedError, VerifyError, suggestion
-from opc.lowering.program import Program
+from opc.errors import VerifyError
 from opc.passes.canonicalize import guards_of
 from opc.passes.openness import Openness
-from opc.runtime import toolchain
-from opc.runtime.native import NativeModel
 from opc.shapes import dims
 from opc.shapes.dtypes import Array
 from opc.shapes.logic import Guard
 from opc.shapes.types import TensorType
-from opc.targets import Call, Runner
-from opc.targets.cpp.library import INCLUDE, Library
-from opc.targets.interp import Interpreter
+from opc.targets import Call
 
-TARGETS = ("cpp", "interp")
 _MAX_REMEMBERED = 1024
 T = TypeVar("T")
 
@@ -40,13 +33,6 @@ def remember(memory: dict[Any, T], key: Any, value: T) -> T:
     return value
 
 
-@cache
-def _warn_of_fallback() -> None:
-    warnings.warn(
-        f"opc: {toolchain.why_unavailable()}, so models run on the slower target interp", stacklevel=5
-    )
-
-
 class Executable:
     """Call it with arrays by position or by name, and with parameters by name.
 
@@ -54,8 +40,8 @@ class Executable:
     again for each case.
     """
 
-    def __init__(self, module: Module, target: str, stored: folder.Stored | None = None) -> None:
-        self.module, self.target = module, target
+    def __init__(self, module: Module, options: Options, reopened: Build | None = None) -> None:
+        self.module, self._options = module, options
         self._ir = new_module([graph_of(module).clone()])
         pipeline.advance(self._ir, "source", "canonical")
         function = entry(self._ir)
@@ -65,26 +51,13 @@ class Executable:
             k for k, name in enumerate(self._signature.inputs) if name in self._openness.valued_inputs
         ]
         self._calls: dict[Any, Call] = {}
-        self._library: Library | None = None
-        self._runner: Runner | None = None
-        self._stored = stored
-        if stored:
-            self._runner = NativeModel(stored.library, stored.c_name, self._signature, stored.weights)
-        elif self._openness.first_open is None:
-            self._runner = self._build()
+        self._build, self._is_reopened = reopened, reopened is not None
+        if not reopened and self._openness.first_open is None:
+            self._build = backend(options.target).build(module, self._ir, options)
 
-    def _build(self) -> Runner:
-        cpu, compiler = toolchain.host_cpu(), toolchain.find_compiler()
-        if self.target == "cpp" and cpu and compiler:
-            pipeline.advance(self._ir, "canonical", "scheduled", cpu)
-            self._library = library = Library(Program(entry(self._ir)), self.module.name, cpu)
-            path = toolchain.build_library(library.source, INCLUDE, cpu, compiler)
-            return NativeModel(path, library.name, self._signature, library.weights)
-        if self.target == "cpp":
-            _warn_of_fallback()
-            self.target = "interp"
-        pipeline.advance(self._ir, "canonical", "loops")
-        return Interpreter(Program(entry(self._ir)))
+    @property
+    def target(self) -> str:
+        return (self._build.options if self._build else self._options).target
 
     @property
     def inputs(self) -> dict[str, TensorType]:
@@ -93,6 +66,11 @@ class Executable:
     @property
     def outputs(self) -> dict[str, TensorType]:
         return self.module.outputs
+
+    @property
+    def notes(self) -> list[str]:
+        """What the target says of how it compiled the model, such as which kernel went where."""
+        return list(self._build.notes()) if self._build else []
 
     def __repr__(self) -> str:
         return f"<opc.Executable for {self.target} of {self.module!r}>"
@@ -122,13 +100,13 @@ class Executable:
         sizes = signature.bind(shapes, elements)
         signature.check_shapes(shapes, sizes)
         broken = next((guard for guard in self._guards if dims.substitute(guard.condition, sizes) == 0), None)
-        if broken is None and self._runner:
-            return self._runner.prepare({name: int(size) for name, size in sizes.items()})
+        if broken is None and self._build:
+            return self._build.prepare({name: int(size) for name, size in sizes.items()})
         if broken is None:
-            return self._specialized(inputs, self._openness.fixing_inputs, self.target)
+            return self._specialized(inputs, self._openness.fixing_inputs, self._options)
         # A guard can be stricter than its rule, as where a size of 0 would change what a marker means.
         try:
-            return self._specialized(inputs, self._openness.valued_inputs, "interp")
+            return self._specialized(inputs, self._openness.valued_inputs, Options("interp"))
         except VerifyError:
             raise self._violation(broken, sizes) from None
 
@@ -136,10 +114,10 @@ class Executable:
         message = guard.message + self._signature.explain(guard.condition, sizes)
         return VerifyError(message, code=guard.code, location=guard.location, op=guard.op)
 
-    def _specialized(self, inputs: Mapping[str, Array], fixed: frozenset[str], target: str) -> Call:
+    def _specialized(self, inputs: Mapping[str, Array], fixed: frozenset[str], options: Options) -> Call:
         """The model compiled for these shapes, and for the values of the `fixed` inputs."""
         types = {name: TensorType.of(array) for name, array in inputs.items() if name not in fixed}
-        special = Executable(self.module.specialize(types, {name: inputs[name] for name in fixed}), target)
+        special = Executable(self.module.specialize(types, {name: inputs[name] for name in fixed}), options)
         special._require_closed("its type depends on data, which opc does not support")
         kept = [number for number, name in enumerate(inputs) if name not in fixed]
         call = special._call_for([inputs[name] for name in types])
@@ -152,30 +130,36 @@ class Executable:
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a folder that `load_compiled` and C programs can use. Without `force`, no file is replaced
         that opc did not write, or that was edited since."""
-        built = None
-        if self._stored:
-            return compile(self.module, self.target).save(path, force=force)
-        if self.target == "cpp":
+        if self._is_reopened:
+            return Executable(self.module, self._options).save(path, force=force)
+        if self.target != "interp":
             self._require_closed(
                 "its type is not known until the call",
                 "fix the inputs with --input or --bind, or with Module.specialize",
             )
-            assert self._library is not None and isinstance(self._runner, NativeModel)
-            built = self._library, self._runner.path
-        return folder.write(Path(path), self.module, built, force=force)
+        return folder.write(Path(path), self.module, self._build or _Unbuilt(), force=force)
 
 
-def compile(model: Any, target: str = "cpp") -> Executable:
+class _Unbuilt(Build):
+    """For `interp`, a model that each call compiles for itself."""
+
+    options = Options("interp")
+
+
+def compile(
+    model: Any,
+    target: str = "cpp",
+    *,
+    cpu: str | None = None,
+    soc: str | None = None,
+    fallback: str | None = None,
+    dtypes: Sequence[str] = (),
+) -> Executable:
     """Compile a `Module`, or whatever `load` takes. Without a C++ compiler, `cpp` falls back to `interp`."""
-    check_target(target)
-    return Executable(load(model), target)
-
-
-def check_target(target: str) -> None:
-    if target not in TARGETS:
-        raise UnsupportedError(
-            f"there is no target {target!r} in this release", code="target", hint=suggestion(target, TARGETS)
-        )
+    options = Options(
+        target, cpu, soc, fallback, tuple(dtypes.split(",") if isinstance(dtypes, str) else dtypes)
+    )
+    return Executable(load(model), options)
 
 
 def load_compiled(path: str | os.PathLike[str]) -> Executable:
@@ -183,6 +167,5 @@ def load_compiled(path: str | os.PathLike[str]) -> Executable:
 
     If this machine cannot run that library, the model is compiled again from the folder's own copy.
     """
-    module, target, stored = folder.read(Path(path))
-    check_target(target)
-    return Executable(module, target, stored)
+    stored = folder.read(Path(path))
+    return Executable(stored.module, stored.options, backend(stored.options.target).reopen(stored))

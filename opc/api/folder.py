@@ -4,52 +4,58 @@ from __future__ import annotations
 
 import contextlib
 import json
-import sys
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from opc.api.backends import Build, Options
 from opc.api.files import read_text, write_files
 from opc.api.module import WEIGHTS_SUFFIX, Module, large_weights, load
 from opc.dialect import weights
 from opc.errors import BuildError, Location, OpcError, ParseError, UnsupportedError
-from opc.runtime.cache import cached_file, digest
-from opc.runtime.toolchain import CPUS, host_cpu
-from opc.targets.cpp.library import Library
+from opc.runtime.cache import digest
 from opc.version import __version__
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 MODEL = "model.mlir"
 WEIGHTS = f"model{WEIGHTS_SUFFIX}"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Stored:
-    """A library that this machine can run as it is."""
+    """A compiled folder that has been read."""
 
-    library: Path
-    c_name: str
-    weights: list[weights.Weight]
+    path: Path
+    module: Module
+    options: Options
+    manifest: dict[str, Any]
+
+    def text(self, field: str) -> str:
+        return _field(self.manifest, field, str, self.path)
+
+    def is_intact(self, *names: str) -> bool:
+        """Whether these files are as opc wrote them."""
+        return all(_holds(self.path / name, self.manifest["files"].get(name)) for name in names)
 
 
-def write(folder: Path, module: Module, built: tuple[Library, Path] | None, *, force: bool) -> None:
+def write(folder: Path, module: Module, build: Build, *, force: bool) -> None:
     files, tensors = {MODEL: str(module).encode()}, large_weights(module._ir)
     manifest: dict[str, Any] = {
         "format": "opc-compiled",
         "format_version": FORMAT_VERSION,
         "opc_version": __version__,
         "name": module.name,
-        "target": "cpp" if built else "interp",
         "inputs": {name: str(type) for name, type in module.inputs.items()},
         "parameters": {name: str(default) for name, default in module.parameters.items()},
         "outputs": {name: str(type) for name, type in module.outputs.items()},
     }
-    if built:
-        library, binary = built
-        files |= library.files() | {f"lib{library.name}.so": binary.read_bytes()}
-        tensors.update(library.weights)
-        manifest |= {"c_name": library.name, "cpu": library.cpu.name, "platform": sys.platform}
+    manifest |= {name: value for name, value in asdict(build.options).items() if value} | dict(
+        build.manifest()
+    )
+    files |= build.files()
+    tensors.update(build.weights())
     files[WEIGHTS] = weights.serialize(tensors)
     manifest["files"] = {name: digest(data) for name, data in files.items()}
     files[MANIFEST] = (json.dumps(manifest, indent=2, ensure_ascii=False) + "\n").encode()
@@ -63,6 +69,9 @@ def write(folder: Path, module: Module, built: tuple[Library, Path] | None, *, f
         message = f"{folder} has files that opc did not write, or that were edited: {', '.join(taken)}"
         raise BuildError(message, code="file", hint="choose another folder, or replace them with --force")
     write_files({folder / name: data for name, data in files.items()})
+    for name in files:
+        if name.endswith(".sh"):
+            (folder / name).chmod((folder / name).stat().st_mode | 0o111)
     for name in ours - files.keys():
         (folder / name).unlink()
 
@@ -95,34 +104,29 @@ def _manifest(folder: Path) -> dict[str, Any]:
     if not isinstance(manifest, dict) or manifest.get("format") != "opc-compiled":
         raise ParseError("it is not the manifest of an opc model", code="file", location=Location(str(path)))
     if manifest.get("format_version") != FORMAT_VERSION:
-        message = f"the folder has format version {manifest.get('format_version')}, and this opc reads {FORMAT_VERSION}"
+        found = manifest.get("format_version")
+        message = f"the folder has format version {found}, and this opc reads {FORMAT_VERSION}"
         raise UnsupportedError(message, code="version", location=Location(str(path)), hint="upgrade opc")
-    fields = {"name": str, "target": str, "files": dict}
-    fields |= dict.fromkeys(("c_name", "cpu", "platform"), str) if manifest.get("target") == "cpp" else {}
-    for field, kind in fields.items():
-        if not isinstance(manifest.get(field), kind):
-            raise ParseError(f"{field!r} is missing or malformed", code="file", location=Location(str(path)))
+    _field(manifest, "files", dict, folder)
     return manifest
 
 
-def read(folder: Path) -> tuple[Module, str, Stored | None]:
-    """The model, its target, and its library if that is intact, matches the model and suits this machine."""
+def _field(manifest: dict[str, Any], field: str, kind: type[T], folder: Path) -> T:
+    if not isinstance(value := manifest.get(field), kind):
+        location = Location(str(folder / MANIFEST))
+        raise ParseError(f"{field!r} is missing or malformed", code="file", location=location)
+    return value
+
+
+def read(folder: Path) -> Stored:
     manifest = _manifest(folder)
     module = load(folder / MODEL)
-    module.name = manifest["name"]
-    name, digests = f"lib{manifest.get('c_name')}.so", manifest["files"]
-    host, cpu = host_cpu(), CPUS.get(manifest.get("cpu", ""))
-    suits = host and cpu and host.runs(cpu) and manifest["platform"] == sys.platform
-    if not suits or not all(_holds(folder / file, digests.get(file)) for file in (name, MODEL, WEIGHTS)):
-        return module, manifest["target"], None
-
-    def copy(scratch: Path) -> Path:
-        (scratch / "model.so").write_bytes((folder / name).read_bytes())
-        return scratch / "model.so"
-
-    # The loader knows a library by its path, so one that was rebuilt in place must be opened by another.
-    try:
-        library = cached_file(digests[name], copy)
-    except OSError as error:
-        raise BuildError(f"cannot copy the library to the cache: {error}") from None
-    return module, "cpp", Stored(library, manifest["c_name"], weights.load(folder / WEIGHTS))
+    module.name = _field(manifest, "name", str, folder)
+    given = {name: _field(manifest, name, str, folder) for name in ("soc", "fallback") if name in manifest}
+    dtypes = _field({"dtypes": []} | manifest, "dtypes", list, folder)
+    return Stored(
+        folder,
+        module,
+        Options(_field(manifest, "target", str, folder), dtypes=tuple(map(str, dtypes)), **given),
+        manifest,
+    )

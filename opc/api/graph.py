@@ -17,7 +17,6 @@ from opc.dialect import arguments as kinds
 from opc.dialect.attributes import location_attr
 from opc.dialect.builder import Builder, Composite
 from opc.dialect.definition import definition, definitions
-from opc.dialect.operation import map_leaves
 from opc.dialect.ops.elementwise import Elementwise
 from opc.dialect.replay import Replay
 from opc.dialect.value import Unknown, Value, literal
@@ -50,7 +49,7 @@ def _caller(name: str | None = None) -> Location:
 
 
 class Graph:
-    """Every op is a method, and is checked when it is called. `name=` names the node in errors and reports."""
+    """Every op is a method, checked when it is called. `name=` names the node in errors and reports."""
 
     def __init__(self, name: str = "model") -> None:
         self.name = name
@@ -131,9 +130,9 @@ class Graph:
 
 def call_op(op: str, /, *args: Any, **kwargs: Any) -> Any:
     """Add an op to the graph of its operands, or else to the one that is being traced."""
-    graphs = [tracing.get()]
-    map_leaves((*args, *kwargs.values()), lambda leaf: isinstance(leaf, Array) and graphs.append(leaf._graph))
-    if (graph := graphs[0] or graphs[-1]) is None:
+    groups = (given if isinstance(given, list | tuple) else [given] for given in (*args, *kwargs.values()))
+    owners = (leaf._graph for group in groups for leaf in group if isinstance(leaf, Array))
+    if (graph := next(owners, None) or tracing.get()) is None:
         hint = "call it from a function that is given to opc.jit or opc.trace"
         raise VerifyError(
             "there is no graph to add it to", code="not-tracing", op=op, location=_caller(), hint=hint

@@ -49,12 +49,17 @@ def _trace(
     kwargs: Mapping[str, Any],
     type_of: Callable[[Any], Any],
 ) -> tuple[Module, Any]:
-    """The module, and the shape of the function's result. A leaf whose `type_of` is None is passed as it is."""
+    """The module, and the layout of its result. A leaf whose `type_of` is None is passed as it is."""
     graph = Graph(getattr(function, "__name__", "model").strip("<>").replace("lambda", "model"))
 
     def to_input(path: str, leaf: Any) -> Any:
         type = type_of(leaf)
         return leaf if type is None else graph.input(path, type)
+
+    def to_output(path: str, leaf: Any) -> bool:
+        if leaf is not None:
+            graph.output(path, leaf)
+        return leaf is not None
 
     token = tracing.set(graph)
     try:
@@ -62,7 +67,7 @@ def _trace(
             _map_tree(arg, to_input, name) for name, arg in zip(_argument_names(function, len(args)), args)
         ]
         result = function(*inputs, **{name: _map_tree(arg, to_input, name) for name, arg in kwargs.items()})
-        layout = _map_tree(result, lambda path, leaf: leaf is not None and (graph.output(path, leaf) or True))
+        layout = _map_tree(result, to_output)
     finally:
         tracing.reset(token)
     return graph.build(), layout

@@ -36,7 +36,7 @@ class Module:
         self.name = name
         self._function, self._types = imported.function, imported.types
         if self._function.parent:
-            self._function.detach()
+            self._function.parent.detach_op(self._function)
         self._ir = new_module([self._function])
         self._signature = self._function.signature
 
@@ -77,7 +77,7 @@ class Module:
         constants = {
             n: as_array(v, n, declared[n].dtype if n in declared else None) for n, v in (values or {}).items()
         }
-        replay = Replay(Builder(), checked=True)
+        replay = Replay(Builder(), checked=True, compares=False)
         function = replay.function(graph_of(self), narrowed, constants)
         if constants and not all(type.is_known for type in function.signature.outputs.values()):
             # A size that is computed in floating point is known only once the constants are folded.

@@ -45,7 +45,7 @@ def stages(cpu: Cpu | None = None) -> dict[str, list[ModulePass]]:
 
 def passes_by_name() -> dict[str, ModulePass]:
     # Decompose simplifies as it goes, so Simplify alone is only for looking at a graph with its composites.
-    return {step.name: step for steps in (*stages().values(), [Simplify()]) for step in steps}
+    return {step.name: step for step in [*passes_until(STAGES[-1]), Simplify()]}
 
 
 def run(passes: Iterable[ModulePass], module: ModuleOp) -> None:

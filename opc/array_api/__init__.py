@@ -1,4 +1,4 @@
-"""Array API functions for code that `opc.jit` or `opc.trace` runs, plus `logspace`, `erf`, `softmax` and more."""
+"""Array API functions for code that `opc.jit` or `opc.trace` runs, plus `logspace`, `erf` and more."""
 
 import math
 

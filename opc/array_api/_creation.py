@@ -12,7 +12,8 @@ from opc.shapes.dtypes import DType, as_dtype
 from opc.shapes.types import TensorType
 
 __all__ = [
-    "arange", "asarray", "astype", "eye", "finfo", "full", "full_like", "iinfo", "linspace", "logspace", "ones",
+    "arange", "asarray", "astype", "eye", "finfo", "full", "full_like", "iinfo", "linspace", "logspace",
+    "ones",
     "ones_like", "result_type", "tril", "triu", "zeros", "zeros_like",
 ]  # fmt: skip
 
@@ -105,7 +106,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 def finfo(type: Any, /) -> Any:
     import ml_dtypes
 
-    return ml_dtypes.finfo(_dtype_of(type).dtype)
+    return ml_dtypes.finfo(_dtype_of(type).dtype)  # type: ignore[no-untyped-call]
 
 
 def iinfo(type: Any, /) -> Any:

@@ -9,7 +9,8 @@ from opc.api.graph import call_op
 from opc.errors import VerifyError
 
 __all__ = [
-    "broadcast_arrays", "broadcast_to", "concat", "expand", "expand_dims", "flip", "matrix_transpose", "moveaxis",
+    "broadcast_arrays", "broadcast_to", "concat", "expand", "expand_dims", "flip", "matrix_transpose",
+    "moveaxis",
     "pad", "permute_dims", "repeat", "reshape", "roll", "squeeze", "stack", "take", "tile", "unstack",
 ]  # fmt: skip
 

@@ -8,7 +8,8 @@ from opc.array_api._manipulation import moveaxis, positive_axes
 from opc.errors import VerifyError
 
 __all__ = [
-    "all", "any", "argmax", "argmin", "cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std",
+    "all", "any", "argmax", "argmin", "cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod",
+    "std",
     "sum", "tensordot", "var", "vecdot",
 ]  # fmt: skip
 

@@ -1,25 +1,20 @@
-"""The options that several commands share, and the files of arrays that they name."""
+"""The options that several commands share."""
 
 from __future__ import annotations
 
-import contextlib
-import io
-import json
-import re
-import zipfile
+import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 import opc
-from opc.errors import Location, ParseError, VerifyError, suggestion
+from opc.api.backends import SOCS, TARGETS
+from opc.cli.arrays import read_value
 
-if TYPE_CHECKING:
-    from opc.shapes.dtypes import Array
-    from opc.shapes.types import TensorType
-
+Pairs = dict[str, str]
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
@@ -47,22 +42,37 @@ def model_options(command: Command) -> Command:
     return click.argument("model", type=click.Path(allow_dash=True, readable=False, path_type=Path))(command)
 
 
-def target_option(default: str | None) -> Callable[[Command], Command]:
-    return click.option(
-        "-t", "--target", type=click.Choice(["cpp", "interp"]), default=default, help="Default: cpp."
-    )
+_TARGET_OPTIONS = {
+    "target": click.option("-t", "--target", type=click.Choice(TARGETS), help="Default: cpp."),
+    "cpu": click.option(
+        "--cpu", help="For cpp: x86-64, x86-64-v3, x86-64-v4 or aarch64. Default: this machine."
+    ),
+    "soc": click.option(
+        "--soc", type=click.Choice(SOCS, case_sensitive=False), help="For ascendc. Default: ascend910b."
+    ),
+    "fallback": click.option(
+        "--fallback",
+        type=click.Choice(["aicpu"]),
+        help="For ascendc: where to put what the AI Core cannot run.",
+    ),
+    "dtypes": click.option(
+        "--dtypes", metavar="TYPE,...", help="For Ascend: register the operator for these types."
+    ),
+}
 
 
-def read_value(name: str, text: str) -> Any:
-    if text.lower().endswith(".npy"):
-        return read_arrays(Path(text))
-    spellings = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN"}
-    for candidate in (text.lower(), f"[{text}]"):
-        with contextlib.suppress(ValueError):
-            return json.loads(spellings.get(candidate, candidate))
-    with contextlib.suppress(ValueError):
-        return float(text)
-    raise click.BadParameter(f"{text!r}, given for {name}, is not a number, a list or a .npy file")
+def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Those that are given reach the command as `options`, a dict of `opc.compile`'s keyword arguments."""
+
+    @functools.wraps(command)
+    def gathering(**arguments: Any) -> Any:
+        given = {name: value for name in _TARGET_OPTIONS if (value := arguments.pop(name))}
+        return command(options=given, **arguments)
+
+    decorated: Callable[..., Any] = gathering
+    for option in reversed(_TARGET_OPTIONS.values()):
+        decorated = option(decorated)
+    return decorated
 
 
 def narrowed(module: opc.Module, types: Mapping[str, str], bound: Mapping[str, str]) -> opc.Module:
@@ -70,67 +80,23 @@ def narrowed(module: opc.Module, types: Mapping[str, str], bound: Mapping[str, s
     return module.specialize(types, values) if types or bound else module
 
 
-def read_arrays(path: Path) -> Array | dict[str, Array]:
-    """A `.npy` file's array, or a `.npz` file's arrays by name. Pickles are never loaded."""
-    import numpy as np
+def load_model(model: Path, types: Pairs, bound: Pairs) -> opc.Module:
+    """The model of a file or of a compiled folder."""
+    from opc.api import folder
 
-    try:
-        loaded = np.load(path, allow_pickle=False)
-        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-    except OSError as error:
-        cause = error.strerror or str(error)
-    except (ValueError, EOFError, zipfile.BadZipFile, MemoryError) as error:
-        cause = "it is not a .npy or .npz file of numbers" if "pickle" in str(error) else str(error)
-    raise ParseError(f"cannot read the file: {cause}", code="file", location=Location(str(path)))
+    is_compiled = (model / folder.MANIFEST).is_file()
+    return narrowed(folder.read(model).module if is_compiled else opc.load(model), types, bound)
 
 
-def read_inputs(
-    files: Sequence[str], inputs: Mapping[str, TensorType], parameters: Sequence[str]
-) -> dict[str, Array]:
-    """Arrays by input name. Those without a matching name fill the remaining inputs in order."""
-    named: dict[str, Array] = {}
-    unnamed: list[Array] = []
-    known = [*inputs, *parameters]
-    for file in files:
-        name, equals, rest = file.partition("=")
-        is_named = bool(equals) and (name in known or not Path(file).exists())
-        loaded = read_arrays(Path(rest if is_named else file))
-        if is_named and isinstance(loaded, dict):
-            raise VerifyError(
-                f"{rest} holds several arrays, so it cannot be the input {name!r}", code="input"
-            )
-        found = loaded if isinstance(loaded, dict) else {name if is_named else "": loaded}
-        if is_named and name not in known:
-            raise VerifyError(f"there is no input {name!r}", code="input", hint=suggestion(name, known))
-        if found.keys() & known:
-            named |= {key: array for key, array in found.items() if key in known}
-        else:
-            # An archive may hold the expected results too.
-            unnamed += [array for key, array in found.items() if not re.fullmatch(r"out\d+", key)]
-    free = [name for name in inputs if name not in named]
-    if len(unnamed) > len(free):
-        raise VerifyError(
-            f"the model takes {len(inputs)} inputs ({', '.join(inputs)}), and the files hold more",
-            code="input",
-        )
-    named |= dict(zip(free, unnamed))
-    # NumPy's files store bfloat16 as two opaque bytes.
-    is_bf16 = {
-        n: a.dtype.kind == "V" and a.itemsize == 2 and n in inputs and inputs[n].dtype == "bf16"
-        for n, a in named.items()
-    }
-    return {
-        name: array.view(opc.DType.bf16.dtype) if is_bf16[name] else array for name, array in named.items()
-    }
+def open_executable(model: Path, types: Pairs, bound: Pairs, options: Mapping[str, Any]) -> opc.Executable:
+    """A compiled folder as it is, unless the options ask for something else; any other model, compiled."""
+    from opc.api import folder
 
-
-def archive(arrays: Mapping[str, Array]) -> bytes:
-    """A `.npz` file. `np.savez` would take a result named `file` for its own argument."""
-    import numpy as np
-
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(re.sub(r"[/\\\0]", "_", name) + ".npy", "w", force_zip64=True) as member:
-                np.save(member, array)
-    return data.getvalue()
+    if not model.is_dir():
+        return opc.compile(load_model(model, types, bound), **options)
+    stored = folder.read(model)
+    own = {name: value for name, value in asdict(stored.options).items() if value}
+    if not types and not bound and options.items() <= own.items():
+        return opc.load_compiled(model)
+    keeps_target = options.get("target", own["target"]) == own["target"]
+    return opc.compile(narrowed(stored.module, types, bound), **{**(own if keeps_target else {}), **options})

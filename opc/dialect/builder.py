@@ -114,7 +114,7 @@ class Builder:
         rewritten = self.rewrite(op) if op.is_known else None
         if rewritten is None:
             return self.insert(op)
-        results = rewritten if isinstance(rewritten, tuple | list) else (rewritten,)
+        results = (rewritten,) if isinstance(rewritten, Value) else rewritten
         return tuple(self._as_type(value, type) for value, type in zip(results, op.results, strict=True))
 
     def record(self, guard: Guard) -> None:
@@ -224,10 +224,10 @@ class Composite(Op, abstract=True):
         except OpcError as error:
             raise type(error)(replace(d, op=None) for d in error.diagnostics) from None
         self.guards += [*op.guards, *g.guards.values()]
-        return [value.type for value in (results if isinstance(results, tuple | list) else (results,))]
+        return [value.type for value in ((results,) if isinstance(results, Value) else results)]
 
 
-def strict_form(g: Builder, op: Op) -> Any:
+def strict_form(g: Builder, op: Op) -> Value | Sequence[Value] | None:
     """`op.strict`, after putting sizes in the place of the operands that give them."""
     if len(op.operands) > sum(value.literal is None for value in op.tensors):
         return g.emit(type(op)({field.name: getattr(op, field.name) for field in op.fields()}))

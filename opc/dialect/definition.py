@@ -98,18 +98,18 @@ class Op:
     def result_count(self) -> int:
         return 1
 
-    def strict(self, g: Builder) -> Any:
+    def strict(self, g: Builder) -> Value | Sequence[Value] | None:
         """The same result without markers, conventions, run-time arguments or implicit conversions.
 
         `None` says that the op is in that form already.
         """
         return None
 
-    def decompose(self, g: Builder) -> Any:
+    def decompose(self, g: Builder) -> Value | Sequence[Value]:
         """A composite's meaning, in terms of other ops."""
         raise NotImplementedError
 
-    def simplify(self, g: Builder) -> Any:
+    def simplify(self, g: Builder) -> Value | None:
         """A cheaper equivalent of the strict op, or `None`."""
         return None
 

@@ -61,9 +61,9 @@ class _Binding(PlainOp):
 
 
 class LoopOp(_Nest, _Binding):
-    """A target's schedule adds the rest: `lanes` iterations of at most `lane_bytes` make a vector, `unroll` iterations or vectors
-    are interleaved, and a `threaded` loop is shared among threads if the `work` of the nest, in
-    instructions, repays it."""
+    """A target's schedule adds the rest. `lanes` iterations of at most `lane_bytes` make a vector.
+    `unroll` iterations or vectors are interleaved. A `threaded` loop is shared among threads if the
+    `work` of its nest, in instructions, repays that."""
 
     operand_count = 0
     lanes = Property[int](1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, ClassVar, Self
 
 from xdsl.ir import Attribute, Operation, OpTraits, SSAValue
@@ -192,8 +191,14 @@ class InfersShapes(HasShapeInferencePatternsTrait):
         return (_RefineResultTypes(),)
 
 
-@cache
+_classes: dict[type[Op], type[GraphOp]] = {}
+
+
 def operation_class(definition: type[Op]) -> type[GraphOp]:
+    return _classes.get(definition) or _classes.setdefault(definition, _new_class(definition))
+
+
+def _new_class(definition: type[Op]) -> type[GraphOp]:
     traits = (InfersShapes(),) if definition.has_effect else (InfersShapes(), Pure())
     members = {"name": f"opc.{definition.name}", "definition": definition, "traits": OpTraits(lambda: traits)}
     return type(f"{definition.__name__}Op", (GraphOp,), members | {"__doc__": definition.__doc__})

@@ -57,7 +57,10 @@ class SourceParser(Parser):
             location = self.locate(error.span.start)
             if isinstance(error.__cause__, OpcError):
                 raise error.__cause__.at(location) from None
-            raise ParseError(error.msg, location=location) from None
+            # Some of xDSL's messages are only the context, such as " in block definition".
+            ended = not self._text[error.span.start :].strip()
+            cause = "the text ends too soon" if ended else error.msg
+            raise ParseError(re.sub("^ ", "unexpected text ", cause), location=location) from None
         except OpcError as error:
             raise error.at(self.locate(self.pos)) from None
         except RecursionError:

@@ -27,14 +27,21 @@ MAX_CALL_DEPTH = 64
 class Replay:
     """Feeds the ops of one function to a builder.
 
-    `checked` is for text that a person wrote: declared types are compared with inferred ones, and all
-    independent errors are gathered. `sizes` maps the function's symbols to the builder's.
+    `checked` gathers all independent errors and, unless `compares` is off because the types were inferred,
+    compares declared types with inferred ones. `sizes` maps the function's symbols to the builder's.
     """
 
     def __init__(
-        self, g: Builder, *, checked: bool = False, inline: bool = True, callers: tuple[str, ...] = ()
+        self,
+        g: Builder,
+        *,
+        checked: bool = False,
+        compares: bool = True,
+        inline: bool = True,
+        callers: tuple[str, ...] = (),
     ) -> None:
         self.g, self.checked, self.inline, self.callers = g, checked, inline, callers
+        self.compares = checked and compares
         self.values: dict[SSAValue, Value] = {}
         self.sizes: dict[str, Size] = {}
         self.errors: list[OpcError] = []
@@ -179,7 +186,7 @@ class Replay:
             raise VerifyError(
                 f"it has {len(results)} results, but {len(declared)} are declared", code="declared-type"
             )
-        for type, value in zip(declared, results) if self.checked else ():
+        for type, value in zip(declared, results) if self.compares else ():
             shape = []
             for axis, size in enumerate(type.shape or ()):
                 atom = dims.atom_of(size)

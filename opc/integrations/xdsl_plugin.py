@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
 PASS_NAMES = """
-    opc-inline opc-infer-shapes opc-canonicalize-dims opc-unify-dims opc-simplify opc-decompose opc-cse opc-dce
-    opc-split-reductions opc-fuse opc-lower opc-plan-memory opc-vectorize opc-cache-rows opc-parallelize
+    opc-inline opc-infer-shapes opc-canonicalize-dims opc-unify-dims opc-simplify opc-decompose opc-cse
+    opc-dce opc-split-reductions opc-fuse opc-lower opc-plan-memory opc-vectorize opc-cache-rows
+    opc-parallelize
 """
 
 

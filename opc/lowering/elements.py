@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from xdsl.ir import SSAValue
 
 from opc.dialect.attributes import read_location, source_op
+from opc.dialect.definition import Op
 from opc.dialect.function import FusionOp, returned
 from opc.dialect.loop import (
     BindOp,
@@ -38,7 +39,9 @@ class Elements:
     def __init__(self, fusion: FusionOp, buffers: Mapping[SSAValue, int]) -> None:
         self.fusion, self.buffers, self.nodes = fusion, buffers, Nodes()
         self.scanned: Index | None = None
-        self._ops = {op.results[0]: op.resolved() for op in fusion.block.ops if isinstance(op, GraphOp)}
+        self._ops: dict[SSAValue, Op] = {
+            op.results[0]: op.resolved() for op in fusion.block.ops if isinstance(op, GraphOp)
+        }
         self._elements: dict[tuple[SSAValue, Shape, Size], Node] = {}
         self._read_at: dict[SSAValue, Shape] = {}
         self._binds: dict[Index, Node] = {}

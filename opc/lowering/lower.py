@@ -169,7 +169,7 @@ def _index_dtype(*sizes: Size) -> DType:
 
 def _sources(fusion: FusionOp) -> tuple[str, ...]:
     """The ops of the user's model that the fusion computes."""
-    names = {}
+    names: dict[str, None] = {}
     for op in fusion.block.ops:
         if (name := source_op(op.location)) and op.name != "opc.full":
             location = read_location(op.location)

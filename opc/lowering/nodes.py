@@ -52,10 +52,10 @@ class Nodes:
     ) -> Node:
         args = tuple(args)
         if kind is ScalarOp and sizes and isinstance(sizes[0], int) and dtype is DType.bool:
-            args, sizes, detail = (), (), bool(sizes[0])
+            return self.make(ScalarOp, dtype, detail=bool(sizes[0]))
         if kind is ComputeOp and detail == "where" and args[0].kind is ScalarOp and not args[0].sizes:
             return args[1] if args[0].detail else args[2]
-        if kind is LoadOp and sizes[1] == 0:
+        if kind is LoadOp and sizes[1:] == (0,):
             return self.make(ScalarOp, dtype, detail=0)
         sizes = tuple(map(_recombined, sizes))
         key = (kind, dtype, args, sizes, repr(detail), binds)

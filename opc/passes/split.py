@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opc.dialect.definition import Op
@@ -30,9 +31,9 @@ def _is_long(op: Op) -> bool:
 class _Splitter(Simplifier):
     splitting = False
 
-    def rewrite(self, op: Op) -> Value | None:
+    def rewrite(self, op: Op) -> Value | Sequence[Value] | None:
         if self.splitting or not _is_long(op):
-            return super().rewrite(op)  # type: ignore[return-value]
+            return super().rewrite(op)
         assert isinstance(op, Reduce)
         self.splitting = True
         result = self._in_blocks(self.cast(op.x, op.out_dtype.wide), op.combiner)

@@ -39,7 +39,7 @@ class _Lease:
     def __del__(self, free: deque[tuple[Array, int]] = _free_blocks, limit: int = MAX_POOL_BYTES) -> None:
         free.append(self.block)
         try:
-            while len(free) > _MAX_POOL_BLOCKS or sum([memory.size for memory, _ in free.copy()]) > limit:  # noqa: C419
+            while len(free) > _MAX_POOL_BLOCKS or sum([memory.size for memory, _ in free.copy()]) > limit:
                 free.popleft()
         except (IndexError, TypeError):
             pass
@@ -70,7 +70,7 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def _address_reader() -> Callable[[Array], int]:
-    """`array.ctypes.data` takes longer than a small kernel. In NumPy's C ABI the pointer is the first field."""
+    """`array.ctypes.data` takes longer than a small kernel. In NumPy's C ABI the pointer comes first."""
     read, header = ctypes.c_size_t.from_address, object.__basicsize__
 
     def direct(array: Array) -> int:

@@ -19,7 +19,8 @@ MAX_CACHE_BYTES = 1 << 30
 def _temporary_folder() -> Path:
     folder = Path(tempfile.mkdtemp(prefix="opc-"))
     owner = os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+    # A forked child must not remove it.
+    atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None)
     return folder
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from opc.errors import BuildError
+from opc.errors import BuildError, UnsupportedError
 from opc.runtime.cache import cached_file, digest
 
 FLAGS = (
@@ -71,6 +71,15 @@ def host_cpu() -> Cpu | None:
     return CPUS["x86-64"]
 
 
+def cpu_named(name: str | None) -> Cpu | None:
+    """One of `CPUS`; without a name, this machine's."""
+    if name is not None and name not in CPUS:
+        raise UnsupportedError(
+            f"there is no cpu {name!r}", code="target", hint=f"choose from {', '.join(CPUS)}"
+        )
+    return CPUS[name] if name else host_cpu()
+
+
 def find_compiler() -> list[str] | None:
     """The command that `CXX` gives, or else the first usual compiler on the path."""
     given = os.environ.get("CXX", "").strip()
@@ -84,7 +93,7 @@ def find_compiler() -> list[str] | None:
 def why_unavailable() -> str | None:
     """Why native code cannot be built here, if it cannot."""
     if host_cpu() is None:
-        return f"native code needs x86-64 or AArch64 and a POSIX system, not {sys.platform} on {platform.machine()}"
+        return f"native code needs POSIX on x86-64 or AArch64, not {sys.platform} on {platform.machine()}"
     given = os.environ.get("CXX", "").strip()
     return None if find_compiler() else f"no C++ compiler was found{f' (CXX is {given!r})' * bool(given)}"
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from numbers import Integral
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, cast
 
 from opc.errors import UnsupportedError, VerifyError
 
@@ -21,6 +21,8 @@ MAX_SIZE = 2**56
 """The most elements in a dim or a tensor. Byte counts and their sums then fit in 64 bits."""
 MAX_DIM_TEXT = 20_000
 RESERVED_WORDS = frozenset({"and", "or", "true", "false", "none", "inf", "nan"})
+
+_PRECEDENCE = {" or ": 0, " and ": 1, "==": 2, "!=": 2, ">=": 2, "+": 3, "//": 4, "%": 4}
 
 Interval: TypeAlias = tuple[int, int]
 
@@ -106,8 +108,7 @@ class Apply(Atom):
         if len(self.key) > MAX_DIM_TEXT:
             raise UnsupportedError(f"a dim expression is longer than {MAX_DIM_TEXT} characters", code="limit")
         if function.operator:
-            grouped = function.operator in ("//", "%")
-            parts = (_factor(arg) if grouped else str(arg) for arg in args)
+            parts = (_operand(arg, _PRECEDENCE[function.operator]) for arg in args)
             self.text = f"({function.operator.join(parts)})"
         else:
             self.text = f"{function.name}({','.join(map(str, args))})"
@@ -330,7 +331,8 @@ def substitute(size: Size, values: Mapping[Any, Size]) -> Size:
 
 def linear(size: Size, atom: Atom) -> tuple[Size, Size] | None:
     """`(a, b)` such that `size` is `a*atom + b` and neither holds the atom, if there are such."""
-    slope, rest = [], []
+    slope: list[tuple[Monomial, int]] = []
+    rest: list[tuple[Monomial, int]] = []
     for monomial, coefficient in terms(size):
         others = tuple(other for other in monomial if other != atom)
         if len(monomial) - len(others) > 1 or any(atom in other.variables for other in others):
@@ -353,9 +355,14 @@ def _key(size: Size) -> str:
     return size.key if isinstance(size, Dim) else str(size)
 
 
-def _factor(size: Size) -> str:
+def _operand(size: Size, precedence: int) -> str:
+    """`size` beside an operator, in parentheses unless it binds more tightly."""
     atom = atom_of(size)
-    return atom.text if atom else str(size) if isinstance(size, int) and size >= 0 else f"({size})"
+    if isinstance(atom, Apply) and atom.function.operator:
+        own = _PRECEDENCE[atom.function.operator]
+    else:
+        own = precedence + 1 if atom or (isinstance(size, int) and size >= 0) else _PRECEDENCE["+"]
+    return str(size) if own > precedence else f"({size})"
 
 
 def _lifted(dim: Dim) -> Any:
@@ -364,13 +371,13 @@ def _lifted(dim: Dim) -> Any:
     return Dim.as_float(dim)
 
 
-def _arithmetic(operation: Callable[[Size, Size], Size], a: Any, b: Any) -> Any:
+def _arithmetic(operation: Callable[[Size, Size], Size], a: Any, b: Any) -> Size:
     if isinstance(b, float) and operation in (_add, _multiply):
-        return _lifted(a) + b if operation is _add else _lifted(a) * b
+        return cast(Size, _lifted(a) + b if operation is _add else _lifted(a) * b)
     try:
         a, b = (x if isinstance(x, Dim) else operator.index(x) for x in (a, b))
     except TypeError:
-        return NotImplemented
+        return cast(Size, NotImplemented)
     return operation(a, b)
 
 

@@ -57,10 +57,8 @@ class DType(Enum):
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type. Under this name, NumPy accepts a `DType` wherever it takes a dtype."""
         if self is DType.bf16:
-            import ml_dtypes
-
-            return np.dtype(ml_dtypes.bfloat16)
-        return np.dtype(self.value)
+            import ml_dtypes  # noqa: F401  (teaches NumPy the name)
+        return np.dtype(str(self.value))
 
     @property
     def wide(self) -> DType:

@@ -14,6 +14,7 @@ from opc.passes.reference import run_reference
 from opc.runtime.arrays import allocate
 from opc.shapes import dims
 from opc.shapes.dtypes import Array, DType, as_dtype
+from opc.shapes.types import TensorType
 
 _TOLERANCES = {DType.f16: 4e-3, DType.bf16: 3e-2, DType.f32: 1e-4, DType.f64: 1e-9}
 _TRIAL_SIZES = (4, 8, 1, 2, 3, 6, 12, 16, 24, 32, 64, 128)
@@ -60,12 +61,10 @@ def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: np.dt
 
 
 def compare_with_reference(module: Module, inputs: Mapping[str, Array], results: Sequence[Array]) -> None:
-    """Raise if a result differs from that of the unoptimised graph on NumPy. `inputs` has the parameters too."""
+    """Raise if a result differs from the unoptimised graph's on NumPy. `inputs` has the parameters too."""
     for name, result, expected in zip(module.outputs, results, run_reference(graph_of(module), inputs)):
-        if (result.shape, result.dtype) != (expected.shape, expected.dtype):
-            raise VerifyError(
-                f"{name!r} has the shape {result.shape}, but the reference {expected.shape}", code="check"
-            )
+        if (found := TensorType.of(result)) != (wanted := TensorType.of(expected)):
+            raise VerifyError(f"{name!r} is {found}, but the reference is {wanted}", code="check")
         wrong = result != expected
         if tolerance := _TOLERANCES.get(as_dtype(result.dtype)):
             result, expected = result.astype(np.float64), expected.astype(np.float64)
@@ -78,7 +77,5 @@ def compare_with_reference(module: Module, inputs: Mapping[str, Array], results:
         if wrong.any():
             first = np.unravel_index(np.argmax(wrong), wrong.shape)
             message = f"{name!r} differs from the reference in {wrong.sum()} of {wrong.size} elements"
-            raise VerifyError(
-                f"{message}; at {list(map(int, first))} it is {result[first]}, not {expected[first]}",
-                code="check",
-            )
+            message += f"; at {list(map(int, first))} it is {result[first]}, not {expected[first]}"
+            raise VerifyError(message, code="check")

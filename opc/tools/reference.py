@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from opc.api.executable import TARGETS
+from opc.api.backends import TARGETS
 from opc.dialect.arguments import TENSORS
 from opc.dialect.attributes import spell
 from opc.dialect.definition import REQUIRED, Field, Op, definitions
@@ -19,6 +19,7 @@ _FAMILIES = {
     "indexing": "Indexing",
     "creation": "Creation",
     "elementwise": "Elementwise primitives",
+    "comparison": "Comparison and logic",
     "arithmetic": "Elementwise composites",
     "reduction": "Reductions",
     "contraction": "Contractions",
@@ -54,7 +55,11 @@ def _by_family() -> dict[str, list[type[Op]]]:
     families: dict[str, list[type[Op]]] = defaultdict(list, {title: [] for title in _FAMILIES.values()})
     for op in sorted(set(definitions().values()), key=lambda op: op.name):
         package, _, module = op.__module__.rpartition(".")
-        families[_FAMILIES[module] if package == "opc.dialect.ops" else "Defined outside opc"].append(op)
+        families[
+            _FAMILIES.get(module, module.capitalize())
+            if package == "opc.dialect.ops"
+            else "Defined outside opc"
+        ].append(op)
     return families
 
 
@@ -86,7 +91,7 @@ def markdown() -> str:
         "Elementwise ops broadcast and promote as NumPy does. [Shapes](shapes.md) compares the conventions.",
     ]
     for family, ops in _by_family().items():
-        if family in _FAMILIES.values():
+        if family != "Defined outside opc":
             rows = (
                 f"| `{usage(op)}` | {kind(op)} | {summary(op).replace('|', chr(92) + '|')} |" for op in ops
             )

@@ -68,8 +68,8 @@ def generic_text(function, *arrays):
 
 
 def exported_text(function, *arrays, shapes=None, constraints=(), **options):
-    specs = export.symbolic_args_specs(arrays, shapes, constraints=constraints) if shapes else arrays
     with jax.enable_x64(_needs_x64(jax.tree.leaves(arrays))):
+        specs = export.symbolic_args_specs(arrays, shapes, constraints=constraints) if shapes else arrays
         return export.export(jax.jit(function, keep_unused=True), **options)(*specs).mlir_module()
 
 

@@ -84,6 +84,18 @@ def test_dims_keep_their_names(function, shapes, wanted):
     assert types(exported_text(function, sample(4, 4), sample(4, 4), shapes=shapes)) == wanted
 
 
+def test_division_of_dims_rounds_as_written():
+    def divisions(x):
+        a, b = x.shape[0] - 5, x.shape[1] - 3
+        truncated = [op(jnp.int32(a), jnp.int32(b)) for op in (lax.div, lax.rem)]
+        return truncated, [jnp.int32(size) for size in (a // 3, a % 3, a // -2, a % x.shape[1])]
+
+    run = runner(exported_text(divisions, sample(1, 1), shapes=["n, m"]))
+    for shape in [(1, 1), (2, 5), (5, 2), (8, 1), (9, 4), (12, 6)]:
+        x = sample(*shape)
+        assert_same(run(x), expected(divisions, x))
+
+
 def test_names_in_a_pytree():
     tree = {"w": sample(3), "x": sample(2, 3)}
     text = exported_text(lambda p: p["x"] * p["w"], tree, shapes=[{"w": "d", "x": "b, d"}])

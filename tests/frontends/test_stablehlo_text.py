@@ -221,6 +221,7 @@ def test_invalid_ops(op, message):
         (f"stablehlo.abs %v : {X}", VerifyError, "2:22: error: %v is used as tensor<2x3xf32>, but it is"),
         (f"stablehlo.abs %x {X}", ParseError, "2:25: error: Expected ':'"),
         (f"stablehlo.slice %x [0, 2] : {X}", ParseError, "2:29: error: Expected ':'"),
+        (f'"stablehlo.abs(%x) : ({X}) -> {X}', ParseError, "2:8: error: .*closing string"),
         (f"add %x, %x : {X}", ParseError, "2:3: error: expected an op, but found 'add'"),
         (f"opc.softmx(%x) : {X}", UnsupportedError, "(?s)2:8: .*did you mean 'softmax'"),
     ],

@@ -1,15 +1,7 @@
-"""The op definitions, by family. Importing a family registers its ops."""
+"""The op definitions, one module for each family. Importing a family registers its ops."""
 
-from opc.dialect.ops import (  # noqa: F401
-    arithmetic,
-    broadcast,
-    contraction,
-    creation,
-    elementwise,
-    indexing,
-    joining,
-    reduction,
-    reshape,
-    slicing,
-    windowed,
-)
+import pkgutil
+from importlib import import_module
+
+for _family in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_family.name}")

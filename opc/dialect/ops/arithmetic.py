@@ -12,6 +12,7 @@ from opc.dialect.builder import Builder
 from opc.dialect.ops.elementwise import (
     ANY,
     BITS,
+    COUNTS,
     FLOATS,
     NUMBERS,
     QUOTIENTS,
@@ -21,7 +22,10 @@ from opc.dialect.ops.elementwise import (
     Elementwise,
     Unary,
 )
-from opc.dialect.value import Value
+from opc.dialect.value import Value, check_fits, common_dtype, literal
+from opc.shapes import dims
+from opc.shapes.dims import Dim
+from opc.shapes.dtypes import DType
 
 Formula = TypeVar("Formula", bound=Callable[..., Value])
 
@@ -44,18 +48,6 @@ def formula(domain: Domain, *, is_predicate: bool = False) -> Callable[[Formula]
         return function
 
     return define
-
-
-@formula(ANY, is_predicate=True)
-def greater(g: Builder, x: Value, y: Value) -> Value:
-    """`x > y`."""
-    return g.less(y, x)
-
-
-@formula(ANY, is_predicate=True)
-def greater_equal(g: Builder, x: Value, y: Value) -> Value:
-    """`x >= y`."""
-    return g.less_equal(y, x)
 
 
 @formula(BITS)
@@ -124,7 +116,7 @@ def positive(g: Builder, x: Value) -> Value:
     return x
 
 
-@formula(NUMBERS)
+@formula(COUNTS)
 def square(g: Builder, x: Value) -> Value:
     """`x * x`."""
     return g.multiply(x, x)
@@ -142,7 +134,7 @@ def rsqrt(g: Builder, x: Value) -> Value:
     return g.divide(1, g.sqrt(x))
 
 
-@formula(NUMBERS)
+@formula(COUNTS)
 def pow_(g: Builder, x: Value, y: Value) -> Value:
     """`x ** y`. An integer to a negative power is rounded toward zero."""
     exponent = g.splat_of(y)
@@ -155,7 +147,7 @@ def _rounded_the_wrong_way(g: Builder, rest: Value, y: Value) -> Value:
     return g.bitwise_and(g.not_equal(rest, 0), g.not_equal(rest < 0, y < 0))
 
 
-@formula(NUMBERS)
+@formula(COUNTS)
 def remainder(g: Builder, x: Value, y: Value) -> Value:
     """`x % y`, with the sign of `y`. For integers, 0 if `y` is 0."""
     rest = g.fmod(x, y)
@@ -163,7 +155,7 @@ def remainder(g: Builder, x: Value, y: Value) -> Value:
     return g.copysign(result, y) if x.dtype.is_float else result
 
 
-@formula(NUMBERS)
+@formula(COUNTS)
 def floor_divide(g: Builder, x: Value, y: Value) -> Value:
     """`x // y`. For integers, 0 if `y` is 0."""
     rest = g.fmod(x, y)
@@ -228,10 +220,30 @@ class Clip(Elementwise):
     min: OptionalTensor = None
     max: OptionalTensor = None
 
+    def _bounds(self, dtype: DType) -> list[tuple[str, Value]]:
+        """Each bound with the op that applies it. One beyond an integer type's range limits nothing."""
+        bounds = []
+        for name, bound in (("maximum", self.min), ("minimum", self.max)):
+            if bound is not None and dtype.is_integer and isinstance(bound.literal, int | Dim):
+                low, high = dtype.limits
+                number = bound.literal
+                bound = literal(
+                    dims.maximum(number, low) if name == "maximum" else dims.minimum(number, high)
+                )
+            bounds += [] if bound is None else [(name, bound)]
+        return bounds
+
+    def result_dtype(self) -> DType:
+        dtype = common_dtype(*self.tensors)
+        for value in (self.x, *(bound for _, bound in self._bounds(dtype))):
+            check_fits(value, dtype)
+        return dtype
+
     def strict(self, g: Builder) -> Any:
         return None
 
     def decompose(self, g: Builder) -> Value:
         x = g.coerce(self.x, self.out_dtype)
-        x = x if self.min is None else g.maximum(x, self.min)
-        return x if self.max is None else g.minimum(x, self.max)
+        for name, bound in self._bounds(self.out_dtype):
+            x = g.apply(name, x, g.coerce(bound, self.out_dtype))
+        return x

@@ -216,6 +216,12 @@ def _known(value: Value) -> Literal | None:
     return value.type.values[0] if value.type.values else splat
 
 
+def _wrapped_scalar(g: Builder, value: Value, dtype: DType) -> Value:
+    if isinstance(value.literal, int):
+        return g.constant(number_as(value.literal, dtype))
+    return g.coerce(as_scalar(g, value), dtype)
+
+
 class Arange(Op):
     """`start, start + step, ...` up to but not including `stop`. With one bound, it counts from 0. The
     default type is i64, or f32 for floats."""
@@ -235,7 +241,9 @@ class Arange(Op):
         common = common_dtype(*self.bounds)
         self.require(not (self.dtype or common).is_bool, "dtype", "it cannot count in bool")
         from_tensor = any(x.literal is None and x.dtype.is_float for x in self.bounds)
-        return self.dtype or (DType.f32 if common.is_float and not from_tensor else common)
+        dtype = self.dtype or (DType.f32 if common.is_float and not from_tensor else common)
+        check_fits(self.bounds[0], dtype if dtype.is_integer else common)
+        return dtype
 
     def result_shape(self) -> Shape:
         for value, what in zip(self.bounds, ("start", "stop", "step")):
@@ -254,8 +262,18 @@ class Arange(Op):
 
     def decompose(self, g: Builder) -> Value:
         wide = DType.f64 if any(x.dtype.is_float for x in self.bounds) else DType.i64
-        start, _, step = (g.coerce(as_scalar(g, x), wide) for x in self.bounds)
+        start, step = (_wrapped_scalar(g, self.bounds[k], wide) for k in (0, 2))
         return g.coerce(start + g.iota(self.out_shape, dtype=wide) * step, self.out_dtype)
+
+
+def _from_nearer_end(g: Builder, start: Value, end: Value, step: Value, position: Value) -> Value:
+    """PyTorch's points: stepped from the nearer end and rounded once. Truncation shows their last bit."""
+    count = position.shape[0]
+    is_early = position < count // 2
+    distance = g.where(is_early, position, position - (count - 1))
+    # The products with both parts of the step are exact, so only the last sum rounds, as in an FMA.
+    head = g.cast(g.cast(step, DType.f32), DType.f64)
+    return g.add(g.where(is_early, start, end) + distance * head, distance * (step - head))
 
 
 class _Spaced(Op, abstract=True):
@@ -296,6 +314,8 @@ class _Spaced(Op, abstract=True):
         shrink = g.where(g.isinf(end - start), 0.5, 1.0)
         step = (end * shrink - start * shrink) / dims.maximum(count - 1, 1)
         points = (start * shrink + position * step) * (1 / shrink)
+        if self.truncates_ends:
+            points = _from_nearer_end(g, start, end, step, position)
         if exact_single:
             start = g.where(g.equal(count, 1), self._wide(g, self.start, False), start)
         return g.where(g.equal(position, 0), start, g.where(g.equal(position, count - 1), end, points))

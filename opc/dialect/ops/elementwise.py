@@ -32,6 +32,8 @@ class Domain:
 ANY = Domain("any type", lambda dtype: dtype)
 NUMBERS = Domain("numbers", lambda dtype: None if dtype.is_bool else dtype)
 INTEGERS = Domain("integers", lambda dtype: dtype if dtype.is_integer else None)
+COUNTS = Domain("numbers; bool becomes i8", lambda dtype: DType.i8 if dtype.is_bool else dtype)
+SHIFTS = Domain("integers; bool becomes i8", lambda d: None if d.is_float else COUNTS.adapt(d))
 BITS = Domain("integers or bool", lambda dtype: None if dtype.is_float else dtype)
 TRUTHS = Domain("any type, as bool", lambda dtype: DType.bool)
 FLOATS = Domain("floats; others promote", lambda d: d if d.is_float else dtypes.promote([d, DType.f16]))
@@ -48,6 +50,10 @@ class Elementwise(Op, abstract=True):
         common = common_dtype(*self.tensors)
         if (dtype := self.domain.adapt(common)) is None:
             self.fail("dtype", f"it takes {self.domain.description}, not {common}")
+        if self.domain is FLOATS and not common.is_float:
+            # The least float that holds each operand, which may be less than their common integer needs.
+            dtype = dtypes.promote([DType.f16, *(x.dtype for x in self.tensors if x.literal is None)])
+            dtype = dtype if common.itemsize < 8 else DType.f64
         return [dtype] * len(self.tensors)
 
     def result_dtype(self) -> DType:
@@ -193,7 +199,7 @@ _define(
     _Binary,
     "fmod",
     np.fmod,
-    NUMBERS,
+    COUNTS,
     "The remainder with the sign of `x`; for integers, 0 if `y` is 0.",
     cost=16,
     on_sizes=_of_sizes(dims.mod),
@@ -216,7 +222,7 @@ _define(
     on_sizes=dims.minimum,
     on_bools=operator.and_,
 )
-_define(_Binary, "power", _pow, NUMBERS, "`pow`, with no special treatment of any exponent.", cost=48)
+_define(_Binary, "power", _pow, COUNTS, "`pow`, with no special treatment of any exponent.", cost=48)
 _define(
     _Binary,
     "atan2",
@@ -236,53 +242,13 @@ _define(
     "`x ^ y`.",
     on_sizes=lambda x, y: logic.where(y, logic.negation(x), x),
 )
-_define(_Binary, "bitwise_left_shift", np.left_shift, INTEGERS, "`x << y`; 0 if `y` is out of range.")
+_define(_Binary, "bitwise_left_shift", np.left_shift, SHIFTS, "`x << y`; 0 if `y` is out of range.")
 _define(
     _Binary,
     "bitwise_right_shift",
     np.right_shift,
-    INTEGERS,
+    SHIFTS,
     "`x >> y`; the sign alone if `y` is out of range.",
-)
-_define(
-    _Binary,
-    "equal",
-    np.equal,
-    ANY,
-    "`x == y`.",
-    is_predicate=True,
-    on_sizes=logic.equal,
-    on_bools=lambda x, y: ~(x ^ y),
-)
-_define(
-    _Binary,
-    "not_equal",
-    np.not_equal,
-    ANY,
-    "`x != y`.",
-    is_predicate=True,
-    on_sizes=logic.unequal,
-    on_bools=operator.xor,
-)
-_define(
-    _Binary,
-    "less",
-    np.less,
-    ANY,
-    "`x < y`.",
-    is_predicate=True,
-    on_sizes=logic.less,
-    on_bools=lambda x, y: ~x & y,
-)
-_define(
-    _Binary,
-    "less_equal",
-    np.less_equal,
-    ANY,
-    "`x <= y`.",
-    is_predicate=True,
-    on_sizes=lambda x, y: logic.at_least(y, x),
-    on_bools=lambda x, y: ~x | y,
 )
 
 _define(_Unary, "negative", np.negative, NUMBERS, "`-x`.", aliases=("neg",), on_sizes=operator.neg)

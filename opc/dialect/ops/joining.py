@@ -14,12 +14,12 @@ from opc.dialect.ops.broadcast import require_size
 from opc.dialect.ops.creation import as_scalar, require_scalar
 from opc.dialect.ops.slicing import narrow, with_size
 from opc.dialect.primitives import Read, Selection
-from opc.dialect.value import Value, common_dtype, literal
+from opc.dialect.value import Value, check_fits, common_dtype, literal
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array, DType
 
-PadMode = Annotated[str, choice("constant", "edge", "reflect", "wrap")]
+PadMode = Annotated[str, choice("constant", "edge", "reflect", "symmetric", "wrap")]
 _MAX_PARTS = 16
 """A wider concat becomes a tree, so that no element is chosen from a long list."""
 
@@ -35,7 +35,11 @@ class Concat(Selection):
 
     @property
     def parts(self) -> list[Value]:
-        return [x for x in self.xs if self.convention != "torch" or x.shape != (0,)]
+        if self.convention != "torch":
+            return list(self.xs)
+        # Beside a higher rank, an operand of rank 1 can only be one to skip.
+        has_higher = any(x.rank > 1 for x in self.xs)
+        return [x for x in self.xs if x.shape != (0,) and not (has_higher and x.rank == 1)]
 
     def result_dtype(self) -> DType:
         self.require(bool(self.xs), "argument", "it needs at least one operand")
@@ -46,7 +50,9 @@ class Concat(Selection):
     def result_shape(self) -> Shape:
         if not (parts := self.parts):
             return (0,)
-        self.require(len({x.rank for x in parts}) == 1, "rank", "the operands need one rank")
+        skipped_are_empty = (logic.equal(x.size, 0) for x in self.xs if x not in parts)
+        one_rank = logic.all_of(int(len({x.rank for x in parts}) == 1), *skipped_are_empty)
+        self.require(one_rank, "rank", "the operands need one rank")
         axis = self.axis_in(self.axis, parts[0].rank)
         columns = enumerate(zip(*(x.shape for x in parts)))
         return tuple(
@@ -73,7 +79,8 @@ class Concat(Selection):
         return g.concat(parts, self.axis) if 0 < len(parts) < len(self.xs) else None
 
     def reads(self, index: Shape, inner: Shape) -> Sequence[Read]:
-        reads, position = [], index[self.axis]
+        reads: list[Read] = []
+        position = index[self.axis]
         for x in self.xs:
             after_start = logic.at_least(position, 0) if reads else 1
             before_end = logic.less(position, x.shape[self.axis]) if len(reads) + 1 < len(self.xs) else 1
@@ -117,6 +124,10 @@ class Pad(Op):
         self.require(min(interior, default=0) >= 0, "negative-size", "interior padding cannot be negative")
         return list(zip(axes, self.low, self.high, interior))
 
+    def result_dtype(self) -> DType:
+        check_fits(self.value, self.x.dtype)
+        return self.x.dtype
+
     def result_shape(self) -> Shape:
         require_scalar(self, self.value, "value")
         shape = self.x.shape
@@ -149,6 +160,8 @@ class Pad(Op):
     def _repeated(self, g: Builder, position: Value, size: Size) -> Value:
         if self.mode == "reflect":
             return g.subtract(size - 1, abs(position % (2 * size - 2) - (size - 1)))
+        if self.mode == "symmetric":
+            return g.minimum(position % (2 * size), (-1 - position) % (2 * size))
         return g.remainder(position, size) if self.mode == "wrap" else position
 
 

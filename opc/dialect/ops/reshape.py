@@ -35,6 +35,9 @@ class Reshape(View):
             return tuple(t if dims.nonnegative(t - copies) else dims.fresh() for t in self.shape)
         count = self.x.size
         if self.convention == "paddle" and count == 0:
+            if any(map(logic.is_signed, self.shape)):
+                # Which of Paddle's rules applies depends on the entries, so each call is compiled apart.
+                return tuple(dims.fresh() for _ in self.shape)
             if 0 in self.shape and -1 in self.shape:
                 return self._empty_paddle_shape()
             copies = False
@@ -65,7 +68,9 @@ class Reshape(View):
         if zero == 0:
             return entry
         if axis >= self.x.rank:
-            self.require(logic.negation(zero), "copied-dim", f"0 copies dim {axis}, which the input lacks")
+            excused = logic.equal(self.x.size, 0) if self.convention == "paddle" else 0
+            message = f"0 copies dim {axis}, which the input lacks"
+            self.require(logic.any_of(logic.negation(zero), excused), "copied-dim", message)
             return entry
         size = self.x.shape[axis]
         if self.convention == "paddle":

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from opc.dialect.arguments import Bounds, Integers, OptionalIntegers, Sizes, Tensor
 from opc.dialect.builder import Builder
 from opc.dialect.definition import Op
@@ -47,15 +49,20 @@ class Strided(View):
         return g.strided(producer.x, producer.source(self.starts), self.out_shape, steps)
 
     def reference(self, *operands: Array) -> Array:
-        rest = operands[0][(*(slice(start, None, step) for start, step in zip(self.starts, self.steps)), ...)]
-        return rest[(*map(slice, self.fixed_shape), ...)]
+        rest = operands[0][tuple(slice(start, None, step) for start, step in zip(self.starts, self.steps))]
+        return np.asarray(rest[tuple(map(slice, self.fixed_shape))])
 
 
 def _range(size: Size, start: Size | None, stop: Size | None, step: int) -> tuple[Size, Size]:
     """The first element and the count of a Python slice."""
 
     def position(bound: Size | None, default: Size) -> Size:
-        return default if bound is None else logic.where(logic.less(bound, 0), bound + size, bound)
+        if bound is None:
+            return default
+        if isinstance(bound, dims.Dim) and max(map(abs, dims.interval(bound))) >= 2**63:
+            # Exporters write "to the end" as the largest integer, on which sums would overflow.
+            bound = dims.maximum(dims.minimum(bound, 2 * dims.MAX_SIZE), -2 * dims.MAX_SIZE)
+        return logic.where(logic.less(bound, 0), bound + size, bound)
 
     # A least difference, rather than a difference of clamps, gives x[1:] and x[:-1] one normal form.
     if step > 0:

@@ -72,7 +72,8 @@ class Windows(View):
         spans = [int(_span(width, dilation)) for width, (_, dilation) in zip(self.window, steps)]
         view = np.lib.stride_tricks.sliding_window_view(x, (*[1] * (x.ndim - len(spans)), *spans))
         view = view.reshape(*view.shape[: x.ndim], *spans)
-        return view[(..., *(slice(None, None, step[k]) for k in (0, 1) for step in steps))]
+        strides = [1] * (x.ndim - len(steps)) + [step[k] for k in (0, 1) for step in steps]
+        return np.asarray(view[tuple(slice(None, None, stride) for stride in strides)])
 
 
 class _Sliding(Composite, abstract=True):

@@ -26,7 +26,8 @@ class SizeArithmetic:
     def __init__(self, g: Builder) -> None:
         self.g = g
         self._shifts: dict[dims.Atom, Size] = {}
-        self._divisions: dict[tuple[Size, Size], None] = {}
+        self._corrections: dict[Shape, Size] = {}
+        """`a // b` or `a % b`, by the operands of the select that would correct a truncating division."""
 
     def assume(self, condition: Condition) -> None:
         """Note a guard of the form `b >= 2`."""
@@ -55,14 +56,11 @@ class SizeArithmetic:
             case "stablehlo.sign", (a,):
                 return self._sign(a)
             case "stablehlo.divide", (a, b):
-                self._divisions[a, b] = None
                 return self._quotient(a, b)
             case "stablehlo.remainder", (a, b):
-                self._divisions[a, b] = None
                 return self._remainder(a, b)
             case "stablehlo.select", (condition, a, b):
-                floored = self._floored(condition, a, b)
-                return logic.where(self.decide(condition), a, b) if floored is None else floored
+                return self._corrections.get(sizes, logic.where(self.decide(condition), a, b))
             case "stablehlo.maximum" | "stablehlo.minimum", (a, b):
                 for large, small in ((a, b), (b, a)):
                     if self.decide(logic.at_least(large, small)) == 1:
@@ -81,27 +79,19 @@ class SizeArithmetic:
         return logic.all_of(opposite, logic.unequal(dims.mod(a, b), 0))
 
     def _quotient(self, a: Size, b: Size) -> Size:
-        return logic.where(self.decide(logic.equal(b, 0)), -1, dims.floordiv(a, b) + self._rounded_down(a, b))
+        is_zero = self.decide(logic.equal(b, 0))
+        quotient = logic.where(is_zero, -1, dims.floordiv(a, b) + self._rounded_down(a, b))
+        if is_zero == 0:
+            signs_differ = self.decide(logic.unequal(self._sign(a), self._sign(b)))
+            inexact = self.decide(logic.unequal(self._remainder(a, b), 0))
+            self._corrections[logic.all_of(signs_differ, inexact), quotient - 1, quotient] = dims.floordiv(
+                a, b
+            )
+        return quotient
 
     def _remainder(self, a: Size, b: Size) -> Size:
-        return dims.mod(a, b) - b * self._rounded_down(a, b)
-
-    def _floored(self, condition: Condition, corrected: Size, truncated: Size) -> Size | None:
-        """`a // b` or `a % b`, if this select is the correction of an earlier division of `a` by `b`."""
-        for a, b in reversed(self._divisions):
-            if self.decide(logic.unequal(b, 0)) != 1 or corrected - truncated not in (-1, b):
-                continue
-            rest = self._remainder(a, b)
-            inexact = self.decide(logic.unequal(rest, 0))
-            signs_differ = self.decide(logic.unequal(self._sign(a), self._sign(b)))
-            quotient = self._quotient(a, b)
-            if (condition, corrected, truncated) == (
-                logic.all_of(signs_differ, inexact),
-                quotient - 1,
-                quotient,
-            ):
-                return dims.floordiv(a, b)
-            wrong_side = logic.unequal(self._negative(rest), self._negative(b))
-            if (condition, corrected, truncated) == (logic.all_of(wrong_side, inexact), rest + b, rest):
-                return dims.mod(a, b)
-        return None
+        rest = dims.mod(a, b) - b * self._rounded_down(a, b)
+        signs_differ = logic.unequal(self._negative(rest), self._negative(b))
+        inexact = self.decide(logic.unequal(rest, 0))
+        self._corrections[logic.all_of(signs_differ, inexact), rest + b, rest] = dims.mod(a, b)
+        return rest

@@ -10,7 +10,7 @@ from opc.dialect.attributes import read_location
 from opc.dialect.builder import Builder
 from opc.dialect.context import check_version, new_context
 from opc.dialect.definition import definitions
-from opc.dialect.function import FuncOp, FusionOp, entry
+from opc.dialect.function import FuncOp, FusionOp, ReturnOp, entry
 from opc.dialect.loop import KernelOp
 from opc.dialect.operation import GraphOp, operation_class
 from opc.dialect.parser import SourceParser
@@ -40,6 +40,8 @@ def parse_ir(text: str, file_name: str) -> tuple[ModuleOp, SourceParser]:
         location = read_location(op.location)
         if op.parent_op() is module and not isinstance(op, FuncOp):
             raise ParseError(f"{op.name} must be inside an opc.func", location=location)
+        if isinstance(op, ReturnOp) and op.next_op:
+            raise ParseError("opc.return must be the last op of its block", location=location)
         try:
             if isinstance(op, FuncOp):
                 op.check_structure()
@@ -52,7 +54,7 @@ def parse_ir(text: str, file_name: str) -> tuple[ModuleOp, SourceParser]:
 
 def read(text: str, file_name: str) -> Imported:
     module, parser = parse_ir(text, file_name)
-    function, name = entry(module), module.sym_name and module.sym_name.data
+    function, name = entry(module), module.sym_name.data if module.sym_name else None
     kinds = {type(op) for op in function.block.ops}
     if KernelOp in kinds:
         return Imported(function, {}, name)

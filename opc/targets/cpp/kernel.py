@@ -21,6 +21,7 @@ _EXPRESSIONS: Mapping[type, Callable[..., str]] = {
     ir.ComputeOp: expressions.compute,
     ir.ScalarOp: expressions.scalar,
     ir.LoadOp: expressions.load,
+    ir.BindOp: expressions.bind,
 }
 _STATEMENTS: Mapping[type, Callable[..., str]] = {
     ir.StoreOp: expressions.store,
@@ -64,7 +65,9 @@ class _KernelPrinter:
 
     def _name(self, op: Operation, frame: Frame) -> str:
         key = op.variable.name if isinstance(op, ir.BindOp) else op.results[0]
-        return frame.names.setdefault(key, frame.names.get(key) or f"v{next(self.numbers)}")
+        if key not in frame.names:
+            frame.names[key] = f"v{next(self.numbers)}"
+        return frame.names[key]
 
     def block(self, block: Block, frame: Frame) -> None:
         for op in block.ops:
@@ -86,9 +89,7 @@ class _KernelPrinter:
         name = self._name(op, frame) + frame.suffix(varies, copy)
         if isinstance(op, ir.RunningOp):
             return f"{name} = {_combine(op.combiner, name, frame.value(op.operands[0], copy, is_vector))};"
-        if isinstance(op, ir.BindOp):
-            return f"const {frame.type(DType.i64, is_vector)} {name} = {expressions.bind(op, frame, copy, is_vector)};"
-        declared = frame.type(ir.dtype_of(op.results[0]), is_vector)
+        declared = frame.type(ir.dtype_of(op.results[0]) if op.results else DType.i64, is_vector)
         return f"const {declared} {name} = {_EXPRESSIONS[type(op)](op, frame, copy, is_vector)};"
 
     def _transposed(self, op: Operation, frame: Frame, varies: frozenset[str]) -> bool:
@@ -213,7 +214,8 @@ class _KernelPrinter:
             parts = [part + widest.suffix(own, {**copy, index: k}) for k in range(fold.unroll)]
             text = _combine_pairwise(fold.combiner, parts)
             if fold.lanes > 1:
-                text = f"opc::combine_lanes({text}, [](auto a, auto b) {{ return {_combine(fold.combiner, 'a', 'b')}; }})"
+                pair = _combine(fold.combiner, "a", "b")
+                text = f"opc::combine_lanes({text}, [](auto a, auto b) {{ return {pair}; }})"
                 text = f"bool({text})" if ir.dtype_of(fold.results[0]).is_bool else text
             total = name + frame.suffix(varies, copy)
             self.out.line(f"{total} = {_combine(fold.combiner, total, text)};")

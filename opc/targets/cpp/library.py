@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from functools import cache, cached_property
 from itertools import accumulate
@@ -31,29 +32,11 @@ def _template(name: str) -> Template:
 def c_name(title: str) -> str:
     """The prefix of a model's functions, and the stem of its files."""
     name = cxx.identifier(title)
-    return name if name[:1].isalpha() and name.lower() not in _TAKEN else f"model_{name}".rstrip("_")
+    return name if name[:1].isalpha() and not _TAKEN.fullmatch(name.lower()) else f"model_{name}".rstrip("_")
 
 
-_TAKEN = frozenset(
-    {
-        "opc",
-        "m",
-        "c",
-        "all",
-        "clean",
-        "help",
-        "install",
-        "test",
-        "package",
-        "pthread",
-        "math",
-        "time",
-        "stdio",
-        "stdlib",
-        "string",
-        "stdint",
-        "features",
-    }
+_TAKEN = re.compile(
+    "opc|m|c|all|clean|help|install|test|package|pthread|math|time|stdio|stdlib|string|stdint|features"
 )
 """Names of system libraries, headers and build targets that a model's files must not hide."""
 
@@ -93,12 +76,11 @@ class Library:
         return {name: text.encode() for name, text in texts.items()} | support
 
     def _header(self) -> str:
-        defaults = self.signature.defaults
+        signature, defaults = self.signature, {n: f" = {d}" for n, d in self.signature.defaults.items()}
         lines = [
-            f"{side}[{number}]  {name}: {type}{f' = {defaults[name]}' if side == 'inputs' and name in defaults else ''}"
-            for side, types in (("inputs", self.signature.inputs), ("outputs", self.signature.outputs))
-            for number, (name, type) in enumerate(types.items())
+            f"inputs[{k}]  {n}: {t}{defaults.get(n, '')}" for k, (n, t) in enumerate(signature.inputs.items())
         ]
+        lines += [f"outputs[{k}] {n}: {t}" for k, (n, t) in enumerate(signature.outputs.items())]
         return _template("model.h").substitute(
             name=self.name,
             title=cxx.comment(self.title),
@@ -204,7 +186,8 @@ class Library:
 
     def _set_up(self) -> Iterable[str]:
         for number, weight in enumerate(self.weights):
-            yield f"model->weights[{number}] = find(context, {cxx.string(weight.name)}, {weight.array.nbytes});"
+            found = f"find(context, {cxx.string(weight.name)}, {weight.array.nbytes})"
+            yield f"model->weights[{number}] = {found};"
             yield _refuse(f"!model->weights[{number}]", "the weights are missing, or belong to another model")
         if self.program.kept:
             yield f"model->kept = opc::allocate({self._kept_offsets[-1]});"
@@ -244,10 +227,10 @@ class Library:
             value: f"model->kept + {offset}" for value, offset in zip(program.kept, self._kept_offsets)
         }
         places |= {value: f"model->weights[{numbers[weight]}]" for value, weight in program.weights.items()}
-        buffers = {
-            value: f"reinterpret_cast<{'const ' * (value in program.weights)}{cxx.storage(dtype_of(value))}*>({place})"
-            for value, place in places.items()
+        types = {
+            value: "const " * (value in program.weights) + cxx.storage(dtype_of(value)) for value in places
         }
+        buffers = {value: f"reinterpret_cast<{types[value]}*>({place})" for value, place in places.items()}
         return buffers | {
             value: self._input(name) for name, value in zip(self.signature.inputs, program.inputs)
         }

@@ -35,7 +35,9 @@ class Interpreter:
         buffers = self.constants | {value: _new_buffer(value, sizes) for value in program.outputs}
         for value, array in zip(program.inputs, inputs):
             is_bool = dtype_of(value) is DType.bool
-            buffers[value] = np.require(array.view(np.uint8) != 0 if is_bool else array, requirements="CA")
+            buffers[value] = np.require(
+                array.view(np.uint8) != 0 if is_bool else array, requirements=["C", "A"]
+            )
         offsets = [0, *accumulate(int(dims.substitute(size, sizes)) for size in program.slot_sizes)]
         workspace = allocate((offsets[-1],), np.dtype(np.uint8))
         for value, slot in program.slots.items():

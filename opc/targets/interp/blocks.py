@@ -21,6 +21,7 @@ from opc.shapes.dims import Size
 from opc.shapes.dtypes import Array
 
 BLOCK_ELEMENTS = 1 << 18
+CONTIGUOUS_RUN = 1024
 MATRIX_REUSE = 256
 """A matrix product never holds all its terms, so its block may have this many times more."""
 
@@ -119,12 +120,20 @@ class _Run:
         is_product = isinstance(loop, ir.FoldOp) and len(loop.factors) > 1
         return self._volume(loop.block) / (MATRIX_REUSE if is_product else 1)
 
+    def _walks_memory(self, loop: ir.LoopOp) -> bool:
+        """Whether an inner loop reads along this one, which must then stay wide for NumPy to be fast."""
+        loads = (op for inner in ir.loops_in(loop.block) for op in inner.walk() if isinstance(op, ir.LoadOp))
+        return any((dims.linear(load.at, loop.variable) or (0,))[0] == 1 for load in loads)
+
     def _blocks(self, loop: ir.LoopOp) -> Iterator[None]:
         name, extent, axis = loop.variable.name, self.size(loop.extent), len(self.ranges)
         step_volume = self._step_volume(loop)
         if isinstance(loop, ir.ForOp) or not step_volume:
             step_volume = max(step_volume, 1)
-        step = max(int(BLOCK_ELEMENTS / step_volume / math.prod(map(len, self.ranges.values()))), 1)
+        room = BLOCK_ELEMENTS // math.prod(map(len, self.ranges.values()))
+        step = max(int(room / step_volume), 1)
+        if self._walks_memory(loop):
+            step = max(step, min(room, CONTIGUOUS_RUN))
         for start in range(0, extent, step):
             steps = self.ranges[name] = range(start, min(start + step, extent))
             self.variables[name] = np.arange(steps.start, steps.stop).reshape(

@@ -1,0 +1,82 @@
+"""Between a target and the API: one module for each target, named as it is.
+
+Each has `build(module, ir, options)`, which takes the IR at the stage `canonical` and may change it, and
+`reopen(stored)`, which gives the build that a compiled folder holds, or `None` to compile its model again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from opc.errors import UnsupportedError, suggestion
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from opc.api.folder import Stored
+    from opc.api.module import Module
+    from opc.dialect.weights import Weight
+    from opc.targets import Call
+
+TARGETS = ("cpp", "interp", "aicpu", "ascendc")
+SOCS = ("ascend910b", "ascend310p")
+_TAKEN_BY = {"cpu": ("cpp",), "soc": ("ascendc",), "fallback": ("ascendc",), "dtypes": ("ascendc", "aicpu")}
+
+
+@dataclass(frozen=True)
+class Options:
+    """What to compile for. An option that is not given is left to the target."""
+
+    target: str = "cpp"
+    cpu: str | None = None
+    soc: str | None = None
+    fallback: str | None = None
+    dtypes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, choices in (("target", TARGETS), ("soc", SOCS), ("fallback", ("aicpu",))):
+            if (value := getattr(self, name)) not in (None, *choices):
+                hint = suggestion(str(value), choices) or f"choose from {', '.join(choices)}"
+                raise UnsupportedError(f"there is no {name} {value!r}", code="target", hint=hint)
+        for name, targets in _TAKEN_BY.items():
+            if getattr(self, name) and self.target not in targets:
+                message = f"the option {name} is for {' and '.join(targets)}, not for {self.target}"
+                raise UnsupportedError(message, code="target")
+
+
+class Build:
+    """A model compiled for one target."""
+
+    options: Options
+
+    def prepare(self, sizes: Mapping[str, int]) -> Call:
+        """The call for these values of the symbols, which have passed the guards."""
+        raise NotImplementedError
+
+    def files(self) -> Mapping[str, bytes]:
+        """What a compiled folder holds beside the model, the weights and the manifest."""
+        return {}
+
+    def weights(self) -> Iterable[Weight]:
+        """The constants that those files need, beyond the model's own."""
+        return ()
+
+    def manifest(self) -> Mapping[str, Any]:
+        return {}
+
+    def notes(self) -> Iterable[str]:
+        """Lines for the user about how the model was compiled."""
+        return ()
+
+
+class Backend(Protocol):
+    def build(self, module: Module, ir: ModuleOp, options: Options) -> Build: ...
+
+    def reopen(self, stored: Stored) -> Build | None: ...
+
+
+def backend(target: str) -> Backend:
+    return cast(Backend, import_module(f"{__name__}.{target}"))

@@ -1,0 +1,52 @@
+"""`opc compile`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import opc
+from opc.cli.options import Pairs, load_model, model_options, target_options
+from opc.errors import BuildError
+
+_EMITTED = ("source", "canonical", "primitive", "fused", "loops", "scheduled", "cpp")
+
+
+@click.command("compile")
+@model_options
+@target_options
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), help="The folder to write. Default: build/NAME."
+)
+@click.option("--name", help="The prefix of the C functions. Default: the file's name.")
+@click.option("--emit", type=click.Choice(_EMITTED), help="Print this stage instead of building.")
+@click.option("--force", is_flag=True, help="Replace files that opc did not write, or that were edited.")
+def command(
+    model: Path,
+    types: Pairs,
+    bound: Pairs,
+    options: dict[str, Any],
+    output: Path | None,
+    name: str | None,
+    emit: str | None,
+    force: bool,
+) -> None:
+    """Compile a model into a folder with source, a C header and a library."""
+    from opc.api.pipeline import emit_stage
+    from opc.runtime.toolchain import why_unavailable
+    from opc.targets.cpp.library import c_name
+
+    module = load_model(model, types, bound)
+    module.name = name or module.name
+    if emit:
+        return click.echo(emit_stage(module, emit), nl=False)
+    if options.get("target", "cpp") == "cpp" and (cause := why_unavailable()):
+        raise BuildError(cause, hint="install g++ or clang++, set CXX, or use -t interp")
+    output = output or Path("build", c_name(module.name))
+    executable = opc.compile(module, **options)
+    executable.save(output, force=force)
+    for note in executable.notes:
+        click.echo(note)
+    return click.echo(f"wrote {output}")
