@@ -201,9 +201,11 @@ class CallOp(PlainOp):
 
 
 class FusionOp(PlainOp):
-    """Ops that become one kernel. Only what it returns is written to memory."""
+    """Ops that become one kernel. Only what it returns is written to memory, and `reason` says why its
+    first result has to be."""
 
     name = "opc.fusion"
+    reason = Property[str]("")
     operand_count = 0
     has_body = True
 

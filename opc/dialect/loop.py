@@ -44,6 +44,7 @@ class KernelOp(_Nest):
     name = "opc.kernel"
     traits = OpTraits(lambda: (NoTerminator(), IsolatedFromAbove()))
     sources = Property[tuple[str, ...]](())
+    reason = Property[str]("")
     setup = Property[bool](False)
     slots = Property[tuple[int | None, ...]](())
 
@@ -169,6 +170,16 @@ class ScratchOp(PlainOp):
     operand_count, result_count = 0, 1
 
 
+class RoutineOp(PlainOp):
+    """The routine named `function`, on whole buffers: its operands', then its result's."""
+
+    name = "opc.routine"
+    result_count = 0
+    function = Property[str]()
+    extents = Property[tuple[Size, ...]]()
+    combiner = Property[str]("set")
+
+
 LOOP_OPS = (
     KernelOp,
     ForOp,
@@ -182,6 +193,7 @@ LOOP_OPS = (
     BindOp,
     CheckOp,
     ScratchOp,
+    RoutineOp,
 )
 
 
@@ -195,6 +207,8 @@ def expressions(op: Operation) -> tuple[Size, ...]:
         return op.at, op.when
     if isinstance(op, StoreOp):
         return (op.at,)
+    if isinstance(op, RoutineOp):
+        return op.extents
     if isinstance(op, ScalarOp) and isinstance(op.value, Dim):
         return (op.value,)
     return (op.extent,) if isinstance(op, _Binding) else ()

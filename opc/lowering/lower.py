@@ -11,7 +11,9 @@ from xdsl.rewriter import Rewriter
 from opc.dialect import loop as ir
 from opc.dialect.attributes import TypeAttr, read_location, source_op
 from opc.dialect.function import FuncOp, FusionOp
+from opc.dialect.operation import GraphOp
 from opc.dialect.primitives import COMBINERS
+from opc.dialect.routine import Routine
 from opc.dialect.syntax import PlainOp, type_of
 from opc.lowering.axes import Nest
 from opc.lowering.elements import Elements
@@ -181,9 +183,17 @@ def lower_fusion(fusion: FusionOp) -> ir.KernelOp:
     inner = {result for op in fusion.block.ops for result in op.results}
     operands = list(dict.fromkeys(x for op in fusion.block.ops for x in op.operands if x not in inner))
     block = Block(arg_types=[TypeAttr(type_of(value)) for value in (*operands, *fusion.results)])
-    _KernelWriter(Elements(fusion, {value: number for number, value in enumerate(operands)}), block).write()
+    numbers = {value: number for number, value in enumerate(operands)}
+    root = fusion.block.first_op
+    if isinstance(root, GraphOp) and isinstance(op := root.resolved(), Routine):
+        buffers = [*(block.args[numbers[x]] for x in root.operands), block.args[-1]]
+        block.add_op(
+            ir.RoutineOp.make(buffers, function=op.name, extents=op.extents(), combiner=op.combiner_name)
+        )
+    else:
+        _KernelWriter(Elements(fusion, numbers), block).write()
     kernel = ir.KernelOp.make(operands, map(type_of, fusion.results), Region(block), sources=_sources(fusion))
-    kernel.location = fusion.location
+    kernel.location, kernel.reason = fusion.location, fusion.reason
     for number, buffer in enumerate(block.args):
         buffer.name_hint = f"in{number}" if number < len(operands) else f"out{number - len(operands)}"
     return kernel

@@ -15,8 +15,10 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from opc.dialect.definition import definition
 from opc.dialect.function import FuncOp, FusionOp, ReturnOp, returned
 from opc.dialect.operation import GraphOp, operation_class, value_of
+from opc.dialect.ops.contraction import Contract
 from opc.dialect.ops.creation import Constant
 from opc.dialect.primitives import EXPENSIVE, Generator, Indirection, Primitive, Reduction, Scan, View
+from opc.dialect.routine import Routine
 from opc.dialect.syntax import type_of
 from opc.errors import UnsupportedError
 from opc.passes.base import FunctionPass
@@ -41,8 +43,10 @@ class _Kernel:
     loops: tuple[Index, ...]
     is_constant: bool
     is_scan: bool
+    reason: str
     members: list[Operation] = field(default_factory=list)
     stored: list[SSAValue] = field(default_factory=list)
+    reductions: list[Reduction] = field(default_factory=list)
     outer: set[frozenset[Index]] = field(default_factory=set)
     """Sets of loops that must be outermost, since something is computed once for each of their steps."""
 
@@ -110,6 +114,7 @@ class _Fuser:
         self.depths: dict[SSAValue, int] = defaultdict(int)
         self.kernels: dict[Operation, _Kernel] = {}
         self.order: dict[_Kernel, int] = {}
+        self.read_whole: set[SSAValue] = set()
         for operation in self.block.ops:
             if isinstance(operation, GraphOp) and operation.results:
                 self._learn(operation)
@@ -119,12 +124,14 @@ class _Fuser:
         if not isinstance(op, Primitive) or not op.is_known:
             raise UnsupportedError(f"{op} must be decomposed into primitives of known types first")
         upstream = [self.facts[operand] for operand in operation.operands]
-        reduces = isinstance(op, Reduction | Scan)
+        reduces = isinstance(op, Reduction | Scan | Routine)
         self.facts[operation.results[0]] = _Facts(
             0 if reduces else min(op.cost + sum(facts.cost for facts in upstream), 1000),
             reduces or any(facts.reduces for facts in upstream),
             op.is_fixed and all(facts.is_constant for facts in upstream),
         )
+        if isinstance(op, Routine):
+            self.read_whole.update(operation.operands)
         if not isinstance(op, Constant):
             self.primitives[operation] = op
 
@@ -132,10 +139,14 @@ class _Fuser:
         for operation, op in reversed(self.primitives.items()):
             value = operation.results[0]
             accesses = list(dict.fromkeys(access.hoisted() for access in self.accesses.pop(value, ())))
-            if value in self.outputs or not self._inlines(operation, accesses):
-                accesses = self._store_in_reader(operation, accesses) or self._start_kernel(operation)
+            if isinstance(op, Routine) or value in self.read_whole:
+                accesses = self._start_kernel(operation, "sorting and scattering work on whole tensors")
+            elif reason := "it is a result" if value in self.outputs else self._obstacle(operation, accesses):
+                accesses = self._store_in_reader(operation, accesses) or self._start_kernel(operation, reason)
             for kernel in dict.fromkeys(access.kernel for access in accesses):
                 kernel.members.append(operation)
+                if isinstance(op, Reduction):
+                    kernel.reductions.append(op)
             for access in accesses:
                 if (
                     not access.reducing
@@ -152,42 +163,61 @@ class _Fuser:
         may_reorder = self.facts[operation.results[0]].reduces and loops <= set(kernel.loops)
         return (in_order or may_reorder) and kernel.can_hoist_to(loops)
 
-    def _inlines(self, operation: Operation, accesses: Sequence[_Access]) -> bool:
+    def _obstacle(self, operation: Operation, accesses: Sequence[_Access]) -> str | None:
+        """Why the op cannot be computed where it is read, if it cannot."""
         op, value = self.primitives[operation], operation.results[0]
         facts = self.facts[value]
         copies = len({(access.kernel, access.index, access.condition) for access in accesses})
         if isinstance(op, Generator) or not accesses:
-            return True
+            return None
         if self.depths[value] > MAX_DEPTH or any(len(a.kernel.members) > MAX_KERNEL_OPS for a in accesses):
-            return False
+            return "the kernel that reads it is at its limit of size"
+        if copies > (
+            8 * MAX_COPIES if isinstance(op, View) else 1 if isinstance(op, Reduction) else MAX_COPIES
+        ):
+            return f"it is read in {copies} places"
         if isinstance(op, View):
-            return copies <= 8 * MAX_COPIES
-        if isinstance(op, Scan) or self._is_worth_precomputing(op, facts, accesses):
-            return False
+            return None
+        if isinstance(op, Scan):
+            return "a running total is computed in order"
+        if self._is_worth_precomputing(op, facts, accesses):
+            return "it is costly and no input affects it"
         repeated = [
             a
             for a in accesses
             if not (a.is_once(op.out_shape) and (a.reducing or self._is_hoisted(operation, a)))
         ]
+        if any(access.is_factor for access in repeated):
+            return "a product reads each element many times"
+        if any(access.is_scattered for access in repeated):
+            return "it is read at indices that are data"
         if isinstance(op, Reduction):
-            return copies == 1 and not repeated and self._nests(op, accesses)
-        if copies == 1 and not repeated:
-            return True
-        is_hot = any(access.is_factor or access.is_scattered for access in repeated)
-        return copies <= MAX_COPIES and facts.cost <= MAX_RECOMPUTED_COST and not is_hot
+            return (
+                "it would be reduced again for each read"
+                if repeated
+                else self._nesting_obstacle(op, accesses)
+            )
+        is_cheap = facts.cost <= MAX_RECOMPUTED_COST or (copies == 1 and not repeated)
+        return None if is_cheap else "it is costly, and each element is read more than once"
 
     def _is_worth_precomputing(self, op: Primitive, facts: _Facts, accesses: Sequence[_Access]) -> bool:
         if not facts.is_constant or all(access.kernel.is_constant for access in accesses):
             return False
         return (facts.cost >= EXPENSIVE or facts.reduces) and dims.product(op.out_shape) <= MAX_PRECOMPUTED
 
-    def _nests(self, op: Reduction, accesses: Sequence[_Access]) -> bool:
+    def _nesting_obstacle(self, op: Reduction, accesses: Sequence[_Access]) -> str | None:
         access = accesses[0]
-        if access.condition != 1 or not any(access.reducing for access in accesses):
-            return access.condition == 1
+        if access.condition != 1:
+            return "a concat or a pad reads it"
+        others, is_nested = access.kernel.reductions, any(access.reducing for access in accesses)
+        if (others or is_nested) and any(isinstance(found, Contract) for found in (op, *others)):
+            return "a product is tiled, so it shares its kernel with no other reduction"
+        if not is_nested:
+            return None
         results = dims.interval(dims.product(loop.extent for loop in access.parallel))[1]
-        work = dims.interval(op.tensors[0].size)[1]
-        return len(accesses) == 1 and len(op.tensors) == 1 and (results >= FEW_RESULTS or work < LONG)
+        if results < FEW_RESULTS and dims.interval(op.tensors[0].size)[1] >= LONG:
+            return "the reduction that reads it has too few results to occupy the threads"
+        return None if len(accesses) == 1 else "it would be reduced again for each read"
 
     def _store_in_reader(self, operation: Operation, accesses: Sequence[_Access]) -> list[_Access]:
         """Let the first kernel that reads the value compute it, and store it on the way for the others."""
@@ -207,16 +237,16 @@ class _Fuser:
         own = list(dict.fromkeys([*own, _Access(kernel, index, frozenset(loops))]))
         if len({(a.index, a.condition) for a in own}) > 1 or not self._is_hoisted(operation, own[-1]):
             return []
-        if any(a.is_scattered for a in own) or not self._inlines(operation, own):
+        if any(a.is_scattered for a in own) or self._obstacle(operation, own):
             return []
         kernel.stored.append(operation.results[0])
         return own
 
-    def _start_kernel(self, operation: Operation) -> list[_Access]:
+    def _start_kernel(self, operation: Operation, reason: str) -> list[_Access]:
         op, value = self.primitives[operation], operation.results[0]
         index = self.pool.over(op.tensors[0].shape if is_relabelling(op) else op.out_shape)
         loops = loops_of(index)
-        kernel = _Kernel(loops, self.facts[value].is_constant, isinstance(op, Scan), stored=[value])
+        kernel = _Kernel(loops, self.facts[value].is_constant, isinstance(op, Scan), reason, stored=[value])
         if isinstance(op, Scan):
             kernel.outer.add(frozenset(loops) - indices_in([index[op.scanned_axis]]))
         self.kernels[operation], self.order[kernel], self.depths[value] = kernel, len(self.order), 0
@@ -254,7 +284,7 @@ class _Fuser:
                 body.add_ops(self._placeholder(x, local) for x in unread)
                 body.add_op(member.clone(local))
             body.add_op(ReturnOp.create(operands=[local[value] for value in kernel.stored]))
-            fusion = FusionOp.make((), map(type_of, kernel.stored), Region(body))
+            fusion = FusionOp.make((), map(type_of, kernel.stored), Region(body), reason=kernel.reason)
             fusion.location = root.location
             self.block.insert_op_before(fusion, root)
             for value, result in zip(kernel.stored, fusion.results):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from opc.dialect import loop as ir
+from opc.dialect.primitives import COMBINERS
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
@@ -128,3 +129,10 @@ def check(op: ir.CheckOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
             f"opc::all_lanes(opc::first_lanes({frame.active}, {holds}, {frame.widened('true', DType.bool)}))"
         )
     return f"if (!{holds}) call->fail({cxx.string(op.message)});"
+
+
+def routine(op: ir.RoutineOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    update = "b" if op.combiner == "set" else f"opc::{COMBINERS[op.combiner].op}(a, b)"
+    args = [*(frame.names[x] for x in op.operands), *(frame.size(size, copy) for size in op.extents)]
+    args.append(f"[]([[maybe_unused]] auto a, auto b) {{ return {update}; }}")
+    return f"opc::{op.function}(call, {', '.join(args)});"

@@ -26,6 +26,7 @@ _EXPRESSIONS: Mapping[type, Callable[..., str]] = {
 _STATEMENTS: Mapping[type, Callable[..., str]] = {
     ir.StoreOp: expressions.store,
     ir.CheckOp: expressions.check,
+    ir.RoutineOp: expressions.routine,
 }
 
 

@@ -19,6 +19,7 @@ from opc.errors import VerifyError
 from opc.shapes import dims, dtypes
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import Array
+from opc.targets.interp.routines import ROUTINES
 
 BLOCK_ELEMENTS = 1 << 18
 CONTIGUOUS_RUN = 1024
@@ -104,6 +105,8 @@ class _Run:
                     self.block(op.block)
             case ir.StoreOp():
                 self._store(op, *args)
+            case ir.RoutineOp():
+                ROUTINES[op.function](*args, *map(self.size, op.extents), op.combiner)
             case ir.BindOp():
                 self.variables[op.variable.name] = np.clip(args[0], 0, max(self.size(op.extent) - 1, 0))
             case ir.CheckOp() if not args[0].all():

@@ -1,0 +1,91 @@
+"""Writing at indices that are data."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from opc.dialect.arguments import Tensor, Tensors, choice
+from opc.dialect.builder import Builder, Composite
+from opc.dialect.primitives import COMBINERS
+from opc.dialect.routine import Routine
+from opc.dialect.value import Value
+from opc.shapes import dims
+from opc.shapes.dims import Shape
+from opc.shapes.dtypes import Array, DType
+
+Update = Annotated[str, choice("set", "sum", "prod", "max", "min")]
+_ON_BOOL = {"sum": "max", "prod": "min"}
+
+
+class ScatterRows(Routine):
+    """The matrix `x`, after row `k` of `updates` was set at, or combined into, row `positions[k]`, for each
+    `k` in turn. A position out of range is skipped."""
+
+    x: Tensor
+    positions: Tensor
+    updates: Tensor
+    combiner: Update = "set"
+
+    def result_dtype(self) -> DType:
+        self.require(self.x.dtype is self.updates.dtype, "dtype", "x and updates need one element type")
+        self.require(self.positions.dtype is DType.i64, "dtype", "positions must be i64")
+        return self.x.dtype
+
+    def result_shape(self) -> Shape:
+        ranks = self.x.rank, self.positions.rank, self.updates.rank
+        self.require(ranks == (2, 1, 2), "rank", "the operands need the ranks 2, 1 and 2")
+        self.same_size([self.positions.shape[0], self.updates.shape[0]], "the number of updates")
+        self.same_size([self.x.shape[1], self.updates.shape[1]], "the length of a row")
+        return self.x.shape
+
+    def strict(self, g: Builder) -> Value | None:
+        dtype = self.x.dtype
+        wide = DType.u8 if dtype.is_bool else dtype.wide
+        if wide is dtype:
+            return None
+        combiner = _ON_BOOL.get(self.combiner, self.combiner) if dtype.is_bool else self.combiner
+        x, updates = g.cast(self.x, wide), g.cast(self.updates, wide)
+        return g.cast(g.scatter_rows(x, self.positions, updates, combiner), dtype)
+
+    def extents(self) -> Shape:
+        return *self.x.shape, self.positions.shape[0]
+
+    @property
+    def combiner_name(self) -> str:
+        return self.combiner
+
+    def reference(self, *operands: Array) -> Array:
+        x, positions, updates = operands
+        result = x.copy()
+        for position, row in zip(positions.tolist(), updates):
+            if 0 <= position < len(x):
+                is_set = self.combiner == "set"
+                result[position] = row if is_set else COMBINERS[self.combiner].numpy(result[position], row)
+        return result
+
+
+class Scatter(Composite):
+    """`x` after NumPy's `x[i, j, ...] = updates`, or after combining `updates` into those places. Where
+    an index repeats, the last update is the one that is set. The modes are those of `lookup`, and `drop`,
+    which skips an index that is negative or too large."""
+
+    x: Tensor
+    updates: Tensor
+    indices: Tensors
+    combiner: Update = "set"
+    mode: Annotated[str, choice("error", "clamp", "drop")] = "error"
+
+    def decompose(self, g: Builder) -> Value:
+        count = len(self.indices)
+        self.require(0 < count <= self.x.rank, "rank", f"it takes 1 to {self.x.rank} index tensors")
+        leading, row = self.x.shape[:count], self.x.shape[count:]
+        rows, width = dims.product(leading), dims.product(row)
+        numbers = g.reshape(g.iota([rows], 0), leading)
+        positions = g.lookup(numbers, self.indices, "error" if self.mode == "error" else "clamp")
+        for index, size in zip(self.indices, leading) if self.mode == "drop" else ():
+            wide = g.coerce(index, DType.i64)
+            positions = g.where(g.logical_and(g.greater_equal(wide, 0), g.less(wide, size)), positions, -1)
+        updates = g.coerce(self.updates, self.x.dtype, positions.shape + row)
+        matrix, updates = g.reshape(self.x, (rows, width)), g.reshape(updates, (positions.size, width))
+        positions = g.reshape(positions, (positions.size,))
+        return g.reshape(g.scatter_rows(matrix, positions, updates, self.combiner), self.x.shape)

@@ -1,0 +1,61 @@
+"""Sorting. It is stable, and NaN counts as the largest number."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from opc.dialect.arguments import Flag, Integer, Tensor
+from opc.dialect.builder import Builder, Composite
+from opc.dialect.routine import Routine
+from opc.dialect.value import Value
+from opc.shapes import dims
+from opc.shapes.dims import Shape
+from opc.shapes.dtypes import Array, DType
+
+
+class Order(Routine):
+    """The indices that put each row, along the last axis, in ascending order."""
+
+    x: Tensor
+
+    def result_dtype(self) -> DType:
+        return DType.i64
+
+    def result_shape(self) -> Shape:
+        self.require(self.x.rank > 0, "rank", "it needs at least one axis")
+        return self.x.shape
+
+    def strict(self, g: Builder) -> Value | None:
+        key = DType.u8 if self.x.dtype.is_bool else self.x.dtype.wide
+        return None if key is self.x.dtype else g.order(g.cast(self.x, key))
+
+    def extents(self) -> Shape:
+        return dims.product(self.x.shape[:-1]), self.x.shape[-1]
+
+    def reference(self, *operands: Array) -> Array:
+        return np.argsort(operands[0], -1, kind="stable").astype(np.int64)
+
+
+class Argsort(Composite):
+    """The indices that sort `x` along `axis`. Equal elements keep their order, and NaN is the largest."""
+
+    x: Tensor
+    axis: Integer = -1
+    descending: Flag = False
+
+    def decompose(self, g: Builder) -> Value:
+        axis, last = self.axis_in(self.axis, self.x.rank), self.x.rank - 1
+        swap = [{axis: last, last: axis}.get(k, k) for k in range(self.x.rank)]
+        rows = g.transpose(self.x, swap)
+        if not self.descending:
+            return g.transpose(g.order(rows), swap)
+        # Reversing before and after keeps equal elements in their order.
+        backwards = g.reverse(g.order(g.reverse(rows, [last])), [last])
+        return g.transpose(g.subtract(rows.shape[last] - 1, backwards), swap)
+
+
+class Sort(Argsort):
+    """`x`, sorted along `axis`. NaN is the largest."""
+
+    def decompose(self, g: Builder) -> Value:
+        return g.take_along_axis(self.x, super().decompose(g), self.axis, "clamp")

@@ -1,0 +1,71 @@
+// The primitives that work on whole buffers.
+#pragma once
+
+#include "model.h"
+
+namespace opc {
+namespace {
+
+template <class T> struct Keyed {
+  T key;
+  i64 index;
+
+  bool precedes(const Keyed& other) const { return key < other.key || (key == key && other.key != other.key); }
+};
+
+// A stable merge sort between two buffers. It returns the one that holds the result.
+template <class T> Keyed<T>* merge_sort(Keyed<T>* from, Keyed<T>* to, i64 length) {
+  constexpr i64 short_run = 8;
+  for (i64 k = 0; k < length; ++k) {
+    const Keyed<T> item = from[k];
+    i64 place = k;
+    for (; place % short_run && item.precedes(from[place - 1]); --place) from[place] = from[place - 1];
+    from[place] = item;
+  }
+  for (i64 run = short_run; run < length; run *= 2) {
+    for (i64 start = 0; start < length; start += 2 * run) {
+      const i64 middle = size_min(start + run, length), end = size_min(middle + run, length);
+      i64 left = start, right = middle, next = start;
+      while (left < middle && right < end) {
+        const bool takes_right = from[right].precedes(from[left]);
+        to[next++] = from[takes_right ? right : left];
+        right += takes_right, left += !takes_right;
+      }
+      while (left < middle) to[next++] = from[left++];
+      while (right < end) to[next++] = from[right++];
+    }
+    Keyed<T>* const merged = to;
+    to = from, from = merged;
+  }
+  return from;
+}
+
+template <class T, class Update> void order(Call* call, const T* x, i64* result, i64 rows, i64 length, Update) {
+  parallel(call, checked_multiply(rows * length, 32), {{rows, 1}}, [=](const i64* begin, const i64* end) {
+    Keyed<T>* const items = reinterpret_cast<Keyed<T>*>(allocate(2 * length * sizeof(Keyed<T>)));
+    if (!items) return call->fail(out_of_memory);
+    for (i64 row = *begin; row < *end; ++row) {
+      for (i64 k = 0; k < length; ++k) items[k] = {x[row * length + k], k};
+      const Keyed<T>* const sorted = merge_sort(items, items + length, length);
+      for (i64 k = 0; k < length; ++k) result[row * length + k] = sorted[k].index;
+    }
+    release(reinterpret_cast<char*>(items));
+  });
+}
+
+// Threads share the columns, so that each place gets its updates in order.
+template <class T, class Update>
+void scatter_rows(Call* call, const T* x, const i64* positions, const T* updates, T* result, i64 rows, i64 width,
+                  i64 count, Update update) {
+  __builtin_memcpy(result, x, rows * width * sizeof(T));
+  parallel(call, count * width, {{width, 256}}, [=](const i64* begin, const i64* end) {
+    for (i64 k = 0; k < count; ++k) {
+      if (u64(positions[k]) >= u64(rows)) continue;
+      T* const row = result + positions[k] * width;
+      for (i64 column = *begin; column < *end; ++column) row[column] = update(row[column], updates[k * width + column]);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace opc

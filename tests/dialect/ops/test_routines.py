@@ -1,0 +1,58 @@
+"""Sorting and scattering, against NumPy and plain Python."""
+
+import numpy as np
+import pytest
+
+import opc
+from tests.batch import BF16, BOOL, Batch, extremes, sample
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_sorting_is_stable_and_puts_nan_last(target, symbolic):
+    b = Batch(symbolic)
+    special = np.random.default_rng(0).permutation(np.tile(extremes(np.dtype(np.float32)), 3))
+    for x in (
+        sample((3, 70, 2), np.int8),
+        sample((2, 0, 3)),
+        sample((5, 9), BOOL),
+        special,
+        special.astype(BF16),
+    ):
+        keys, axis = x.astype(float), x.ndim // 2
+        b.op("argsort", [x], np.argsort(keys, axis, kind="stable"), axis=axis)
+        falling = np.lexsort((np.where(np.isnan(keys), 0, -keys), ~np.isnan(keys)), axis)
+        b.op("argsort", [x], falling, axis=axis, descending=True)
+        b.op("sort", [x], np.take_along_axis(x, falling, axis), axis=axis, descending=True)
+    b.check(target)
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_scatter_applies_its_updates_in_order(target, symbolic):
+    b = Batch(symbolic)
+    i, j = np.array([[0], [2], [0], [-1]]), np.array([1, 1, 3], np.uint8)
+    combine = {"set": lambda a, b: b, "sum": np.add, "prod": np.multiply, "max": np.maximum}
+    for dtype, name, mode in [
+        (np.float32, "set", "error"),
+        (np.float16, "sum", "error"),
+        (BOOL, "sum", "drop"),
+        (np.int16, "prod", "clamp"),
+        (np.float64, "max", "drop"),
+    ]:
+        x, updates = sample((3, 4, 300), dtype), sample((4, 3, 300), dtype, seed=1)
+        expected = x.copy()
+        for p, q in np.ndindex(4, 3):
+            row = max(i[p, 0], 0) if mode == "clamp" else i[p, 0]
+            if row >= 0 or mode != "drop":
+                expected[row, j[q]] = combine[name](expected[row, j[q]], updates[p, q])
+        result = b.g.scatter(b.input(x), b.input(updates), [b.input(i), b.input(j)], name, mode)
+        b.expect(f"{name} {mode}", result, expected)
+    b.check(target)
+
+
+def test_scatter_refuses_a_bad_index(target):
+    g = opc.Graph()
+    g.output("y", g.scatter(g.input("x", "f32[3]"), 1.0, [g.input("i", "i64[n]")]))
+    run = opc.compile(g.build(), target)
+    assert run(np.zeros(3, np.float32), np.zeros(0, np.int64)).tolist() == [0, 0, 0]
+    with pytest.raises(opc.VerifyError, match="out of range"):
+        run(np.zeros(3, np.float32), np.array([3]))
