@@ -2,43 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
 import secrets
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from opc.errors import BuildError, Location, ParseError, UnsupportedError
-
-_OTHER_FORMATS = {
-    b"ML\xefR": "MLIR bytecode; save the module as text",
-    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to get the file",
-    b"PK\x03\x04": "a zip archive, not MLIR text",
-    b"\x08": "a protobuf such as an ONNX model, not MLIR text",
-}
+from opc.errors import BuildError
+from opc.frontends.source import Source
 
 
 def read_text(path: Path) -> str:
     """A file's text, in UTF-8 or UTF-16, with any line ends. `-` is standard input."""
-    place = Location(str(path))
-    try:
-        data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
-        for magic, what in _OTHER_FORMATS.items():
-            if data.startswith(magic):
-                raise UnsupportedError(f"the file is {what}", code="file", location=place)
-        return clean_text(data.decode(json.detect_encoding(data)))
-    except OSError as error:
-        raise ParseError(f"cannot read the file: {error.strerror}", code="file", location=place) from None
-    except ValueError as error:
-        raise ParseError(
-            f"the file is not UTF-8 or UTF-16 text: {error}", code="file", location=place
-        ) from None
-
-
-def clean_text(text: str) -> str:
-    return re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
+    return Source.at(path).text()
 
 
 def write_files(files: Mapping[Path, bytes]) -> None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from opc.api.files import clean_text, read_text, write_files
+from opc.api import formats
+from opc.api.files import write_files
 from opc.dialect import weights
 from opc.dialect.attributes import ArgumentAttr
 from opc.dialect.builder import Builder
@@ -18,22 +18,21 @@ from opc.dialect.context import new_module
 from opc.dialect.function import FuncOp
 from opc.dialect.loop import KernelOp
 from opc.dialect.replay import Replay
-from opc.errors import Location, ParseError, UnsupportedError
-from opc.frontends import Imported, text
+from opc.errors import ParseError, UnsupportedError
+from opc.frontends import Imported, Rejected, text
 from opc.passes.simplify import SizeFolder
 from opc.runtime.arrays import as_array
 from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
 
-WEIGHTS_SUFFIX = ".weights.safetensors"
-T = TypeVar("T")
+WEIGHTS_SUFFIX = formats.WEIGHTS_SUFFIX
 
 
 class Module:
     """One function in the opc dialect, with every type inferred. It never changes."""
 
     def __init__(self, imported: Imported, name: str) -> None:
-        self.name = name
+        self.name, self._imported = name, imported
         self._function, self._types = imported.function, imported.types
         if self._function.parent:
             self._function.parent.detach_op(self._function)
@@ -79,11 +78,17 @@ class Module:
         }
         replay = Replay(Builder(), checked=True, compares=False)
         function = replay.function(graph_of(self), narrowed, constants)
+        by_hint = {ssa.name_hint: ssa for ssa in replay.values}
+        origins = {name: self._imported.values.get(name) or by_hint.get(name) for name in self._types}
+        named = {name: replay.values[ssa] for name, ssa in origins.items() if ssa in replay.values}
         if constants and not all(type.is_known for type in function.signature.outputs.values()):
             # A size that is computed in floating point is known only once the constants are folded.
-            function = Replay(SizeFolder()).function(function)
-        by_hint = {ssa.name_hint: value.type for ssa, value in replay.values.items()}
-        return Module(Imported(function, {n: by_hint.get(n, t) for n, t in self._types.items()}), self.name)
+            replay = Replay(SizeFolder())
+            function = replay.function(function)
+            named = {name: replay.values[value.ssa] for name, value in named.items() if value.ssa}
+        found = self._types | {name: value.type for name, value in named.items()}
+        ssas = {name: value.ssa for name, value in named.items() if value.ssa}
+        return Module(Imported(function, found, None, ssas, self._imported.warnings), self.name)
 
 
 def graph_of(module: Module) -> FuncOp:
@@ -106,69 +111,30 @@ def as_type(spec: Any) -> TensorType:
     return spec if isinstance(spec, TensorType) else TensorType.of(as_array(spec, "example"))
 
 
-def is_upstream(source: str) -> bool:
-    """Whether the text's functions are MLIR's `func.func`, as StableHLO's are."""
-    kinds = (match[1] for match in re.finditer(r'//.*|"?\b(func|opc)\.func\b|"(?:\\.|[^"\\\n])*"', source))
-    return next(filter(None, kinds), None) == "func"
-
-
-def _read(source: str, file_name: str) -> Imported:
-    if re.fullmatch(r"(\s|//.*+)*+", source):
-        raise ParseError("there is no model in it", location=Location(file_name))
-    if is_upstream(source):
-        from opc.frontends import stablehlo
-
-        return stablehlo.read(source, file_name)
-    return text.read(source, file_name)
+def module_of(found: Imported | Rejected) -> Module:
+    if isinstance(found, Rejected):
+        raise found.error
+    return Module(found, found.name or "model")
 
 
 def parse(text: str) -> Module:
-    """Read opc or StableHLO text."""
+    """Read opc, StableHLO or ONNX text."""
     if not isinstance(text, str):
         raise ParseError(f"parse takes text, not {type(text).__name__}", hint="opc.load takes a path")
-    imported = _read(clean_text(text), "<text>")
-    return Module(imported, imported.name or "model")
-
-
-def weights_beside(path: Path, source: str) -> list[weights.Weight]:
-    """The weights saved with the model at `path`. If it was renamed, those of its neighbours."""
-    if not re.search(r'"w[0-9a-f]{24}\b', source.replace("\\22", '"')):
-        return []
-    own = path.with_suffix(WEIGHTS_SUFFIX)
-    files = [own] if own.exists() else sorted(path.parent.glob(f"*{WEIGHTS_SUFFIX}"))
-    return [weight for file in files for weight in weights.load(file)]
+    return module_of(formats.read_source(formats.text_source(text)))
 
 
 def load(model: Any) -> Module:
-    """Read a model from a path, or from a JAX `Lowered` or `Exported`."""
-    if isinstance(model, Module):
-        return model
-    for method in ("mlir_module", "as_text"):
-        if hasattr(model, method):
-            return parse(str(getattr(model, method)()))
-    if not isinstance(model, str | os.PathLike):
-        raise UnsupportedError(
-            f"cannot load a {type(model).__name__}", hint="give a path, or a JAX Lowered or Exported"
-        )
-    if isinstance(model, str) and "\n" in model:
-        raise ParseError("load takes a path, and this looks like a model's text", hint="use opc.parse")
-    path = Path(model)
-    imported = _with_file(path, _read)
-    return Module(imported, (imported.name or "model") if str(path) == "-" else path.stem)
+    """Read a model: a file of any format that opc knows, an `onnx.ModelProto`, a PyTorch
+    `ExportedProgram`, or a JAX `Lowered` or `Exported`."""
+    return model if isinstance(model, Module) else module_of(formats.read(model))
 
 
 def as_written(path: Path) -> ModuleOp:
     """A valid file's IR before inlining and inference, for running passes one by one."""
-
-    def read(source: str, file_name: str) -> ModuleOp:
-        imported = _read(source, file_name)
-        return new_module([imported.function]) if is_upstream(source) else text.parse_ir(source, file_name)[0]
-
-    return _with_file(path, read)
-
-
-def _with_file(path: Path, read: Callable[[str, str], T]) -> T:
-    source = read_text(path)
-    # The parser finds a weight by its name for as long as something holds it.
-    _held = weights_beside(path, source)
-    return read(source, "<stdin>" if str(path) == "-" else str(path))
+    source = formats.source_of(path)
+    module = module_of(formats.read_source(source))
+    if formats.format_of(source) != "mlir" or formats.is_upstream(content := source.text()):
+        return module._ir
+    _held = formats.weights_beside(source.path, content)
+    return text.parse_ir(content, source.name)[0]

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.module import Module, load
+from opc.api import formats
+from opc.api.module import Module
 from opc.dialect.builder import Builder
 from opc.dialect.definition import definition
 from opc.dialect.loop import KernelOp
 from opc.dialect.replay import Replay
 from opc.dialect.value import Value
 from opc.errors import Diagnostic, OpcError
+from opc.frontends import Imported, Rejected
 from opc.passes.canonicalize import guards_of
 from opc.shapes.logic import Guard
 from opc.shapes.types import TensorType
@@ -59,11 +61,19 @@ class Report:
 def verify(model: Any) -> Report:
     """Check a `Module`, or whatever `load` takes. A bad model gives diagnostics and does not raise."""
     try:
-        module: Module = load(model)
-        if any(isinstance(op, KernelOp) for op in module._function.block.ops):
-            return Report(guards=guards_of(module._function))
-        g = Builder()
-        Replay(g).function(module._function)
+        found = model._imported if isinstance(model, Module) else formats.read(model)
+        if isinstance(found, Rejected):
+            return Report(list(found.diagnostics), list(found.guards), found.types)
+        return Report(list(found.warnings), _guards(found), dict(found.types))
     except OpcError as error:
         return Report(list(error.diagnostics))
-    return Report([], list(g.guards.values()), dict(module._types))
+
+
+def _guards(imported: Imported) -> list[Guard]:
+    if imported.guards is not None:
+        return list(imported.guards)
+    if any(isinstance(op, KernelOp) for op in imported.function.block.ops):
+        return guards_of(imported.function)
+    g = Builder()
+    Replay(g).function(imported.function)
+    return list(g.guards.values())

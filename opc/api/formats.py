@@ -1,0 +1,130 @@
+"""Telling a model's format from its content, and handing it to that front end."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from opc.dialect import weights
+from opc.errors import Location, ParseError, UnsupportedError
+from opc.frontends import Imported, Rejected, mapping, text  # noqa: F401  (text may hold deferred ops)
+from opc.frontends.source import Source
+
+WEIGHTS_SUFFIX = ".weights.safetensors"
+_HEAD = 1 << 16
+
+_REFUSED = {
+    rb"ML\xefR": "MLIR bytecode; save the module as text",
+    rb"(\xef\xbb\xbf)?version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to get the file",
+    rb"\x1f\x8b": "compressed with gzip; unpack it first",
+    rb"\x80[\x02-\x05]": "a Python pickle, which holds no graph; export the model first",
+    rb"(?s).{4}\0{4}\{\"": "a safetensors file, which holds weights but no graph",
+    rb"(?s).{4}(TFL3|ORTM)": "a TensorFlow Lite or ONNX Runtime flatbuffer; use the original ONNX model",
+    rb"(?i)\s*<(!doctype|html)": "a web page; download the raw file",
+}
+_OBJECTS = {"ModelProto": "onnx", "ExportedProgram": "torch"}
+_ONNX_FIELD = r"(ir_?[vV]ersion|opset_?[iI]mport|producer_?[nN]ame|graph)"
+_ONNX_TEXT = re.compile(rf"(\s|#.*+)*+(<|{_ONNX_FIELD}\s*[:{{]|([\w.]+|\"[^\"]*\")\s*\([^)]*\)[^={{]*=>)")
+
+
+def front_end(name: str) -> ModuleType:
+    try:
+        return import_module(f"opc.frontends.{name}")
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        hint = f"pip install 'opc[{name}]'"
+        raise UnsupportedError(f"reading this model needs the package {name}", hint=hint) from None
+
+
+def format_of(source: Source) -> str:
+    """`onnx`, `torch`, `paddle` or `mlir`."""
+    head = source.read(_HEAD)
+    for pattern, what in _REFUSED.items():
+        if re.match(pattern, head):
+            raise UnsupportedError(f"the file is {what}", code="file", location=Location(source.name))
+    if head.startswith(b"PK\x03\x04"):
+        return "torch"
+    # A protobuf starts with its lowest field: in ONNX, the IR version or else the producer.
+    if head.startswith((b"\x08", b"\x12")):
+        return "onnx"
+    if source.path and source.path.suffix.lower() in (".pdiparams", ".pdmodel"):
+        return "paddle"
+    return _text_format(head.decode(json.detect_encoding(head), errors="replace"))
+
+
+def _text_format(text: str) -> str:
+    if re.match(r"\s*\{\s*\"", text):
+        return "onnx" if re.match(rf'\s*\{{\s*"{_ONNX_FIELD}"', text) else "paddle"
+    return "onnx" if _ONNX_TEXT.match(text) else "mlir"
+
+
+def is_upstream(source: str) -> bool:
+    """Whether the text's functions are MLIR's `func.func`, as StableHLO's are."""
+    kinds = (match[1] for match in re.finditer(r'//.*|"?\b(func|opc)\.func\b|"(?:\\.|[^"\\\n])*"', source))
+    return next(filter(None, kinds), None) == "func"
+
+
+def weights_beside(path: Path | None, source: str) -> list[weights.Weight]:
+    """The weights saved with the model at `path`. If it was renamed, those of its neighbours."""
+    if path is None or not re.search(r'"w[0-9a-f]{24}\b', source.replace("\\22", '"')):
+        return []
+    own = path.with_suffix(WEIGHTS_SUFFIX)
+    files = [own] if own.exists() else sorted(path.parent.glob(f"*{WEIGHTS_SUFFIX}"))
+    return [weight for file in files for weight in weights.load(file)]
+
+
+def _read_mlir(source: Source) -> Imported | Rejected:
+    content = source.text()
+    if re.fullmatch(r"(\s|//.*+)*+", content):
+        raise ParseError("there is no model in it", location=Location(source.name))
+    if is_upstream(content):
+        from opc.frontends import stablehlo
+
+        return stablehlo.read(content, source.name)
+    # The parser finds a weight by its name for as long as something holds it.
+    _held = weights_beside(source.path, content)
+    return text.read(content, source.name)
+
+
+def read_source(source: Source) -> Imported | Rejected:
+    format = format_of(source)
+    found: Imported | Rejected = _read_mlir(source) if format == "mlir" else front_end(format).read(source)
+    return replace(found, name=source.path.stem) if source.path and isinstance(found, Imported) else found
+
+
+def text_source(text: str) -> Source:
+    return Source("<text>", data=text.encode(errors="replace"))
+
+
+def source_of(model: Any) -> Source:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return Source("<bytes>", data=bytes(model))
+    if isinstance(model, str) and "\n" in model:
+        raise ParseError("load takes a path, and this looks like a model's text", hint="use opc.parse")
+    try:
+        path = Path(model)
+    except TypeError:
+        hint = "give a path, an onnx.ModelProto, a torch ExportedProgram, or a JAX Lowered or Exported"
+        raise UnsupportedError(f"cannot load a {type(model).__name__}", hint=hint) from None
+    # Paddle names a model by the stem that its two files share.
+    program = Path(f"{path}.json")
+    return Source.at(program if not os.path.exists(path) and os.path.exists(program) else path)
+
+
+def read(model: Any) -> Imported | Rejected:
+    """Import a file, its bytes, or an object of another library."""
+    for base in type(model).__mro__:
+        if base.__name__ in _OBJECTS:
+            found: Imported | Rejected = front_end(_OBJECTS[base.__name__]).convert(model)
+            return found
+    for method in ("mlir_module", "as_text"):
+        if hasattr(model, method):
+            return read_source(text_source(str(getattr(model, method)())))
+    return read_source(source_of(model))

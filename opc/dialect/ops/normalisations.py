@@ -1,0 +1,106 @@
+"""Normalising by statistics of the tensor itself, or by given ones."""
+
+from __future__ import annotations
+
+from opc.dialect.arguments import Flag, Integer, OneSize, OptionalIntegers, OptionalTensor, Tensor
+from opc.dialect.builder import Builder
+from opc.dialect.ops.activations import FloatFunction
+from opc.dialect.ops.reduction import reduce_keeping
+from opc.dialect.value import Value, literal
+from opc.shapes import dims, logic
+
+
+class RmsNorm(FloatFunction):
+    """Divides the axes from `axis` on by their root mean square, then scales."""
+
+    weight: OptionalTensor = None
+    axis: Integer = -1
+    epsilon: Tensor = literal(1e-5)
+
+    def compute(self, g: Builder, x: Value) -> Value:
+        power = g.mean(x * x, range(self.axis_in(self.axis, x.rank), x.rank), keepdims=True)
+        y = g.multiply(x, g.rsqrt(power + g.coerce(self.epsilon, x.dtype)))
+        return y if self.weight is None else y * g.coerce(self.weight, x.dtype, x.shape)
+
+
+class _PerChannel(FloatFunction, abstract=True):
+    """`x` is `[batch, channels, ...]`."""
+
+    weight: Value | None
+    bias: Value | None
+
+    def _channels(self, g: Builder, vector: Value, what: str) -> Value:
+        """One number for each channel, in a shape that broadcasts to `x`."""
+        self.require(vector.rank == 1, "rank", f"{what} needs rank 1")
+        channels = self.same_size([self.x.shape[1], vector.shape[0]], f"the number of channels and of {what}")
+        return g.reshape(g.coerce(vector, self.x.dtype.wide), (channels, *[1] * (self.x.rank - 2)))
+
+    def _affine(self, g: Builder, y: Value) -> Value:
+        y = y if self.weight is None else y * self._channels(g, self.weight, "the weight")
+        return y if self.bias is None else y + self._channels(g, self.bias, "the bias")
+
+    def decompose(self, g: Builder) -> Value:
+        self.require(self.x.rank >= 2, "rank", "the input needs a batch and a channel axis")
+        return super().decompose(g)
+
+
+class BatchNorm(_PerChannel):
+    """Normalises each channel of `[N, C, ...]` by the given `mean` and `variance`, then scales and shifts."""
+
+    mean: Tensor
+    variance: Tensor
+    weight: OptionalTensor = None
+    bias: OptionalTensor = None
+    epsilon: Tensor = literal(1e-5)
+
+    def compute(self, g: Builder, x: Value) -> Value:
+        factor = g.rsqrt(self._channels(g, self.variance, "the variance") + g.coerce(self.epsilon, x.dtype))
+        if self.weight is not None:
+            factor = factor * self._channels(g, self.weight, "the weight")
+        y = g.multiply(x - self._channels(g, self.mean, "the mean"), factor)
+        return y if self.bias is None else y + self._channels(g, self.bias, "the bias")
+
+
+class GroupNorm(_PerChannel):
+    """Brings each of `groups` runs of channels of `[N, C, ...]` to mean 0 and variance 1, then scales and
+    shifts each channel."""
+
+    groups: OneSize
+    weight: OptionalTensor = None
+    bias: OptionalTensor = None
+    epsilon: Tensor = literal(1e-5)
+
+    def compute(self, g: Builder, x: Value) -> Value:
+        batch, channels, *space = x.shape
+        divides = logic.all_of(
+            logic.at_least(self.groups, 1), logic.equal(dims.mod(channels, self.groups), 0)
+        )
+        self.require(divides, "groups", f"{channels} channels cannot form {self.groups} groups")
+        grouped = g.reshape(x, (batch, self.groups, channels // self.groups, *space))
+        return self._affine(g, g.reshape(g.layer_norm(grouped, axis=2, epsilon=self.epsilon), x.shape))
+
+
+class InstanceNorm(_PerChannel):
+    """Brings each channel of each item of `[N, C, ...]` to mean 0 and variance 1, then scales and shifts."""
+
+    weight: OptionalTensor = None
+    bias: OptionalTensor = None
+    epsilon: Tensor = literal(1e-5)
+
+    def compute(self, g: Builder, x: Value) -> Value:
+        spatial = x if x.rank > 2 else g.unsqueeze(x, 2)
+        return self._affine(g, g.reshape(g.layer_norm(spatial, axis=2, epsilon=self.epsilon), x.shape))
+
+
+class Logsumexp(FloatFunction):
+    """`log(sum(exp(x)))` over `axes`, by default all, without overflow."""
+
+    axes: OptionalIntegers = None
+    keepdims: Flag = False
+
+    def compute(self, g: Builder, x: Value) -> Value:
+        axes = self.axes_in(self.axes, x.rank)
+        greatest = reduce_keeping(g, x, "max", axes)
+        shift = g.where(g.isfinite(greatest), greatest, 0)
+        y = g.add(g.log(reduce_keeping(g, g.exp(x - shift), "sum", axes)), shift)
+        return y if self.keepdims else g.squeeze(y, axes)

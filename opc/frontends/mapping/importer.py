@@ -1,0 +1,205 @@
+"""Running a table's rules over a model, and finding all that is wrong with it in one pass."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from opc.dialect.attributes import location_attr
+from opc.dialect.builder import Builder
+from opc.dialect.value import Unknown, Value
+from opc.errors import Diagnostic, Location, OpcError, UnsupportedError, VerifyError, combined
+from opc.frontends import Imported, Rejected
+from opc.frontends.mapping.deferred import defer
+from opc.frontends.mapping.node import Call
+from opc.frontends.mapping.table import Rule, Table
+from opc.shapes import dims, logic
+from opc.shapes.dims import Size
+from opc.shapes.dtypes import Array
+from opc.shapes.signature import Signature
+from opc.shapes.types import UNKNOWN, TensorType
+
+_MAX_LISTED = 3
+
+
+class Importer:
+    """Declare the inputs, feed it the nodes in order, and `finish`.
+
+    No method raises for a bad model. The results of a failed node are unknown, and rules pass that on
+    silently, so one fault gives one error.
+    """
+
+    def __init__(self, table: Table, file: str | None = None, name: str | None = None) -> None:
+        self.table, self.file, self.name = table, file, name
+        self.g = Builder()
+        self.values: dict[str, Value] = {}
+        self.errors: list[OpcError] = []
+        self.warnings: list[Diagnostic] = []
+        self._unsupported: dict[str, tuple[int, list[Location]]] = {}
+        self._unbuilt: dict[str, Location] = {}
+        self._symbols: set[str] = set()
+
+    def place(self, node: str | None = None) -> Location:
+        return Location(self.file, name=node)
+
+    @contextmanager
+    def reporting(self, location: Location | None, op: str | None = None) -> Iterator[None]:
+        """Build at a location, and note an error rather than raise it."""
+        try:
+            with self.g.at(location_attr(location, op)):
+                yield
+        except Unknown:
+            if self.g.block is not None:
+                message = "it needs a rank, a type or an axis that is not known until the call"
+                self.fail(UnsupportedError(message, code="unknown-type", location=location, op=op))
+        except OpcError as error:
+            self.fail(type(error)(replace(d, op=op or d.op) for d in error.diagnostics))
+
+    def fail(self, error: OpcError) -> None:
+        self.errors.append(error)
+        self.g.block = None
+
+    def unknown(self, type: TensorType | None = None) -> Value:
+        return Value(type or UNKNOWN, builder=self.g)
+
+    def define(self, name: str | None, value: Any) -> Any:
+        """Give a tensor the name under which reports list it."""
+        if name and isinstance(value, Value):
+            self.values[name] = value
+            self.g.label(value, name)
+        return value
+
+    def input(self, name: str, type: TensorType) -> Value:
+        value = self.unknown()
+        with self.reporting(self.place()):
+            value = self.g.input(name, type)
+        self._symbols.update(v.name for size in value.type.shape or () for v in dims.variables(size))
+        self._symbols.update(v.name for size in value.type.values or () for v in dims.variables(size))
+        self.define(name, value)
+        return value
+
+    def constant(self, name: str | None, array: Array) -> Value:
+        value = self.unknown()
+        with self.reporting(self.place(name)):
+            value = self.g.constant(array)
+        self.define(name, value)
+        return value
+
+    def node(
+        self,
+        call: Call,
+        location: Location,
+        outputs: Sequence[str | None] = (),
+        declared: Sequence[TensorType | None] = (),
+    ) -> tuple[Any, ...]:
+        """The results of a call, at least `call.count`, under the names in `outputs`.
+
+        The types that the source has `declared` are compared with the inferred ones. For an unsupported op
+        they stand in for them.
+        """
+        rule = self.table.find(call.op, call.version)
+        if rule is None:
+            results = self.unsupported(call, location, declared)
+        else:
+            results = tuple(self.unknown() for _ in range(call.count))
+            with self.reporting(location, call.op):
+                results = self._apply(rule, call, location)
+        for name, value in zip(outputs, results):
+            self.define(name, value)
+        for position, (type, value) in enumerate(zip(declared, results)):
+            name = outputs[position] if position < len(outputs) else None
+            self.compare(name, type, value, location, call.op)
+        return results
+
+    def _apply(self, rule: Rule, call: Call, location: Location) -> tuple[Any, ...]:
+        if rule.only_types:
+            self._unbuilt.setdefault(call.op, location)
+            self.g.block = None
+        if self.g.block is None:
+            return rule.apply(self.g, call)
+        if rule.is_direct or all(value.type.is_known for value in _values_in(call.args, call.kwargs)):
+            with suppress(Unknown):
+                return rule.apply(self.g, call)
+        return defer(self.g, self.table, call)
+
+    def unsupported(
+        self, call: Call, location: Location, declared: Sequence[TensorType | None] = ()
+    ) -> tuple[Value, ...]:
+        """Note an op that has no rule. All its nodes make one error."""
+        position, places = self._unsupported.setdefault(call.op, (len(self.errors), []))
+        places.append(location)
+        others = ", ".join(f'"{place.name}"' for place in places[1 : 1 + _MAX_LISTED] if place.name)
+        message = f"{call.op} is not supported"
+        if len(places) > 1:
+            listed = f" ({others}{', ...' * (len(places) > 1 + _MAX_LISTED)})" if others else ""
+            message += (
+                f", here and in {len(places) - 1} more {'nodes' if len(places) > 2 else 'node'}{listed}"
+            )
+        error = UnsupportedError(
+            message, code="unknown-op", location=places[0], op=call.op, hint=self._remedy(call)
+        )
+        self.errors[position : position + 1] = [error]
+        self.g.block = None
+        return tuple(self.unknown(type) for type in [*declared, *[None] * (call.count - len(declared))])
+
+    def _remedy(self, call: Call) -> str:
+        if rules := self.table.rules.get(call.op):
+            return f"opc reads it from version {rules[-1].since} on, and this is version {call.version}"
+        close = difflib.get_close_matches(call.op, self.table.rules, n=1, cutoff=0.93)
+        return f"did you mean {close[0]!r}?" if close else "opc.register_op gives it a rule, or just a shape"
+
+    def compare(
+        self, name: str | None, declared: TensorType | None, value: Any, location: Location, op: str | None
+    ) -> None:
+        """A declared type that cannot be the inferred one is an error; one that need not be is a warning.
+
+        A declared dim that the inputs do not define names whatever size is there.
+        """
+        if declared is None or not isinstance(value, Value) or declared == value.type:
+            return
+        inferred = value.type
+        agree: list[logic.Condition] = [len({declared.dtype, inferred.dtype} - {None}) < 2]
+        if declared.shape is not None and inferred.shape is not None:
+            pairs = [pair for pair in zip(declared.shape, inferred.shape) if all(map(self._is_bound, pair))]
+            agree += [declared.rank == inferred.rank, *(logic.equal(a, b) for a, b in pairs)]
+        what = f'"{name}"' if name else "the result"
+        message = f"{what} is declared as {declared}, but it is {inferred}"
+        hint = "correct the declared type, or leave it for inference to fill in"
+        if any(condition == 0 for condition in agree):
+            self.errors.append(
+                VerifyError(message, code="declared-type", location=location, op=op, hint=hint)
+            )
+        elif doubts := [c for c in agree if c != 1 and c not in self.g.guards]:
+            message += f"; they agree only if {logic.all_of(*doubts)}"
+            self.warnings.append(Diagnostic("declared-type", message, location, op, hint, "warning"))
+
+    def _is_bound(self, size: Size) -> bool:
+        return all(variable.name in self._symbols for variable in dims.variables(size))
+
+    def finish(self, outputs: Mapping[str, Value], symbol: str = "main") -> Imported | Rejected:
+        with self.reporting(self.place()):
+            Signature({name: value.type for name, value in self.g.inputs.items()}, {}).check_determined()
+        types = {name: value.type for name, value in self.values.items()}
+        guards = [guard for guard in self.g.guards.values() if self._is_bound(guard.condition)]
+        unbuilt = [
+            Diagnostic("shape-only", "it has a shape rule alone, so the model cannot be compiled", place, op)
+            for op, place in self._unbuilt.items()
+        ]
+        if self.errors or unbuilt:
+            found = combined(self.errors).diagnostics
+            notes = [replace(diagnostic, severity="note") for diagnostic in unbuilt]
+            error = combined([*self.errors, UnsupportedError(unbuilt)])
+            return Rejected(error, [*found, *self.warnings, *notes], types, guards)
+        values = {name: value.ssa for name, value in self.values.items() if value.ssa}
+        return Imported(self.g.finish(symbol, outputs), types, self.name, values, self.warnings, guards)
+
+
+def _values_in(*arguments: Any) -> Iterator[Value]:
+    for argument in arguments:
+        if isinstance(argument, Value):
+            yield argument
+        elif isinstance(argument, list | tuple | dict):
+            yield from _values_in(*(argument.values() if isinstance(argument, dict) else argument))

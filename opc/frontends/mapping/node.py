@@ -1,0 +1,57 @@
+"""One use of a source op, and the checks that rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from opc.dialect.builder import Builder
+from opc.dialect.value import Value
+from opc.errors import UnsupportedError, VerifyError
+from opc.shapes.dtypes import DType
+from opc.shapes.logic import Condition
+
+
+@dataclass(frozen=True)
+class Call:
+    """An op with its arguments, which are values, dims, plain Python data, or lists of those.
+
+    `count` is how many results are asked for.
+    """
+
+    op: str
+    args: Sequence[Any] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    version: int = 0
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Node:
+    """The first argument of a rule."""
+
+    g: Builder
+    call: Call
+
+    def require(self, condition: Condition, code: str, message: str, hint: str | None = None) -> None:
+        """Fail if `condition` is false; if only the call can tell, add a guard."""
+        if condition == 0:
+            raise VerifyError(message, code=code, hint=hint)
+        self.g.ensure(condition, message, code)
+
+    def refuse(self, message: str, hint: str | None = None) -> NoReturn:
+        """The node is valid, but opc does not handle this form of it."""
+        raise UnsupportedError(message, hint=hint)
+
+    def axis(self, axis: int, rank: int) -> int:
+        """`axis`, counted from the front."""
+        self.require(-rank <= axis < rank, "axis", f"axis {axis} is out of range for rank {rank}")
+        return axis % rank
+
+    def same_dtype(self, *values: Value | None, hint: str | None = None) -> None:
+        """For sources that do not promote. Types that are not known pass."""
+        known: list[DType] = [value.type.dtype for value in values if value and value.type.dtype]
+        types = " and ".join(map(str, dict.fromkeys(known)))
+        message = f"the operands need one element type, but have {types}"
+        self.require(len(set(known)) < 2, "dtype", message, hint)
