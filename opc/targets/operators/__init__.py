@@ -1,0 +1,28 @@
+"""A function, or one kernel of it, as an Ascend operator. The targets `aicpu` and `ascendc` share this."""
+
+from __future__ import annotations
+
+from opc.targets.operators.description import Attribute, Form, Operator, Port
+from opc.targets.operators.element_types import ASCEND_TYPES, AscendType
+from opc.targets.operators.names import operator_names
+from opc.targets.operators.outline import Outlined, outline
+from opc.targets.operators.rule import ShapeRule, default_literal, support_headers
+from opc.targets.operators.variants import Variant, describe, variants
+
+__all__ = [
+    "ASCEND_TYPES",
+    "AscendType",
+    "Attribute",
+    "Form",
+    "Operator",
+    "Outlined",
+    "Port",
+    "ShapeRule",
+    "Variant",
+    "default_literal",
+    "describe",
+    "operator_names",
+    "outline",
+    "support_headers",
+    "variants",
+]

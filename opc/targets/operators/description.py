@@ -1,0 +1,142 @@
+"""What an operator shows to the framework: its name, tensors, attributes and combinations of types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from opc.dialect.function import FuncOp
+from opc.errors import UnsupportedError
+from opc.passes.canonicalize import guards_of
+from opc.shapes import dims
+from opc.shapes.dims import Shape
+from opc.shapes.dtypes import DType
+from opc.shapes.logic import Guard
+from opc.shapes.signature import Number, Signature
+from opc.shapes.types import TensorType
+from opc.targets.operators.names import distinct_identifiers, operator_names
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. `name` is a safe identifier, and `source` is what the model calls it."""
+
+    name: str
+    source: str
+    shape: Shape
+
+    @property
+    def is_scalar(self) -> bool:
+        """An input of one element is taken at any rank, since frameworks differ on `[]` and `[1]`."""
+        return all(size == 1 for size in self.shape)
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """A scalar parameter. With `choices` it holds the code of an element type, and selects a form."""
+
+    name: str
+    source: str
+    dtype: DType
+    default: Number
+    choices: tuple[int, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        """The vendor's name of its type. A `Float` has 32 bits, and an `Int` 64."""
+        return "Bool" if self.dtype.is_bool else "Float" if self.dtype.is_float else "Int"
+
+    @property
+    def cxx_type(self) -> str:
+        return {"Bool": "bool", "Float": "float", "Int": "int64_t"}[self.kind]
+
+
+@dataclass(frozen=True)
+class Form:
+    """One combination of element types. `choices` has the values of the attributes that select it."""
+
+    inputs: tuple[DType, ...]
+    outputs: tuple[DType, ...]
+    choices: Mapping[str, int] = field(default_factory=dict)
+
+
+class Operator:
+    """Form `k` is `functions[k]`, which may be at any stage from `canonical` on. They differ in types alone.
+
+    `parameters` is the signature that they were specialised from, and `choices[k]` is what that fixed.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        functions: Sequence[FuncOp],
+        parameters: Signature | None = None,
+        choices: Sequence[Mapping[str, int]] = (),
+    ) -> None:
+        self.title = title
+        self.name, self.snake = operator_names(title, functions[0].symbol)
+        signatures = [function.signature for function in functions]
+        self.signature = signature = signatures[0]
+        self.guards: list[Guard] = [guard for guard in guards_of(functions[0]) if guard.condition != 1]
+        for function in functions[1:]:
+            if _sizes(function) != _sizes(functions[0]):
+                message = f"the sizes of {title} depend on its element types, so one operator cannot have all"
+                raise UnsupportedError(message, code="dtypes", hint="compile it once for each type")
+        parameters, choices = parameters or signature, choices or [{}] * len(functions)
+        names = iter(distinct_identifiers([*signature.tensors, *signature.outputs, *parameters.defaults]))
+        self.inputs, self.outputs = (
+            tuple(Port(next(names), source, type.shape or ()) for source, type in side.items())
+            for side in (signature.tensors, signature.outputs)
+        )
+        self.attributes = tuple(
+            Attribute(
+                next(names),
+                source,
+                _dtypes([parameters.inputs[source]])[0],
+                default=default,
+                choices=tuple(dict.fromkeys(chosen[source] for chosen in choices if source in chosen)),
+            )
+            for source, default in parameters.defaults.items()
+        )
+        self.forms = tuple(
+            Form(_dtypes(s.tensors.values()), _dtypes(s.outputs.values()), chosen)
+            for s, chosen in zip(signatures, choices, strict=True)
+        )
+
+    def input_types(self, number: int) -> list[DType]:
+        """The distinct types that an input can have."""
+        return list(dict.fromkeys(form.inputs[number] for form in self.forms))
+
+    def output_types(self, number: int) -> list[DType]:
+        return list(dict.fromkeys(form.outputs[number] for form in self.forms))
+
+    @cached_property
+    def symbols(self) -> list[str]:
+        """Every dim of the inputs, and the integers that are read as sizes, in the order of definition."""
+        signature = self.signature
+        sizes = [guard.condition for guard in (*signature.guards, *self.guards)]
+        sizes += [size for port in self.outputs for size in port.shape]
+        used = {variable.name for size in sizes for variable in dims.variables(size)}
+        return [
+            name
+            for name, (source, _) in signature.definitions.items()
+            if name in used or not source.is_element or source.input in signature.defaults
+        ]
+
+    @cached_property
+    def valued_inputs(self) -> list[Port]:
+        """The inputs whose elements the shape rule reads."""
+        sources = (self.signature.definitions[name][0] for name in self.symbols)
+        read = {source.input for source in sources if source.is_element}
+        return [port for port in self.inputs if port.source in read]
+
+
+def _dtypes(types: Iterable[TensorType]) -> tuple[DType, ...]:
+    return tuple(type.dtype for type in types if type.dtype)
+
+
+def _sizes(function: FuncOp) -> object:
+    signature = function.signature
+    shapes = [type.shape for type in (*signature.inputs.values(), *signature.outputs.values())]
+    return shapes, {guard.condition for guard in guards_of(function)}

@@ -1,0 +1,62 @@
+// What the shape rule of an operator works on, whichever framework calls it.
+#pragma once
+
+#include <string.h>
+
+#include <vector>
+
+#include "sizes.h"
+
+namespace opc {
+
+// When a graph is compiled, a dim may be -1, and a shape of unknown rank is {-2}.
+using Dims = std::vector<i64>;
+
+// `type` is Ascend's code. `data` is read only where elements give sizes; while it is null they are unknown.
+struct Operand {
+  Dims dims;
+  i32 type = 0;
+  const void* data = nullptr;
+};
+
+// A symbol without a value. It is not -1, which a parameter may well be.
+constexpr i64 unknown = INT64_MIN;
+
+inline bool known() { return true; }
+template <class... Rest> bool known(i64 first, Rest... rest) { return first != unknown && known(rest...); }
+
+inline bool is_unranked(const Operand& x) { return x.dims.size() == 1 && x.dims[0] == -2; }
+
+inline bool has_rank(const Operand& x, size_t rank) {
+  if (is_unranked(x)) return true;
+  for (i64 size : x.dims) {
+    if (size < -1 || size > max_size) return false;
+  }
+  return x.dims.size() == rank;
+}
+
+inline bool has_one_element(const Operand& x) {
+  if (is_unranked(x)) return true;
+  for (i64 size : x.dims) {
+    if (size != 1 && size != -1) return false;
+  }
+  return true;
+}
+
+inline i64 dim(const Operand& x, size_t axis) { return is_unranked(x) || x.dims[axis] < 0 ? unknown : x.dims[axis]; }
+
+template <class T> i64 element_at(const Operand& x, size_t position) {
+  if (!x.data) return unknown;
+  T value;
+  memcpy(&value, static_cast<const char*>(x.data) + position * sizeof value, sizeof value);
+  return size_max(value, unknown + 1);
+}
+
+// The number of elements, or -1 if a dim is unknown. It stops at INT64_MAX.
+inline i64 element_count(const Dims& dims) {
+  i64 count = 1;
+  for (i64 size : dims) count = count < 0 || size < 0 ? -1 : checked_multiply(count, size);
+  return count;
+}
+
+}  // namespace opc

@@ -1,0 +1,82 @@
+"""One kernel of a program as a function of its own, so that it can be an operator."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from opc.dialect.builder import Builder
+from opc.dialect.context import new_module
+from opc.dialect.function import FuncOp
+from opc.dialect.loop import KernelOp
+from opc.dialect.syntax import type_of
+from opc.lowering.memory import symbols_of
+from opc.lowering.program import Program
+from opc.shapes import dims
+from opc.shapes.dtypes import DType
+from opc.shapes.signature import Signature
+from opc.shapes.types import TensorType
+
+
+@dataclass(frozen=True)
+class Outlined:
+    """`function` is at the stage `loops`, and returns the results of its one kernel.
+
+    Each of its inputs is in `values`, as the program's value that it stands for, or in `sizes`: a parameter
+    that is named after a symbol of the program which the operands' shapes do not give.
+    """
+
+    function: FuncOp
+    values: dict[str, SSAValue]
+    sizes: tuple[str, ...]
+
+    def ir(self) -> ModuleOp:
+        """A copy, for passes to change."""
+        return new_module([self.function.clone()])
+
+
+def outline(program: Program, kernel: KernelOp) -> Outlined:
+    """The program's parameters stay parameters, and its guards on the kernel's sizes come along."""
+    outer = program.signature
+    taken = {*outer.inputs, *outer.outputs, *outer.definitions}
+
+    def unused(name: str) -> str:
+        return unused(f"{name}_") if name in taken else name
+
+    shapes = [type_of(x).shape or () for x in (*kernel.operands, *kernel.results)]
+    symbols = {
+        *symbols_of(kernel),
+        *(v.name for shape in shapes for size in shape for v in dims.variables(size)),
+    }
+    # Under another name an integer tensor defines no symbol, so no shape rule has to read its elements.
+    names = {
+        x: name
+        for x, name in zip(program.inputs, outer.inputs)
+        if name in outer.defaults or symbols.isdisjoint(outer.element_symbols(name))
+    }
+    values = {names.get(x, unused(f"x{k}")): x for k, x in enumerate(dict.fromkeys(kernel.operands))}
+    types = {name: TensorType(type_of(x).dtype, type_of(x).shape) for name, x in values.items()}
+    sizes: dict[str, TensorType] = {}
+    while missing := sorted(symbols - Signature(types | sizes, {}).definitions.keys()):
+        sizes[missing[0]] = TensorType(DType.i64, ())
+
+    g = Builder()
+    arguments = {x: g.input(name, types[name], outer.defaults.get(name)).ssa for name, x in values.items()}
+    for name, type in sizes.items():
+        g.input(name, type, outer.defaults.get(name, 1))
+    for guard in program.guards:
+        if {v.name for v in dims.variables(guard.condition)} <= symbols:
+            g.ensure(
+                guard.condition, f"{guard.op}: {guard.message}" if guard.op else guard.message, guard.code
+            )
+    copy = kernel.clone({x: ssa for x, ssa in arguments.items() if ssa})
+    copy.setup, copy.slots = False, (None,) * len(copy.results)
+    g.location = kernel.location
+    returned = dict(zip(program.outputs, outer.outputs))
+    outputs = {
+        returned.get(result) or unused(f"y{k}"): value
+        for k, (result, value) in enumerate(zip(kernel.results, g.append(copy)))
+    }
+    return Outlined(g.finish("main", outputs), values, tuple(sizes))
