@@ -7,7 +7,7 @@ from opc.targets.operators.element_types import ASCEND_TYPES, AscendType
 from opc.targets.operators.names import operator_names
 from opc.targets.operators.outline import Outlined, outline
 from opc.targets.operators.rule import ShapeRule, default_literal, support_headers
-from opc.targets.operators.variants import Variant, describe, variants
+from opc.targets.operators.variants import Variant, can_be_operator, describe, variants
 
 __all__ = [
     "ASCEND_TYPES",
@@ -19,6 +19,7 @@ __all__ = [
     "Port",
     "ShapeRule",
     "Variant",
+    "can_be_operator",
     "default_literal",
     "describe",
     "operator_names",

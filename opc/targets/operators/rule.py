@@ -109,7 +109,7 @@ class ShapeRule:
         return " && ".join(tests) or "true"
 
     def _infer_shapes(self) -> Iterator[str]:
-        operator, signature = self.operator, self.signature
+        operator = self.operator
         for number, port in enumerate(operator.inputs):
             if port.is_scalar:
                 yield _refuse(

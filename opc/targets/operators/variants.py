@@ -72,6 +72,17 @@ def variants(source: FuncOp, dtypes: Sequence[str | DType] = ()) -> list[Variant
     ]
 
 
+def can_be_operator(source: FuncOp, dtypes: Sequence[str | DType] = ()) -> bool:
+    """Whether the variants settle all that the function leaves open. If not, each call specialises it."""
+    try:
+        variants(source, dtypes)
+    except UnsupportedError as error:
+        if error.diagnostics[0].code != "unknown-type":
+            raise
+        return False
+    return True
+
+
 def type_parameters(function: FuncOp) -> list[str]:
     """The parameters that give an op its element type."""
     used = set()
