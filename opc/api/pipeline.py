@@ -56,6 +56,9 @@ def run(passes: Iterable[ModulePass], module: ModuleOp) -> None:
 
 def passes_until(stage: str, after: str | None = None, cpu: Cpu | None = None) -> list[ModulePass]:
     first, steps = STAGES.index(after) + 1 if after else 0, stages(cpu)
+    if stage == "scheduled":
+        # Tiles need the fusions' own indices, so the CPU takes the products before the shared lowering.
+        steps["loops"].insert(0, cpp.tiling(cpu or _default_cpu()))
     return [step for name in STAGES[first : STAGES.index(stage) + 1] for step in steps[name]]
 
 

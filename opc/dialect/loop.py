@@ -170,6 +170,28 @@ class ScratchOp(PlainOp):
     operand_count, result_count = 0, 1
 
 
+class ProductOp(PlainOp):
+    """A block of a matrix product, for a target that has `vectors` of `lanes` to a panel.
+
+    Its operands are `(result, left, right, row_offsets[, depth_offsets])`. `result[r*width + c]` becomes the
+    sum over `k < depth` of `left[row_offsets[r] + k*left_stride]`, or `+ depth_offsets[k]`, times
+    `right[at + panel*panel_stride + k*stride + column]`, where `c` is that column of that panel.
+    """
+
+    name = "opc.product"
+    result_count = 0
+    rows = Property[Size]()
+    columns = Property[Size]()
+    depth = Property[Size]()
+    left_stride = Property[Size](0)
+    at = Property[Size]()
+    stride = Property[Size]()
+    panel_stride = Property[Size]()
+    width = Property[int]()
+    lanes = Property[int]()
+    vectors = Property[int]()
+
+
 class RoutineOp(PlainOp):
     """The routine named `function`, on whole buffers: its operands', then its result's."""
 
@@ -193,6 +215,7 @@ LOOP_OPS = (
     BindOp,
     CheckOp,
     ScratchOp,
+    ProductOp,
     RoutineOp,
 )
 
@@ -207,6 +230,8 @@ def expressions(op: Operation) -> tuple[Size, ...]:
         return op.at, op.when
     if isinstance(op, StoreOp):
         return (op.at,)
+    if isinstance(op, ProductOp):
+        return op.rows, op.columns, op.depth, op.left_stride, op.at, op.stride, op.panel_stride
     if isinstance(op, RoutineOp):
         return op.extents
     if isinstance(op, ScalarOp) and isinstance(op.value, Dim):

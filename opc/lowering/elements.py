@@ -36,8 +36,8 @@ _KEEPS_BITS = ("where", "cast", "bitcast")
 class Elements:
     """`buffers` numbers the values that the fusion reads from memory; its results come after them."""
 
-    def __init__(self, fusion: FusionOp, buffers: Mapping[SSAValue, int]) -> None:
-        self.fusion, self.buffers, self.nodes = fusion, buffers, Nodes()
+    def __init__(self, fusion: FusionOp, buffers: Mapping[SSAValue, int], nodes: Nodes | None = None) -> None:
+        self.fusion, self.buffers, self.nodes = fusion, buffers, nodes or Nodes()
         self.scanned: Index | None = None
         self._ops: dict[SSAValue, Op] = {
             op.results[0]: op.resolved() for op in fusion.block.ops if isinstance(op, GraphOp)
@@ -63,6 +63,10 @@ class Elements:
         return self.nodes.make(
             StoreOp, None, [self.element(value, index, 1)], (at,), len(self.buffers) + number
         )
+
+    def loads_of(self, value: SSAValue) -> dict[Node, Shape]:
+        """The nodes made so far that read a buffer, each with its index."""
+        return {node: index for (read, index, _), node in self._elements.items() if read is value}
 
     def element(self, value: SSAValue, index: Shape, condition: Size) -> Node:
         """The element at `index`. Where `condition` is false it is junk, and no memory is read for it."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from opc.dialect.function import FuncOp, returned
-from opc.dialect.loop import CheckOp, KernelOp, expressions
+from opc.dialect.loop import CheckOp, KernelOp, ScratchOp, expressions
 from opc.dialect.operation import GraphOp, value_of
 from opc.passes.base import FunctionPass
 from opc.shapes import dims
@@ -15,7 +15,7 @@ from opc.shapes.dims import Size
 
 ALIGNMENT = 64
 MAX_SETUP_BYTES = 1 << 27
-"""How much a loaded model may keep of values that no input affects."""
+"""How much a loaded model may keep of values that no input affects, beyond a rearranged copy of weights."""
 
 
 def byte_count(value: SSAValue) -> Size:
@@ -27,6 +27,7 @@ def symbols_of(kernel: KernelOp) -> list[str]:
     """The names of the sizes that a kernel needs."""
     sizes = [size for op in kernel.block.walk() for size in expressions(op)]
     sizes += map(byte_count, kernel.results)
+    sizes += (byte_count(op.results[0]) for op in kernel.block.walk() if isinstance(op, ScratchOp))
     return sorted({v.name for size in sizes for v in dims.variables(size) if isinstance(v, dims.Symbol)})
 
 
@@ -36,7 +37,8 @@ def _mark_setup(kernels: list[KernelOp], outputs: set[SSAValue]) -> None:
         owners = (operand.owner for operand in kernel.operands)
         is_constant = all(isinstance(o, GraphOp) or (isinstance(o, KernelOp) and o.setup) for o in owners)
         if is_constant and outputs.isdisjoint(kernel.results) and not symbols_of(kernel):
-            size = dims.total(map(byte_count, kernel.results))
+            weights = (byte_count(x) for x in kernel.operands if isinstance(x.owner, GraphOp))
+            size = dims.maximum(dims.total(map(byte_count, kernel.results)) - dims.total(weights), 0)
             kernel.setup = size <= budget and not any(isinstance(op, CheckOp) for op in kernel.walk())
             budget -= size * kernel.setup
 

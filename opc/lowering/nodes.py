@@ -83,6 +83,17 @@ class Nodes:
 
         return tuple(map(visit, roots))
 
+    def replace(self, roots: Iterable[Node], replacements: Mapping[Node, Node]) -> tuple[Node, ...]:
+        done = dict(replacements)
+
+        def visit(node: Node) -> Node:
+            if node not in done:
+                args = map(visit, node.args)
+                done[node] = self.make(node.kind, node.dtype, args, node.sizes, node.detail, node.binds)
+            return done[node]
+
+        return tuple(map(visit, roots))
+
     def _substitute_fold(self, fold: Node, values: Mapping[Index, Size]) -> Node:
         """The fold's own indices are chosen anew, so that they capture nothing."""
         outer = {index: values.get(index, index.dim) for index in fold.free}

@@ -104,8 +104,8 @@ class _Facts:
 
 
 class _Fuser:
-    def __init__(self, function: FuncOp) -> None:
-        self.block = function.block
+    def __init__(self, function: FuncOp, precomputes: bool) -> None:
+        self.block, self.precomputes = function.block, precomputes
         self.outputs = set(returned(self.block))
         self.pool = IndexPool()
         self.primitives: dict[Operation, Primitive] = {}
@@ -180,7 +180,7 @@ class _Fuser:
             return None
         if isinstance(op, Scan):
             return "a running total is computed in order"
-        if self._is_worth_precomputing(op, facts, accesses):
+        if self.precomputes and self._is_worth_precomputing(op, facts, accesses):
             return "it is costly and no input affects it"
         repeated = [
             a
@@ -320,14 +320,16 @@ def _copy_borrowed_outputs(block: Block) -> None:
 
 @dataclass(frozen=True)
 class Fuse(FunctionPass):
-    """Groups primitives into the fusions that become kernels."""
+    """Groups primitives into the fusions that become kernels. `precomputes` is for targets that can run a
+    kernel once, when the model is loaded."""
 
     name = "opc-fuse"
+    precomputes: bool = True
 
     def run(self, function: FuncOp) -> None:
         if any(isinstance(op, FusionOp) for op in function.block.ops):
             return
         _copy_borrowed_outputs(function.block)
-        fuser = _Fuser(function)
+        fuser = _Fuser(function, self.precomputes)
         fuser.decide()
         fuser.rebuild()

@@ -107,17 +107,17 @@ def test_a_traced_value_cannot_steer_python():
 
 
 @opc.composite
-def rms_norm(x, gain, *, epsilon=1e-6):
+def root_mean_norm(x, gain, *, epsilon=1e-6):
     """Scales each row to a root mean square of 1."""
     return x * xp.rsqrt(xp.mean(x * x, axis=-1, keepdims=True) + epsilon) * gain
 
 
 def test_an_op_defined_outside_the_package_goes_through_every_stage(target):
-    assert str(opc.infer("rms_norm", "f32[n,8]", "f32[8]")[0]) == "f32[n,8]"
-    with pytest.raises(opc.VerifyError, match="rms_norm: .*do not broadcast"):
-        opc.infer("rms_norm", "f32[n,8]", "f32[7]")
-    text = str(opc.trace(lambda x, gain: rms_norm(x, gain, epsilon=0.5), "f32[n,8]", "f32[8]"))
-    assert "opc.rms_norm(%x, %gain, epsilon=0.5)" in text
+    assert str(opc.infer("root_mean_norm", "f32[n,8]", "f32[8]")[0]) == "f32[n,8]"
+    with pytest.raises(opc.VerifyError, match="root_mean_norm: .*do not broadcast"):
+        opc.infer("root_mean_norm", "f32[n,8]", "f32[7]")
+    text = str(opc.trace(lambda x, gain: root_mean_norm(x, gain, epsilon=0.5), "f32[n,8]", "f32[8]"))
+    assert "opc.root_mean_norm(%x, %gain, epsilon=0.5)" in text
     x, gain = np.arange(24, dtype="f").reshape(3, 8), np.full(8, 2, "f")
     expected = x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.5) * gain
     np.testing.assert_allclose(opc.compile(opc.parse(text), target)(x, gain), expected, rtol=1e-5)

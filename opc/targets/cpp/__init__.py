@@ -7,6 +7,11 @@ from xdsl.passes import ModulePass
 from opc.runtime.toolchain import Cpu
 from opc.targets.cpp.rows import CacheRows
 from opc.targets.cpp.schedule import Parallelize, Vectorize
+from opc.targets.cpp.tiling import TileProducts
+
+
+def tiling(cpu: Cpu) -> ModulePass:
+    return TileProducts(cpu.vector_bytes, cpu.registers)
 
 
 def schedule(cpu: Cpu) -> list[ModulePass]:

@@ -136,3 +136,16 @@ def routine(op: ir.RoutineOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
     args = [*(frame.names[x] for x in op.operands), *(frame.size(size, copy) for size in op.extents)]
     args.append(f"[]([[maybe_unused]] auto a, auto b) {{ return {update}; }}")
     return f"opc::{op.function}(call, {', '.join(args)});"
+
+
+def product(op: ir.ProductOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    result, left, right, offsets, *table = (frame.names[x] for x in op.operands)
+    rows, columns, depth, left_stride, at, stride, panel_stride = (
+        frame.size(s, copy) for s in ir.expressions(op)
+    )
+    steps = table[0] if table else f"opc::Strided{{{left_stride}}}"
+    shape = f"vec<{ir.dtype_of(op.operands[0])}, {op.lanes}>, {op.vectors}, {op.width}"
+    panels = f"{{{right} + ({at}), {stride}, {panel_stride}}}"
+    return (
+        f"opc::product<{shape}>({result}, {left}, {offsets}, {rows}, {steps}, {depth}, {panels}, {columns});"
+    )

@@ -17,6 +17,8 @@ from opc.targets import cxx
 from opc.targets.cpp import expressions
 from opc.targets.cpp.values import Copy, Frame, index_name
 
+MAX_STACK_BYTES = 40 << 10
+
 _EXPRESSIONS: Mapping[type, Callable[..., str]] = {
     ir.ComputeOp: expressions.compute,
     ir.ScalarOp: expressions.scalar,
@@ -26,6 +28,7 @@ _EXPRESSIONS: Mapping[type, Callable[..., str]] = {
 _STATEMENTS: Mapping[type, Callable[..., str]] = {
     ir.StoreOp: expressions.store,
     ir.CheckOp: expressions.check,
+    ir.ProductOp: expressions.product,
     ir.RoutineOp: expressions.routine,
 }
 
@@ -118,9 +121,11 @@ class _KernelPrinter:
 
     def _scratch(self, op: ir.ScratchOp, frame: Frame) -> None:
         name, row = self._name(op, frame), value_of(op.results[0])
+        if isinstance(row.size, int) and row.size * row.dtype.itemsize <= MAX_STACK_BYTES:
+            return self.out.line(f"alignas(64) {cxx.storage(row.dtype)} {name}[{max(row.size, 1)}];")
         self.out.line(f"opc::Scratch<{cxx.storage(row.dtype)}> {name}_row({frame.size(row.size, {})});")
         self.out.line(f"{cxx.storage(row.dtype)}* const {name} = {name}_row.data;")
-        self.out.line(f"if (!{name}) return call->fail(opc::out_of_memory);")
+        return self.out.line(f"if (!{name}) return call->fail(opc::out_of_memory);")
 
     def _steps(self, loop: ir.LoopOp, frame: Frame, begin: str, end: str) -> Iterator[Frame]:
         """The loop in up to three parts: interleaved steps, single steps, and a partial vector."""

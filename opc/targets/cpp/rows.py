@@ -34,7 +34,14 @@ class _Rows:
         for op in loop.block.ops:
             if isinstance(op, ir.LoadOp | ir.ScalarOp | ir.ComputeOp):
                 operands = (numbered.get(x, x) for x in op.operands)
-                key = (loop.index, op.name, op.result_types[0], *op.properties.items(), *operands)
+                key = (
+                    loop.index,
+                    loop.extent,
+                    op.name,
+                    op.result_types[0],
+                    *op.properties.items(),
+                    *operands,
+                )
                 numbered[op.results[0]] = self.numbers.setdefault(key, len(self.numbers))
                 costs[op.results[0]] = instruction_count(op) + sum(costs.get(x, 0) for x in op.operands)
         for value, number in reversed(numbered.items()):

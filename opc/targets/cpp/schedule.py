@@ -13,6 +13,7 @@ from opc.dialect.definition import definition
 from opc.dialect.function import FuncOp
 from opc.dialect.primitives import Primitive
 from opc.passes.base import FunctionPass
+from opc.passes.indices import indices_in
 from opc.shapes import dims
 from opc.shapes.dims import Size
 
@@ -30,7 +31,19 @@ ENOUGH_STEPS = 64
 
 
 def estimate(size: Size) -> int:
-    return int(dims.substitute(size, dict.fromkeys(dims.variables(size), ASSUMED_SIZE)))
+    return int(
+        dims.substitute(size, {v: ASSUMED_SIZE * isinstance(v, dims.Symbol) for v in dims.variables(size)})
+    )
+
+
+def _at_first_step(size: Size) -> Size:
+    """An extent that depends on an outer loop is that of a block, of which the first is the largest."""
+    return dims.substitute(size, dict.fromkeys(indices_in([size]), 0))
+
+
+def _is_block_loop(loop: ir.LoopOp) -> bool:
+    """Whether its steps have scratch memory, and so must run one after another."""
+    return any(isinstance(op, ir.ScratchOp) for op in loop.block.walk())
 
 
 def instruction_count(op: Operation) -> int:
@@ -63,7 +76,7 @@ class _Scheduler:
 
     def _lanes(self, loop: ir.LoopOp) -> int:
         """As many as the widest type allows: g++ handles a vector of two registers lane by lane."""
-        if isinstance(loop, ir.ForOp) and loop.is_sequential:
+        if isinstance(loop, ir.ForOp) and (loop.is_sequential or _is_block_loop(loop)):
             return 1
         return min(
             self.vector_bytes // self._widest(loop), 1 << (max(estimate(loop.extent), 1) - 1).bit_length()
@@ -123,7 +136,7 @@ class _Scheduler:
         outer = loop.parent_op()
         if (
             isinstance(outer, ir.ForOp)
-            and not outer.is_sequential
+            and not (outer.is_sequential or _is_block_loop(outer))
             and len(list(ir.loops_in(outer.block))) == 1
         ):
             outer.unroll = min(self._rows(outer, loop, ops, cost), max(estimate(outer.extent), 1))
@@ -154,7 +167,11 @@ class _Scheduler:
 def _work(loop: ir.LoopOp) -> Size:
     """Roughly the instructions of the whole loop."""
     step = 1 + sum(map(instruction_count, loop.block.ops)) + dims.total(map(_work, ir.loops_in(loop.block)))
-    return dims.ceildiv(loop.extent, loop.lanes) * step
+    products = (op for op in loop.block.ops if isinstance(op, ir.ProductOp))
+    step += dims.total(
+        _at_first_step(op.rows * dims.ceildiv(op.columns, op.lanes) * op.depth) for op in products
+    )
+    return dims.ceildiv(_at_first_step(loop.extent), loop.lanes) * step
 
 
 def _share(nest: ir.ForOp) -> None:
@@ -165,7 +182,12 @@ def _share(nest: ir.ForOp) -> None:
         steps *= max(dims.interval(loop.extent)[0] // (loop.lanes * loop.unroll), 1)
         inner = list(ir.loops_in(loop.block))
         has_effects = any(isinstance(op, ir.StoreOp | ir.ScratchOp) for op in loop.block.ops)
-        if steps >= ENOUGH_STEPS or has_effects or len(inner) != 1 or not isinstance(inner[0], ir.ForOp):
+        if (
+            (steps >= ENOUGH_STEPS and not _is_block_loop(loop))
+            or has_effects
+            or len(inner) != 1
+            or not isinstance(inner[0], ir.ForOp)
+        ):
             break
         loop = inner[0]
     nest.work = _work(nest) if nest.threaded else 0

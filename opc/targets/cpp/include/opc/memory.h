@@ -1,6 +1,8 @@
 // Loads and stores. None touches a byte beyond the `count` elements that it is given.
 #pragma once
 
+#include <stdlib.h>
+
 #include "elementwise.h"
 
 namespace opc {
@@ -126,11 +128,14 @@ template <class T> struct Scratch {
   alignas(64) T local[capacity];
   T* data;
 
-  explicit Scratch(i64 count)
-      : data(count <= capacity ? local : static_cast<T*>(__builtin_malloc(count * sizeof(T)))) {}
+  explicit Scratch(i64 count) {
+    void* block = local;
+    if (count > capacity && posix_memalign(&block, 64, count * sizeof(T)) != 0) block = nullptr;
+    data = static_cast<T*>(block);
+  }
   Scratch(const Scratch&) = delete;
   ~Scratch() {
-    if (data != local) __builtin_free(data);
+    if (data != local) free(data);
   }
 };
 

@@ -1,0 +1,15 @@
+// PASSES: infer-shapes,decompose,dce,fuse,tile-products
+// The right operand is packed into panels. Each block is multiplied, then finished by the epilogue.
+// CHECK: opc.kernel(%w, sources=["pack"]
+// CHECK-SAME: f32[1,7,200,16]
+// CHECK: opc.kernel(%x, %b,
+// CHECK: opc.product(
+// CHECK-SAME: rows=min(n-132*$1,132), columns=min(100-64*$0,64), depth=200
+// CHECK: function=tanh
+// CHECK-NOT: opc.fusion
+opc.func @main(%x: f32[n,200], %w: f32[200,100], %b: f32[100]) {
+  %p = opc.matmul(%x, %w)
+  %s = opc.add(%p, %b)
+  %y = opc.tanh(%s)
+  opc.return %y
+}
