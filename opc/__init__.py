@@ -9,8 +9,9 @@ from opc.version import __version__
 
 if TYPE_CHECKING:
     from opc.api.array import Array
+    from opc.api.composite import composite
     from opc.api.executable import Executable, compile, load_compiled
-    from opc.api.graph import Graph, composite
+    from opc.api.graph import Graph
     from opc.api.jit import jit, trace
     from opc.api.module import Module, load, parse
     from opc.api.verify import Report, infer, verify
@@ -35,8 +36,9 @@ __all__ = [
 
 _HOMES = {
     "api.array": "Array",
+    "api.composite": "composite",
     "api.executable": "Executable compile load_compiled",
-    "api.graph": "Graph composite",
+    "api.graph": "Graph",
     "api.jit": "jit trace",
     "api.module": "Module load parse",
     "api.verify": "Report infer verify",

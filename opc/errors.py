@@ -128,6 +128,41 @@ class BuildError(OpcError):
     default_code = "build"
 
 
+class VerifyValueError(VerifyError, ValueError):
+    """How array functions raise a `VerifyError`, so that code written for any array library catches it."""
+
+
+class VerifyIndexError(VerifyValueError, IndexError):
+    """An index or an axis is out of range."""
+
+
+class VerifyTypeError(VerifyValueError, TypeError):
+    """An argument is of the wrong kind or element type."""
+
+
+class VerifyOverflowError(VerifyTypeError, OverflowError):
+    """A number does not fit in a type."""
+
+
+class VerifyBufferError(VerifyValueError, BufferError):
+    """Memory cannot be shared through DLPack."""
+
+
+_BY_CODE: dict[str, type[VerifyValueError]] = {
+    "argument": VerifyTypeError,
+    "axis": VerifyIndexError,
+    "dtype": VerifyTypeError,
+    "index": VerifyIndexError,
+}
+
+
+def with_builtin_type(error: OpcError) -> OpcError:
+    """`error`, also of the built-in exception type that the Array API names for its kind."""
+    if type(error) is not VerifyError:
+        return error
+    return _BY_CODE.get(error.diagnostics[0].code, VerifyValueError)(error.diagnostics)
+
+
 def combined(errors: Iterable[OpcError]) -> OpcError:
     """One error with all findings. A model that is invalid anywhere is not merely unsupported."""
     errors = list(errors)

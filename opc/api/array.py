@@ -1,49 +1,57 @@
-"""The traced array: a value of a graph that behaves like an array."""
+"""The array object of the Array API: what traced arrays and those with data have in common."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator
-from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any
 
-import numpy as np
-
-from opc.dialect.value import Operators, Value
-from opc.errors import UnsupportedError, VerifyError
-from opc.shapes import dims, logic
-from opc.shapes.dims import Dim, Shape, Size
+from opc.dialect.value import Operators
+from opc.errors import VerifyIndexError, VerifyTypeError, VerifyValueError
+from opc.shapes import dims
+from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
 
-if TYPE_CHECKING:
-    from opc.api.graph import Graph
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
+DEVICE = "cpu"
 
-tracing: ContextVar[Graph | None] = ContextVar("tracing", default=None)
+
+def check_device(device: object) -> None:
+    if device not in (None, DEVICE):
+        raise VerifyValueError(f"the only device is {DEVICE!r}, not {device!r}", code="device")
+
+
+def _in_place(name: str) -> Any:
+    def method(self: Array, other: Any, /) -> Any:
+        return self._update(self._apply(name, self, other))
+
+    return method
+
+
+def _kind(dtype: DType) -> int:
+    return dtype.is_integer + 2 * dtype.is_float
 
 
 class Array(Operators):
-    """What a traced function's arguments are, and what a `Graph`'s methods return. It has no data."""
-
-    # NumPy's operators then leave `ndarray + Array` to this class.
-    __array_ufunc__ = None
-
-    def __init__(self, graph: Graph, value: Value, is_weak: bool = False) -> None:
-        self._graph, self._value, self._is_weak = graph, value, is_weak
-
-    def _apply(self, name: str, *operands: Any) -> Any:
-        return self._graph.apply(name, *operands)
+    """An array of `opc.array_api`. Under `jit`, `trace` and `grad`, and in a `Graph`, it has no data."""
 
     @property
     def type(self) -> TensorType:
-        return self._value.type
+        raise NotImplementedError
+
+    def _update(self, result: Any) -> Any:
+        """Take the elements of the result of an in-place operator."""
+        raise NotImplementedError
+
+    def __getitem__(self, key: Any, /) -> Any:
+        raise NotImplementedError
 
     @property
     def shape(self) -> Shape:
         if self.type.shape is None:
-            raise VerifyError(f"the rank of {self.type} is not known until the call", code="unknown-type")
+            raise VerifyValueError(f"the rank of {self.type} is not known until the call", code="unknown-type")
         return self.type.shape
 
     @property
@@ -59,126 +67,73 @@ class Array(Operators):
         return dims.product(self.shape)
 
     @property
+    def device(self) -> str:
+        return DEVICE
+
+    @property
     def T(self) -> Any:
         return self._apply("transpose", self)
 
     @property
     def mT(self) -> Any:
+        if self.ndim < 2:
+            raise VerifyIndexError(f"{self.type} is not a stack of matrices", code="rank", op="mT")
         return self._apply("transpose", self, [*range(self.ndim - 2), -1, -2])
 
     def astype(self, dtype: Any) -> Any:
         return self._apply("cast", self, dtype)
 
     def reshape(self, *shape: Any) -> Any:
-        return self._apply("reshape", self, shape[0] if len(shape) == 1 else shape)
+        return self.__array_namespace__().reshape(self, shape[0] if len(shape) == 1 else shape)
 
-    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+    def to_device(self, device: str, /, *, stream: None = None) -> Any:
+        check_device(device)
+        return self
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *API_VERSIONS):
+            message = f"the Array API versions are {', '.join(API_VERSIONS)}, not {api_version!r}"
+            raise VerifyValueError(message, code="version")
         return import_module("opc.array_api")
 
-    def __repr__(self) -> str:
-        return f"<opc.Array {self.type}>"
+    def _fitted(self, result: Any) -> Any:
+        """The result of an in-place operator, which keeps the type and the shape of this array."""
+        own, new = self.type, result.type
+        if own.dtype and new.dtype and own.dtype is not new.dtype:
+            if _kind(own.dtype) < _kind(new.dtype):
+                raise VerifyTypeError(f"{own} cannot hold the result {new} in place", code="dtype")
+            result = result.astype(own.dtype)
+        keeps_shape = own.shape in (None, new.shape)
+        return result if keeps_shape else self._apply("broadcast_to", result, own.shape)
 
     def __pos__(self) -> Any:
         return self._apply("positive", self)
 
-    def __eq__(self, other: object) -> Any:
-        return self._apply("equal", self, other)
+    def __eq__(self, other: object, /) -> Any:
+        return NotImplemented if isinstance(other, str | None) else self._apply("equal", self, other)
 
-    def __ne__(self, other: object) -> Any:
-        return self._apply("not_equal", self, other)
+    def __ne__(self, other: object, /) -> Any:
+        return NotImplemented if isinstance(other, str | None) else self._apply("not_equal", self, other)
+
+    def __floordiv__(self, other: Any, /) -> Any:
+        return self._apply("floored_quotient", self, other)
+
+    def __rfloordiv__(self, other: Any, /) -> Any:
+        return self._apply("floored_quotient", other, self)
+
+    __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("subtract"), _in_place("multiply")
+    __itruediv__, __ifloordiv__ = _in_place("divide"), _in_place("floored_quotient")
+    __imod__, __ipow__, __imatmul__ = _in_place("remainder"), _in_place("pow"), _in_place("matmul")
+    __iand__, __ior__, __ixor__ = _in_place("bitwise_and"), _in_place("bitwise_or"), _in_place("bitwise_xor")
+    __ilshift__, __irshift__ = _in_place("bitwise_left_shift"), _in_place("bitwise_right_shift")
 
     def __hash__(self) -> int:
         return id(self)
 
     def __len__(self) -> int:
         if not self.ndim:
-            raise TypeError("an array of rank 0 has no length")
+            raise VerifyTypeError("an array of rank 0 has no length", code="rank")
         return int(self.shape[0])
 
-    def __iter__(self) -> Iterator[Array]:
+    def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        hint = "use opc.array_api's functions on it, and `where` in place of `if`"
-        raise VerifyError(
-            f"the elements of a traced {self.type} are not known until the call", code="traced", hint=hint
-        )
-
-    __bool__ = __int__ = __float__ = __array__ = _refuse
-
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise UnsupportedError("a traced array cannot be changed in place", hint="use where or concat")
-
-    def __getitem__(self, key: Any) -> Array:
-        """NumPy's basic indexing. Integer arrays may stand side by side in one place."""
-        entries = _without_ellipsis(key if isinstance(key, tuple) else (key,), self.ndim)
-        x: Any = self._apply("reshape", self, _with_new_axes(self.shape, entries))
-        slices = {axis: e for axis, e in enumerate(entries) if isinstance(e, slice) and e != slice(None)}
-        if slices:
-            bounds = ([getattr(s, end) for s in slices.values()] for end in ("start", "stop"))
-            x = self._apply(
-                "slice", x, *bounds, [1 if s.step is None else s.step for s in slices.values()], list(slices)
-            )
-        picks = {axis: e for axis, e in enumerate(entries) if e is not None and not isinstance(e, slice)}
-        if any(isinstance(e, Array | list | tuple) or np.ndim(e) for e in picks.values()):
-            return x._at_arrays(picks)  # type: ignore[no-any-return]
-        for axis, position in reversed(picks.items()):
-            x = x._at_position(axis, position)
-        return x  # type: ignore[no-any-return]
-
-    def _at_position(self, axis: int, position: Any) -> Any:
-        if isinstance(position, bool) or not (isinstance(position, Dim) or hasattr(position, "__index__")):
-            raise VerifyError(f"{position!r} is not an index", code="index", op="getitem")
-        size, shape = self.shape[axis], self.shape
-        given: Size = position if isinstance(position, Dim) else operator.index(position)
-        start = logic.where(logic.less(given, 0), given + size, given)
-        self._graph.require(
-            logic.all_of(logic.at_least(start, 0), logic.less(start, size)),
-            f"index {given} is out of range for a dim of size {size}",
-        )
-        one = self._apply(
-            "strided",
-            self,
-            [start * (k == axis) for k in range(self.ndim)],
-            (*shape[:axis], 1, *shape[axis + 1 :]),
-            [1] * self.ndim,
-        )
-        return self._apply("squeeze", one, axis)
-
-    def _at_arrays(self, picks: dict[int, Any]) -> Any:
-        indices = [e if isinstance(e, Array) else self._apply("constant", e) for e in picks.values()]
-        if any(index.dtype is DType.bool for index in indices):
-            raise UnsupportedError("a mask as an index gives a shape that depends on data", hint="use where")
-        axes, others = list(picks), [axis for axis in range(self.ndim) if axis not in picks]
-        found = self._apply("lookup", self._apply("transpose", self, axes + others), indices)
-        # As in NumPy, indices that stand together put their axes in that place; otherwise first.
-        place, count = axes[0] if axes[-1] - axes[0] < len(axes) else 0, found.ndim - len(others)
-        return self._apply(
-            "transpose",
-            found,
-            [*range(count, count + place), *range(count), *range(count + place, found.ndim)],
-        )
-
-
-def _without_ellipsis(key: tuple[Any, ...], rank: int) -> list[Any]:
-    used = sum(entry is not None and entry is not ... for entry in key)
-    ellipses = [position for position, entry in enumerate(key) if entry is ...]
-    if used > rank or len(ellipses) > 1:
-        problem = f"{used} indices for rank {rank}" if used > rank else "more than one ellipsis"
-        raise VerifyError(f"there are {problem}", code="index", op="getitem")
-    place = ellipses[0] if ellipses else len(key)
-    return [*key[:place], *[slice(None)] * (rank - used), *key[place + 1 :]]
-
-
-def _with_new_axes(shape: Shape, entries: list[Any]) -> Shape:
-    sizes = iter(shape)
-    return tuple(1 if entry is None else next(sizes) for entry in entries)
-
-
-def _dim_as_float(dim: Dim) -> Array:
-    if (graph := tracing.get()) is None:
-        raise VerifyError(f"the value of {dim} is not known until the call", code="symbolic-dim")
-    return Array(graph, graph.apply("full", (), dim, DType.f64)._value, is_weak=True)
-
-
-Dim.as_float = _dim_as_float

@@ -10,28 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.array import Array, tracing
 from opc.api.executable import compile, remember
-from opc.api.graph import Graph
+from opc.api.graph import Graph, TracedArray, tracing, tracing_into
 from opc.api.module import Module
+from opc.api.trees import is_array, map_tree
 from opc.errors import VerifyError
 from opc.runtime.arrays import as_array
 from opc.shapes.types import TensorType
-
-
-def _map_tree(tree: Any, function: Callable[[str, Any], Any], path: str = "") -> Any:
-    """Tuples, lists and dicts with `function` applied to each leaf and its dotted path."""
-    if isinstance(tree, dict):
-        return {
-            key: _map_tree(item, function, f"{path}.{key}" if path else str(key))
-            for key, item in tree.items()
-        }
-    if isinstance(tree, tuple | list):
-        items = (
-            _map_tree(item, function, f"{path or 'out'}{'.' * bool(path)}{k}") for k, item in enumerate(tree)
-        )
-        return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
-    return function(path or "out0", tree)
+from opc.targets import Call
 
 
 def _argument_names(function: Callable[..., Any], count: int) -> Iterator[str]:
@@ -43,7 +29,7 @@ def _argument_names(function: Callable[..., Any], count: int) -> Iterator[str]:
     return (named[k] if k < len(named) else f"arg{k}" for k in range(count))
 
 
-def _trace(
+def record(
     function: Callable[..., Any],
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
@@ -61,30 +47,23 @@ def _trace(
             graph.output(path, leaf)
         return leaf is not None
 
-    token = tracing.set(graph)
-    try:
+    with tracing_into(graph):
         inputs = [
-            _map_tree(arg, to_input, name) for name, arg in zip(_argument_names(function, len(args)), args)
+            map_tree(arg, to_input, name) for name, arg in zip(_argument_names(function, len(args)), args)
         ]
-        result = function(*inputs, **{name: _map_tree(arg, to_input, name) for name, arg in kwargs.items()})
-        layout = _map_tree(result, to_output)
-    finally:
-        tracing.reset(token)
+        result = function(*inputs, **{name: map_tree(arg, to_input, name) for name, arg in kwargs.items()})
+        layout = map_tree(result, to_output)
     return graph.build(), layout
 
 
 def trace(function: Callable[..., Any], /, *types: Any, **named_types: Any) -> Module:
     """Run `function` on arrays of these types, given as text or by example, and record it as a module."""
-    return _trace(
+    return record(
         function,
         types,
         named_types,
-        lambda leaf: leaf if isinstance(leaf, str | TensorType) or _is_array(leaf) else None,
+        lambda leaf: leaf if isinstance(leaf, str | TensorType) or is_array(leaf) else None,
     )[0]
-
-
-def _is_array(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray | np.generic) or hasattr(leaf, "__dlpack__")
 
 
 class _Jitted:
@@ -110,14 +89,14 @@ class _Jitted:
 
         def describe(path: str, leaf: Any) -> Any:
             nonlocal is_traced
-            is_traced |= isinstance(leaf, Array)
-            if not _is_array(leaf):
+            is_traced |= isinstance(leaf, TracedArray)
+            if not is_array(leaf):
                 # Python takes 1, 1.0 and True for equal, and 0.0 and -0.0.
                 return type(leaf), repr(leaf) if isinstance(leaf, float) else leaf
             arrays.append(as_array(leaf, path))
             return arrays[-1].shape, arrays[-1].dtype
 
-        described = _map_tree((*args, kwargs) if kwargs else args, describe)
+        described = map_tree((*args, kwargs) if kwargs else args, describe)
         if is_traced:
             return self._function(*args, **kwargs)
         key = _frozen(described) + (None,) * bool(kwargs)
@@ -132,18 +111,22 @@ class _Jitted:
     def _compile(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], arrays: Sequence[Any]
     ) -> Callable[[Sequence[Any]], Any]:
-        module, layout = _trace(self._function, args, kwargs, lambda leaf: leaf if _is_array(leaf) else None)
-        run = compile(module, **self._options)._call_for_shapes(arrays)
-        if layout is True:
-            return lambda inputs: run(inputs)[0]
-        if type(layout) is tuple and all(leaf is True for leaf in layout):
-            return lambda inputs: tuple(run(inputs))
+        module, layout = record(self._function, args, kwargs, lambda leaf: leaf if is_array(leaf) else None)
+        return laid_out(compile(module, **self._options)._call_for_shapes(arrays), layout)
 
-        def call(inputs: Sequence[Any]) -> Any:
-            results = iter(run(inputs))
-            return _map_tree(layout, lambda path, is_array: next(results) if is_array else None)
 
-        return call
+def laid_out(run: Call, layout: Any) -> Callable[[Sequence[Any]], Any]:
+    """`run`, with its results nested as those of the traced function were."""
+    if layout is True:
+        return lambda inputs: run(inputs)[0]
+    if type(layout) is tuple and all(leaf is True for leaf in layout):
+        return lambda inputs: tuple(run(inputs))
+
+    def call(inputs: Sequence[Any]) -> Any:
+        results = iter(run(inputs))
+        return map_tree(layout, lambda path, is_result: next(results) if is_result else None)
+
+    return call
 
 
 def _frozen(tree: Any) -> Any:

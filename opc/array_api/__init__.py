@@ -1,12 +1,22 @@
-"""Array API functions for code that `opc.jit` or `opc.trace` runs, plus `logspace`, `erf` and more."""
+"""The Array API standard, revision 2024.12, plus `logspace`, `erf`, `softmax` and more.
+
+Under `opc.jit`, `opc.trace` and `opc.grad` a function adds ops to the model. Elsewhere it is compiled and
+run at once.
+"""
 
 import math
 
 from opc.array_api._creation import *  # noqa: F403
-from opc.array_api._direct import *  # noqa: F403
+from opc.array_api._dtypes import *  # noqa: F403
+from opc.array_api._elementwise import *  # noqa: F403
 from opc.array_api._manipulation import *  # noqa: F403
+from opc.array_api._sorting import *  # noqa: F403
 from opc.array_api._statistics import *  # noqa: F403
+from opc.errors import UnsupportedError as _UnsupportedError
 from opc.shapes.dtypes import DType as _DType
+from opc.version import __version__ as __version__
+
+__array_api_version__ = "2024.12"
 
 bool = _DType.bool
 int8, int16, int32, int64 = _DType.i8, _DType.i16, _DType.i32, _DType.i64
@@ -16,3 +26,20 @@ float16, bfloat16, float32, float64 = _DType.f16, _DType.bf16, _DType.f32, _DTyp
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
 newaxis = None
 del math
+
+_LEFT_OUT = {
+    "complex types": "complex64 complex128",
+    "shapes that depend on data": "nonzero unique_all unique_counts unique_inverse unique_values",
+    "extensions of the standard": "fft linalg",
+}
+
+
+class _LeftOutError(_UnsupportedError, AttributeError):
+    pass
+
+
+def __getattr__(name: str) -> object:
+    for what, names in _LEFT_OUT.items():
+        if name in names.split():
+            raise _LeftOutError(f"opc.array_api has no {name!r}: it leaves out {what}")
+    raise AttributeError(f"module 'opc.array_api' has no attribute {name!r}")

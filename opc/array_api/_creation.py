@@ -1,77 +1,161 @@
-"""Making arrays, and their element types. As in NumPy, floats default to float64."""
+"""Making arrays. As in NumPy, floats default to float64 and integers to int64."""
 
+from copy import copy as copied
 from typing import Any
 
 import numpy as np
 
-from opc.api.array import Array
-from opc.api.graph import call_op
-from opc.dialect.value import Value, common_dtype, literal
+from opc.api.array import Array, check_device
+from opc.api.eager import EagerArray, call_op, graph_for
+from opc.api.graph import TracedArray
+from opc.array_api._arguments import ArrayLike, Operand, imported, reading_arguments, staged
+from opc.array_api._dtypes import astype, dtype_of
+from opc.errors import VerifyBufferError, VerifyValueError
 from opc.shapes.dims import Dim
-from opc.shapes.dtypes import DType, as_dtype
-from opc.shapes.types import TensorType
+from opc.shapes.dtypes import DType
 
 __all__ = [
-    "arange", "asarray", "astype", "eye", "finfo", "full", "full_like", "iinfo", "linspace", "logspace",
-    "ones",
-    "ones_like", "result_type", "tril", "triu", "zeros", "zeros_like",
+    "arange", "asarray", "empty", "empty_like", "eye", "from_dlpack", "full", "full_like", "linspace",
+    "logspace", "meshgrid", "ones", "ones_like", "tril", "triu", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
-def asarray(obj: Any, /, *, dtype: Any = None, copy: bool | None = None) -> Any:
+class _NoDLPackError(VerifyBufferError, AttributeError):
+    pass
+
+
+def _is_symbolic(obj: Any) -> bool:
+    if isinstance(obj, list | tuple):
+        return not set(map(type, obj)) <= {bool, int, float} and any(map(_is_symbolic, obj))
+    return isinstance(obj, TracedArray | Dim)
+
+
+def _shares(array: EagerArray, obj: Any) -> bool:
+    if isinstance(obj, int | float | list | tuple | range | np.generic):
+        return False
+    return bool(obj.dtype.isnative) if isinstance(obj, np.ndarray) else not array._data.flags.owndata
+
+
+def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: bool | None = None) -> Any:
+    check_device(device)
+    dtype = None if dtype is None else dtype_of(dtype)
+    x: Any
     if isinstance(obj, Array):
-        return obj if dtype is None else astype(obj, dtype)
-    if isinstance(obj, list | tuple) and any(isinstance(entry, Array | Dim) for entry in obj):
-        return call_op("stack", [asarray(entry, dtype=dtype) for entry in obj])
-    return full((), obj, dtype=dtype) if isinstance(obj, Dim) else call_op("constant", obj, dtype)
+        x, is_shared = obj, True
+    elif isinstance(obj, Dim):
+        x, is_shared = full((), obj, dtype=dtype), False
+    elif _is_symbolic(obj):
+        x, is_shared = call_op("stack", [asarray(entry, dtype=dtype) for entry in obj]), False
+    else:
+        x = imported(obj, dtype)
+        is_shared = _shares(x, obj)
+    converts = dtype is not None and dtype is not x.dtype
+    if copy is False and (converts or not is_shared):
+        message = f"a copy is needed to make {dtype or x.dtype} elements of a {type(obj).__name__}"
+        raise VerifyValueError(message, code="copy", op="asarray")
+    if isinstance(x, EagerArray) and (graph := graph_for(())):
+        x = graph.constant(x)
+    return astype(x, dtype) if converts else copied(x) if copy and is_shared else x
 
 
-def astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
-    return call_op("cast", x, dtype)
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Any:
+    if not isinstance(x, Array):
+        if not hasattr(x, "__dlpack__"):
+            raise _NoDLPackError(f"a {type(x).__name__} has no __dlpack__", code="dlpack", op="from_dlpack")
+        if x.__dlpack_device__()[0] != 1:
+            raise VerifyBufferError("the array is not in the CPU's memory", code="dlpack", op="from_dlpack")
+    return asarray(x, device=device, copy=copy)
 
 
-def full(shape: Any, fill_value: Any, *, dtype: Any = None) -> Any:
-    return call_op("full", shape, fill_value, dtype or (DType.f64 if isinstance(fill_value, float) else None))
+def _or_float(dtype: Any) -> Any:
+    return DType.f64 if dtype is None else dtype
 
 
-def zeros(shape: Any, *, dtype: Any = None) -> Any:
-    return full(shape, 0, dtype=dtype or DType.f64)
+@staged
+def full(shape: Any, fill_value: Operand, *, dtype: Any = None, device: str | None = None) -> Any:
+    check_device(device)
+    return call_op("full", shape, fill_value, _or_float(dtype) if isinstance(fill_value, float) else dtype)
 
 
-def ones(shape: Any, *, dtype: Any = None) -> Any:
-    return full(shape, 1, dtype=dtype or DType.f64)
+def zeros(shape: Any, *, dtype: Any = None, device: str | None = None) -> Any:
+    return full(shape, 0, dtype=_or_float(dtype), device=device)
 
 
-def full_like(x: Any, /, fill_value: Any, *, dtype: Any = None) -> Any:
-    return full(x.shape, fill_value, dtype=dtype or x.dtype)
+def ones(shape: Any, *, dtype: Any = None, device: str | None = None) -> Any:
+    return full(shape, 1, dtype=_or_float(dtype), device=device)
 
 
-def zeros_like(x: Any, /, *, dtype: Any = None) -> Any:
-    return full_like(x, 0, dtype=dtype)
+def empty(shape: Any, *, dtype: Any = None, device: str | None = None) -> Any:
+    """An array of unspecified elements."""
+    return zeros(shape, dtype=dtype, device=device)
 
 
-def ones_like(x: Any, /, *, dtype: Any = None) -> Any:
-    return full_like(x, 1, dtype=dtype)
+@reading_arguments
+def full_like(x: ArrayLike, /, fill_value: Operand, *, dtype: Any = None, device: str | None = None) -> Any:
+    dtype = x.dtype if dtype is None else dtype
+    if isinstance(x, TracedArray):
+        check_device(device)
+        return x._graph.full(x.shape, fill_value, dtype)
+    return full(x.shape, fill_value, dtype=dtype, device=device)
 
 
-def arange(start: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None) -> Any:
+def zeros_like(x: Any, /, *, dtype: Any = None, device: str | None = None) -> Any:
+    return full_like(x, 0, dtype=dtype, device=device)
+
+
+def ones_like(x: Any, /, *, dtype: Any = None, device: str | None = None) -> Any:
+    return full_like(x, 1, dtype=dtype, device=device)
+
+
+def empty_like(x: Any, /, *, dtype: Any = None, device: str | None = None) -> Any:
+    return zeros_like(x, dtype=dtype, device=device)
+
+
+@staged
+def arange(
+    start: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None, device: str | None = None
+) -> Any:
+    check_device(device)
     has_float = any(isinstance(bound, float) for bound in (start, stop, step))
-    return call_op("arange", start, stop, step, dtype or (DType.f64 if has_float else None))
+    return call_op("arange", start, stop, step, _or_float(dtype) if has_float else dtype)
 
 
 def _spaced(op: str, start: Any, stop: Any, num: Any, endpoint: bool, **arguments: Any) -> Any:
+    if isinstance(num, int) and num < 0:
+        raise VerifyValueError(f"the number of points cannot be negative, but is {num}", code="negative-size")
     points = call_op(op, start, stop, num if endpoint else num + 1, convention="numpy", **arguments)
     return points if endpoint else points[:-1]
 
 
-def linspace(start: Any, stop: Any, /, num: Any, *, dtype: Any = None, endpoint: bool = True) -> Any:
+@staged
+def linspace(
+    start: Operand,
+    stop: Operand,
+    /,
+    num: Any,
+    *,
+    dtype: Any = None,
+    device: str | None = None,
+    endpoint: bool = True,
+) -> Any:
+    check_device(device)
     return _spaced("linspace", start, stop, num, endpoint, dtype=dtype)
 
 
+@staged
 def logspace(
-    start: Any, stop: Any, /, num: Any = 100, *, base: Any = 10.0, dtype: Any = None, endpoint: bool = True
+    start: Operand,
+    stop: Operand,
+    /,
+    num: Any = 100,
+    *,
+    base: Operand = 10.0,
+    dtype: Any = None,
+    device: str | None = None,
+    endpoint: bool = True,
 ) -> Any:
     """`base` to the power of each point of `linspace`, computed in float64 and rounded once."""
+    check_device(device)
     return _spaced("logspace", start, stop, num, endpoint, base=base, dtype=dtype)
 
 
@@ -79,35 +163,29 @@ def _diagonals(shape: Any) -> Any:
     return call_op("iota", shape, -1) - call_op("iota", shape, -2)
 
 
-def eye(n_rows: Any, n_cols: Any = None, /, *, k: int = 0, dtype: Any = None) -> Any:
-    return astype(_diagonals((n_rows, n_rows if n_cols is None else n_cols)) == k, dtype or DType.f64)
+@staged
+def eye(n_rows: Any, n_cols: Any = None, /, *, k: int = 0, dtype: Any = None, device: str | None = None) -> Any:
+    on_diagonal = _diagonals((n_rows, n_rows if n_cols is None else n_cols)) == k
+    return astype(on_diagonal, _or_float(dtype), device=device)
 
 
-def tril(x: Any, /, *, k: int = 0) -> Any:
+@staged
+def tril(x: ArrayLike, /, *, k: int = 0) -> Any:
     return call_op("where", _diagonals(x.shape[-2:]) <= k, x, False)
 
 
-def triu(x: Any, /, *, k: int = 0) -> Any:
+@staged
+def triu(x: ArrayLike, /, *, k: int = 0) -> Any:
     return call_op("where", _diagonals(x.shape[-2:]) >= k, x, False)
 
 
-def _dtype_of(spec: Any) -> DType:
-    return as_dtype(spec.dtype if isinstance(spec, Array | np.ndarray | np.generic) else spec)
-
-
-def result_type(*arrays_and_dtypes: Any) -> DType:
-    values = (
-        literal(x) if type(x) in (bool, int, float) else Value(TensorType(_dtype_of(x), ()))
-        for x in arrays_and_dtypes
-    )
-    return common_dtype(*values)
-
-
-def finfo(type: Any, /) -> Any:
-    import ml_dtypes
-
-    return ml_dtypes.finfo(_dtype_of(type).dtype)  # type: ignore[no-untyped-call]
-
-
-def iinfo(type: Any, /) -> Any:
-    return np.iinfo(_dtype_of(type).dtype)
+@staged
+def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> list[Any]:
+    if indexing not in ("xy", "ij"):
+        raise VerifyValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}", code="argument")
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    shape = [arrays[axis].size for axis in axes]
+    lines = (x.reshape([x.size if k == axis else 1 for k in sorted(axes)]) for x, axis in zip(arrays, axes))
+    return [call_op("broadcast_to", line, shape) for line in lines]

@@ -5,116 +5,183 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.graph import call_op
-from opc.errors import VerifyError
+from opc.api.eager import EagerArray, call_op, graph_for
+from opc.api.graph import TracedArray
+from opc.array_api._arguments import ArrayLike, Arrays, Operand, positive_axes, reading_arguments, staged
+from opc.dialect.builder import Builder
+from opc.dialect.value import Value
+from opc.errors import UnsupportedError, VerifyTypeError, VerifyValueError
+from opc.shapes.dims import Dim
 
 __all__ = [
     "broadcast_arrays", "broadcast_to", "concat", "expand", "expand_dims", "flip", "matrix_transpose",
-    "moveaxis",
-    "pad", "permute_dims", "repeat", "reshape", "roll", "squeeze", "stack", "take", "tile", "unstack",
+    "moveaxis", "pad", "permute_dims", "repeat", "reshape", "roll", "squeeze", "stack", "take",
+    "take_along_axis", "tile", "unstack",
 ]  # fmt: skip
 
 
-def positive_axes(axes: Any, rank: int) -> list[int]:
-    given = list(axes) if isinstance(axes, Sequence) else [axes]
-    found = [axis % rank for axis in given if -rank <= axis < rank]
-    if len(set(found)) < len(given):
-        raise VerifyError(f"{given} are not distinct axes of rank {rank}", code="axis")
-    return found
-
-
-def broadcast_arrays(*arrays: Any) -> list[Any]:
+@staged
+def broadcast_arrays(*arrays: ArrayLike) -> list[Any]:
     return list(call_op("broadcast_arrays", arrays)) if arrays else []
 
 
-def broadcast_to(x: Any, /, shape: Any) -> Any:
+@staged
+def broadcast_to(x: ArrayLike, /, shape: Any) -> Any:
     return call_op("broadcast_to", x, shape)
 
 
-def expand(x: Any, /, shape: Any, *, convention: str = "torch") -> Any:
+@staged
+def expand(x: ArrayLike, /, shape: Any, *, convention: str = "torch") -> Any:
     """`broadcast_to` with another framework's rules: by default, -1 keeps a dim."""
     return call_op("expand", x, shape, convention)
 
 
-def concat(arrays: Sequence[Any], /, *, axis: int | None = 0) -> Any:
-    return call_op("concat", [_flat(x) for x in arrays] if axis is None else arrays, axis)
+@staged
+def concat(arrays: Arrays, /, *, axis: int | None = 0) -> Any:
+    return call_op("concat", [flat(x) for x in arrays] if axis is None else arrays, axis)
 
 
-def stack(arrays: Sequence[Any], /, *, axis: int = 0) -> Any:
+@staged
+def stack(arrays: Arrays, /, *, axis: int = 0) -> Any:
     return call_op("stack", arrays, axis)
 
 
-def unstack(x: Any, /, *, axis: int = 0) -> tuple[Any, ...]:
-    return tuple(moveaxis(x, axis, 0))
+@reading_arguments
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Any, ...]:
+    (axis,) = positive_axes(axis, x.ndim)
+    return tuple(x[(slice(None),) * axis + (position,)] for position in range(x.shape[axis]))
 
 
-def expand_dims(x: Any, /, axis: Any = 0) -> Any:
+@staged
+def expand_dims(x: ArrayLike, /, axis: Any = 0) -> Any:
     return call_op("unsqueeze", x, axis)
 
 
-def squeeze(x: Any, /, axis: Any = None) -> Any:
+@staged
+def squeeze(x: ArrayLike, /, axis: Any = None) -> Any:
     return call_op("squeeze", x, axis)
 
 
-def flip(x: Any, /, *, axis: Any = None) -> Any:
+@staged
+def flip(x: ArrayLike, /, *, axis: Any = None) -> Any:
     return call_op("reverse", x, axis)
 
 
-def permute_dims(x: Any, /, axes: Sequence[int]) -> Any:
+@staged
+def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Any:
     return call_op("transpose", x, axes)
 
 
-def matrix_transpose(x: Any, /) -> Any:
-    return moveaxis(x, -1, -2)
+@staged
+def matrix_transpose(x: ArrayLike, /) -> Any:
+    return x.mT
 
 
-def moveaxis(x: Any, source: Any, destination: Any, /) -> Any:
-    moved = positive_axes(source, x.ndim)
+@staged
+def moveaxis(x: ArrayLike, source: Any, destination: Any, /) -> Any:
+    moved, places = positive_axes(source, x.ndim), positive_axes(destination, x.ndim)
+    if len(moved) != len(places):
+        raise VerifyValueError(f"{len(moved)} axes cannot move to {len(places)} places", code="argument")
     order = [axis for axis in range(x.ndim) if axis not in moved]
-    for place, axis in sorted(zip(positive_axes(destination, x.ndim), moved)):
+    for place, axis in sorted(zip(places, moved)):
         order.insert(place, axis)
     return permute_dims(x, order)
 
 
-def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Any:
+@reading_arguments
+def reshape(x: ArrayLike, /, shape: Any, *, copy: bool | None = None) -> Any:
+    """The result shares the memory of `x` if that is dense and `copy` is not true."""
+    if copy or graph_for((x, shape)):
+        return call_op("reshape", x, shape)
+    result = Builder(types_only=True).reshape(Value(x.type), shape)
+    if x._data.flags.c_contiguous:
+        return EagerArray(x._data.view().reshape(result.shape))
+    if copy is False:
+        raise VerifyValueError(f"a copy is needed, since {x.type} is not dense in memory", code="copy")
     return call_op("reshape", x, shape)
 
 
-def _flat(x: Any) -> Any:
+def flat(x: Any) -> Any:
     return reshape(x, (x.size,))
 
 
-def tile(x: Any, repetitions: Any, /) -> Any:
+@staged
+def tile(x: ArrayLike, repetitions: Any, /) -> Any:
     return call_op("tile", x, repetitions)
 
 
 def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Any:
-    """Each element `repeats` times, which is one size for all."""
-    x = _flat(x) if axis is None else x
+    """Each element `repeats` times. Counts that differ set the shape, so they cannot be traced."""
+    if isinstance(repeats, TracedArray):
+        if repeats.size != 1:
+            message = "traced counts give a shape that depends on data"
+            raise UnsupportedError(message, op="repeat", hint="give a list or a NumPy array")
+        return _repeat_all(x, repeats, axis)
+    if isinstance(repeats, Dim):
+        return _repeat_all(x, repeats, axis)
+    counts = np.asarray(repeats)
+    if counts.ndim > 1 or (counts.size and counts.dtype.kind not in "iu"):
+        raise VerifyTypeError("the counts must be integers of rank 0 or 1", code="argument", op="repeat")
+    if counts.size == 1:
+        return _repeat_all(x, counts.item(), axis)
+    if (least := min(counts.tolist(), default=0)) < 0:
+        raise VerifyValueError(f"a count cannot be negative, but is {least}", op="repeat")
+    return _repeat_each(x, counts.astype(np.int64), sum(counts.tolist()), axis)
+
+
+@staged
+def _repeat_all(x: ArrayLike, count: Any, axis: int | None) -> Any:
+    x = flat(x) if axis is None else x
     (axis,) = positive_axes(axis or 0, x.ndim)
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    copies = broadcast_to(expand_dims(x, axis + 1), (*before, size, repeats, *after))
+    copies = broadcast_to(expand_dims(x, axis + 1), (*before, size, count, *after))
     return reshape(copies, (*before, size * copies.shape[axis + 1], *after))
 
 
-def roll(x: Any, /, shift: Any, *, axis: Any = None) -> Any:
+@staged
+def _repeat_each(x: ArrayLike, counts: ArrayLike, total: int, axis: int | None) -> Any:
+    x = flat(x) if axis is None else x
+    (axis,) = positive_axes(axis or 0, x.ndim)
+    ends = call_op("cumsum", broadcast_to(counts, [x.shape[axis]]))
+    return call_op("gather", x, call_op("searchsorted", ends, call_op("iota", [total]), "right"), axis)
+
+
+@staged
+def roll(x: ArrayLike, /, shift: Any, *, axis: Any = None) -> Any:
     if axis is None:
-        return reshape(roll(_flat(x), shift, axis=0), x.shape)
-    for amount, along in np.broadcast(shift, axis):
-        size = x.shape[positive_axes(int(along), x.ndim)[0]]
-        cut = -int(amount) % size if size != 0 else 0
-        parts = (
-            call_op("slice", x, [start], [stop], axes=[along]) for start, stop in ((cut, None), (None, cut))
-        )
-        x = reshape(concat(list(parts), axis=along), x.shape)
+        return reshape(roll(flat(x), shift, axis=0), x.shape)
+    shifts, axes = (given if isinstance(given, tuple) else (given,) for given in (shift, axis))
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise VerifyValueError(f"there are {len(shifts)} shifts for {len(axes)} axes", code="argument")
+    x = reshape(x, x.shape)
+    for amount, along in zip(shifts * len(axes), axes * len(shifts) if len(axes) == 1 else axes):
+        size = x.shape[positive_axes(along, x.ndim)[0]]
+        if size == 0:
+            continue
+        if isinstance(amount, TracedArray):
+            x = call_op("gather", x, (call_op("iota", [size]) - amount) % size, along)
+        else:
+            cut = -amount % size
+            parts = [call_op("slice", x, [a], [b], axes=[along]) for a, b in ((cut, None), (None, cut))]
+            x = reshape(concat(parts, axis=along), x.shape)
     return x
 
 
-def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
-    """NumPy's `pad`, in the modes constant, edge, reflect and wrap."""
-    low, high = np.broadcast_to(np.array(pad_width, object), (x.ndim, 2)).T.tolist()
+@staged
+def pad(x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_values: Operand = 0) -> Any:
+    """NumPy's `pad`, in the modes constant, edge, reflect, symmetric and wrap."""
+    try:
+        low, high = np.broadcast_to(np.array(pad_width, object), (x.ndim, 2)).T.tolist()
+    except ValueError:
+        raise VerifyValueError(f"{pad_width} is not a pair of widths for each of {x.ndim} axes") from None
     return call_op("pad", x, low, high, constant_values, mode)
 
 
-def take(x: Any, indices: Any, /, *, axis: int | None = None) -> Any:
-    return call_op("gather", _flat(x) if axis is None else x, indices, axis)
+@staged
+def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Any:
+    return call_op("gather", flat(x) if axis is None else x, indices, axis)
+
+
+@staged
+def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int = -1) -> Any:
+    return call_op("take_along_axis", x, indices, axis)

@@ -1,0 +1,314 @@
+"""Arrays with data, and running an array function at once: it is traced, compiled, cached and called."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from opc.api import indexing
+from opc.api.array import Array, check_device
+from opc.api.executable import Executable, compile, remember
+from opc.api.graph import Graph, TracedArray, caller, tracing, tracing_into
+from opc.api.jit import laid_out
+from opc.api.trees import map_tree
+from opc.dialect.definition import definition
+from opc.dialect.ops.creation import number_as
+from opc.dialect.ops.elementwise import Elementwise
+from opc.errors import (
+    OpcError,
+    VerifyBufferError,
+    VerifyOverflowError,
+    VerifyTypeError,
+    VerifyValueError,
+    with_builtin_type,
+)
+from opc.shapes import dims, dtypes
+from opc.shapes.dtypes import DType, as_dtype
+from opc.shapes.types import TensorType
+
+_DLPACK_CPU = (1, 0)
+_ANY_LENGTH = (dims.symbol("n"),)
+_compiled: dict[Any, Callable[[Sequence[dtypes.Array]], Any]] = {}
+_dtype_of = cache(as_dtype)
+
+
+def eager_target() -> str:
+    return os.environ.get("OPC_EAGER_TARGET") or "interp"
+
+
+class EagerArray(Array):
+    """An array with data. Functions and indexing give new arrays; `asarray` and `reshape` may share."""
+
+    # NumPy's operators then leave `ndarray + Array` to this class, and its functions still read it.
+    __array_priority__ = 100
+
+    def __init__(self, data: dtypes.Array) -> None:
+        self._data, self._type = data, TensorType(_dtype_of(data.dtype), data.shape)
+
+    @property
+    def type(self) -> TensorType:
+        return self._type
+
+    def _apply(self, name: str, *operands: Any) -> Any:
+        return call_op(name, *operands)
+
+    def _update(self, result: Any) -> Any:
+        # A traced result has no elements to store, so the name is bound to it instead.
+        result = self._fitted(result)
+        if isinstance(result, TracedArray):
+            return result
+        self._store(..., result._data)
+        return self
+
+    def _store(self, place: Any, data: dtypes.Array) -> None:
+        if not self._data.flags.writeable:
+            message = f"{self.type} shares read-only memory"
+            raise VerifyValueError(message, code="read-only", hint="use asarray(x, copy=True)")
+        self._data[place] = data
+
+    def _element(self, key: Any) -> tuple[int, ...] | None:
+        """The position of the one element that `key` names. Reading or writing that needs no kernel."""
+        key, shape = key if type(key) is tuple else (key,), self._data.shape
+        inside = len(key) == len(shape) and all(type(i) is int and -n <= i < n for i, n in zip(key, shape))
+        return key if inside else None
+
+    def _general(self, key: Any) -> tuple[Any, ...]:
+        """`key` with its valid integers as arrays, so that one kernel serves every row."""
+        given = key if isinstance(key, tuple) else (key,)
+        if not all(e is None or e is ... or isinstance(e, slice) or type(e) is int for e in given):
+            return tuple(EagerArray(e) if isinstance(e, np.ndarray) else _with_plain_bounds(e) for e in given)
+        sizes, entries = iter(self._data.shape), []
+        for entry in indexing.spelled_out(given, self.ndim):
+            size = 0 if entry is None else next(sizes)
+            is_valid = type(entry) is int and -size <= entry < size
+            entries.append(EagerArray(np.array(entry)) if is_valid else _with_plain_bounds(entry))
+        return tuple(entries)
+
+    def __getitem__(self, key: Any, /) -> Any:
+        if graph := graph_for([key]):
+            return indexing.select(graph, graph.constant(self), key)
+        if (position := self._element(key)) is not None:
+            return EagerArray(np.array(self._data[position]))
+        return evaluate(operator.getitem, (self, self._general(key)), {})
+
+    def __setitem__(self, key: Any, value: Any, /) -> None:
+        if any(_traced_in([key, value])):
+            hint = "create the array inside the traced function"
+            raise VerifyTypeError("an array with data cannot store a traced one", code="traced", hint=hint)
+        value = self._as_operand(value)
+        position = self._element(key)
+        if position is not None and isinstance(value, EagerArray) and value.type == TensorType(self.dtype, ()):
+            self._store(position, value._data)
+        else:
+            self._store(..., evaluate(_assigned, (self, self._general(key), value), {})._data)
+
+    def _as_operand(self, value: Any) -> Any:
+        """A number that would take this array's type, as an array, so that one kernel serves every number."""
+        dtype = _dtype_of(self._data.dtype)
+        if type(value) is float:
+            fits = dtype.is_float
+        elif type(value) is int:
+            low, high = (-(2**53), 2**53) if dtype.is_float else dtype.limits
+            fits = low <= value <= high and not dtype.is_bool
+        else:
+            return _wrapped(value)
+        return EagerArray(number_as(value, dtype)) if fits else value
+
+    def _scalar(self, convert: Callable[[Any], Any]) -> Any:
+        if self._data.ndim:
+            message = f"only an array of rank 0 is a Python number, and this is {self.type}"
+            raise VerifyTypeError(message, code="rank", location=caller(), hint="index it, or use any or all")
+        try:
+            return convert(self._data.item())
+        except (OverflowError, ValueError) as error:
+            kind = VerifyOverflowError if isinstance(error, OverflowError) else VerifyValueError
+            raise kind(str(error), code="dtype", location=caller()) from None
+
+    def __bool__(self, /) -> bool:
+        return bool(self._scalar(bool))
+
+    def __int__(self, /) -> int:
+        return int(self._scalar(int))
+
+    def __float__(self, /) -> float:
+        return float(self._scalar(float))
+
+    def __complex__(self, /) -> complex:
+        return complex(self._scalar(complex))
+
+    def __index__(self, /) -> int:
+        if self._data.dtype.kind not in "iu":
+            raise VerifyTypeError(f"{self.type} is not an integer", code="dtype", location=caller())
+        return int(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._scalar(lambda number: number), spec) if spec else str(self)
+
+    def __repr__(self) -> str:
+        return f"Array({np.array2string(self._data, separator=', ', prefix='Array(')}, dtype={self.dtype})"
+
+    def __copy__(self) -> EagerArray:
+        return EagerArray(self._data.copy())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> dtypes.Array:
+        return np.array(self._data, dtype, copy=copy)
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        check_device(stream)
+        try:
+            return self._data.__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
+        except (BufferError, ValueError) as error:
+            raise VerifyBufferError(f"{self.type} cannot be exported: {error}", code="dlpack") from None
+
+
+def _assigned(x: TracedArray, key: Any, value: Any) -> TracedArray:
+    x[key] = value
+    return x
+
+
+def _wrapped(argument: Any) -> Any:
+    return EagerArray(argument) if type(argument) is np.ndarray and argument.dtype.isnative else argument
+
+
+def plain(argument: Any) -> Any:
+    """Sizes, axes and options, with Python numbers in place of arrays that have data."""
+    if isinstance(argument, EagerArray | np.ndarray | np.generic):
+        return np.asarray(argument).tolist()
+    return tuple(map(plain, argument)) if isinstance(argument, list | tuple) else argument
+
+
+def _with_plain_bounds(entry: Any) -> Any:
+    return slice(*plain((entry.start, entry.stop, entry.step))) if isinstance(entry, slice) else entry
+
+
+def _traced_in(arguments: Any) -> Iterator[TracedArray]:
+    for argument in arguments:
+        if isinstance(argument, TracedArray):
+            yield argument
+        elif isinstance(argument, list | tuple):
+            yield from _traced_in(argument)
+
+
+def graph_for(arguments: Any) -> Graph | None:
+    """The graph of the first traced argument, or else the one that is being traced."""
+    traced = next(_traced_in(arguments), None)
+    return tracing.get() if traced is None else traced._graph
+
+
+def substituted(argument: Any, array: Callable[[EagerArray], Any]) -> Any:
+    """`argument` with `array` applied to each array in it that has data."""
+    if isinstance(argument, list | tuple):
+        entries = [substituted(entry, array) for entry in argument]
+        return entries if isinstance(argument, list) else tuple(entries)
+    return array(argument) if isinstance(argument, EagerArray) else argument
+
+
+def _described(argument: Any, arrays: list[dtypes.Array], flat: bool) -> Any:
+    """What a compiled call depends on. The data of the arrays goes to `arrays`."""
+    if isinstance(argument, EagerArray):
+        data = argument._data
+        arrays.append(data.reshape(-1) if flat and data.ndim else data)
+        return bool(data.ndim) if flat else data.shape, data.dtype
+    if isinstance(argument, list | tuple):
+        return type(argument), *[_described(entry, arrays, flat) for entry in argument]
+    # Python takes 1, 1.0 and True for equal, and 0.0 and -0.0.
+    return type(argument), repr(argument) if isinstance(argument, float | np.generic | slice) else argument
+
+
+def _compile(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], flat: bool, target: str
+) -> Callable[[Sequence[dtypes.Array]], Any]:
+    graph = Graph()
+
+    def to_input(array: EagerArray) -> TracedArray:
+        type = TensorType(array.dtype, _ANY_LENGTH) if flat and array.ndim else array.type
+        return graph.input(f"x{len(graph._builder.inputs)}", type)
+
+    def to_output(path: str, result: Any) -> bool:
+        graph.output(path, result)
+        return True
+
+    with tracing_into(graph):
+        inputs = substituted(list(args), to_input)
+        named = {name: substituted(argument, to_input) for name, argument in kwargs.items()}
+        layout = map_tree(function(*inputs, **named), to_output)
+    if not graph._outputs:
+        return lambda arrays: layout
+    executable: Executable = compile(graph.build(), target)
+    return laid_out(lambda arrays: list(map(_wrapped, executable._call_for(arrays)(arrays))), layout)
+
+
+def evaluate(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], flat: bool = False
+) -> Any:
+    """Run `function` through the compiler. With `flat` it sees its arrays as vectors of one symbolic length."""
+    arrays: list[dtypes.Array] = []
+    target = eager_target()
+    key = function, target, flat, *kwargs, _described([*args, *kwargs.values()], arrays, flat)
+    try:
+        call = _compiled.get(key) or remember(_compiled, key, _compile(function, args, kwargs, flat, target))
+    except TypeError:
+        if _is_hashable(key):
+            raise
+        call = _compile(function, args, kwargs, flat, target)
+    try:
+        return call(arrays)
+    except OpcError as error:
+        # The kernel remembers the place of its first call.
+        found = type(error)(replace(diagnostic, location=caller()) for diagnostic in error.diagnostics)
+        raise with_builtin_type(found) from None
+
+
+def _is_hashable(key: Any) -> bool:
+    try:
+        return hash(key) is not None
+    except TypeError:
+        return False
+
+
+def _apply(op: str, /, *args: Any, **kwargs: Any) -> Any:
+    graph = tracing.get()
+    assert graph is not None
+    return graph.apply(op, *args, **kwargs)
+
+
+def _elementwise(op: str, args: Sequence[Any]) -> Any:
+    """Operands of one shape need no broadcast, so one kernel serves every shape."""
+    arrays = [argument for argument in args if isinstance(argument, EagerArray)]
+    # A constant exponent makes a better kernel.
+    if len(args) == 2 and len(arrays) == 1 and op != "pow":
+        args = [arrays[0]._as_operand(argument) for argument in args]
+    shapes = {array._data.shape for array in arrays} - {()}
+    if len(shapes) == 1 and all(isinstance(a, EagerArray | int | float | DType | None) for a in args):
+        try:
+            return EagerArray(evaluate(_apply, (op, *args), {}, flat=True)._data.reshape(*shapes))
+        except VerifyValueError:
+            pass  # It is raised again below, with the real shapes.
+    return evaluate(_apply, (op, *args), {})
+
+
+def call_op(op: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Add an op to the graph of its operands, or to the one that is being traced, or else run it."""
+    if graph := graph_for((*args, *kwargs.values())):
+        return graph.apply(op, *args, **kwargs)
+    args = tuple(map(_wrapped, args))
+    if not kwargs and (op == "cast" or issubclass(definition(op), Elementwise)):
+        return _elementwise(op, args)
+    return evaluate(_apply, (op, *args), {name: _wrapped(argument) for name, argument in kwargs.items()})

@@ -1,0 +1,165 @@
+"""`x[key]` and `x[key] = value`, as ops of a graph. The rules are NumPy's."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from opc.api.array import Array
+from opc.errors import UnsupportedError, VerifyIndexError
+from opc.shapes import logic
+from opc.shapes.dims import Dim, Shape, Size
+from opc.shapes.dtypes import DType
+
+if TYPE_CHECKING:
+    from opc.api.graph import Graph
+
+_WHOLE = slice(None)
+
+
+def _is_mask(entry: Any) -> bool:
+    return isinstance(entry, Array) and entry.dtype is DType.bool
+
+
+def _axes_taken(entry: Any) -> int:
+    return entry.ndim if _is_mask(entry) else int(entry is not None and entry is not ...)
+
+
+def spelled_out(key: tuple[Any, ...], rank: int) -> list[Any]:
+    """The entries of a key, with whole slices for the ellipsis or for the axes that it leaves out."""
+    used = sum(map(_axes_taken, key))
+    ellipses = [position for position, entry in enumerate(key) if entry is ...]
+    if used > rank or len(ellipses) > 1:
+        problem = f"are {used} indices for rank {rank}" if used > rank else "is more than one ellipsis"
+        raise VerifyIndexError(f"there {problem}", code="index", op="index")
+    place = ellipses[0] if ellipses else len(key)
+    return [*key[:place], *[_WHOLE] * (rank - used), *key[place + 1 :]]
+
+
+def _entry(g: Graph, entry: Any) -> Any:
+    if isinstance(entry, list | tuple) and not np.size(entry):
+        return g.constant(np.array(entry, np.int64))
+    if isinstance(entry, bool | np.bool_ | np.ndarray | list | tuple):
+        entry = g.constant(entry)
+    elif hasattr(entry, "__dlpack__"):
+        entry = g.constant(entry)
+    if isinstance(entry, Array) and not (entry.dtype and entry.dtype.is_float):
+        return entry
+    if entry is None or entry is ... or isinstance(entry, slice | Dim):
+        return entry
+    if isinstance(entry, Array) or not hasattr(entry, "__index__"):
+        raise VerifyIndexError(f"{entry!r} is not an index", code="index", op="index")
+    return operator.index(entry)
+
+
+class _Key:
+    """A key in three steps: new axes, then one slice, then the index arrays, if it has any."""
+
+    def __init__(self, g: Graph, x: Array, key: Any) -> None:
+        self.g = g
+        given = tuple(_entry(g, entry) for entry in (key if isinstance(key, tuple) else (key,)))
+        self.entries = spelled_out(given, x.ndim)
+        self.masks = [axis for axis, entry in enumerate(self.entries) if _is_mask(entry)]
+        self.picks = [k for k, e in enumerate(self.entries) if e is not None and not isinstance(e, slice)]
+        self.has_arrays = any(isinstance(entry, Array) for entry in self.entries)
+
+    def with_new_axes(self, x: Array) -> Any:
+        axes = [axis for axis, entry in enumerate(self.entries) if entry is None]
+        return self.g.unsqueeze(x, axes) if axes else x
+
+    def bounds(self, shape: Shape) -> list[list[Any]]:
+        """The starts, stops, steps and axes of the slice. Without index arrays, it has the integers too."""
+        rows = []
+        for axis, entry in enumerate(self.entries):
+            if isinstance(entry, slice) and not _is_whole(entry):
+                rows.append((entry.start, entry.stop, 1 if entry.step is None else entry.step, axis))
+            elif axis in self.picks and not self.has_arrays:
+                start = self._position(entry, shape[axis])
+                rows.append((start, start + 1, 1, axis))
+        return [[row[column] for row in rows] for column in range(4)]
+
+    def _position(self, given: Size, size: Size) -> Size:
+        start = logic.where(logic.less(given, 0), given + size, given)
+        inside = logic.all_of(logic.at_least(start, 0), logic.less(start, size))
+        self.g.require(inside, f"index {given} is out of range for a dim of size {size}", "index")
+        return start
+
+    def indices(self, shape: Shape) -> list[Any]:
+        picks = ((self.entries[axis], shape[axis]) for axis in self.picks)
+        return [e if isinstance(e, Array) else self.g.full((), self._position(e, n)) for e, n in picks]
+
+    @property
+    def picks_first(self) -> list[int]:
+        return self.picks + [axis for axis in range(len(self.entries)) if axis not in self.picks]
+
+    def result_order(self, rank: int) -> list[int]:
+        """Index arrays that stand together put their axes in that place; otherwise first."""
+        count = rank - len(self.entries) + len(self.picks)
+        place = self.picks[0] if self.picks[-1] - self.picks[0] < len(self.picks) else 0
+        return [*range(count, count + place), *range(count), *range(count + place, rank)]
+
+    def without_picks(self, shape: Shape) -> Shape:
+        return tuple(size for axis, size in enumerate(shape) if axis not in self.picks)
+
+
+def _is_whole(entry: Any) -> bool:
+    return isinstance(entry, slice) and all(bound is None for bound in (entry.start, entry.stop, entry.step))
+
+
+def _inverse(order: list[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def select(g: Graph, x: Array, key: Any) -> Any:
+    """`x[key]`."""
+    parsed = _Key(g, x, key)
+    if parsed.masks:
+        raise UnsupportedError("a mask as an index gives a shape that depends on data", hint="use where")
+    x = parsed.with_new_axes(x)
+    part = g.slice(x, *parsed.bounds(x.shape))
+    if not parsed.has_arrays:
+        return g.reshape(part, parsed.without_picks(part.shape)) if parsed.picks else part
+    found = g.lookup(g.transpose(part, parsed.picks_first), parsed.indices(x.shape))
+    return g.transpose(found, parsed.result_order(found.ndim))
+
+
+def _stretched(g: Graph, value: Any, shape: Shape) -> Any:
+    """As in NumPy, a value may have more axes than its place if the extra ones have size 1."""
+    extra = value.ndim - len(shape)
+    return g.broadcast_to(g.squeeze(value, range(extra)) if extra > 0 else value, shape)
+
+
+def replaced(g: Graph, x: Array, key: Any, value: Any) -> Any:
+    """What `x` is after `x[key] = value`."""
+    parsed = _Key(g, x, key)
+    value = g.full((), value, x.dtype) if isinstance(value, int | float | Dim) else g.cast(value, x.dtype)
+    if parsed.masks:
+        return _replaced_under_mask(g, x, parsed, value)
+    whole = parsed.with_new_axes(x)
+    bounds = parsed.bounds(whole.shape)
+    part = g.slice(whole, *bounds)
+    if parsed.has_arrays:
+        front, indices = g.transpose(part, parsed.picks_first), parsed.indices(whole.shape)
+        shape = g.broadcast_arrays(indices)[0].shape + parsed.without_picks(part.shape)
+        order = parsed.result_order(len(shape))
+        updates = g.transpose(_stretched(g, value, tuple(shape[axis] for axis in order)), _inverse(order))
+        part = g.transpose(g.scatter(front, indices, updates), _inverse(parsed.picks_first))
+    else:
+        part = g.reshape(_stretched(g, value, parsed.without_picks(part.shape)), part.shape)
+    return g.reshape(g.update_slice(whole, *bounds, updates=part), x.shape)
+
+
+def _replaced_under_mask(g: Graph, x: Array, key: _Key, value: Any) -> Any:
+    axis = key.masks[0]
+    mask, later = key.entries[axis], len(key.entries) - axis - 1
+    is_alone = all(_is_whole(entry) for entry in key.entries if entry is not mask) and len(key.masks) == 1
+    if not is_alone or (value.ndim > later and value.shape[-later - 1] != 1):
+        message = "a mask can be assigned to only on its own, with the same value for each place it selects"
+        raise UnsupportedError(message, op="index", hint="use where")
+    for size, wanted in zip(mask.shape, x.shape[axis:]):
+        g.require(logic.equal(size, wanted), f"the mask {mask.type} does not fit {x.type}", "index")
+    before, after = x.shape[:axis], x.shape[x.ndim - later :]
+    value = g.reshape(_stretched(g, value, (*before, 1, *after)), (*before, *[1] * mask.ndim, *after))
+    return g.where(g.reshape(mask, (*x.shape[axis : x.ndim - later], *[1] * later)), value, x)

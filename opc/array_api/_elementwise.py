@@ -1,0 +1,86 @@
+"""The functions that are one op: the elementwise ones, and the layers of a network."""
+
+from collections.abc import Callable
+from typing import Any
+
+from opc.api.eager import call_op
+from opc.array_api._arguments import ArrayLike, Operand, reading_arguments, staged
+from opc.array_api._creation import zeros_like
+from opc.array_api._dtypes import astype
+from opc.dialect.definition import definition
+
+_UNARY = """
+    abs acos acosh asin asinh atan atanh bitwise_invert cbrt ceil cos cosh erf erfc exp expm1 floor isfinite
+    isinf isnan log log10 log1p log2 logical_not negative positive reciprocal relu round rsqrt sigmoid sign
+    signbit sin sinh sqrt square stop_gradient tan tanh trunc
+"""
+_BINARY = """
+    add atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor copysign divide equal
+    floor_divide fmod greater greater_equal hypot less less_equal logaddexp logical_and logical_or logical_xor
+    matmul maximum minimum multiply nextafter not_equal pow remainder subtract
+"""
+_LAYERS = "avg_pool conv gelu layer_norm log_softmax max_pool softmax"
+_OPS = {"floor_divide": "floored_quotient"}
+
+
+def _unary(op: str) -> Callable[..., Any]:
+    def function(x: Operand, /) -> Any:
+        return call_op(op, x)
+
+    return function
+
+
+def _binary(op: str) -> Callable[..., Any]:
+    def function(x1: Operand, x2: Operand, /) -> Any:
+        return call_op(op, x1, x2)
+
+    return function
+
+
+def _define(name: str, form: Callable[[str], Callable[..., Any]]) -> Callable[..., Any]:
+    function = form(_OPS.get(name, name))
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = definition(_OPS.get(name, name)).__doc__
+    return function if form is _with_options else reading_arguments(function)
+
+
+def _with_options(op: str) -> Callable[..., Any]:
+    return lambda *args, **kwargs: call_op(op, *args, **kwargs)
+
+
+_FUNCTIONS = {
+    name: _define(name, form)
+    for names, form in ((_UNARY, _unary), (_BINARY, _binary), (_LAYERS, _with_options))
+    for name in names.split()
+}
+globals().update(_FUNCTIONS)
+__all__ = ["clip", "conj", "imag", "real", "where"]
+__all__ += list(_FUNCTIONS)
+
+
+@reading_arguments
+def where(condition: Operand, x1: Operand, x2: Operand, /) -> Any:
+    return call_op("where", condition, x1, x2)
+
+
+@staged
+def clip(x: ArrayLike, /, min: Operand = None, max: Operand = None) -> Any:
+    """`x` limited to `[min, max]`. It keeps its type, unless it holds integers and a bound is a float."""
+    result = call_op("clip", x, min, max)
+    bounds = (bound for bound in (min, max) if bound is not None)
+    has_float = any(isinstance(b, float) or (hasattr(b, "dtype") and b.dtype.is_float) for b in bounds)
+    keeps_type = x.dtype and (x.dtype.is_float or not has_float)
+    return astype(result, x.dtype, copy=False) if keeps_type else result
+
+
+@reading_arguments
+def real(x: ArrayLike, /) -> Any:
+    return astype(x, x.dtype)
+
+
+def conj(x: Any, /) -> Any:
+    return real(x)
+
+
+def imag(x: Any, /) -> Any:
+    return zeros_like(x)

@@ -1,0 +1,23 @@
+"""Sorting and searching. A sort is always stable, and NaN is greater than every number."""
+
+from typing import Any
+
+from opc.api.eager import call_op
+from opc.array_api._arguments import ArrayLike, Operand, staged
+
+__all__ = ["argsort", "searchsorted", "sort"]
+
+
+@staged
+def argsort(x: ArrayLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
+    return call_op("argsort", x, axis, descending)
+
+
+@staged
+def sort(x: ArrayLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
+    return call_op("sort", x, axis, descending)
+
+
+@staged
+def searchsorted(x1: ArrayLike, x2: Operand, /, *, side: str = "left", sorter: Operand = None) -> Any:
+    return call_op("searchsorted", x1 if sorter is None else call_op("gather", x1, sorter), x2, side)
