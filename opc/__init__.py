@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from opc.api.array import Array
     from opc.api.composite import composite
     from opc.api.executable import Executable, compile, load_compiled
+    from opc.api.gradients import backward, grad, value_and_grad, vjp
     from opc.api.graph import Graph
     from opc.api.jit import jit, trace
     from opc.api.module import Module, load, parse
@@ -31,13 +32,15 @@ if TYPE_CHECKING:
 __all__ = [
     "Array", "BuildError", "DType", "Diagnostic", "Dim", "Executable", "Graph", "Location", "Module",
     "OpcError", "ParseError", "Report", "TensorType", "UnsupportedError", "VerifyError", "__version__",
-    "compile", "composite", "infer", "jit", "load", "load_compiled", "parse", "trace", "verify",
+    "backward", "compile", "composite", "grad", "infer", "jit", "load", "load_compiled", "parse", "trace",
+    "value_and_grad", "verify", "vjp",
 ]  # fmt: skip
 
 _HOMES = {
     "api.array": "Array",
     "api.composite": "composite",
     "api.executable": "Executable compile load_compiled",
+    "api.gradients": "backward grad value_and_grad vjp",
     "api.graph": "Graph",
     "api.jit": "jit trace",
     "api.module": "Module load parse",

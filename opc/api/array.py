@@ -51,7 +51,9 @@ class Array(Operators):
     @property
     def shape(self) -> Shape:
         if self.type.shape is None:
-            raise VerifyValueError(f"the rank of {self.type} is not known until the call", code="unknown-type")
+            raise VerifyValueError(
+                f"the rank of {self.type} is not known until the call", code="unknown-type"
+            )
         return self.type.shape
 
     @property

@@ -13,7 +13,7 @@ import numpy as np
 
 from opc.api import indexing
 from opc.api.array import Array, check_device
-from opc.api.executable import Executable, compile, remember
+from opc.api.executable import compile, remember
 from opc.api.graph import Graph, TracedArray, caller, tracing, tracing_into
 from opc.api.jit import laid_out
 from opc.api.trees import map_tree
@@ -28,6 +28,7 @@ from opc.errors import (
     VerifyValueError,
     with_builtin_type,
 )
+from opc.runtime.arrays import as_array
 from opc.shapes import dims, dtypes
 from opc.shapes.dtypes import DType, as_dtype
 from opc.shapes.types import TensorType
@@ -72,27 +73,27 @@ class EagerArray(Array):
             raise VerifyValueError(message, code="read-only", hint="use asarray(x, copy=True)")
         self._data[place] = data
 
-    def _element(self, key: Any) -> tuple[int, ...] | None:
+    def _element(self, key: tuple[Any, ...]) -> tuple[int, ...] | None:
         """The position of the one element that `key` names. Reading or writing that needs no kernel."""
-        key, shape = key if type(key) is tuple else (key,), self._data.shape
+        shape = self._data.shape
         inside = len(key) == len(shape) and all(type(i) is int and -n <= i < n for i, n in zip(key, shape))
         return key if inside else None
 
-    def _general(self, key: Any) -> tuple[Any, ...]:
+    def _general(self, key: tuple[Any, ...]) -> tuple[Any, ...]:
         """`key` with its valid integers as arrays, so that one kernel serves every row."""
-        given = key if isinstance(key, tuple) else (key,)
-        if not all(e is None or e is ... or isinstance(e, slice) or type(e) is int for e in given):
-            return tuple(EagerArray(e) if isinstance(e, np.ndarray) else _with_plain_bounds(e) for e in given)
+        if not all(e is None or e is ... or isinstance(e, slice) or type(e) is int for e in key):
+            return key
         sizes, entries = iter(self._data.shape), []
-        for entry in indexing.spelled_out(given, self.ndim):
+        for entry in indexing.spelled_out(key, self.ndim):
             size = 0 if entry is None else next(sizes)
             is_valid = type(entry) is int and -size <= entry < size
-            entries.append(EagerArray(np.array(entry)) if is_valid else _with_plain_bounds(entry))
+            entries.append(EagerArray(np.array(entry)) if is_valid else entry)
         return tuple(entries)
 
     def __getitem__(self, key: Any, /) -> Any:
         if graph := graph_for([key]):
             return indexing.select(graph, graph.constant(self), key)
+        key = _plain_key(key)
         if (position := self._element(key)) is not None:
             return EagerArray(np.array(self._data[position]))
         return evaluate(operator.getitem, (self, self._general(key)), {})
@@ -101,9 +102,13 @@ class EagerArray(Array):
         if any(_traced_in([key, value])):
             hint = "create the array inside the traced function"
             raise VerifyTypeError("an array with data cannot store a traced one", code="traced", hint=hint)
-        value = self._as_operand(value)
+        key, value = _plain_key(key), self._as_operand(value)
         position = self._element(key)
-        if position is not None and isinstance(value, EagerArray) and value.type == TensorType(self.dtype, ()):
+        if (
+            position is not None
+            and isinstance(value, EagerArray)
+            and value.type == TensorType(self.dtype, ())
+        ):
             self._store(position, value._data)
         else:
             self._store(..., evaluate(_assigned, (self, self._general(key), value), {})._data)
@@ -184,7 +189,8 @@ def _assigned(x: TracedArray, key: Any, value: Any) -> TracedArray:
 
 
 def _wrapped(argument: Any) -> Any:
-    return EagerArray(argument) if type(argument) is np.ndarray and argument.dtype.isnative else argument
+    is_foreign = hasattr(argument, "__dlpack__") and not isinstance(argument, EagerArray | np.generic)
+    return EagerArray(as_array(argument, "operand")) if is_foreign else argument
 
 
 def plain(argument: Any) -> Any:
@@ -194,8 +200,14 @@ def plain(argument: Any) -> Any:
     return tuple(map(plain, argument)) if isinstance(argument, list | tuple) else argument
 
 
-def _with_plain_bounds(entry: Any) -> Any:
-    return slice(*plain((entry.start, entry.stop, entry.step))) if isinstance(entry, slice) else entry
+def _plain_key(key: Any) -> tuple[Any, ...]:
+    def plain_entry(entry: Any) -> Any:
+        if isinstance(entry, slice):
+            return slice(*plain((entry.start, entry.stop, entry.step)))
+        return int(entry) if isinstance(entry, np.integer) else _wrapped(entry)
+
+    entries = key if isinstance(key, tuple) else (key,)
+    return tuple([entry if type(entry) is int else plain_entry(entry) for entry in entries])
 
 
 def _traced_in(arguments: Any) -> Iterator[TracedArray]:
@@ -250,15 +262,19 @@ def _compile(
         named = {name: substituted(argument, to_input) for name, argument in kwargs.items()}
         layout = map_tree(function(*inputs, **named), to_output)
     if not graph._outputs:
-        return lambda arrays: layout
-    executable: Executable = compile(graph.build(), target)
-    return laid_out(lambda arrays: list(map(_wrapped, executable._call_for(arrays)(arrays))), layout)
+        return lambda arrays: []
+    executable = compile(graph.build(), target)
+
+    def run(arrays: Sequence[dtypes.Array]) -> list[Any]:
+        return [EagerArray(result) for result in executable._call_for(arrays)(arrays)]
+
+    return laid_out(run, layout)
 
 
 def evaluate(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], flat: bool = False
 ) -> Any:
-    """Run `function` through the compiler. With `flat` it sees its arrays as vectors of one symbolic length."""
+    """Run `function` through the compiler. With `flat` it sees its arrays as vectors of any one length."""
     arrays: list[dtypes.Array] = []
     target = eager_target()
     key = function, target, flat, *kwargs, _described([*args, *kwargs.values()], arrays, flat)

@@ -41,9 +41,7 @@ def spelled_out(key: tuple[Any, ...], rank: int) -> list[Any]:
 def _entry(g: Graph, entry: Any) -> Any:
     if isinstance(entry, list | tuple) and not np.size(entry):
         return g.constant(np.array(entry, np.int64))
-    if isinstance(entry, bool | np.bool_ | np.ndarray | list | tuple):
-        entry = g.constant(entry)
-    elif hasattr(entry, "__dlpack__"):
+    if isinstance(entry, bool | np.bool_ | list | tuple) or hasattr(entry, "__dlpack__"):
         entry = g.constant(entry)
     if isinstance(entry, Array) and not (entry.dtype and entry.dtype.is_float):
         return entry
@@ -145,7 +143,7 @@ def replaced(g: Graph, x: Array, key: Any, value: Any) -> Any:
         shape = g.broadcast_arrays(indices)[0].shape + parsed.without_picks(part.shape)
         order = parsed.result_order(len(shape))
         updates = g.transpose(_stretched(g, value, tuple(shape[axis] for axis in order)), _inverse(order))
-        part = g.transpose(g.scatter(front, indices, updates), _inverse(parsed.picks_first))
+        part = g.transpose(g.scatter(front, updates, indices), _inverse(parsed.picks_first))
     else:
         part = g.reshape(_stretched(g, value, parsed.without_picks(part.shape)), part.shape)
     return g.reshape(g.update_slice(whole, *bounds, updates=part), x.shape)

@@ -12,8 +12,7 @@ def map_tree(tree: Any, function: Callable[[str, Any], Any], path: str = "") -> 
     """Tuples, lists and dicts with `function` applied to each leaf and its dotted path."""
     if isinstance(tree, dict):
         return {
-            key: map_tree(item, function, f"{path}.{key}" if path else str(key))
-            for key, item in tree.items()
+            key: map_tree(item, function, f"{path}.{key}" if path else str(key)) for key, item in tree.items()
         }
     if isinstance(tree, tuple | list):
         items = (

@@ -10,8 +10,14 @@ import numpy as np
 from opc.api.array import Array
 from opc.api.eager import EagerArray, evaluate, graph_for, plain, substituted
 from opc.api.graph import caller, tracing_into
-from opc.errors import OpcError, VerifyIndexError, VerifyOverflowError, VerifyTypeError, VerifyValueError
-from opc.errors import with_builtin_type
+from opc.errors import (
+    OpcError,
+    VerifyIndexError,
+    VerifyOverflowError,
+    VerifyTypeError,
+    VerifyValueError,
+    with_builtin_type,
+)
 from opc.runtime.arrays import as_array
 from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType

@@ -54,7 +54,7 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: 
         message = f"a copy is needed to make {dtype or x.dtype} elements of a {type(obj).__name__}"
         raise VerifyValueError(message, code="copy", op="asarray")
     if isinstance(x, EagerArray) and (graph := graph_for(())):
-        x = graph.constant(x)
+        return graph.constant(x, dtype)
     return astype(x, dtype) if converts else copied(x) if copy and is_shared else x
 
 
@@ -164,7 +164,9 @@ def _diagonals(shape: Any) -> Any:
 
 
 @staged
-def eye(n_rows: Any, n_cols: Any = None, /, *, k: int = 0, dtype: Any = None, device: str | None = None) -> Any:
+def eye(
+    n_rows: Any, n_cols: Any = None, /, *, k: int = 0, dtype: Any = None, device: str | None = None
+) -> Any:
     on_diagonal = _diagonals((n_rows, n_rows if n_cols is None else n_cols)) == k
     return astype(on_diagonal, _or_float(dtype), device=device)
 

@@ -19,7 +19,10 @@ _BINARY = """
     floor_divide fmod greater greater_equal hypot less less_equal logaddexp logical_and logical_or logical_xor
     matmul maximum minimum multiply nextafter not_equal pow remainder subtract
 """
-_LAYERS = "avg_pool conv gelu layer_norm log_softmax max_pool softmax"
+_LAYERS = """
+    avg_pool batch_norm conv elu gelu group_norm layer_norm leaky_relu log_softmax max_pool rms_norm silu
+    softmax softplus
+"""
 _OPS = {"floor_divide": "floored_quotient"}
 
 

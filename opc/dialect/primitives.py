@@ -65,7 +65,18 @@ def positions(shape: Shape) -> Iterator[Shape]:
     return itertools.product(*(range(int(size)) for size in shape))
 
 
-class Primitive(Op, abstract=True):
+class Differentiable(Op, abstract=True):
+    """An op with a gradient rule. One without is differentiated through its decomposition."""
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value | None:
+        """The gradient of `self.tensors[wrt]`, given the strict op's result `z` and its gradient `dz`.
+
+        It may be of a wider type, and of a shape to which the operand broadcasts. `None` means zero.
+        """
+        raise UnsupportedError(f"{self.name} has no gradient", code="gradient", op=self.name)
+
+
+class Primitive(Differentiable, abstract=True):
     is_primitive = True
     cost: ClassVar[int] = 0
     """Roughly the instructions for one element."""

@@ -22,6 +22,10 @@ _EMITTED = ("source", "canonical", "primitive", "fused", "loops", "scheduled", "
 )
 @click.option("--name", help="The prefix of the C functions. Default: the file's name.")
 @click.option("--emit", type=click.Choice(_EMITTED), help="Print this stage instead of building.")
+@click.option("--grad", is_flag=True, help="Compile the backward operator, NAME_grad, instead.")
+@click.option(
+    "--wrt", multiple=True, metavar="INPUT", help="With --grad: an input to differentiate by. Default: all."
+)
 @click.option("--force", is_flag=True, help="Replace files that opc did not write, or that were edited.")
 def command(
     model: Path,
@@ -31,6 +35,8 @@ def command(
     output: Path | None,
     name: str | None,
     emit: str | None,
+    grad: bool,
+    wrt: tuple[str, ...],
     force: bool,
 ) -> None:
     """Compile a model into a folder with source, a C header and a library."""
@@ -38,7 +44,11 @@ def command(
     from opc.runtime.toolchain import why_unavailable
     from opc.targets.cpp.library import c_name
 
+    if wrt and not grad:
+        raise click.UsageError("--wrt needs --grad")
     module = load_model(model, types, bound)
+    if grad:
+        module = opc.backward(module, wrt)
     module.name = name or module.name
     if emit:
         return click.echo(emit_stage(module, emit), nl=False)

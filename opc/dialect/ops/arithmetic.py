@@ -18,20 +18,29 @@ from opc.dialect.ops.elementwise import (
     QUOTIENTS,
     TRUTHS,
     Binary,
+    ChainRule,
     Domain,
     Elementwise,
+    Gradient,
+    Point,
     Unary,
+    unchanged,
 )
 from opc.dialect.value import Value, check_fits, common_dtype, literal
 from opc.shapes import dims
 from opc.shapes.dims import Dim
-from opc.shapes.dtypes import DType
+from opc.shapes.dtypes import DType, as_dtype
 
 Formula = TypeVar("Formula", bound=Callable[..., Value])
 
 
-def formula(domain: Domain, *, is_predicate: bool = False) -> Callable[[Formula], Formula]:
-    """Define an op by a function of strict operands. Half types compute in f32 and round once."""
+def formula(
+    domain: Domain, *gradients: Gradient | None, is_predicate: bool = False
+) -> Callable[[Formula], Formula]:
+    """Define an op by a function of strict operands. Half types compute in f32 and round once.
+
+    `gradients` are for a formula whose cases would differentiate badly, as `ChainRule` takes them.
+    """
 
     def define(function: Formula) -> Formula:
         def decompose(op: Elementwise, g: Builder) -> Value:
@@ -42,8 +51,8 @@ def formula(domain: Domain, *, is_predicate: bool = False) -> Callable[[Formula]
         arity = Unary if len(inspect.signature(function).parameters) == 2 else Binary
         type(
             name.title().replace("_", ""),
-            (arity,),
-            members | {"__doc__": function.__doc__, "__module__": __name__},
+            (arity, ChainRule) if gradients else (arity,),
+            members | {"gradients": gradients, "__doc__": function.__doc__, "__module__": __name__},
         )
         return function
 
@@ -104,7 +113,7 @@ def signbit(g: Builder, x: Value) -> Value:
     return g.less(g.copysign(1, x), 0)
 
 
-@formula(NUMBERS)
+@formula(NUMBERS, None)
 def sign(g: Builder, x: Value) -> Value:
     """-1, 0 or 1; NaN for NaN."""
     return g.where(g.isnan(x), x, g.cast(x > 0, x.dtype) - g.cast(x < 0, x.dtype))
@@ -128,7 +137,7 @@ def reciprocal(g: Builder, x: Value) -> Value:
     return g.divide(1, x)
 
 
-@formula(FLOATS)
+@formula(FLOATS, lambda g, p: p.dz * (-0.5 * p.z / p.x))
 def rsqrt(g: Builder, x: Value) -> Value:
     """`1 / sqrt(x)`."""
     return g.divide(1, g.sqrt(x))
@@ -147,7 +156,7 @@ def _rounded_the_wrong_way(g: Builder, rest: Value, y: Value) -> Value:
     return g.bitwise_and(g.not_equal(rest, 0), g.not_equal(rest < 0, y < 0))
 
 
-@formula(COUNTS)
+@formula(COUNTS, unchanged, lambda g, p: -p.dz * g.floor_divide(p.x, p.y))
 def remainder(g: Builder, x: Value, y: Value) -> Value:
     """`x % y`, with the sign of `y`. For integers, 0 if `y` is 0."""
     rest = g.fmod(x, y)
@@ -155,7 +164,7 @@ def remainder(g: Builder, x: Value, y: Value) -> Value:
     return g.copysign(result, y) if x.dtype.is_float else result
 
 
-@formula(COUNTS)
+@formula(COUNTS, None, None)
 def floor_divide(g: Builder, x: Value, y: Value) -> Value:
     """`x // y`. For integers, 0 if `y` is 0."""
     rest = g.fmod(x, y)
@@ -168,7 +177,18 @@ def floor_divide(g: Builder, x: Value, y: Value) -> Value:
     return g.where(g.equal(y, 0), x / y, g.where(g.equal(whole, 0), g.copysign(0, x / y), nearest))
 
 
-@formula(FLOATS)
+@formula(COUNTS, None, None)
+def floored_quotient(g: Builder, x: Value, y: Value) -> Value:
+    """The Array API's `x // y`: `floor_divide`, but `x / y` if either is infinite."""
+    whole = g.floor_divide(x, y)
+    return g.where(g.isinf(x) | g.isinf(y), x / y, whole) if x.dtype.is_float else whole
+
+
+def _along(g: Builder, p: Point, side: Value) -> Value:
+    return p.dz * (side / g.where(g.equal(p.z, 0), 1, p.z))
+
+
+@formula(FLOATS, lambda g, p: _along(g, p, p.x), lambda g, p: _along(g, p, p.y))
 def hypot(g: Builder, x: Value, y: Value) -> Value:
     """`sqrt(x*x + y*y)`, without overflow on the way."""
     large, small = g.maximum(abs(x), abs(y)), g.minimum(abs(x), abs(y))
@@ -176,23 +196,49 @@ def hypot(g: Builder, x: Value, y: Value) -> Value:
     return g.where(g.isinf(x) | g.isinf(y), math.inf, length)
 
 
-@formula(FLOATS)
+def _share(g: Builder, p: Point, own: Value, other: Value) -> Value:
+    return p.dz * g.sigmoid(g.where(g.isinf(own) & g.equal(own, other), 0, own - other))
+
+
+@formula(FLOATS, lambda g, p: _share(g, p, p.x, p.y), lambda g, p: _share(g, p, p.y, p.x))
 def logaddexp(g: Builder, x: Value, y: Value) -> Value:
     """`log(exp(x) + exp(y))`, without overflow on the way."""
     return g.where(g.equal(x, y), x + math.log(2), g.maximum(x, y) + g.log1p(g.exp(-abs(x - y))))
 
 
-@formula(FLOATS)
+@formula(FLOATS, lambda g, p: p.dz * (p.z * (1 - p.z)))
 def sigmoid(g: Builder, x: Value) -> Value:
     """`1 / (1 + exp(-x))`."""
     decay = g.exp(-abs(x))
     return g.divide(g.where(x < 0, decay, 1), 1 + decay)
 
 
-@formula(NUMBERS)
+@formula(NUMBERS, lambda g, p: g.where(p.z > 0, p.dz, 0))
 def relu(g: Builder, x: Value) -> Value:
     """`maximum(x, 0)`."""
     return g.maximum(x, 0)
+
+
+@formula(ANY, None)
+def stop_gradient(g: Builder, x: Value) -> Value:
+    """`x`, which gradients take for a constant."""
+    return x
+
+
+class Nextafter(Binary, ChainRule):
+    """The number of the type of `x` that is next to it in the direction of `y`."""
+
+    domain = FLOATS
+    gradients = (unchanged, None)
+
+    def decompose(self, g: Builder) -> Value:
+        x, y, integer = self.x, self.y, as_dtype(f"i{8 * self.out_dtype.itemsize}")
+        # Neighbouring numbers of one sign have neighbouring bits.
+        bits = g.bitcast(x, integer)
+        moved = g.where(g.equal(y > x, x > 0), bits + 1, bits - 1)
+        least = g.where(y < 0, g.full((), integer.limits[0] + 1, integer), 1)
+        neighbour = g.bitcast(g.where(g.equal(x, 0), least, moved), self.out_dtype)
+        return g.where(g.isnan(x) | g.isnan(y), math.nan, g.where(g.equal(x, y), y, neighbour))
 
 
 class Gelu(Unary):

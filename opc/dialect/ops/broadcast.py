@@ -58,6 +58,22 @@ def common_shape(op: Op, values: Sequence[Value]) -> Shape:
     return broadcast_shapes(op, [value.shape for value in values])
 
 
+def sum_to(g: Builder, x: Value, shape: Shape) -> Value:
+    """`x`, summed over the axes that broadcasting from `shape` adds or stretches."""
+    split: list[Size] = []
+    summed = []
+    for size, stretched in zip(padded(shape, x.rank), x.shape):
+        # Where only the call tells whether a dim was stretched, one of the two factors is 1.
+        copies = 1 if size == stretched else logic.where(logic.equal(size, 1), stretched, 1)
+        if copies != 1:
+            summed.append(len(split))
+            split.append(copies)
+        split += [size] * (size != 1 or copies == 1)
+    if summed:
+        x = g.reduce(x if tuple(split) == x.shape else g.reshape(x, split), "sum", summed)
+    return x if x.shape == shape else g.reshape(x, shape)
+
+
 class _Stretch(Op, abstract=True):
     x: Tensor
     shape: Sizes
@@ -113,6 +129,9 @@ class BroadcastTo(_Stretch, View):
 
     def merge(self, g: Builder, producer: Any) -> Value:
         return g.broadcast_to(producer.x, self.out_shape)
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        return sum_to(g, dz, self.x.shape)
 
     def reference(self, *operands: Array) -> Array:
         return np.broadcast_to(operands[0], self.fixed_shape)

@@ -54,6 +54,17 @@ class Contract(Reduction):
             Read(self.y, index[: self.batch] + inner + index[split:]),
         ]
 
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        def swapped(factor: Value, split: int) -> Value:
+            return g.transpose(
+                factor, [*range(self.batch), *range(split, factor.rank), *range(self.batch, split)]
+            )
+
+        rows, depth = self.x.rank - self.inner, self.batch + self.inner
+        if wrt == 0:
+            return g.contract(dz, swapped(self.y, depth), self.batch, self.y.rank - depth)
+        return g.contract(swapped(self.x, rows), dz, self.batch, rows - self.batch)
+
     def reference(self, *operands: Array) -> Array:
         x, y = (a.astype(np.float64) if self.out_dtype.is_float else a for a in operands)
         split, batch = x.ndim - self.inner, self.batch

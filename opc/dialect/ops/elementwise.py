@@ -14,7 +14,7 @@ from opc.dialect.arguments import ElementType, Tensor
 from opc.dialect.builder import Builder
 from opc.dialect.definition import Op
 from opc.dialect.ops.broadcast import common_shape
-from opc.dialect.primitives import EXPENSIVE, Map, wrapped
+from opc.dialect.primitives import EXPENSIVE, Differentiable, Map, wrapped
 from opc.dialect.value import Value, check_fits, common_dtype
 from opc.shapes import dims, dtypes, logic
 from opc.shapes.dims import Shape, Size
@@ -81,7 +81,35 @@ class Binary(Elementwise, abstract=True):
     y: Tensor
 
 
-class ScalarFunction(Elementwise, Map, abstract=True):
+@dataclass(frozen=True)
+class Point:
+    """Where a gradient is taken: `z = f(x, y)`, and `dz` is the gradient of `z`. Unary ops have no `y`."""
+
+    x: Value
+    y: Value
+    z: Value
+    dz: Value
+
+
+Gradient = Callable[[Builder, Point], Value]
+
+
+class ChainRule(Differentiable, abstract=True):
+    """`gradients` has a function for each operand, or `None` for zero. Half types compute in f32."""
+
+    gradients: ClassVar[tuple[Gradient | None, ...]]
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value | None:
+        values = self.tensors[0], self.tensors[-1], z, dz
+        rule = self.gradients[wrt]
+        return rule(g, Point(*(g.coerce(value, value.dtype.wide) for value in values))) if rule else None
+
+
+def unchanged(g: Builder, p: Point) -> Value:
+    return p.dz
+
+
+class ScalarFunction(Elementwise, ChainRule, Map, abstract=True):
     """`compute` is the function on arrays of the wide type; `on_sizes` is the same on tracked integers."""
 
     compute: ClassVar[Callable[..., Array]]
@@ -152,6 +180,36 @@ def _of_sizes(function: Callable[[Size, Size], Size]) -> Callable[[Size, Size], 
     return lambda x, y: function(x, y) if dims.nonnegative(x) and dims.nonnegative(y - 1) else None
 
 
+def _negated(g: Builder, p: Point) -> Value:
+    return -p.dz
+
+
+def _chosen(g: Builder, p: Point, own: Value, other: Value) -> Value:
+    """The operand that was chosen gets the gradient. Equal ones share it."""
+    return g.where(g.equal(own, p.z), g.where(g.equal(other, p.z), p.dz * 0.5, p.dz), 0)
+
+
+def _base_gradient(g: Builder, p: Point) -> Value:
+    # The derivative of x ** 0 is 0 even at 0, where x ** -1 is infinite.
+    exponent = g.where(g.equal(p.y, 0) & g.equal(p.x, 0), 1, p.y - 1)
+    return p.dz * (p.y * g.power(p.x, exponent))
+
+
+def _over_squared_length(g: Builder, p: Point, side: Value) -> Value:
+    length = g.hypot(p.x, p.y)
+    return p.dz * (side / length) / length
+
+
+def _one_minus_square(x: Value) -> Value:
+    return (1 - x) * (1 + x)
+
+
+def _erf_gradient(g: Builder, p: Point) -> Value:
+    return p.dz * (2 / math.sqrt(math.pi)) * g.exp(-p.x * p.x)
+
+
+_CHOICE: tuple[Gradient, ...] = (lambda g, p: _chosen(g, p, p.x, p.y), lambda g, p: _chosen(g, p, p.y, p.x))
+
 _define(
     _Binary,
     "add",
@@ -161,9 +219,18 @@ _define(
     on_sizes=operator.add,
     on_bools=operator.or_,
     neutral=-0.0,
+    gradients=(unchanged, unchanged),
 )
 _define(
-    _Binary, "subtract", np.subtract, NUMBERS, "`x - y`.", aliases=("sub",), on_sizes=operator.sub, neutral=0
+    _Binary,
+    "subtract",
+    np.subtract,
+    NUMBERS,
+    "`x - y`.",
+    aliases=("sub",),
+    on_sizes=operator.sub,
+    neutral=0,
+    gradients=(unchanged, _negated),
 )
 _define(
     _Binary,
@@ -175,6 +242,7 @@ _define(
     on_sizes=operator.mul,
     on_bools=operator.and_,
     neutral=1,
+    gradients=(lambda g, p: p.dz * p.y, lambda g, p: p.dz * p.x),
 )
 _define(
     _Binary,
@@ -185,6 +253,7 @@ _define(
     aliases=("div",),
     cost=4,
     neutral=1,
+    gradients=(lambda g, p: p.dz / p.y, lambda g, p: -(p.dz / p.y * p.x) / p.y),
 )
 _define(
     _Binary,
@@ -203,6 +272,7 @@ _define(
     "The remainder with the sign of `x`; for integers, 0 if `y` is 0.",
     cost=16,
     on_sizes=_of_sizes(dims.mod),
+    gradients=(unchanged, lambda g, p: -p.dz * g.round((p.x - p.z) / p.y)),
 )
 _define(
     _Binary,
@@ -211,6 +281,7 @@ _define(
     ANY,
     "The greater value; NaN if either is.",
     on_sizes=dims.maximum,
+    gradients=_CHOICE,
     on_bools=operator.or_,
 )
 _define(
@@ -220,9 +291,18 @@ _define(
     ANY,
     "The lesser value; NaN if either is.",
     on_sizes=dims.minimum,
+    gradients=_CHOICE,
     on_bools=operator.and_,
 )
-_define(_Binary, "power", _pow, COUNTS, "`pow`, with no special treatment of any exponent.", cost=48)
+_define(
+    _Binary,
+    "power",
+    _pow,
+    COUNTS,
+    "`pow`, with no special treatment of any exponent.",
+    cost=48,
+    gradients=(_base_gradient, lambda g, p: p.dz * (g.log(g.where(g.equal(p.x, 0), 1, p.x)) * p.z)),
+)
 _define(
     _Binary,
     "atan2",
@@ -230,8 +310,16 @@ _define(
     FLOATS,
     "The angle of the point `(y, x)`: `atan(x / y)` in the right quadrant.",
     cost=32,
+    gradients=(lambda g, p: _over_squared_length(g, p, p.y), lambda g, p: _over_squared_length(g, p, -p.x)),
 )
-_define(_Binary, "copysign", np.copysign, FLOATS, "`x` with the sign of `y`.")
+_define(
+    _Binary,
+    "copysign",
+    np.copysign,
+    FLOATS,
+    "`x` with the sign of `y`.",
+    gradients=(lambda g, p: g.where(g.signbit(p.x) ^ g.signbit(p.y), -p.dz, p.dz), None),
+)
 _define(_Binary, "bitwise_and", np.bitwise_and, BITS, "`x & y`.", on_sizes=logic.all_of)
 _define(_Binary, "bitwise_or", np.bitwise_or, BITS, "`x | y`.", on_sizes=logic.any_of)
 _define(
@@ -251,37 +339,74 @@ _define(
     "`x >> y`; the sign alone if `y` is out of range.",
 )
 
-_define(_Unary, "negative", np.negative, NUMBERS, "`-x`.", aliases=("neg",), on_sizes=operator.neg)
 _define(
-    _Unary, "abs", np.abs, ANY, "The magnitude.", on_sizes=lambda x: dims.maximum(x, -x), on_bools=lambda x: x
+    _Unary,
+    "negative",
+    np.negative,
+    NUMBERS,
+    "`-x`.",
+    aliases=("neg",),
+    on_sizes=operator.neg,
+    gradients=(_negated,),
 )
-_define(_Unary, "sqrt", np.sqrt, FLOATS, "The square root.", cost=EXPENSIVE)
-_define(_Unary, "erf", _mapped(math.erf), FLOATS, "The error function.", cost=16)
-_define(_Unary, "erfc", _mapped(math.erfc), FLOATS, "`1 - erf(x)`, accurate in the tail.", cost=32)
-for _name, _doc in {
-    "exp": "`e ** x`.",
-    "expm1": "`exp(x) - 1`, accurate near 0.",
-    "log": "The natural logarithm.",
-    "log1p": "`log(1 + x)`, accurate near 0.",
-    "log2": "The logarithm to base 2.",
-    "log10": "The logarithm to base 10.",
-    "cbrt": "The cube root.",
-}.items():
-    _define(_Unary, _name, getattr(np, _name), FLOATS, _doc, cost=16)
-for _name, _doc in {"sin": "sine", "cos": "cosine", "tan": "tangent"}.items():
-    for _suffix, _kind in (("", _doc), ("h", f"hyperbolic {_doc}")):
-        _define(_Unary, _name + _suffix, getattr(np, _name + _suffix), FLOATS, f"The {_kind}.", cost=16)
-        _define(
-            _Unary,
-            f"a{_name}{_suffix}",
-            getattr(np, f"a{_name}{_suffix}"),
-            FLOATS,
-            f"The inverse {_kind}.",
-            cost=32,
-        )
+_define(
+    _Unary,
+    "abs",
+    np.abs,
+    ANY,
+    "The magnitude.",
+    on_sizes=lambda x: dims.maximum(x, -x),
+    on_bools=lambda x: x,
+    gradients=(lambda g, p: g.where(p.x >= 0, p.dz, -p.dz),),
+)
+_define(
+    _Unary,
+    "sqrt",
+    np.sqrt,
+    FLOATS,
+    "The square root.",
+    cost=EXPENSIVE,
+    gradients=(lambda g, p: p.dz * (0.5 / p.z),),
+)
+_define(_Unary, "erf", _mapped(math.erf), FLOATS, "The error function.", cost=16, gradients=(_erf_gradient,))
+_define(
+    _Unary,
+    "erfc",
+    _mapped(math.erfc),
+    FLOATS,
+    "`1 - erf(x)`, accurate in the tail.",
+    cost=32,
+    gradients=(lambda g, p: -_erf_gradient(g, p),),
+)
+_ELEMENTARY: dict[str, tuple[str, Gradient]] = {
+    "exp": ("`e ** x`.", lambda g, p: p.dz * p.z),
+    "expm1": ("`exp(x) - 1`, accurate near 0.", lambda g, p: p.dz * g.exp(p.x)),
+    "log": ("The natural logarithm.", lambda g, p: p.dz / p.x),
+    "log1p": ("`log(1 + x)`, accurate near 0.", lambda g, p: p.dz / (1 + p.x)),
+    "log2": ("The logarithm to base 2.", lambda g, p: p.dz / p.x / math.log(2)),
+    "log10": ("The logarithm to base 10.", lambda g, p: p.dz / p.x / math.log(10)),
+    "cbrt": ("The cube root.", lambda g, p: p.dz / (3 * p.z * p.z)),
+    "sin": ("The sine.", lambda g, p: p.dz * g.cos(p.x)),
+    "cos": ("The cosine.", lambda g, p: -p.dz * g.sin(p.x)),
+    "tan": ("The tangent.", lambda g, p: p.dz * (1 + p.z * p.z)),
+    "sinh": ("The hyperbolic sine.", lambda g, p: p.dz * g.cosh(p.x)),
+    "cosh": ("The hyperbolic cosine.", lambda g, p: p.dz * g.sinh(p.x)),
+    "tanh": ("The hyperbolic tangent.", lambda g, p: p.dz * _one_minus_square(p.z)),
+    "asin": ("The inverse sine.", lambda g, p: p.dz / g.sqrt(_one_minus_square(p.x))),
+    "acos": ("The inverse cosine.", lambda g, p: -p.dz / g.sqrt(_one_minus_square(p.x))),
+    "atan": ("The inverse tangent.", lambda g, p: p.dz / (1 + p.x * p.x)),
+    "asinh": ("The inverse hyperbolic sine.", lambda g, p: p.dz / g.hypot(p.x, 1)),
+    "acosh": ("The inverse hyperbolic cosine.", lambda g, p: p.dz / g.sqrt((p.x - 1) * (p.x + 1))),
+    "atanh": ("The inverse hyperbolic tangent.", lambda g, p: p.dz / _one_minus_square(p.x)),
+}
+for _name, (_doc, _gradient) in _ELEMENTARY.items():
+    _cost = 32 if _name.startswith("a") else 16
+    _define(_Unary, _name, getattr(np, _name), FLOATS, _doc, cost=_cost, gradients=(_gradient,))
 
 
 class Rounding(_Unary, abstract=True):
+    gradients = (None,)
+
     def strict(self, g: Builder) -> Any:
         return super().strict(g) if self.out_dtype.is_float else g.coerce(self.x, self.out_dtype)
 
@@ -310,6 +435,9 @@ class Where(ScalarFunction):
         decided = g.splat_of(self.condition)
         return self.x if decided is True or self.x is self.y else self.y if decided is False else None
 
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        return g.where(self.condition, dz, 0) if wrt == 1 else g.where(self.condition, 0, dz)
+
 
 class Cast(Map):
     """Converts to `dtype`. Integers wrap around. A float saturates in an integer type, and NaN gives 0."""
@@ -337,6 +465,9 @@ class Cast(Map):
             return inner.x if dtypes.promote([self.dtype, self.x.dtype]) is self.x.dtype else None
         return None
 
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        return dz
+
     def reference(self, *operands: Array) -> Array:
         return dtypes.convert(operands[0], self.dtype)
 
@@ -355,6 +486,9 @@ class Bitcast(Map):
         fits = self.x.dtype.itemsize == self.dtype.itemsize and DType.bool not in (self.x.dtype, self.dtype)
         self.require(fits, "dtype", "both types must be numbers of one width")
         return self.dtype
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value | None:
+        return dz if self.x.dtype is self.dtype else None
 
     def reference(self, *operands: Array) -> Array:
         return operands[0].view(self.dtype.dtype)

@@ -77,6 +77,9 @@ class Lookup(Indirection):
             inner.append(min(max(position, 0), size - 1) if self.clamps else position % size)
         return self.reads(index, tuple(inner))[0].tracked() if inner else None
 
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        return g.scatter(g.full(self.x.shape, 0, dz.dtype), dz, self.indices, "sum", self.mode)
+
     def reference(self, *operands: Array) -> Array:
         x, *indices = operands
         if 0 in self.out_shape:

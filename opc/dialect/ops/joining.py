@@ -90,6 +90,10 @@ class Concat(Selection):
             position -= x.shape[self.axis]
         return reads
 
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        start = dims.total(x.shape[self.axis] for x in self.xs[:wrt])
+        return narrow(g, dz, self.axis, start, self.xs[wrt].shape[self.axis])
+
     def reference(self, *operands: Array) -> Array:
         return np.concatenate(operands, self.axis)
 

@@ -20,7 +20,7 @@ from opc.dialect.arguments import (
 from opc.dialect.builder import Builder, Composite
 from opc.dialect.definition import Op
 from opc.dialect.ops.creation import number_as
-from opc.dialect.primitives import COMBINERS, Read, Reduction, Scan
+from opc.dialect.primitives import COMBINERS, Differentiable, Read, Reduction, Scan
 from opc.dialect.value import Value, literal
 from opc.shapes import dims, dtypes, logic
 from opc.shapes.dims import Shape, Size
@@ -77,6 +77,16 @@ class Reduce(_Combining, Reduction):
             merged.insert(axis, position)
         return [Read(self.x, tuple(merged))]
 
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        kept = _kept(self.x.shape, self.reduced)
+        if self.kind == "sum":
+            return g.broadcast_to(g.reshape(dz, kept), self.x.shape)
+        x, dz = _widened(g, self.x), g.reshape(_widened(g, dz), kept)
+        if self.kind == "prod":
+            return dz * _product_of_others(g, x, self.reduced)
+        is_chosen = g.equal(self.x, g.reshape(z, kept))
+        return g.where(is_chosen, dz / reduce_keeping(g, g.cast(is_chosen, x.dtype), "sum", self.reduced), 0)
+
     def reference(self, *operands: Array) -> Array:
         x, combiner = self._widened(operands[0]), COMBINERS[self.combiner]
         initial = number_as(combiner.identity(self.out_dtype), self.out_dtype.wide)
@@ -101,11 +111,46 @@ class Accumulate(_Combining, Scan):
     def simplify(self, g: Builder) -> Value | None:
         return self.x if self.x.shape[self.axis] == 1 else None
 
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        if self.kind == "sum":
+            return g.cumsum(dz, self.axis, reverse=True)
+        if self.kind == "prod":
+            return _running_product_gradient(g, _widened(g, self.x), _widened(g, dz), self.axis)
+        places = [g.iota(z.shape, axis) for axis in range(z.rank)]
+        chosen = g.where(g.equal(self.x, z) | g.isnan(self.x), places[self.axis], 0)
+        places[self.axis] = g.accumulate(chosen, "max", self.axis)
+        return g.scatter(g.full(z.shape, 0, dz.dtype), dz, places, "sum", "clamp")
+
     def reference(self, *operands: Array) -> Array:
         x = dtypes.convert(operands[0], self.x.dtype.wide)
         return dtypes.convert(
             COMBINERS[self.combiner].numpy.accumulate(x, self.axis, x.dtype), self.out_dtype
         )
+
+
+def _widened(g: Builder, x: Value) -> Value:
+    return g.coerce(x, x.dtype.wide)
+
+
+def _product_of_others(g: Builder, x: Value, axes: Sequence[int]) -> Value:
+    """For each element, the product of those before it times that of those after it: no division by 0."""
+    order = [*axes, *(axis for axis in range(x.rank) if axis not in axes)]
+    front = g.transpose(x, order)
+    lines = g.reshape(front, (dims.product(front.shape[: len(axes)]), *front.shape[len(axes) :]))
+    before = g.cumprod(g.pad(lines, [1], [-1], 1, axes=[0]))
+    after = g.cumprod(g.pad(lines, [-1], [1], 1, axes=[0]), reverse=True)
+    return g.transpose(g.reshape(before * after, front.shape), [order.index(k) for k in range(x.rank)])
+
+
+def _running_product_gradient(g: Builder, x: Value, dz: Value, axis: int, zeros: int = 2) -> Value:
+    """Dividing by `x` fails at 0, so the first zeros are factored out: one for each order of derivative."""
+    is_zero = g.equal(x, 0)
+    if not zeros:
+        return g.cumsum(dz * g.cumprod(x, axis), axis, reverse=True) / g.where(is_zero, 1, x)
+    is_first = is_zero & g.equal(g.cumsum(is_zero, axis), 1)
+    rest, factor = g.where(is_first, 1, x), g.cumprod(g.where(is_first, x, 1), axis)
+    at_first = g.cumsum(dz * g.cumprod(rest, axis), axis, reverse=True)
+    return g.where(is_first, at_first, _running_product_gradient(g, rest, dz * factor, axis, zeros - 1))
 
 
 def _accumulator(dtype: DType) -> DType:
@@ -278,7 +323,9 @@ class Cumprod(Cumsum):
     aliases = ("cumulative_prod",)
 
 
-class _Normalisation(Composite, abstract=True):
+class _Normalisation(Composite, Differentiable, abstract=True):
+    """The gradients are closed forms, which need fewer passes over a row than the decompositions'."""
+
     x: Tensor
 
     def compute(self, g: Builder, x: Value) -> Value:
@@ -299,6 +346,10 @@ class Softmax(_Normalisation):
         weights = g.exp(x - reduce_keeping(g, x, "max", axes))
         return g.divide(weights, reduce_keeping(g, weights, "sum", axes))
 
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        z, dz = _widened(g, z), _widened(g, dz)
+        return z * (dz - reduce_keeping(g, dz * z, "sum", self.axes_in([self.axis], z.rank)))
+
 
 class LogSoftmax(Softmax):
     """The logarithm of `softmax`, without underflow."""
@@ -307,6 +358,10 @@ class LogSoftmax(Softmax):
         axes = self.axes_in([self.axis], x.rank)
         shifted = x - reduce_keeping(g, x, "max", axes)
         return g.subtract(shifted, g.log(reduce_keeping(g, g.exp(shifted), "sum", axes)))
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        z, dz = _widened(g, z), _widened(g, dz)
+        return dz - g.exp(z) * reduce_keeping(g, dz, "sum", self.axes_in([self.axis], z.rank))
 
 
 class LayerNorm(_Normalisation):
@@ -317,10 +372,26 @@ class LayerNorm(_Normalisation):
     axis: Integer = -1
     epsilon: Tensor = literal(1e-5)
 
+    def _mean(self, g: Builder, x: Value) -> Value:
+        return g.mean(x, range(self.axis_in(self.axis, x.rank), x.rank), keepdims=True)
+
+    def _standardised(self, g: Builder, x: Value) -> tuple[Value, Value]:
+        """`x` at mean 0 and variance 1, and the factor that brought it there."""
+        deviation = x - self._mean(g, x)
+        factor = g.rsqrt(self._mean(g, deviation * deviation) + g.coerce(self.epsilon, x.dtype))
+        return deviation * factor, factor
+
     def compute(self, g: Builder, x: Value) -> Value:
-        axes = range(self.axis_in(self.axis, x.rank), x.rank)
-        deviation = x - g.mean(x, axes, keepdims=True)
-        variance = g.mean(deviation * deviation, axes, keepdims=True)
-        y = g.multiply(deviation, g.rsqrt(variance + g.coerce(self.epsilon, x.dtype)))
+        y, _ = self._standardised(g, x)
         y = y if self.weight is None else y * g.coerce(self.weight, x.dtype, x.shape)
         return y if self.bias is None else y + g.coerce(self.bias, x.dtype, x.shape)
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        name = [n for n in ("x", "weight", "bias", "epsilon") if getattr(self, n) is not None][wrt]
+        dz, (y, factor) = _widened(g, dz), self._standardised(g, _widened(g, self.x))
+        if name in ("weight", "bias"):
+            return dz * y if name == "weight" else dz
+        dy = dz if self.weight is None else dz * g.coerce(self.weight, y.dtype, y.shape)
+        if name == "epsilon":
+            return dy * y * (factor * factor * -0.5)
+        return (dy - self._mean(g, dy) - y * self._mean(g, dy * y)) * factor

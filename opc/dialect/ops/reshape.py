@@ -111,6 +111,9 @@ class Reshape(View):
     def merge(self, g: Builder, producer: Any) -> Value:
         return g.reshape(producer.x, self.out_shape)
 
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        return g.reshape(dz, self.x.shape)
+
     def reference(self, *operands: Array) -> Array:
         return operands[0].reshape(self.fixed_shape)
 
@@ -199,6 +202,9 @@ class Transpose(View):
 
     def merge(self, g: Builder, producer: Any) -> Value:
         return g.transpose(producer.x, [producer.order[axis] for axis in self.order])
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        return g.transpose(dz, self.source(tuple(range(dz.rank))))
 
     def reference(self, *operands: Array) -> Array:
         return np.transpose(operands[0], self.order)

@@ -54,6 +54,34 @@ class ScatterRows(Routine):
     def combiner_name(self) -> str:
         return self.combiner
 
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        x, updates, rows = self.x, self.updates, self.x.shape[0]
+        lands = g.unsqueeze((self.positions >= 0) & (self.positions < rows), 1)
+
+        def scattered(matrix: Value, values: Value, combiner: str) -> Value:
+            return g.scatter_rows(matrix, self.positions, values, combiner)
+
+        def picked(matrix: Value) -> Value:
+            return g.lookup(matrix, [self.positions], "clamp")
+
+        if self.combiner in ("max", "min"):
+            kept, hit = g.equal(x, z), g.equal(updates, picked(z))
+            ties = scattered(g.cast(kept, x.dtype), g.cast(hit, x.dtype), "sum")
+            return g.where(kept, dz / ties, 0) if wrt == 0 else g.where(lands & hit, picked(dz / ties), 0)
+        if wrt == 0:
+            if self.combiner == "set":
+                return scattered(dz, g.full(updates.shape, 0, dz.dtype), "set")
+            return dz if self.combiner == "sum" else scattered(dz, updates, "prod")
+        if self.combiner == "set":
+            turn = g.iota([updates.shape[0], 1])
+            lands = lands & g.equal(picked(scattered(g.full([rows, 1], -1), turn, "set")), turn)
+        if self.combiner != "prod":
+            return g.where(lands, picked(dz), 0)
+        is_zero = g.equal(updates, 0)
+        divisor, zeros = g.where(is_zero, 1, updates), g.cast(is_zero, DType.i64)
+        has_no_other_zero = g.equal(picked(scattered(g.full(x.shape, 0), zeros, "sum")), zeros)
+        return g.where(lands & has_no_other_zero, picked(dz * scattered(x, divisor, "prod")) / divisor, 0)
+
     def reference(self, *operands: Array) -> Array:
         x, positions, updates = operands
         result = x.copy()

@@ -1,7 +1,8 @@
-"""Taking regular parts of a tensor: slice and reverse."""
+"""Taking and replacing regular parts of a tensor."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,9 @@ class Strided(View):
     def merge(self, g: Builder, producer: Any) -> Value:
         steps = [a * b for a, b in zip(self.steps, producer.steps)]
         return g.strided(producer.x, producer.source(self.starts), self.out_shape, steps)
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        return placed(g, dz, self.x.shape, self.starts, self.steps)
 
     def reference(self, *operands: Array) -> Array:
         rest = operands[0][tuple(slice(start, None, step) for start, step in zip(self.starts, self.steps))]
@@ -107,6 +111,29 @@ class Slice(Op):
         return g.strided(self.x, [r[0] for r in ranges], self.out_shape, [r[2] for r in ranges])
 
 
+class UpdateSlice(Slice):
+    """`x` after `x[start:stop:step] = updates`, with the arguments of `slice`. `updates` broadcasts."""
+
+    updates: Tensor
+
+    def result_shape(self) -> Shape:
+        part = super().result_shape()
+        self.require(self.updates.rank <= len(part), "rank", "the updates have more axes than the slice")
+        for size, target in zip(self.updates.shape[::-1], part[::-1]):
+            message = f"updates of size {size} do not broadcast to {target}"
+            self.require(logic.stretches(size, target), "broadcast", message)
+        return self.x.shape
+
+    def strict(self, g: Builder) -> Any:
+        return None
+
+    def decompose(self, g: Builder) -> Value:
+        part, ranges = super().result_shape(), self._ranges()
+        place = self.x.shape, [r[0] for r in ranges], [r[2] for r in ranges]
+        updates = placed(g, g.coerce(self.updates, self.out_dtype, part), *place)
+        return g.where(placed(g, g.full(part, True), *place), updates, self.x)
+
+
 class Reverse(Op):
     """Reverses the order of the elements along `axes`, by default all."""
 
@@ -127,6 +154,17 @@ def narrow(g: Builder, x: Value, axis: int, start: Size, count: Size) -> Value:
     """`count` elements from `start` along one axis."""
     starts = [start if k == axis else 0 for k in range(x.rank)]
     return g.strided(x, starts, with_size(x.shape, axis, count), [1] * x.rank)
+
+
+def placed(g: Builder, part: Value, shape: Shape, starts: Sequence[Size], steps: Sequence[int]) -> Value:
+    """The inverse of `strided`: a tensor of `shape` with `part` in its place, and zeros elsewhere."""
+    lows, highs = [], []
+    for size, count, start, step in zip(shape, part.shape, starts, steps):
+        reach = dims.maximum(count - 1, 0)
+        lows.append(start + reach * min(step, 0))
+        highs.append(size - lows[-1] - count - reach * (abs(step) - 1))
+    ascending = g.reverse(part, [axis for axis, step in enumerate(steps) if step < 0])
+    return g.reshape(g.pad(ascending, lows, highs, interior=[abs(step) - 1 for step in steps]), shape)
 
 
 def with_size(shape: Shape, axis: int, size: Size) -> Shape:

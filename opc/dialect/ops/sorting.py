@@ -1,10 +1,12 @@
-"""Sorting. It is stable, and NaN counts as the largest number."""
+"""Sorting and searching. A sort is stable, and NaN counts as the largest number."""
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import numpy as np
 
-from opc.dialect.arguments import Flag, Integer, Tensor
+from opc.dialect.arguments import Flag, Integer, Tensor, choice
 from opc.dialect.builder import Builder, Composite
 from opc.dialect.routine import Routine
 from opc.dialect.value import Value
@@ -59,3 +61,28 @@ class Sort(Argsort):
 
     def decompose(self, g: Builder) -> Value:
         return g.take_along_axis(self.x, super().decompose(g), self.axis, "clamp")
+
+
+class Searchsorted(Composite):
+    """For each of `values`, where it would go in the ascending vector `x`: before equal elements, or for the
+    `side` right after them. NaN is the largest."""
+
+    x: Tensor
+    values: Tensor
+    side: Annotated[str, choice("left", "right")] = "left"
+
+    def decompose(self, g: Builder) -> Value:
+        self.require(self.x.rank == 1, "rank", f"it searches a vector, not {self.x}")
+        # One more element gives the steps that overshoot something to read, even in an empty vector.
+        size, x = self.x.shape[0], g.pad(self.x, [0], [1])
+        count = g.full(self.values.shape, 0, DType.i64)
+        for bit in reversed(range(int(min(dims.interval(size)[1], dims.MAX_SIZE)).bit_length())):
+            further = count + 2**bit
+            passed = self._is_before(g, g.lookup(x, [further - 1], "clamp"))
+            count = g.where(passed & (further <= size), further, count)
+        return count
+
+    def _is_before(self, g: Builder, element: Value) -> Value:
+        if self.side == "right":
+            return g.less_equal(element, self.values) | g.isnan(self.values)
+        return g.less(element, self.values) | (g.isnan(self.values) & ~g.isnan(element))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -10,11 +11,15 @@ from opc.dialect.arguments import Flag, Integer, OptionalIntegers, OptionalTenso
 from opc.dialect.builder import Builder, Composite
 from opc.dialect.definition import Op
 from opc.dialect.ops.broadcast import require_size
+from opc.dialect.ops.slicing import narrow, placed, with_size
 from opc.dialect.primitives import View
 from opc.dialect.value import Value
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array
+
+_MAX_SHIFTED = 16
+"""The widest window whose gradient is a sum of shifted copies, which fuses, rather than a scatter."""
 
 
 def _per_axis(op: Op, values: Sequence[int] | None, count: int, what: str) -> tuple[int, ...]:
@@ -27,6 +32,25 @@ def _per_axis(op: Op, values: Sequence[int] | None, count: int, what: str) -> tu
 
 def _span(size: Size, dilation: int) -> Size:
     return (size - 1) * dilation + 1
+
+
+def _overlapped(g: Builder, windows: Value, axis: int, size: Size, stride: int, dilation: int) -> Value:
+    """The sum of the windows that `axis` counts and the last axis runs over, each in its place."""
+    rank, width = windows.rank - 1, windows.shape[-1]
+    shape = with_size(windows.shape[:-1], axis, size)
+    if isinstance(width, int) and width <= _MAX_SHIFTED:
+        starts, steps = (0,) * rank, [stride if k == axis else 1 for k in range(rank)]
+        taps = (g.squeeze(narrow(g, windows, rank, k, 1), rank) for k in range(width))
+        shifted = (
+            placed(g, g.coerce(tap, tap.dtype.wide), shape, with_size(starts, axis, k * dilation), steps)
+            for k, tap in enumerate(taps)
+        )
+        return reduce(g.add, shifted)
+    others, grid = [k for k in range(rank) if k != axis], (windows.shape[axis], width)
+    zeros = g.full([size, *(shape[k] for k in others)], 0, windows.dtype)
+    positions = g.iota(grid, 0) * stride + g.iota(grid, 1) * dilation
+    total = g.scatter(zeros, g.transpose(windows, [axis, rank, *others]), [positions], "sum", "clamp")
+    return g.transpose(total, [*range(1, axis + 1), 0, *range(axis + 1, rank)])
 
 
 class Windows(View):
@@ -64,6 +88,13 @@ class Windows(View):
         first, rank = self.x.rank - len(self.window), self.x.rank
         moves = zip(index[first:rank], index[rank:], self._steps())
         return (*index[:first], *(i * stride + k * dilation for i, k, (stride, dilation) in moves))
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        """Adds up the windows where they overlap, one axis at a time."""
+        moves = zip(range(self.x.rank - len(self.window), self.x.rank), self._steps())
+        for axis, (stride, dilation) in reversed(list(moves)):
+            dz = _overlapped(g, dz, axis, self.x.shape[axis], stride, dilation)
+        return dz
 
     def reference(self, *operands: Array) -> Array:
         x, steps = operands[0], self._steps()
