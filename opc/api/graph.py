@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from pathlib import Path
@@ -36,7 +36,7 @@ tracing: ContextVar[Graph | None] = ContextVar("tracing", default=None)
 """The graph that array functions add to. Without one they run at once."""
 
 
-@contextmanager
+@contextlib.contextmanager
 def tracing_into(graph: Graph | None) -> Iterator[None]:
     token = tracing.set(graph)
     try:
@@ -54,7 +54,7 @@ def _column(code: CodeType, instruction: int) -> int:
 def caller(name: str | None = None) -> Location:
     """The place in the user's code from which opc was called."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame and frame.f_code.co_filename.startswith((_PACKAGE, contextlib.__file__)):
         frame = frame.f_back
     if frame is None:
         return Location(name=name)
@@ -141,7 +141,7 @@ class Graph:
         with self._building():
             self._builder.ensure(condition, message, code)
 
-    @contextmanager
+    @contextlib.contextmanager
     def _building(self, op: str | None = None, name: str | None = None) -> Iterator[None]:
         g = self._builder
         try:
