@@ -1,0 +1,128 @@
+"""Short formulas that more than one source has an op for. Axes count from the front."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from opc.dialect.builder import Builder
+from opc.dialect.ops.slicing import narrow, with_size
+from opc.dialect.value import Value
+from opc.frontends.mapping.node import Node
+from opc.shapes import dims, logic
+from opc.shapes.dims import Size
+
+
+def swap_axes(g: Builder, x: Value, first: int, second: int) -> Value:
+    order = list(range(x.rank))
+    order[first], order[second] = order[second], order[first]
+    return g.transpose(x, order)
+
+
+def move_axis(g: Builder, x: Value, source: int, target: int) -> Value:
+    order = [axis for axis in range(x.rank) if axis != source]
+    order.insert(target, source)
+    return x if source == target else g.transpose(x, order)
+
+
+def flatten(node: Node, x: Value, first: int = 0, last: int = -1) -> Value:
+    """Merges the axes from `first` to `last`. Rank 0 gives one element."""
+    first, last = node.axis(first, x.rank or 1), node.axis(last, x.rank or 1)
+    node.require(first <= last, "axis", f"the first axis, {first}, comes after the last, {last}")
+    merged = dims.product(x.shape[first : last + 1])
+    return node.g.reshape(x, (*x.shape[:first], merged, *x.shape[last + 1 :]))
+
+
+def split(node: Node, x: Value, axis: int, sizes: Sequence[Size]) -> list[Value]:
+    message = f"the parts {list(sizes)} must add up to the {x.shape[axis]} elements of dim {axis}"
+    node.require(logic.equal(dims.total(sizes), x.shape[axis]), "size", message)
+    parts, start = [], dims.total(())
+    for size in sizes:
+        parts.append(narrow(node.g, x, axis, start, size))
+        start += size
+    return parts
+
+
+def unstack(node: Node, x: Value, axis: int, count: int) -> list[Value]:
+    return [node.g.squeeze(part, [axis]) for part in split(node, x, axis, [1] * count)]
+
+
+def triangle(node: Node, x: Value, diagonal: Any, is_upper: bool) -> Value:
+    node.require(x.rank >= 2, "rank", f"it needs a matrix, not {x}")
+    g = node.g
+    above = g.iota(x.shape[-2:], 1) - g.iota(x.shape[-2:], 0)
+    return g.where(above >= diagonal if is_upper else above <= diagonal, x, g.full((), 0, x.dtype))
+
+
+def roll(node: Node, x: Value, shifts: Sequence[Size], axes: Sequence[int]) -> Value:
+    """With no axes, it rolls the flat tensor."""
+    g = node.g
+    node.require(len(shifts) == (len(axes) or 1), "argument", "it needs one shift for each axis")
+    if not axes:
+        return g.reshape(roll(node, g.reshape(x, [x.size]), shifts, [0]), x.shape)
+    for shift, named in zip(shifts, axes):
+        axis = node.axis(named, x.rank)
+        x = g.gather(x, (g.iota([x.shape[axis]]) - shift) % x.shape[axis], axis, mode="clamp")
+    return x
+
+
+def repeat_each(g: Builder, x: Value, axis: int, count: Size) -> Value:
+    copies = g.broadcast_to(g.unsqueeze(x, axis + 1), (*x.shape[: axis + 1], count, *x.shape[axis + 1 :]))
+    return g.reshape(copies, with_size(x.shape, axis, x.shape[axis] * count))
+
+
+def top(node: Node, x: Value, count: Size, axis: int, largest: bool) -> tuple[Value, Value]:
+    """The `count` largest or least elements along `axis`, in order, and their indices."""
+    g = node.g
+    message = f"it cannot take {count} of the {x.shape[axis]} elements of dim {axis}"
+    node.require(logic.at_least(x.shape[axis], count), "size", message)
+    indices = narrow(g, g.argsort(x, axis, largest), axis, 0, count)
+    return g.take_along_axis(x, indices, axis, mode="clamp"), indices
+
+
+def along_axis(g: Builder, indices: Value, axis: int) -> list[Value]:
+    """Indices for `lookup` and `scatter` that keep each element's own place on the other axes."""
+    return [indices if k == axis else g.iota(indices.shape, k) for k in range(indices.rank)]
+
+
+def write_slice(g: Builder, x: Value, part: Value, ranges: dict[int, tuple[Size, int]]) -> Value:
+    """`x` with `part` written from a start on, with a positive step, along each axis in `ranges`."""
+    inside = g.full((), True)
+    for axis, (start, step) in ranges.items():
+        if part.shape[axis] == 0:
+            return x
+        offset = g.iota((x.shape[axis], *[1] * (x.rank - axis - 1))) - start
+        inside &= (offset >= 0) & (offset < part.shape[axis] * step)
+        inside = inside & g.equal(offset % step, 0) if step > 1 else inside
+        gaps = dims.maximum(part.shape[axis] - 1, 0) * (step - 1)
+        part = g.pad(
+            part, [start], [x.shape[axis] - start - part.shape[axis] - gaps], interior=[step - 1], axes=[axis]
+        )
+    return g.where(inside, g.reshape(g.coerce(part, x.dtype), x.shape), x)
+
+
+def vector_norm(g: Builder, x: Value, order: float, axes: Sequence[int], keepdims: bool) -> Value:
+    wide = abs(g.coerce(x, x.dtype.wide))
+    if math.isinf(order):
+        norm = g.apply("max" if order > 0 else "min", wide, axes, keepdims)
+    elif order in (0, 1):
+        norm = g.sum(wide if order else g.cast(g.not_equal(wide, 0), wide.dtype), axes, keepdims)
+    else:
+        total = g.sum(wide**order, axes, keepdims)
+        norm = g.sqrt(total) if order == 2 else total ** (1 / order)
+    return g.coerce(norm, x.dtype)
+
+
+def softplus(g: Builder, x: Value, beta: float, threshold: float) -> Value:
+    """Above the threshold it is `x` itself."""
+    scaled = g.coerce(x, x.dtype.wide) * beta
+    return g.where(scaled > threshold, x, g.coerce(g.softplus(scaled) / beta, x.dtype))
+
+
+def pixel_shuffle(g: Builder, x: Value, factor: int) -> Value:
+    *batch, channels, height, width = x.shape
+    depth, k = dims.floordiv(channels, factor * factor), len(batch)
+    blocks = g.reshape(x, (*batch, depth, factor, factor, height, width))
+    blocks = g.transpose(blocks, [*range(k + 1), k + 3, k + 1, k + 4, k + 2])
+    return g.reshape(blocks, (*batch, depth, height * factor, width * factor))

@@ -1,0 +1,74 @@
+"""Opening a `.pt2` file."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch.export import ExportedProgram
+from torch.export.pt2_archive._package import load_pt2
+
+from opc.frontends import Imported, Rejected
+from opc.frontends.source import Source
+from opc.frontends.torch.program import convert
+
+_EXPORT_HINT = "save it with torch.export.save(torch.export.export(model, inputs), path)"
+_OTHER_ARCHIVES = {
+    "constants.pkl": "a TorchScript archive",
+    "data.pkl": "a checkpoint from torch.save, which holds no graph",
+    "serialized_exported_program.json": "in the export format of PyTorch 2.7 or older",
+}
+
+
+def _check_contents(source: Source) -> None:
+    """Other kinds of archive are refused before PyTorch unpickles anything."""
+    try:
+        with source.open() as file, zipfile.ZipFile(file) as archive:
+            names = archive.namelist()
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+        raise source.error("the zip archive is cut short or damaged", "copy or download it again") from None
+    files = {name.rpartition("/")[2] for name in names}
+    if "archive_format" not in files:
+        other = next((what for name, what in _OTHER_ARCHIVES.items() if name in files), None)
+        raise source.error(
+            f"the file is {other or 'a zip archive, but no .pt2 file'}", other and _EXPORT_HINT
+        )
+    if any("/data/aotinductor/" in name for name in names):
+        raise source.error("the file is an AOTInductor package, which holds native code", _EXPORT_HINT)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logger = logging.getLogger("torch.export")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _load(source: Source) -> ExportedProgram:
+    _check_contents(source)
+    try:
+        with source.open() as file, _quietly():
+            programs = load_pt2(file).exported_programs
+    except Exception as error:  # The loader raises whatever its parsers do.
+        cause = error
+        while isinstance(cause.__cause__, Exception):
+            cause = cause.__cause__
+        reason = str(cause).strip().partition("\n")[0][:300] or type(cause).__name__
+        hint = "import the library that defines its custom ops, or export it again with this PyTorch"
+        raise source.error(f"PyTorch cannot read the file: {reason}", hint) from None
+    if "model" not in programs and len(programs) != 1:
+        hint = "load the one you want with PyTorch, and give opc its ExportedProgram"
+        raise source.error(f"the file holds {len(programs)} programs", hint)
+    return programs.get("model") or next(iter(programs.values()))
+
+
+def read(source: Source) -> Imported | Rejected:
+    return convert(_load(source), source.name)

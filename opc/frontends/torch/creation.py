@@ -1,0 +1,105 @@
+"""New tensors, conversions, and sizes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opc.dialect.value import Value
+from opc.frontends.mapping import Node
+from opc.frontends.torch.table import DEFAULT_FLOAT, Operand, aten, convert, result_type
+from opc.shapes.dims import Size
+from opc.shapes.dtypes import DType
+
+
+def _filling(node: Node) -> int:
+    """An `empty` tensor may hold anything, so it holds zeros."""
+    return int("ones" in node.call.op)
+
+
+@aten("full")
+def full(node: Node, shape: list[Size], value: Operand, dtype: DType | None) -> Value:
+    return node.g.full(shape, convert(node.g, value, dtype or result_type(value)))
+
+
+@aten("zeros ones empty.memory_format empty_strided empty_permuted")
+def blank(node: Node, shape: list[Size], *layout: Any, dtype: DType | None) -> Value:
+    return node.g.full(shape, _filling(node), dtype or DEFAULT_FLOAT)
+
+
+@aten("new_full")
+def new_full(node: Node, x: Value, shape: list[Size], value: Operand, dtype: DType | None) -> Value:
+    return full(node, shape, value, dtype or x.dtype)
+
+
+@aten("new_zeros new_ones new_empty new_empty_strided")
+def new_blank(node: Node, x: Value, shape: list[Size], *layout: Any, dtype: DType | None) -> Value:
+    return node.g.full(shape, _filling(node), dtype or x.dtype)
+
+
+@aten("full_like fill.Scalar|Tensor")
+def full_like(node: Node, x: Value, value: Operand, dtype: DType | None = None) -> Value:
+    return full(node, list(x.shape), value, dtype or x.dtype)
+
+
+@aten("zeros_like ones_like empty_like zero")
+def blank_like(node: Node, x: Value, dtype: DType | None = None) -> Value:
+    return node.g.full(x.shape, _filling(node), dtype or x.dtype)
+
+
+@aten("scalar_tensor")
+def scalar_tensor(node: Node, value: Operand, dtype: DType | None) -> Value:
+    return convert(node.g, value, dtype or DEFAULT_FLOAT)
+
+
+@aten("arange.|start|start_step")
+def arange(node: Node, *bounds: Operand, dtype: DType | None) -> Value:
+    whole = [int(bound) if isinstance(bound, float) and bound.is_integer() else bound for bound in bounds]
+    return node.g.arange(*whole, dtype=dtype or result_type(*bounds))
+
+
+@aten("linspace logspace")
+def spaced(node: Node, *arguments: Operand, dtype: DType | None) -> Any:
+    return node.g.apply(node.call.op.removeprefix("aten."), *arguments, dtype=dtype, convention="torch")
+
+
+@aten("eye.|m")
+def eye(node: Node, rows: Size, columns: Size | None = None, *, dtype: DType | None) -> Value:
+    g, shape = node.g, (rows, rows if columns is None else columns)
+    return g.cast(g.equal(g.iota(shape, 0), g.iota(shape, 1)), dtype or DEFAULT_FLOAT)
+
+
+@aten("_to_copy to.dtype|dtype_layout|device")
+def to(node: Node, x: Operand, dtype: DType | None) -> Operand:
+    return x if dtype is None else convert(node.g, x, dtype)
+
+
+@aten("type_as to.other")
+def type_as(node: Node, x: Value, other: Value) -> Value:
+    return node.g.coerce(x, other.dtype)
+
+
+@aten("view.dtype")
+def view_as_type(node: Node, x: Value, dtype: DType) -> Value:
+    if dtype.itemsize != x.dtype.itemsize:
+        node.refuse(f"{x.dtype} and {dtype} differ in width")
+    return x if dtype is x.dtype else node.g.bitcast(x, dtype)
+
+
+@aten("copy")
+def copy(node: Node, x: Value, source: Operand) -> Value:
+    return node.g.broadcast_to(convert(node.g, source, x.dtype), x.shape)
+
+
+@aten("alias clone contiguous detach detach_ lift_fresh lift_fresh_copy positive resolve_conj resolve_neg")
+def identity(node: Node, x: Value) -> Value:
+    return x
+
+
+@aten("sym_size.int")
+def size(node: Node, x: Value, dim: int) -> Size:
+    return x.shape[node.axis(dim, x.rank)]
+
+
+@aten("sym_numel")
+def element_count(node: Node, x: Value) -> Size:
+    return x.size

@@ -1,0 +1,59 @@
+"""In-place ops. Most of them only overwrite a temporary, and mean the same as their plain twin."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import torch
+from torch import fx
+from torch._ops import OperatorBase, OpOverload
+
+_FRESH_COMPOSITES = {
+    "batch_norm",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "group_norm",
+    "layer_norm",
+    "linear",
+    "matmul",
+}
+"""Other composite ops, such as `dropout`, may return their operand although their schema does not say so."""
+
+
+def op_name(target: Any) -> str:
+    """`aten.relu`, `aten.add.Tensor`, `higher_order.cond`, or `python.mul` for a function on numbers."""
+    if isinstance(target, OpOverload):
+        return str(target).removesuffix(".default")
+    name = getattr(target, "__name__", str(target))
+    return f"higher_order.{name}" if isinstance(target, OperatorBase) else f"python.{name}"
+
+
+def out_of_place(op: str) -> str:
+    return re.sub(r"^(aten\.\w*[^_])_(?=\.|$)", r"\1", op)
+
+
+def _is_fresh(node: fx.Node) -> bool:
+    """Whether the result is a tensor that shares memory with no other."""
+    op = node.target
+    if not isinstance(op, OpOverload) or any(result.alias_info for result in op._schema.returns):
+        return False
+    is_composite = op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd)
+    return not is_composite or op._opname in _FRESH_COMPOSITES
+
+
+def is_local_update(node: fx.Node) -> bool:
+    """Whether the node overwrites its first operand, and that shows only through its own result."""
+    while True:
+        op = node.target
+        if not isinstance(op, OpOverload) or out_of_place(op_name(op)) == op_name(op):
+            return False
+        written = node.args[0]
+        if torch.Tag.inplace_view in op.tags or not isinstance(written, fx.Node):
+            return False
+        if not all(user is node or (user < node and _is_fresh(user)) for user in written.users):
+            return False
+        if _is_fresh(written):
+            return True
+        node = written

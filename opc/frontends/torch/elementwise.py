@@ -1,0 +1,295 @@
+"""Arithmetic, comparisons and activations, with PyTorch's promotion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from opc.dialect.builder import Builder
+from opc.dialect.value import Value
+from opc.frontends.mapping import Node, idioms
+from opc.frontends.torch.table import (
+    TABLE,
+    Operand,
+    Scalar,
+    as_value,
+    aten,
+    convert,
+    floating,
+    is_number,
+    result_type,
+)
+from opc.shapes import logic
+from opc.shapes.dims import Dim
+from opc.shapes.dtypes import DType
+
+
+def computed(g: Builder, formula: Callable[..., Value], operands: list[Operand], dtype: DType) -> Value:
+    """A number that meets a half type is not rounded to it first."""
+    is_mixed = any(as_value(x).dtype is not dtype for x in operands)
+    inner = dtype.wide if is_mixed else dtype
+    return g.coerce(formula(*(convert(g, x, inner) for x in operands)), dtype)
+
+
+def _function(names: str, target: str, in_floats: bool = False) -> None:
+    @aten(names)
+    def rule(node: Node, *operands: Operand) -> Value:
+        dtype = result_type(*operands)
+        formula = getattr(node.g, target)
+        return computed(node.g, formula, list(operands), floating(dtype) if in_floats else dtype)
+
+
+def _predicate(names: str, target: str) -> None:
+    @aten(names)
+    def rule(node: Node, *operands: Operand) -> Any:
+        dtype = result_type(*operands)
+        # An integer compares by its value, even where the tensor's type cannot hold it.
+        kept = (
+            x if isinstance(x, int | Dim) and dtype.is_integer else convert(node.g, x, dtype)
+            for x in operands
+        )
+        return node.g.apply(target, *kept)
+
+
+for _name in (
+    *(
+        "acos",
+        "acosh",
+        "asin",
+        "asinh",
+        "atan",
+        "atan2",
+        "atanh",
+        "cos",
+        "cosh",
+        "erf",
+        "erfc",
+        "exp",
+        "expm1",
+    ),
+    *("hypot", "log", "log10", "log1p", "log2", "logaddexp", "reciprocal", "rsqrt", "sigmoid", "sin", "sinh"),
+    *("sqrt", "tan", "tanh"),
+):
+    _function(_name, _name, in_floats=True)
+for _name in (
+    "abs",
+    "ceil",
+    "floor",
+    "maximum",
+    "minimum",
+    "mish",
+    "relu",
+    "round",
+    "silu",
+    "square",
+    "trunc",
+):
+    _function(_name, _name)
+_function("div.Tensor|Scalar true_divide.Tensor|Scalar", "divide", in_floats=True)
+_function("copysign.Tensor|Scalar", "copysign", in_floats=True)
+for _names, _target in {
+    "neg": "negative",
+    "max.other": "maximum",
+    "min.other": "minimum",
+    "mul.Tensor|Scalar": "multiply",
+    "floor_divide.|Scalar": "floor_divide",
+    "fmod.Tensor|Scalar": "fmod",
+    "remainder.Tensor|Scalar|Scalar_Tensor": "remainder",
+    "pow.Tensor_Tensor|Scalar": "pow",
+    "bitwise_not": "bitwise_invert",
+    "bitwise_and.Tensor|Scalar __and__.Tensor|Scalar": "bitwise_and",
+    "bitwise_or.Tensor|Scalar __or__.Tensor|Scalar": "bitwise_or",
+    "bitwise_xor.Tensor|Scalar __xor__.Tensor|Scalar": "bitwise_xor",
+    "bitwise_left_shift.Tensor|Tensor_Scalar|Scalar_Tensor __lshift__.Tensor|Scalar": "bitwise_left_shift",
+    "bitwise_right_shift.Tensor|Tensor_Scalar|Scalar_Tensor __rshift__.Tensor|Scalar": "bitwise_right_shift",
+    "hardsigmoid": "hard_sigmoid",
+    "hardswish": "hard_swish",
+}.items():
+    _function(_names, _target)
+_COMPARISONS = {
+    "eq": "equal",
+    "ne": "not_equal",
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+}
+for _name, _target in _COMPARISONS.items():
+    _predicate(f"{_name}.Tensor|Scalar", _target)
+for _name in (
+    "isfinite",
+    "isinf",
+    "isnan",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "signbit",
+):
+    _predicate(_name, _name)
+
+
+def _sum(node: Node, target: str, x: Operand, other: Operand, alpha: Operand) -> Value:
+    def scaled(x: Value, other: Value, alpha: Value) -> Any:
+        return node.g.apply(target, x, other * alpha)
+
+    if alpha == 1:
+        return computed(node.g, getattr(node.g, target), [x, other], result_type(x, other))
+    return computed(node.g, scaled, [x, other, alpha], result_type(x, other))
+
+
+@aten("add.Tensor|Scalar")
+def add(node: Node, x: Operand, other: Operand, alpha: Operand) -> Value:
+    return _sum(node, "add", x, other, alpha)
+
+
+@aten("sub.Tensor|Scalar")
+def subtract(node: Node, x: Operand, other: Operand, alpha: Operand) -> Value:
+    return _sum(node, "subtract", x, other, alpha)
+
+
+@aten("rsub.Tensor|Scalar")
+def subtract_from(node: Node, x: Operand, other: Operand, alpha: Operand) -> Value:
+    return _sum(node, "subtract", other, x, alpha)
+
+
+@aten("div.Tensor_mode|Scalar_mode")
+def divide(node: Node, x: Operand, other: Operand, rounding_mode: str | None) -> Value:
+    g, dtype = node.g, result_type(x, other)
+    if rounding_mode is None:
+        return computed(g, g.divide, [x, other], floating(dtype))
+    if rounding_mode == "trunc" and dtype.is_float:
+        return g.trunc(computed(g, g.divide, [x, other], dtype))
+    return computed(g, g.quotient if rounding_mode == "trunc" else g.floor_divide, [x, other], dtype)
+
+
+@aten("pow.Tensor_Scalar")
+def power(node: Node, x: Value, exponent: Operand) -> Value:
+    g, dtype = node.g, result_type(x, exponent)
+    if exponent in (0.5, -0.5):
+        return computed(g, g.sqrt if exponent == 0.5 else g.rsqrt, [x], dtype)
+    # A literal exponent lets a square or a cube become multiplications.
+    return computed(g, lambda base: g.pow(base, convert(g, exponent, base.dtype)), [x], dtype)
+
+
+@aten("sign sgn")
+def sign(node: Node, x: Value) -> Value:
+    g = node.g
+    return x if x.dtype.is_bool else g.subtract(g.cast(x > 0, x.dtype), g.cast(x < 0, x.dtype))
+
+
+@aten("fmax fmin")
+def extreme_number(node: Node, x: Value, other: Value) -> Value:
+    g, dtype = node.g, result_type(x, other)
+    x, other = convert(g, x, dtype), convert(g, other, dtype)
+    extreme = g.maximum(x, other) if node.call.op == "aten.fmax" else g.minimum(x, other)
+    return g.where(g.isnan(x), other, g.where(g.isnan(other), x, extreme))
+
+
+@aten("round.decimals")
+def round_to(node: Node, x: Value, decimals: int) -> Value:
+    wide, factor = node.g.coerce(x, x.dtype.wide), 10.0 ** abs(decimals)
+    rounded = node.g.round(wide * factor) / factor if decimals >= 0 else node.g.round(wide / factor) * factor
+    return node.g.coerce(rounded, x.dtype)
+
+
+@aten("clamp.|Tensor clip.|Tensor clamp_min.|Tensor hardtanh")
+def clamp(node: Node, x: Value, low: Operand | None, high: Operand | None = None) -> Value:
+    dtype = x.dtype if node.call.op == "aten.hardtanh" else result_type(x, low, high)
+    return node.g.clip(*(None if each is None else convert(node.g, each, dtype) for each in (x, low, high)))
+
+
+@aten("clamp_max.|Tensor")
+def clamp_above(node: Node, x: Value, high: Operand) -> Value:
+    return clamp(node, x, None, high)
+
+
+@aten("relu6")
+def relu6(node: Node, x: Value) -> Value:
+    return node.g.clip(x, 0, 6)
+
+
+@TABLE.rule("higher_order.cond")
+@aten("where.self|Scalar|ScalarSelf|ScalarOther")
+def where(node: Node, condition: Operand, x: Operand, other: Operand) -> Value:
+    g, dtype = node.g, result_type(x, other)
+    if node.call.op == "higher_order.cond" and isinstance(condition, Value):
+        if as_value(x).type != as_value(other).type:
+            node.refuse(f"its branches must give one type, but give {x} and {other}")
+        condition = g.reshape(condition, ())
+    return g.where(condition, convert(g, x, dtype), convert(g, other, dtype))
+
+
+@aten("masked_fill.Scalar|Tensor")
+def masked_fill(node: Node, x: Value, mask: Value, value: Operand) -> Value:
+    return node.g.where(mask, convert(node.g, value, x.dtype), x)
+
+
+@aten("gelu")
+def gelu(node: Node, x: Value, approximate: str) -> Value:
+    return node.g.gelu(x, approximate == "tanh")
+
+
+@aten("elu leaky_relu")
+def activation(node: Node, x: Value, *numbers: Operand) -> Any:
+    return node.g.apply(node.call.op.removeprefix("aten."), x, *numbers)
+
+
+@aten("softplus")
+def softplus(node: Node, x: Value, beta: float, threshold: float) -> Value:
+    return idioms.softplus(node.g, x, beta, threshold)
+
+
+@aten("dropout feature_dropout alpha_dropout feature_alpha_dropout native_dropout")
+def dropout(node: Node, x: Value, probability: float, is_training: bool | None) -> list[Value]:
+    if is_training is not False and probability:
+        node.refuse("dropout is random while training", "call model.eval() first")
+    return [x, node.g.full(x.shape, True)] if node.call.count > 1 else [x]
+
+
+@aten("item _local_scalar_dense")
+def item(node: Node, x: Value) -> Operand:
+    if x.type.values and x.dtype.is_integer:
+        return x.type.values[0]
+    widest = DType.f64 if x.dtype.is_float else DType.i64 if x.dtype.is_integer else DType.bool
+    return Scalar(node.g.coerce(node.g.reshape(x, ()), widest))
+
+
+@aten("_assert_scalar")
+def assert_scalar(node: Node, condition: Operand, message: str) -> tuple[()]:
+    if isinstance(condition, Value):
+        node.g.guard(condition, message, "assertion")
+    elif not isinstance(condition, float):
+        node.require(logic.truth(condition), "assertion", message)
+    return ()
+
+
+@aten("_assert_tensor_metadata sym_constrain_range_for_size _assert_async.|msg _functional_assert_async.msg")
+def no_effect(node: Node, *args: Any, **kwargs: Any) -> tuple[()]:
+    """The types are checked in any case, and PyTorch's own compiler may drop an asynchronous assertion."""
+    return ()
+
+
+def _python(names: str, target: str, dtype: DType | None = None) -> None:
+    """Arithmetic on Python numbers that is not a dim: it runs in the graph, in 64 bits."""
+
+    @TABLE.rule(*(f"python.{name}" for name in names.split()))
+    def rule(node: Node, *operands: Operand) -> Value:
+        g = node.g
+        result = g.apply(target, *(g.coerce(value, value.dtype) for value in map(as_value, operands)))
+        result = g.coerce(result, dtype or result.dtype)
+        return Scalar(result) if all(map(is_number, operands)) else result
+
+
+for _names, _target in {
+    **{name: name for name in ("abs", "add", "mul", "neg", "pow", "sub")},
+    **{f"sym_{name} _sym_{name}": name for name in ("sqrt", "log2", "sin", "cos", "tan", "tanh")},
+    **_COMPARISONS,
+    "truediv": "divide", "floordiv": "floor_divide", "mod": "remainder", "sym_ite": "where",
+    "sym_max": "maximum", "sym_min": "minimum", "and_": "bitwise_and", "or_": "bitwise_or",
+    "sym_not not_": "logical_not", "lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift",
+}.items():
+    _python(_names, _target)
+for _names, _target in {"floor": "floor", "ceil": "ceil", "trunc sym_int": "trunc", "round": "round"}.items():
+    _python(_names, _target, DType.i64)
+_python("sym_float", "positive", DType.f64)

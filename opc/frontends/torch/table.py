@@ -1,0 +1,83 @@
+"""The table of ATen ops, and PyTorch's type promotion.
+
+A rule takes the arguments of the op's schema in order, with the defaults filled in. Keyword-only ones come
+by name. Those in `graph.STORAGE_ARGUMENTS` are left out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from opc.dialect.builder import Builder
+from opc.dialect.ops.creation import number_as
+from opc.dialect.value import Literal, Value, literal
+from opc.frontends.mapping import Node, Table
+from opc.shapes import dtypes
+from opc.shapes.dtypes import DType
+
+TABLE = Table("torch")
+DEFAULT_FLOAT = DType.f32
+
+Operand: TypeAlias = Value | Literal
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Scalar(Value):
+    """A Python number that the graph computes. In promotion it counts as a number, not as a tensor."""
+
+    def __init__(self, value: Value) -> None:
+        super().__init__(value.type, value.ssa, value.builder)
+
+
+def aten(names: str) -> Callable[[Function], Function]:
+    """Register a rule. `add.Tensor|Scalar` names two overloads; the default one has an empty name."""
+    ops = []
+    for name in names.split():
+        packet, _, overloads = name.partition(".")
+        ops += [f"aten.{packet}.{overload}".rstrip(".") for overload in overloads.split("|")]
+    return TABLE.rule(*ops)
+
+
+def as_value(operand: Operand) -> Value:
+    return operand if isinstance(operand, Value) else literal(operand)
+
+
+def is_number(operand: Operand) -> bool:
+    return not isinstance(operand, Value) or isinstance(operand, Scalar)
+
+
+def result_type(*operands: Operand | None) -> DType:
+    """Tensors with dims decide, then those of rank 0, then numbers. A later group counts only if it is
+    of a higher kind."""
+
+    def kind(dtype: DType) -> int:
+        return dtype.is_integer + 2 * dtype.is_float
+
+    groups: list[list[DType]] = [[], [], []]
+    for operand in operands:
+        if operand is None:
+            continue
+        value = as_value(operand)
+        if is_number(operand):
+            groups[2].append(DEFAULT_FLOAT if value.dtype.is_float else value.dtype)
+        else:
+            groups[value.rank == 0].append(value.dtype)
+    return max((dtypes.promote(group, floats_win=True) for group in groups if group), key=kind)
+
+
+def floating(dtype: DType) -> DType:
+    return dtype if dtype.is_float else DEFAULT_FLOAT
+
+
+def convert(g: Builder, operand: Operand, dtype: DType) -> Value:
+    """`operand` as a tensor of `dtype`. An integer that is too large for it wraps around."""
+    if isinstance(operand, int | float) and not dtype.is_float:
+        operand = number_as(operand, dtype).item()
+    return g.coerce(as_value(operand), dtype)
+
+
+def axes_of(node: Node, x: Value, dim: int | Sequence[int] | None) -> list[int]:
+    """No axes mean all of them. A tensor of rank 0 takes axis 0 or -1, and has none."""
+    named = [dim] if isinstance(dim, int) else dim or range(x.rank)
+    return [node.axis(axis, x.rank or 1) for axis in named][: None if x.rank else 0]
