@@ -13,14 +13,14 @@ from opc.dialect.ops.deferred import Deferred
 from opc.dialect.value import Value
 from opc.errors import OpcError, ParseError, UnsupportedError
 from opc.frontends.mapping.node import Call
-from opc.frontends.mapping.table import Table
+from opc.frontends.mapping.table import Rule, Table
 from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType, as_dtype
 
 _FORMAT_VERSION = 1
 
 
-def defer(g: Builder, table: Table, call: Call) -> tuple[Value, ...]:
+def defer(g: Builder, table: Table, rule: Rule, call: Call) -> tuple[Value, ...]:
     operands: list[Value] = []
     sizes: list[Dim] = []
 
@@ -39,8 +39,7 @@ def defer(g: Builder, table: Table, call: Call) -> tuple[Value, ...]:
 
     stored = [_FORMAT_VERSION, table.source, call.op, call.version, list(call.args), dict(call.kwargs)]
     text = json.dumps(stored, default=encode)
-    # The rule may read these as sizes or axes.
-    read = [x for x in operands if x.type.values and any(isinstance(v, Dim) for v in x.type.values)]
+    read = [value for name in rule.reads if isinstance(value := rule.bind(call).get(name), Value)]
     results: tuple[Value, ...] = g.apply("deferred", operands, text, call.count, sizes, read)
     return results
 

@@ -62,6 +62,11 @@ class Importer:
         self.errors.append(error)
         self.g.block = None
 
+    def warn(
+        self, code: str, message: str, location: Location, op: str | None = None, hint: str | None = None
+    ) -> None:
+        self.warnings.append(Diagnostic(code, message, location, op, hint, "warning"))
+
     def unknown(self, type: TensorType | None = None) -> Value:
         return Value(type or UNKNOWN, builder=self.g)
 
@@ -106,7 +111,7 @@ class Importer:
         else:
             results = tuple(self.unknown() for _ in range(call.count))
             with self.reporting(location, call.op):
-                results = self._apply(rule, call, location)
+                results = self.apply(rule, call, location)
         for name, value in zip(outputs, results):
             self.define(name, value)
         for position, (type, value) in enumerate(zip(declared, results)):
@@ -114,7 +119,8 @@ class Importer:
             self.compare(name, type, value, location, call.op)
         return results
 
-    def _apply(self, rule: Rule, call: Call, location: Location) -> tuple[Any, ...]:
+    def apply(self, rule: Rule, call: Call, location: Location) -> tuple[Any, ...]:
+        """Run a rule, now or at the call. It raises, so use it within `reporting`."""
         if rule.only_types:
             self._unbuilt.setdefault(call.op, location)
             self.g.block = None
@@ -123,7 +129,7 @@ class Importer:
         if rule.is_direct or all(value.type.is_known for value in _values_in(call.args, call.kwargs)):
             with suppress(Unknown):
                 return rule.apply(self.g, call)
-        return defer(self.g, self.table, call)
+        return defer(self.g, self.table, rule, call)
 
     def unsupported(
         self, call: Call, location: Location, declared: Sequence[TensorType | None] = ()
@@ -163,7 +169,7 @@ class Importer:
         inferred = value.type
         agree: list[logic.Condition] = [len({declared.dtype, inferred.dtype} - {None}) < 2]
         if declared.shape is not None and inferred.shape is not None:
-            pairs = [pair for pair in zip(declared.shape, inferred.shape) if all(map(self._is_bound, pair))]
+            pairs = [pair for pair in zip(declared.shape, inferred.shape) if all(map(self.is_bound, pair))]
             agree += [declared.rank == inferred.rank, *(logic.equal(a, b) for a, b in pairs)]
         what = f'"{name}"' if name else "the result"
         message = f"{what} is declared as {declared}, but it is {inferred}"
@@ -174,16 +180,17 @@ class Importer:
             )
         elif doubts := [c for c in agree if c != 1 and c not in self.g.guards]:
             message += f"; they agree only if {logic.all_of(*doubts)}"
-            self.warnings.append(Diagnostic("declared-type", message, location, op, hint, "warning"))
+            self.warn("declared-type", message, location, op, hint)
 
-    def _is_bound(self, size: Size) -> bool:
+    def is_bound(self, size: Size) -> bool:
+        """Whether the inputs determine `size`."""
         return all(variable.name in self._symbols for variable in dims.variables(size))
 
     def finish(self, outputs: Mapping[str, Value], symbol: str = "main") -> Imported | Rejected:
         with self.reporting(self.place()):
             Signature({name: value.type for name, value in self.g.inputs.items()}, {}).check_determined()
         types = {name: value.type for name, value in self.values.items()}
-        guards = [guard for guard in self.g.guards.values() if self._is_bound(guard.condition)]
+        guards = [guard for guard in self.g.guards.values() if self.is_bound(guard.condition)]
         unbuilt = [
             Diagnostic("shape-only", "it has a shape rule alone, so the model cannot be compiled", place, op)
             for op, place in self._unbuilt.items()

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from opc.dialect.builder import Builder
-from opc.dialect.value import Value
+from opc.dialect.ops.deferred import constant_of
+from opc.dialect.value import Unknown, Value
 from opc.errors import UnsupportedError, VerifyError
-from opc.shapes.dtypes import DType
+from opc.shapes.dims import Shape, Size
+from opc.shapes.dtypes import Array, DType
 from opc.shapes.logic import Condition
 
 
@@ -48,6 +50,32 @@ class Node:
         """`axis`, counted from the front."""
         self.require(-rank <= axis < rank, "axis", f"axis {axis} is out of range for rank {rank}")
         return axis % rank
+
+    def sizes(self, given: Value | Sequence[Size]) -> Shape:
+        """The entries of a list, or the elements of a small integer tensor.
+
+        This and the next three raise `Unknown` if only the call can tell. The rule then runs at the call.
+        """
+        if not isinstance(given, Value):
+            return tuple(given)
+        self.require(given.rank <= 1, "argument", f"a list of sizes or axes has rank 0 or 1, unlike {given}")
+        if given.type.values is None and given.size != 0:
+            raise Unknown
+        return given.type.values or ()
+
+    def fixed(self, sizes: Sequence[Size]) -> list[int]:
+        if not all(isinstance(size, int) for size in sizes):
+            raise Unknown
+        return [int(size) for size in sizes]
+
+    def integers(self, given: Value | Sequence[Size]) -> list[int]:
+        return self.fixed(self.sizes(given))
+
+    def array(self, value: Value) -> Array:
+        """The elements of a small constant."""
+        if (array := constant_of(value)) is None:
+            raise Unknown
+        return array
 
     def same_dtype(self, *values: Value | None, hint: str | None = None) -> None:
         """For sources that do not promote. Types that are not known pass."""

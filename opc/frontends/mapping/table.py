@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -23,27 +23,35 @@ class Rule:
 
     Arguments bind as in Python, so one parameter serves an attribute of one version and an operand of the
     next. A rule that only gives types cannot be built. A direct one works on types that are not known.
+    `reads` names the parameters whose elements the rule needs, and not just their types.
     """
 
     function: Callable[..., Any]
     since: int = 0
     only_types: bool = False
     is_direct: bool = False
+    reads: tuple[str, ...] = ()
 
     @cached_property
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
-    def apply(self, g: Builder, call: Call) -> tuple[Any, ...]:
-        node = Node(g, call)
+    @property
+    def parameters(self) -> list[str]:
+        return list(self._signature.parameters)[1:]
+
+    def bind(self, call: Call) -> Mapping[str, Any]:
         try:
-            self._signature.bind(node, *call.args, **call.kwargs)
+            return self._signature.bind(None, *call.args, **call.kwargs).arguments
         except TypeError as error:
-            names = list(self._signature.parameters)[1:]
+            names = self.parameters
             hints = (suggestion(name, names) for name in call.kwargs if name not in names)
             message = f"its arguments do not fit ({', '.join(names)}): {error}"
             raise VerifyError(message, code="argument", hint=next(hints, None)) from None
-        made = self.function(node, *call.args, **call.kwargs)
+
+    def apply(self, g: Builder, call: Call) -> tuple[Any, ...]:
+        self.bind(call)
+        made = self.function(Node(g, call), *call.args, **call.kwargs)
         results = tuple(made) if isinstance(made, list | tuple) else (made,)
         if len(results) < call.count:
             raise VerifyError(f"it has {len(results)} results, not {call.count}", code="argument")
@@ -72,10 +80,12 @@ class Table:
         others = [other for other in self.rules.get(op, ()) if other.since != rule.since]
         self.rules[op] = sorted([rule, *others], key=lambda each: -each.since)
 
-    def rule(self, *ops: str, since: int = 0, is_direct: bool = False) -> Callable[[Function], Function]:
+    def rule(
+        self, *ops: str, since: int = 0, is_direct: bool = False, reads: tuple[str, ...] = ()
+    ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
             for op in ops:
-                self.add(op, Rule(function, since, is_direct=is_direct))
+                self.add(op, Rule(function, since, is_direct=is_direct, reads=reads))
             return function
 
         return register

@@ -1,0 +1,99 @@
+"""A model's file in any of ONNX's four encodings, and the files of weights beside it."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+import onnx
+from google.protobuf import json_format, text_format
+from google.protobuf.message import DecodeError
+
+from opc.errors import Location, ParseError, SourceFile
+from opc.frontends.source import Source
+from opc.shapes.dtypes import Array
+
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def parse_model(source: Source) -> onnx.ModelProto:
+    is_binary = source.read(1) in (b"\x08", b"\x12")
+    try:
+        model = onnx.ModelProto.FromString(source.read()) if is_binary else _parse_text(source)
+    except DecodeError:
+        hint = "the file may be cut short, or changed by a transfer as text"
+        raise source.error("the file is not a valid ONNX model", hint) from None
+    if not model.HasField("graph"):
+        raise source.error("there is no ONNX graph in the file", "it may be cut short, or hold only a tensor")
+    return model
+
+
+def _parse_text(source: Source) -> onnx.ModelProto:
+    text = source.text()
+    try:
+        if text.lstrip().startswith("{"):
+            return json_format.Parse(text, onnx.ModelProto())
+        if re.match(r"(\s|#.*+)*+\w+\s*[:{]", text):
+            return text_format.Parse(text, onnx.ModelProto())
+        return onnx.parser.parse_model(text)
+    except (onnx.parser.ParseError, json_format.ParseError, text_format.ParseError) as error:
+        raise _syntax_error(error, SourceFile.holding(source.name, text)) from None
+    except (ValueError, IndexError, RuntimeError, TypeError) as error:
+        raise source.error(f"the file is not valid ONNX text: {error}") from None
+
+
+def _syntax_error(error: Exception, file: SourceFile) -> ParseError:
+    detail = error.args[0]
+    message = detail.decode(errors="replace") if isinstance(detail, bytes) else str(detail)
+    position = re.search(r"line: (\d+) column: (\d+)|^(\d+):(\d+) : ", message)
+    line, column = (int(n) for n in position.groups() if n) if position else (0, 0)
+    return ParseError(message.strip().split("\n")[-1][:200], location=Location(file, line, column))
+
+
+def _failure(message: str, hint: str | None = None) -> ParseError:
+    return ParseError(message, code="external-data", hint=hint)
+
+
+def _inside(model: Path, location: str) -> Path:
+    """The file that `location` names. It must be in the model's folder.
+
+    A download cache links the model and its data into one store. A link may therefore also lead to the
+    folder in which the model really is.
+    """
+    relative = PureWindowsPath(location)
+    path = model.parent.joinpath(*relative.parts)
+    folders = (os.path.realpath(model.parent), os.path.dirname(os.path.realpath(model)))
+    is_local = not (relative.drive or relative.root or ".." in relative.parts or "\0" in location)
+    if not is_local or not any(Path(os.path.realpath(path)).is_relative_to(folder) for folder in folders):
+        raise _failure(f"the external data {location!r} is outside the model's folder", "move it there")
+    return path
+
+
+def external_data(
+    tensor: onnx.TensorProto, model: Path | None, dtype: np.dtype[np.generic], count: int
+) -> Array:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location", "")
+    if model is None:
+        hint = "give the model's path, or let onnx.load read the data"
+        raise _failure(f"the weights are in {location!r}, and this model has no folder", hint)
+    path, needed = _inside(model, location), count * dtype.itemsize
+    if not os.path.isfile(path):
+        raise _failure(f"the external data {location!r} is missing", "keep it in the model's folder")
+    numbers = entries.get("offset") or "0", entries.get("length") or str(needed)
+    if not all(re.fullmatch(r"[0-9]{1,19}", number) for number in numbers) or int(numbers[1]) != needed:
+        raise _failure(
+            f"{tensor.name!r} needs {needed} bytes of {location!r}, not {numbers[1]} at {numbers[0]}"
+        )
+    try:
+        with path.open("rb") as file:
+            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise _failure(f"{location!r} is a Git LFS pointer", "run `git lfs pull` to get the file")
+            if int(numbers[0]) + needed > os.fstat(file.fileno()).st_size:
+                raise _failure(f"the external data {location!r} is too short", "it may be cut short")
+            file.seek(int(numbers[0]))
+            return np.fromfile(file, dtype, count)
+    except OSError as error:
+        raise _failure(f"cannot read the external data {location!r}: {error.strerror}") from None

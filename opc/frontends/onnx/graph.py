@@ -1,0 +1,272 @@
+"""Walking a model's graph, the functions that it calls, and the branches that it takes."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import onnx
+from onnx import AttributeProto
+
+from opc.dialect.replay import MAX_CALL_DEPTH
+from opc.dialect.value import Value
+from opc.errors import Location, OpcError, UnsupportedError, VerifyError, suggestion
+from opc.frontends import Imported, Rejected
+from opc.frontends.mapping import Call, Importer, Rule
+from opc.frontends.onnx.order import producers_first
+from opc.frontends.onnx.protos import array_of, attribute_value, dtype_of, type_of
+from opc.frontends.onnx.rules import TABLE
+from opc.frontends.onnx.schemas import Schema, find_schema, first_opset
+from opc.shapes import dims, grammar
+from opc.shapes.dims import Size
+from opc.shapes.types import TensorType
+
+OLDEST_OPSET = 7
+"""Before it, ops broadcast by attributes."""
+Stored = onnx.TensorProto | onnx.SparseTensorProto
+Inputs = Sequence[Value | None]
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in imports}
+
+
+def _trimmed(names: Sequence[str]) -> list[str]:
+    """Without the optional ones that are left out at the end."""
+    kept = list(names)
+    while kept and not kept[-1]:
+        kept.pop()
+    return kept
+
+
+def _initializers(graph: onnx.GraphProto) -> dict[str, Stored]:
+    sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+    return {**{tensor.name: tensor for tensor in graph.initializer}, **sparse}
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """One graph, or one call of a function. An initializer stays stored until something reads it.
+
+    Within a function that ONNX defines, everything is reported as the `origin`: the node that the user wrote.
+    """
+
+    opsets: Mapping[str, int]
+    values: ChainMap[str, Value | Stored | None]
+    declared: Mapping[str, TensorType] = field(default_factory=dict)
+    attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
+    prefix: str = ""
+    origin: tuple[Location, str] | None = None
+    callers: tuple[str, ...] = ()
+
+    def listed(self, name: str) -> str | None:
+        """The name under which reports list a value."""
+        return self.prefix + name if name and not self.origin else None
+
+
+class _Walker:
+    def __init__(self, model: onnx.ModelProto, file: str | None, path: Path | None) -> None:
+        self.importer, self.path = Importer(TABLE, file, model.graph.name or None), path
+        self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+
+    def main(self, graph: onnx.GraphProto, opsets: Mapping[str, int]) -> Imported | Rejected:
+        importer, stored = self.importer, _initializers(graph)
+        scope = _Scope(opsets, ChainMap(dict(stored)))
+        inputs = [each for each in graph.input if each.name not in stored]
+        # In opc a scalar input is also the dim of its name. In ONNX the two have nothing in common.
+        scalars = {each.name for each in inputs if not each.type.tensor_type.shape.dim}
+        for each in inputs:
+            scope.values[each.name] = importer.unknown()
+            with importer.reporting(importer.place(each.name), "input"):
+                type = type_of(each.type, lambda name: dims.symbol(f"{name}_" if name in scalars else name))
+                scope.values[each.name] = importer.input(each.name, type)
+        scope = replace(scope, declared=self.declarations(graph))
+        self.run(graph.node, scope)
+        computed, outputs = {name for node in graph.node for name in node.output}, {}
+        for name in (each.name for each in graph.output):
+            outputs[name] = self.value(name, scope, importer.place(), "output") or importer.unknown()
+            if name not in computed:
+                importer.compare(name, scope.declared.get(name), outputs[name], importer.place(), "output")
+        if not outputs or "" in outputs:
+            message = "an output of the graph has no name" if outputs else "the graph has no output"
+            importer.fail(VerifyError(message, code="function", location=importer.place()))
+        return importer.finish(outputs)
+
+    def declarations(self, graph: onnx.GraphProto) -> dict[str, TensorType]:
+        def size(text: str) -> Size:
+            """Exporters write sizes such as `2*n`."""
+            with suppress(OpcError):
+                if not text.isidentifier() and not self.importer.is_bound(dims.symbol(text)):
+                    return grammar.parse_dim(text)
+            return dims.symbol(text)
+
+        declared = {}
+        for each in (*graph.value_info, *graph.output):
+            # A type that opc lacks is reported where the value is made.
+            with suppress(OpcError):
+                declared[each.name] = type_of(each.type, size)
+        return declared
+
+    def value(self, name: str, scope: _Scope, location: Location, op: str) -> Value | None:
+        if not name:
+            return None
+        importer = self.importer
+        holder = next((names for names in scope.values.maps if name in names), None)
+        if holder is None:
+            message = f'"{name}" is not an input, an initializer or the output of an earlier node'
+            hint = suggestion(name, scope.values)
+            importer.fail(VerifyError(message, code="undefined-value", location=location, op=op, hint=hint))
+            return importer.unknown()
+        if isinstance(found := holder[name], Stored):
+            stored, found = found, importer.unknown()
+            with suppress(OpcError):
+                tensor = stored if isinstance(stored, onnx.TensorProto) else stored.values
+                found = importer.unknown(TensorType(dtype_of(tensor.data_type), tuple(stored.dims)))
+            try:
+                found = importer.constant(scope.listed(name), array_of(stored, self.path))
+            except OpcError as error:
+                # All the weights of a missing file make one error.
+                is_of_file = error.diagnostics[0].code == "external-data"
+                importer.fail(error.at(importer.place(None if is_of_file else name), "initializer"))
+            holder[name] = found
+        return found
+
+    def run(self, nodes: Sequence[onnx.NodeProto], scope: _Scope) -> None:
+        order = producers_first(nodes)
+        if order != sorted(order):
+            message = "a node comes before one whose output it reads"
+            self.importer.warn("node-order", message, self.importer.place(), hint="sort the nodes")
+        for position in order:
+            self.node(nodes[position], scope)
+
+    def node(self, node: onnx.NodeProto, scope: _Scope) -> None:
+        importer, domain, names = self.importer, _domain(node.domain), _trimmed(node.output)
+        op = f"{domain}.{node.op_type}" if domain else node.op_type
+        own = importer.place(scope.prefix + (node.name or next(filter(None, names), op)))
+        location, shown = scope.origin or (own, op)
+        inputs = [self.value(name, scope, location, shown) for name in _trimmed(node.input)]
+        call = Call(op, inputs, {}, scope.opsets.get(domain, 0), len(names))
+        declared = [scope.declared.get(name) for name in names]
+        results: Sequence[Value | None] | None = [importer.unknown() for _ in names]
+        with importer.reporting(location, shown):
+            results = self.translate(node, call, scope, location)
+        if results is None:
+            results = importer.unsupported(replace(call, op=shown), location, declared)
+        for name, type, value in zip(names, declared, results):
+            if name in scope.values.maps[0]:
+                message = f'"{name}" is already defined'
+                hint = "each value needs a name of its own"
+                importer.fail(VerifyError(message, code="redefined", location=location, op=shown, hint=hint))
+            if name:
+                scope.values[name] = importer.define(scope.listed(name), value)
+                importer.compare(name, type, value, location, shown)
+
+    def translate(self, node: onnx.NodeProto, call: Call, scope: _Scope, location: Location) -> Inputs | None:
+        """The node's results, or `None` if it is not supported."""
+        domain, attributes = _domain(node.domain), _resolved(node, scope)
+        inner = replace(scope, attributes=attributes, prefix=f"{location.name}/")
+        rule = TABLE.find(call.op, call.version)
+        function = self.functions.get((domain, node.op_type, node.overload))
+        if function is not None:
+            return self.call(function, call, inner)
+        schema = find_schema(domain, node.op_type, call.version)
+        if schema is not None:
+            schema.check(call.args, attributes, call.count)
+        elif first := first_opset(domain, node.op_type):
+            message = f"it is not in opset {call.version}, which the model imports"
+            raise VerifyError(message, code="opset", hint=f"it is in ONNX from opset {first} on")
+        if rule is not None:
+            kwargs = self.arguments(rule, schema, attributes)
+            return self.importer.apply(rule, replace(call, kwargs=kwargs), location)
+        if call.op == "If":
+            return self.branch(call, attributes, replace(scope, prefix=inner.prefix))
+        resolved = onnx.helper.make_node(node.op_type, node.input, node.output, domain=node.domain)
+        resolved.attribute.extend(attributes.values())
+        if schema is None or (body := schema.body(resolved, call.args)) is None:
+            return None
+        origin = scope.origin or (location, call.op)
+        return self.call(body, call, replace(inner, attributes=schema.defaults | attributes, origin=origin))
+
+    def arguments(
+        self, rule: Rule, schema: Schema | None, attributes: Mapping[str, AttributeProto]
+    ) -> dict[str, object]:
+        """The attributes, and the defaults that the rule asks for. It need not know one that is not used."""
+        given = {n: attribute_value(a, self.path) for n, a in attributes.items() if not n.startswith("__")}
+        for name, default in schema.default_values.items() if schema else ():
+            if given.setdefault(name, default) == default and name not in rule.parameters:
+                del given[name]
+        return given
+
+    def call(self, function: onnx.FunctionProto, call: Call, scope: _Scope) -> Inputs:
+        key = f"{call.op}:{function.overload}"
+        if key in scope.callers or len(scope.callers) > MAX_CALL_DEPTH:
+            raise UnsupportedError("the function is recursive, or nested too deeply", code="function")
+        if len(call.args) > len(function.input) or call.count > len(function.output):
+            message = f"the function has {len(function.input)} inputs and {len(function.output)} outputs, "
+            raise VerifyError(message + f"not {len(call.args)} and {call.count}", code="argument")
+        inner = replace(
+            scope,
+            opsets={**scope.opsets, **_opsets(function.opset_import)},
+            values=ChainMap(dict.fromkeys(function.input) | dict(zip(function.input, call.args))),
+            declared={},
+            attributes={**{a.name: a for a in function.attribute_proto}, **scope.attributes},
+            callers=(*scope.callers, key),
+        )
+        self.run(function.node, inner)
+        return self.results(function.output[: call.count], inner, call)
+
+    def branch(self, call: Call, attributes: Mapping[str, AttributeProto], scope: _Scope) -> Inputs:
+        match call.args[0].type.values:
+            case (int(condition),):
+                graph = attributes["then_branch" if condition else "else_branch"].g
+            case _:
+                hint = "export the model with the branch decided, or with fixed sizes if it depends on them"
+                raise UnsupportedError("its condition is not known when the model is read", hint=hint)
+        if len(graph.output) != call.count:
+            raise VerifyError(
+                f"its branch has {len(graph.output)} outputs, not {call.count}", code="argument"
+            )
+        inner = replace(scope, values=scope.values.new_child(dict(_initializers(graph))), declared={})
+        self.run(graph.node, inner)
+        return self.results([each.name for each in graph.output], inner, call)
+
+    def results(self, names: Iterable[str], scope: _Scope, call: Call) -> Inputs:
+        location, op = scope.origin or (self.importer.place(scope.prefix[:-1]), call.op)
+        return [self.value(name, scope, location, op) or self.importer.unknown() for name in names]
+
+
+def _resolved(node: onnx.NodeProto, scope: _Scope) -> dict[str, AttributeProto]:
+    """The node's attributes, with those that refer to its function's filled in."""
+    attributes = {}
+    for attribute in node.attribute:
+        if not attribute.ref_attr_name:
+            attributes[attribute.name] = attribute
+        elif attribute.ref_attr_name in scope.attributes:
+            copy = attributes[attribute.name] = AttributeProto()
+            copy.CopyFrom(scope.attributes[attribute.ref_attr_name])
+            copy.name = attribute.name
+    return attributes
+
+
+def import_model(model: onnx.ModelProto, file: str | None, path: Path | None) -> Imported | Rejected:
+    opsets, place = _opsets(model.opset_import), Location(file)
+    if not opsets:
+        hint = "set opset_import; if the file had one, it is cut short"
+        raise VerifyError("the model imports no opset", code="opset", location=place, hint=hint)
+    if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
+        message = f"opset {opsets['']} is older than {OLDEST_OPSET}, the first that opc reads"
+        raise UnsupportedError(
+            message, code="opset", location=place, hint="onnx.version_converter updates it"
+        )
+    walker = _Walker(model, file, path)
+    if opsets.get("", 0) > (newest := onnx.defs.onnx_opset_version()):
+        message = f"opset {opsets['']} is read as {newest}, the newest that the installed onnx knows"
+        walker.importer.warn("opset", message, place)
+    return walker.main(model.graph, opsets)

@@ -1,0 +1,101 @@
+"""ONNX's types, tensors and attributes as opc's and Python's own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, TensorProto, numpy_helper
+
+from opc.errors import UnsupportedError, VerifyError
+from opc.frontends.onnx.files import external_data
+from opc.shapes import dims
+from opc.shapes.dims import Size
+from opc.shapes.dtypes import Array, DType
+from opc.shapes.types import TensorType
+
+DTYPES: dict[int, DType] = {
+    TensorProto.BOOL: DType.bool,
+    TensorProto.INT8: DType.i8,
+    TensorProto.INT16: DType.i16,
+    TensorProto.INT32: DType.i32,
+    TensorProto.INT64: DType.i64,
+    TensorProto.UINT8: DType.u8,
+    TensorProto.UINT16: DType.u16,
+    TensorProto.UINT32: DType.u32,
+    TensorProto.UINT64: DType.u64,
+    TensorProto.FLOAT16: DType.f16,
+    TensorProto.BFLOAT16: DType.bf16,
+    TensorProto.FLOAT: DType.f32,
+    TensorProto.DOUBLE: DType.f64,
+}
+CODES = {dtype: code for code, dtype in DTYPES.items()}
+_NAMELESS_DIMS = ("", "None", "-1", "*")
+"""What exporters write for a dim that has no name. Two of them are not the same size."""
+_MAX_SPARSE = 1 << 31
+
+
+def dtype_of(code: int) -> DType:
+    if code in DTYPES:
+        return DTYPES[code]
+    if code and code in TensorProto.DataType.values():
+        name = TensorProto.DataType.Name(code).lower()
+        raise UnsupportedError(f"the element type {name} is not supported", code="dtype")
+    raise VerifyError(f"{code} is not an element type of ONNX", code="dtype")
+
+
+def type_of(proto: onnx.TypeProto, named: Callable[[str], Size] = dims.symbol) -> TensorType:
+    if (kind := proto.WhichOneof("value")) not in (None, "tensor_type"):
+        raise UnsupportedError(f"opc has only tensors, and no {kind.replace('_', ' ')}", code="dtype")
+
+    def size(dim: onnx.TensorShapeProto.Dimension) -> Size:
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            return int(dim.dim_value)
+        is_nameless = dim.dim_param in _NAMELESS_DIMS or dim.dim_param.startswith("?")
+        return dims.fresh() if is_nameless else named(dim.dim_param)
+
+    tensor = proto.tensor_type
+    shape = tuple(map(size, tensor.shape.dim)) if tensor.HasField("shape") else None
+    return TensorType(dtype_of(tensor.elem_type) if tensor.elem_type else None, shape)
+
+
+def array_of(tensor: TensorProto | onnx.SparseTensorProto, model: Path | None) -> Array:
+    """A tensor's data. `model` is the path of the model's file, if it has one."""
+    try:
+        if min(tensor.dims, default=0) < 0:
+            raise ValueError("a dim is negative")
+        if isinstance(tensor, onnx.SparseTensorProto):
+            return _densified(tensor, model)
+        dtype = dtype_of(tensor.data_type).dtype
+        if tensor.data_location == TensorProto.EXTERNAL:
+            return external_data(tensor, model, dtype, math.prod(tensor.dims)).reshape(tensor.dims)
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, IndexError) as error:
+        message = f"the data does not fit the shape {list(tensor.dims)}: {error}"
+        raise VerifyError(message, code="constant") from None
+
+
+def _densified(tensor: onnx.SparseTensorProto, model: Path | None) -> Array:
+    values, indices = array_of(tensor.values, model), array_of(tensor.indices, model)
+    if math.prod(tensor.dims) > _MAX_SPARSE:
+        raise UnsupportedError(f"the sparse tensor of shape {list(tensor.dims)} is too large", code="limit")
+    dense = np.zeros(tensor.dims, values.dtype)
+    dense.reshape(-1)[indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, dense.shape)] = values
+    return dense
+
+
+def attribute_value(attribute: AttributeProto, model: Path | None) -> Any:
+    def plain(value: Any) -> Any:
+        if isinstance(value, TensorProto | onnx.SparseTensorProto):
+            return array_of(value, model)
+        if isinstance(value, list):
+            return [plain(entry) for entry in value]
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    if attribute.type == AttributeProto.UNDEFINED:
+        raise VerifyError(f"the attribute {attribute.name} has no type", code="attribute")
+    return plain(onnx.helper.get_attribute_value(attribute))

@@ -1,0 +1,163 @@
+"""Arithmetic, logic, activations and casts."""
+
+from __future__ import annotations
+
+import math
+from functools import partial, reduce
+
+from opc.dialect.value import Value
+from opc.frontends.mapping import Node
+from opc.frontends.onnx.protos import dtype_of
+from opc.frontends.onnx.rules.table import cast, direct, one_of, rule, scalar
+from opc.shapes.dtypes import DType
+
+_SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Equal Exp Expm1 Floor Greater IsNaN
+Less Log Log1p Mish Mul Neg PRelu Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Tan
+Tanh Where"""
+_RENAMED = {
+    "And": "logical_and",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseNot": "bitwise_invert",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
+    "GreaterOrEqual": "greater_equal",
+    "HardSwish": "hard_swish",
+    "LessOrEqual": "less_equal",
+    "Not": "logical_not",
+    "Or": "logical_or",
+    "Xor": "logical_xor",
+}
+for _op, _target in ({op: op.lower() for op in _SAME_NAME.split()} | _RENAMED).items():
+    direct(_op, _target)
+direct("Elu", "elu")
+direct("HardSigmoid", "hard_sigmoid", alpha=0.2)
+
+
+@rule("Max", "Min", "Sum", is_direct=True)
+def _variadic(node: Node, *xs: Value) -> Value:
+    op = {"Max": "maximum", "Min": "minimum", "Sum": "add"}[node.call.op]
+    return reduce(partial(node.g.apply, op), xs)
+
+
+@rule("Mean", is_direct=True)
+def _mean(node: Node, *xs: Value) -> Value:
+    return node.g.divide(reduce(node.g.add, xs), len(xs))
+
+
+@rule("Div")
+def _div(node: Node, x: Value, y: Value) -> Value:
+    return node.g.divide(x, y) if x.dtype.is_float else node.g.quotient(x, y)
+
+
+@rule("Mod", is_direct=True)
+def _mod(node: Node, x: Value, y: Value, *, fmod: int) -> Value:
+    one_of(node, "fmod", fmod, 0, 1)
+    return node.g.fmod(x, y) if fmod else node.g.remainder(x, y)
+
+
+@rule("Pow")
+def _pow(node: Node, x: Value, y: Value) -> Value:
+    dtype = x.dtype
+    if y.dtype is not dtype:
+        dtype = dtype.wide if dtype.is_float else DType.f64 if y.dtype.is_float else DType.i64
+    return cast(node, node.g.pow(cast(node, x, dtype), cast(node, y, dtype)), x.dtype)
+
+
+@rule("Erf")
+def _erf(node: Node, x: Value) -> Value:
+    return cast(node, node.g.erf(x), x.dtype)
+
+
+@rule("BitShift", is_direct=True)
+def _bit_shift(node: Node, x: Value, y: Value, *, direction: str) -> Value:
+    one_of(node, "direction", direction, "LEFT", "RIGHT")
+    return node.g.bitwise_left_shift(x, y) if direction == "LEFT" else node.g.bitwise_right_shift(x, y)
+
+
+@rule("Clip")
+def _clip(node: Node, x: Value, min: Value | float | None = None, max: Value | float | None = None) -> Value:
+    return node.g.clip(x, *(scalar(node, b) if isinstance(b, Value) else b for b in (min, max)))
+
+
+@rule("IsInf", is_direct=True)
+def _is_inf(node: Node, x: Value, *, detect_negative: int, detect_positive: int) -> Value:
+    g = node.g
+    if bool(detect_negative) != bool(detect_positive):
+        return g.equal(x, math.inf if detect_positive else -math.inf)
+    return g.isinf(x) if detect_positive else g.less(x, x)
+
+
+@rule("LeakyRelu", is_direct=True)
+def _leaky_relu(node: Node, x: Value, *, alpha: float) -> Value:
+    return node.g.leaky_relu(x, alpha)
+
+
+@rule("Selu", is_direct=True)
+def _selu(node: Node, x: Value, *, alpha: float, gamma: float) -> Value:
+    return node.g.elu(x, alpha, gamma)
+
+
+@rule("Celu", is_direct=True)
+def _celu(node: Node, x: Value, *, alpha: float) -> Value:
+    node.require(alpha != 0, "attribute", "alpha cannot be 0")
+    return node.g.elu(x, alpha, input_scale=1 / alpha)
+
+
+@rule("Swish", is_direct=True)
+def _swish(node: Node, x: Value, *, alpha: float) -> Value:
+    return node.g.silu(x, alpha)
+
+
+@rule("Gelu", is_direct=True)
+def _gelu(node: Node, x: Value, *, approximate: str) -> Value:
+    one_of(node, "approximate", approximate, "none", "tanh")
+    return node.g.gelu(x, approximate == "tanh")
+
+
+@rule("ThresholdedRelu", is_direct=True)
+def _thresholded_relu(node: Node, x: Value, *, alpha: float) -> Value:
+    return node.g.where(x > alpha, x, 0)
+
+
+@rule("Shrink")
+def _shrink(node: Node, x: Value, *, bias: float, lambd: float) -> Value:
+    g = node.g
+    return cast(node, g.where(x < -lambd, x + bias, g.where(x > lambd, x - bias, 0)), x.dtype)
+
+
+# `saturate` and `round_mode` matter only to the 8-bit floats, which opc does not have.
+@rule("Cast", is_direct=True)
+def _cast(node: Node, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
+    return cast(node, x, dtype_of(to))
+
+
+@rule("CastLike", is_direct=True)
+def _cast_like(node: Node, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
+    return cast(node, x, like.dtype)
+
+
+@rule("BitCast", is_direct=True)
+def _bit_cast(node: Node, x: Value, *, to: int) -> Value:
+    return node.g.bitcast(x, dtype_of(to))
+
+
+@rule("Identity", is_direct=True)
+def _identity(node: Node, x: Value) -> Value:
+    return x
+
+
+@rule("Dropout", reads=("ratio", "training_mode"))
+def _dropout(
+    node: Node,
+    x: Value,
+    ratio: Value | float | None = None,
+    training_mode: Value | None = None,
+    *,
+    seed: int = 0,
+) -> list[Value]:
+    trains = training_mode is not None and any(node.integers(training_mode))
+    if trains and (not isinstance(ratio, Value) or node.array(ratio).any()):
+        node.refuse("in training mode it is random", "export the model for inference")
+    if node.call.count < 2:
+        return [x]
+    return [x, node.g.full(x.shape, True, DType.bool if node.call.version >= 10 else x.dtype)]

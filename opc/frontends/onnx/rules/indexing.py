@@ -1,0 +1,172 @@
+"""Picking, cutting, padding and scattering."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+
+from opc.dialect.ops.slicing import narrow, with_size
+from opc.dialect.value import Value
+from opc.frontends.mapping import Node
+from opc.frontends.onnx.rules.table import Integers, cast, direct, exact_rank, min_rank, one_of, rule, scalar
+from opc.shapes import dims, logic
+from opc.shapes.dims import Size
+from opc.shapes.dtypes import DType
+from opc.shapes.types import show_shape
+
+_COMBINERS = {"none": "set", "add": "sum", "mul": "prod", "max": "max", "min": "min"}
+
+direct("Gather", "gather")
+
+
+def _along_axis(node: Node, x: Value, indices: Value, axis: int) -> list[Value]:
+    """An index for each axis. Unlike in NumPy the other axes do not broadcast, and may be shorter."""
+    exact_rank(node, indices, x.rank, "indices")
+    axis = node.axis(axis, x.rank)
+    for k, (count, size) in enumerate(zip(indices.shape, x.shape)):
+        if k != axis:
+            node.require(
+                logic.at_least(size, count), "size", f"dim {k} of indices {indices} exceeds that of {x}"
+            )
+    return [indices if k == axis else node.g.iota(indices.shape, k) for k in range(x.rank)]
+
+
+def _coordinates(node: Node, x: Value, indices: Value, batch_dims: int = 0) -> list[Value]:
+    """The last axis of `indices`, taken apart."""
+    min_rank(node, indices, 1)
+    (depth,) = node.fixed(indices.shape[-1:])
+    fits = 0 <= batch_dims < indices.rank and 0 < depth <= x.rank - batch_dims
+    node.require(fits, "rank", f"indices {indices} do not fit {x} with {batch_dims} batch dims")
+    g, shape = node.g, indices.shape[:-1]
+    for axis in range(batch_dims):
+        node.require(
+            logic.equal(x.shape[axis], shape[axis]), "size", f"{x} and {indices} differ in dim {axis}"
+        )
+    columns = [g.reshape(narrow(g, indices, len(shape), k, 1), shape) for k in range(depth)]
+    return [*(g.iota(shape, axis) for axis in range(batch_dims)), *columns]
+
+
+@rule("GatherElements")
+def _gather_elements(node: Node, x: Value, indices: Value, *, axis: int) -> Value:
+    return node.g.lookup(x, _along_axis(node, x, indices, axis))
+
+
+@rule("GatherND")
+def _gather_nd(node: Node, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    return node.g.lookup(x, _coordinates(node, x, indices, batch_dims))
+
+
+def _scatter(node: Node, x: Value, indices: list[Value], updates: Value, reduction: str) -> Value:
+    one_of(node, "reduction", reduction, *_COMBINERS)
+    shape = indices[-1].shape + x.shape[len(indices) :]
+    fits = logic.all_of(int(updates.rank == len(shape)), *map(logic.equal, updates.shape, shape))
+    node.require(fits, "size", f"updates need the shape {show_shape(shape)}, but are {updates}")
+    return node.g.scatter(x, updates, indices, _COMBINERS[reduction])
+
+
+@rule("Scatter", "ScatterElements")
+def _scatter_elements(
+    node: Node, x: Value, indices: Value, updates: Value, *, axis: int, reduction: str = "none"
+) -> Value:
+    return _scatter(node, x, _along_axis(node, x, indices, axis), updates, reduction)
+
+
+@rule("ScatterND")
+def _scatter_nd(node: Node, x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
+    return _scatter(node, x, _coordinates(node, x, indices), updates, reduction)
+
+
+@rule("Slice", reads=("starts", "ends", "axes", "steps"))
+def _slice(
+    node: Node,
+    x: Value,
+    starts: Integers,
+    ends: Integers,
+    axes: Integers | None = None,
+    steps: Value | None = None,
+) -> Value:
+    if steps is None or min(node.integers(steps), default=1) >= 0:
+        return node.g.slice(x, starts, ends, steps, axes)
+    # Going backwards, a start before the first element is the first element. In Python it selects nothing.
+    firsts = list(node.sizes(starts))
+    named = range(len(firsts)) if axes is None else node.integers(axes)
+    for k, (first, axis, step) in enumerate(zip(firsts, named, node.integers(steps))):
+        if step < 0 and not dims.nonnegative(first + 1):
+            firsts[k] = dims.maximum(first, -x.shape[node.axis(axis, x.rank)])
+    return node.g.slice(x, firsts, ends, steps, axes)
+
+
+@rule("Split", reads=("split",))
+def _split(
+    node: Node, x: Value, split: Integers | None = None, *, axis: int, num_outputs: int | None = None
+) -> list[Value]:
+    axis, count = node.axis(axis, x.rank), node.call.count
+    size = x.shape[axis]
+    node.require(count > 0 and num_outputs in (None, count), "attribute", f"num_outputs is not {count}")
+    if node.call.version >= 18:
+        node.require(
+            (split is None) != (num_outputs is None), "argument", "it needs split or num_outputs, not both"
+        )
+    lengths: list[Size]
+    if split is not None:
+        lengths = list(node.sizes(split))
+        node.require(
+            len(lengths) == count, "argument", f"split has {len(lengths)} entries for {count} outputs"
+        )
+    elif num_outputs:
+        chunk = dims.ceildiv(size, count)
+        lengths = [*[chunk] * (count - 1), size - chunk * (count - 1)]
+    else:
+        lengths = [size // count] * count
+    fits = logic.all_of(logic.equal(dims.total(lengths), size), *(logic.at_least(n, 0) for n in lengths))
+    node.require(fits, "size", f"dim {axis} of {x} cannot be split into {show_shape(tuple(lengths))}")
+    starts: list[Size] = [0, *accumulate(lengths)]
+    return [narrow(node.g, x, axis, start, length) for start, length in zip(starts, lengths)]
+
+
+@rule("Pad", reads=("pads", "axes"))
+def _pad(
+    node: Node,
+    x: Value,
+    pads: Integers,
+    value: Value | float | None = None,
+    axes: Value | None = None,
+    *,
+    mode: str,
+) -> Value:
+    one_of(node, "mode", mode, "constant", "reflect", "edge", "wrap")
+    amounts = node.sizes(pads)
+    named = range(x.rank) if axes is None else node.integers(axes)
+    count = len(named)
+    node.require(len(amounts) == 2 * count, "rank", f"pads needs {2 * count} entries, not {len(amounts)}")
+    g, fill = node.g, False if value is None or (isinstance(value, Value) and value.size == 0) else value
+    if mode != "constant" and not all(map(dims.nonnegative, amounts)):
+        # What is cut off is not repeated.
+        cuts = [dims.minimum(amount, 0) for amount in amounts]
+        x = g.pad(x, cuts[:count], cuts[count:], False, axes=named)
+        amounts = tuple(dims.maximum(amount, 0) for amount in amounts)
+    return g.pad(x, amounts[:count], amounts[count:], fill, mode, axes=named)
+
+
+@rule("TopK", reads=("k",))
+def _top_k(
+    node: Node, x: Value, k: Value | int, *, axis: int, largest: int = 1, sorted: int = 1
+) -> list[Value]:
+    g, axis = node.g, node.axis(axis, x.rank)
+    counts = node.sizes([k] if isinstance(k, int) else k)
+    node.require(len(counts) == 1, "argument", f"K needs one element, but is {k}")
+    fits = logic.all_of(logic.at_least(counts[0], 0), logic.at_least(x.shape[axis], counts[0]))
+    node.require(fits, "size", f"K is {counts[0]}, and dim {axis} of {x} has only {x.shape[axis]} elements")
+    indices = narrow(g, g.argsort(x, axis, bool(largest)), axis, 0, counts[0])
+    return [g.take_along_axis(x, indices, axis, "clamp"), indices]
+
+
+@rule("OneHot", reads=("depth",))
+def _one_hot(node: Node, indices: Value, depth: Value, values: Value, *, axis: int) -> Value:
+    g, axis = node.g, node.axis(axis, indices.rank + 1)
+    node.require(depth.size == 1, "scalar", f"depth needs one element, but is {depth}")
+    node.require(values.shape == (2,), "size", f"values needs two elements, but is {values}")
+    count = node.sizes(depth)[0] if depth.dtype.is_integer else int(node.array(depth).item())
+    wanted = g.unsqueeze(cast(node, indices, DType.i64), axis)
+    position = g.iota(with_size(wanted.shape, axis, count), axis)
+    off, on = (scalar(node, narrow(g, values, 0, k, 1)) for k in (0, 1))
+    return g.where(g.equal(position, g.where(wanted < 0, wanted + count, wanted)), on, off)

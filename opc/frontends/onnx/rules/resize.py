@@ -1,0 +1,172 @@
+"""Resize, as interpolation along one axis after another."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import reduce
+
+import numpy as np
+
+from opc.dialect.value import Value, literal
+from opc.frontends.mapping import Node
+from opc.frontends.onnx.rules.table import cast, one_of, rule
+from opc.shapes.dims import Size
+from opc.shapes.dtypes import DType
+
+_TRANSFORMS = (
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "tf_half_pixel_for_nn",
+    "align_corners",
+    "asymmetric",
+)
+_MAX_DENOMINATOR = 256
+"""A scale that is such a fraction gives a size that is exact, and so can stay symbolic."""
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """`scale` is `None` where it is just the ratio of the sizes."""
+
+    number: int
+    old: Size
+    new: Size
+    scale: float | None
+
+
+def _scaled(node: Node, size: Size, scale: float) -> Size:
+    node.require(0 < scale < math.inf, "argument", f"a scale must be positive, not {scale}")
+    ratio = Fraction(scale)
+    if ratio.denominator <= _MAX_DENOMINATOR:
+        return size * ratio.numerator // ratio.denominator
+    return math.floor(np.float32(node.fixed([size])[0]) * np.float32(scale))
+
+
+def _targets(
+    node: Node,
+    x: Value,
+    scales: Value | list[float] | None,
+    sizes: Value | None,
+    axes: list[int],
+    policy: str,
+) -> list[_Axis]:
+    scales, sizes = (None if isinstance(v, Value) and v.size == 0 else v for v in (scales, sizes))
+    node.require((scales is None) != (sizes is None), "argument", "it needs scales or sizes, not both")
+    one_of(node, "keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
+    old = [x.shape[axis] for axis in axes]
+    if scales is not None:
+        factors = node.array(scales).reshape(-1).tolist() if isinstance(scales, Value) else scales
+        new = [_scaled(node, size, factor) for size, factor in zip(old, factors)]
+    else:
+        new = list(node.sizes(sizes))
+        factors = [None] * len(new)
+    node.require(
+        len(factors) == len(axes), "rank", f"it needs {len(axes)} scales or sizes, not {len(factors)}"
+    )
+    if sizes is not None and policy != "stretch":
+        ratios = [a / b for a, b in zip(node.fixed(new), node.fixed(old)) if b]
+        factor = min(ratios, default=1) if policy == "not_larger" else max(ratios, default=1)
+        new, factors = [int(factor * size + 0.5) for size in node.fixed(old)], [factor] * len(old)
+    return [
+        _Axis(*entry)
+        for entry in zip(axes, old, new, factors)
+        if entry[1] != entry[2] or entry[3] not in (None, 1)
+    ]
+
+
+def _coordinates(node: Node, axis: _Axis, transform: str) -> Value:
+    """Where in the input each element of the result lies."""
+    g = node.g
+    old, new = (g.coerce(literal(size), DType.f64) for size in (axis.old, axis.new))
+    position = g.iota([axis.new], dtype=DType.f64)
+
+    def unscaled(place: Value) -> Value:
+        return g.divide(place * old, new) if axis.scale is None else g.divide(place, axis.scale)
+
+    if transform == "align_corners":
+        return g.where(new > 1, position * (old - 1) / (new - 1), 0)
+    if transform in ("asymmetric", "tf_half_pixel_for_nn"):
+        return unscaled(position if transform == "asymmetric" else position + 0.5)
+    centre = unscaled(position + 0.5) - 0.5
+    if transform == "half_pixel_symmetric":
+        return g.add(centre, (old - unscaled(new)) / 2)
+    return g.where(new > 1, centre, 0) if transform == "pytorch_half_pixel" else centre
+
+
+def _nearest(node: Node, place: Value, mode: str) -> Value:
+    one_of(node, "nearest_mode", mode, "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+    if mode in ("round_prefer_floor", "ceil"):
+        return node.g.ceil(place if mode == "ceil" else place - 0.5)
+    return node.g.floor(place if mode == "floor" else place + 0.5)
+
+
+def _cubic(node: Node, distance: Value, a: float) -> Value:
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    return node.g.where(distance <= 1, near, (((distance - 5) * distance + 8) * distance - 4) * a)
+
+
+def _interpolate(
+    node: Node, x: Value, axis: _Axis, place: Value, cubic: float | None, inside_only: bool
+) -> Value:
+    g = node.g
+    taps = [g.floor(place) + offset for offset in ((0, 1) if cubic is None else (-1, 0, 1, 2))]
+    weights = [
+        1 - abs(place - tap) if cubic is None else _cubic(node, abs(place - tap), cubic) for tap in taps
+    ]
+    if inside_only:
+        weights = [g.where((tap >= 0) & (tap < axis.old), weight, 0) for tap, weight in zip(taps, weights)]
+        total = reduce(g.add, weights)
+        weights = [weight / total for weight in weights]
+    column = (axis.new, *[1] * (x.rank - axis.number - 1))
+    parts = (
+        g.gather(x, g.cast(tap, DType.i64), axis.number, "clamp") * g.reshape(g.cast(weight, x.dtype), column)
+        for tap, weight in zip(taps, weights)
+    )
+    return reduce(g.add, parts)
+
+
+@rule("Resize", since=11, reads=("scales", "sizes"))
+def _resize(
+    node: Node,
+    x: Value,
+    roi: Value | None = None,
+    scales: Value | list[float] | None = None,
+    sizes: Value | None = None,
+    *,
+    mode: str,
+    coordinate_transformation_mode: str,
+    nearest_mode: str,
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0,
+    antialias: int = 0,
+    axes: list[int] | None = None,
+    keep_aspect_ratio_policy: str = "stretch",
+) -> Value:
+    g, transform = node.g, coordinate_transformation_mode
+    if antialias or transform == "tf_crop_and_resize":
+        node.refuse(f"{'antialias' if antialias else transform} is not supported")
+    one_of(node, "mode", mode, "nearest", "linear", "cubic")
+    one_of(node, "coordinate_transformation_mode", transform, *_TRANSFORMS)
+    named = [node.axis(axis, x.rank) for axis in axes or range(x.rank)]
+    node.require(len(set(named)) == len(named), "axis", f"axes {axes} name an axis twice")
+    y = x if mode == "nearest" else cast(node, x, x.dtype.wide if x.dtype.is_float else DType.f64)
+    for axis in _targets(node, x, scales, sizes, named, keep_aspect_ratio_policy):
+        place = _coordinates(node, axis, transform)
+        if mode == "nearest":
+            y = g.gather(y, g.cast(_nearest(node, place, nearest_mode), DType.i64), axis.number, "clamp")
+        else:
+            y = _interpolate(
+                node, y, axis, place, cubic_coeff_a if mode == "cubic" else None, bool(exclude_outside)
+            )
+    return cast(node, y, x.dtype)
+
+
+@rule("Resize", "Upsample", reads=("scales",))
+def _upsample(node: Node, x: Value, scales: Value | list[float], *, mode: str) -> Value:
+    return _resize(
+        node, x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+    )

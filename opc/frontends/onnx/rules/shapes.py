@@ -1,0 +1,123 @@
+"""Making tensors, and changing their shapes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from opc.dialect.value import Value
+from opc.frontends.mapping import Node
+from opc.frontends.onnx.protos import dtype_of
+from opc.frontends.onnx.rules.table import Integers, direct, exact_rank, min_rank, one_of, rule, scalar
+from opc.shapes import dims, logic
+from opc.shapes.dtypes import Array, DType
+
+direct("Expand", "expand", convention="onnx")
+direct("Reshape", "reshape", convention="onnx")
+direct("Tile", "tile", convention="onnx")
+direct("Unsqueeze", "unsqueeze", convention="onnx")
+direct("Range", "arange")
+
+
+@rule("Range", since=27, is_direct=True)
+def _range(node: Node, start: Value, limit: Value, delta: Value, *, stash_type: int) -> Value:
+    return node.g.arange(start, limit, delta)
+
+
+@rule("Constant", is_direct=True)
+def _constant(node: Node, **given: Any) -> Value:
+    node.require(len(given) == 1, "attribute", f"it needs one value attribute, not {len(given)}")
+    ((name, value),) = given.items()
+    if "string" in name:
+        node.refuse("the element type string is not supported")
+    return node.g.constant(
+        np.asarray(value, np.float32 if "float" in name else np.int64 if "int" in name else None)
+    )
+
+
+@rule("ConstantOfShape", is_direct=True)
+def _constant_of_shape(node: Node, shape: Value, *, value: Array | None = None) -> Value:
+    value = np.zeros(1, np.float32) if value is None else value
+    node.require(value.size == 1, "attribute", f"value needs one element, not {value.size}")
+    return node.g.full(shape, value.item(), value.dtype)
+
+
+@rule("Shape", is_direct=True)
+def _shape(node: Node, x: Value, *, start: int = 0, end: int | None = None) -> Value:
+    sizes = node.g.shape_of(x)
+    return sizes if (start, end) == (0, None) else node.g.slice(sizes, [start], [end])
+
+
+@rule("Size")
+def _size(node: Node, x: Value) -> Value:
+    return node.g.full((), x.size, DType.i64)
+
+
+@rule("Flatten")
+def _flatten(node: Node, x: Value, *, axis: int) -> Value:
+    node.require(abs(axis) <= x.rank, "axis", f"axis {axis} is out of range for {x}")
+    return node.g.reshape(x, [dims.product(x.shape[:axis]), dims.product(x.shape[axis:])])
+
+
+@rule("Squeeze", is_direct=True)
+def _squeeze(node: Node, x: Value, axes: Integers | None = None) -> Value:
+    return node.g.squeeze(x, axes, convention="onnx")
+
+
+@rule("Transpose", is_direct=True)
+def _transpose(node: Node, x: Value, *, perm: list[int] | None = None) -> Value:
+    node.require(min(perm or [0]) >= 0, "axis", f"perm {perm} cannot count from the end", "add the rank")
+    return node.g.transpose(x, perm)
+
+
+@rule("Concat", is_direct=True)
+def _concat(node: Node, *xs: Value, axis: int) -> Value:
+    return node.g.concat(xs, axis, convention="onnx")
+
+
+@rule("EyeLike")
+def _eye_like(node: Node, x: Value, *, k: int, dtype: int | None = None) -> Value:
+    exact_rank(node, x, 2)
+    g = node.g
+    return g.cast(g.equal(g.iota(x.shape, 1) - g.iota(x.shape, 0), k), dtype_of(dtype) if dtype else x.dtype)
+
+
+@rule("Trilu")
+def _trilu(node: Node, x: Value, k: Value | None = None, *, upper: int) -> Value:
+    min_rank(node, x, 2)
+    g, offset = node.g, 0 if k is None else scalar(node, k)
+    diagonal = g.iota(x.shape[-2:], 1) - g.iota(x.shape[-2:], 0)
+    return g.where(diagonal >= offset if upper else diagonal <= offset, x, False)
+
+
+def _check_blocks(node: Node, x: Value, blocksize: int, mode: str) -> None:
+    exact_rank(node, x, 4)
+    one_of(node, "mode", mode, "DCR", "CRD")
+    node.require(blocksize > 0, "attribute", f"blocksize must be positive, not {blocksize}")
+
+
+def _divided(node: Node, x: Value, axis: int, divisor: int) -> dims.Size:
+    message = f"dim {axis} of {x} must be a multiple of {divisor}"
+    node.require(logic.equal(x.shape[axis] % divisor, 0), "size", message)
+    return x.shape[axis] // divisor
+
+
+@rule("DepthToSpace")
+def _depth_to_space(node: Node, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    _check_blocks(node, x, blocksize, mode)
+    g, (batch, _, height, width), depth = node.g, x.shape, _divided(node, x, 1, blocksize**2)
+    channels = (blocksize, blocksize, depth) if mode == "DCR" else (depth, blocksize, blocksize)
+    blocks = g.reshape(x, (batch, *channels, height, width))
+    moved = g.transpose(blocks, (0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3))
+    return g.reshape(moved, (batch, depth, height * blocksize, width * blocksize))
+
+
+@rule("SpaceToDepth")
+def _space_to_depth(node: Node, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    _check_blocks(node, x, blocksize, mode)
+    g, (batch, depth, _, _) = node.g, x.shape
+    height, width = (_divided(node, x, axis, blocksize) for axis in (2, 3))
+    blocks = g.reshape(x, (batch, depth, height, blocksize, width, blocksize))
+    moved = g.transpose(blocks, (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
+    return g.reshape(moved, (batch, depth * blocksize**2, height, width))

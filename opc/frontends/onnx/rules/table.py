@@ -1,0 +1,34 @@
+"""ONNX's table, and what its rules share."""
+
+from __future__ import annotations
+
+from opc.dialect.value import Value
+from opc.frontends.mapping import Node, Table
+from opc.shapes.dtypes import DType
+
+TABLE = Table("onnx")
+rule, direct = TABLE.rule, TABLE.direct
+
+Integers = Value | list[int]
+"""An input in newer opsets, and an attribute in older ones."""
+
+
+def cast(node: Node, x: Value, dtype: DType) -> Value:
+    return x if x.type.dtype is dtype else node.g.cast(x, dtype)
+
+
+def scalar(node: Node, x: Value) -> Value:
+    """Exporters often write a scalar as a list of one."""
+    return node.g.reshape(x, ()) if x.rank else x
+
+
+def one_of(node: Node, name: str, value: object, *choices: object) -> None:
+    node.require(value in choices, "attribute", f"{name} must be one of {list(choices)}, not {value!r}")
+
+
+def min_rank(node: Node, x: Value, rank: int) -> None:
+    node.require(x.rank >= rank, "rank", f"the input needs at least rank {rank}, but is {x}")
+
+
+def exact_rank(node: Node, x: Value, rank: int, what: str = "the input") -> None:
+    node.require(x.rank == rank, "rank", f"{what} needs rank {rank}, but is {x}")

@@ -1,0 +1,80 @@
+"""opc as an ONNX back end."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.backend import base
+
+from opc.api.executable import compile
+from opc.api.module import load
+from opc.errors import OpcError, UnsupportedError, VerifyError
+
+
+class BackendRep(base.BackendRep):
+    """A compiled model. Results can be taken by position or by name."""
+
+    def __init__(self, model: onnx.ModelProto, **options: Any) -> None:
+        self.executable = compile(model, **options)
+        self._names = [output.name for output in model.graph.output]
+        self._results = base.namedtupledict("Outputs", self._names)
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """`inputs` is a list of arrays, a dict of them by name, or the only one."""
+        if isinstance(inputs, Mapping):
+            results = self.executable(**inputs)
+        else:
+            results = self.executable(*(inputs if isinstance(inputs, list | tuple) else [inputs]))
+        by_name = dict(zip(self.executable.outputs, results if isinstance(results, tuple) else [results]))
+        return self._results(*(by_name[name] for name in self._names))
+
+
+class Backend(base.Backend):
+    """Of the keyword arguments, it uses those of `opc.compile`, such as `target`."""
+
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        return device.partition(":")[0] == "CPU"
+
+    @classmethod
+    def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+        try:
+            load(model)
+        except OpcError:
+            return False
+        return cls.supports_device(device)
+
+    @classmethod
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+        if not cls.supports_device(device):
+            raise UnsupportedError(f"the device {device!r} is not supported", hint="use CPU")
+        # ONNX's test runner passes its tolerances along.
+        options = {name: kwargs[name] for name in kwargs.keys() & {"target", "cpu", "soc", "fallback"}}
+        return BackendRep(model, **options)
+
+    @classmethod
+    def run_node(
+        cls,
+        node: onnx.NodeProto,
+        inputs: Any,
+        device: str = "CPU",
+        outputs_info: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] | None = None,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        """`opset_version` defaults to the newest."""
+        helper, names = onnx.helper, [name for name in node.input if name]
+        if not isinstance(inputs, Mapping) and len(inputs) != len(names):
+            raise VerifyError(f"the node has {len(names)} inputs, but {len(inputs)} were given", code="input")
+        given = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs))
+        arrays = {name: np.asarray(array) for name, array in given.items()}
+        declared = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in arrays.items()
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        opset = helper.make_opsetid(node.domain, kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
+        model = helper.make_model(helper.make_graph([node], "node", declared, outputs), opset_imports=[opset])
+        return cls.run_model(model, arrays, device, **kwargs)
