@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from opc.targets.operators.description import Attribute, Form, Operator, Port
+from opc.targets.operators.description import Attribute, Form, Operator, Port, can_merge
 from opc.targets.operators.element_types import ASCEND_TYPES, AscendType
 from opc.targets.operators.names import operator_names
 from opc.targets.operators.outline import Outlined, outline
 from opc.targets.operators.rule import ShapeRule, default_literal, support_headers
-from opc.targets.operators.variants import Variant, can_be_operator, describe, variants
+from opc.targets.operators.variants import Variant, can_be_operator, describe, variants, with_types
 
 __all__ = [
     "ASCEND_TYPES",
@@ -20,10 +20,12 @@ __all__ = [
     "ShapeRule",
     "Variant",
     "can_be_operator",
+    "can_merge",
     "default_literal",
     "describe",
     "operator_names",
     "outline",
     "support_headers",
     "variants",
+    "with_types",
 ]

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from opc.dialect.function import FuncOp
-from opc.errors import UnsupportedError
+from opc.errors import UnsupportedError, VerifyError
 from opc.passes.canonicalize import guards_of
 from opc.shapes import dims
 from opc.shapes.dims import Shape
-from opc.shapes.dtypes import DType
+from opc.shapes.dtypes import Array, DType, as_dtype
 from opc.shapes.logic import Guard
 from opc.shapes.signature import Number, Signature
 from opc.shapes.types import TensorType
@@ -59,6 +59,9 @@ class Form:
     inputs: tuple[DType, ...]
     outputs: tuple[DType, ...]
     choices: Mapping[str, int] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return " -> ".join(f"({', '.join(map(str, side))})" for side in (self.inputs, self.outputs))
 
 
 class Operator:
@@ -111,6 +114,21 @@ class Operator:
     def output_types(self, number: int) -> list[DType]:
         return list(dict.fromkeys(form.outputs[number] for form in self.forms))
 
+    def form_of(self, inputs: Mapping[str, Array]) -> int:
+        """The number of the form for these inputs and parameters, which go by the model's names."""
+        types = tuple(as_dtype(inputs[port.source].dtype) for port in self.inputs)
+        chosen = {a.source: int(inputs[a.source]) for a in self.attributes if a.choices}
+        for number, form in enumerate(self.forms):
+            if form.inputs == types and form.choices == chosen:
+                return number
+        given = ", ".join([*map(str, types), *(f"{name} = {code}" for name, code in chosen.items())])
+        hint = f"it has {', '.join(map(str, self.forms))}; choose others with --dtypes"
+        raise VerifyError(f"{self.name} is not registered for ({given})", code="input-type", hint=hint)
+
+    def attribute_values(self, parameters: Mapping[str, Array]) -> dict[str, Number]:
+        """Numbers by the attributes' names, for arrays by the model's."""
+        return {a.name: parameters[a.source].astype(a.dtype.wide.dtype).item() for a in self.attributes}
+
     @cached_property
     def symbols(self) -> list[str]:
         """Every dim of the inputs, and the integers that are read as sizes, in the order of definition."""
@@ -132,11 +150,17 @@ class Operator:
         return [port for port in self.inputs if port.source in read]
 
 
+def can_merge(functions: Sequence[FuncOp], choices: Sequence[Mapping[str, int]]) -> bool:
+    """Whether these can be the forms of one operator: they differ in types alone, and a call tells which."""
+    keys = {(_dtypes(f.signature.tensors.values()), *c.values()) for f, c in zip(functions, choices)}
+    return len(keys) == len(functions) and all(_sizes(f) == _sizes(functions[0]) for f in functions[1:])
+
+
 def _dtypes(types: Iterable[TensorType]) -> tuple[DType, ...]:
     return tuple(type.dtype for type in types if type.dtype)
 
 
 def _sizes(function: FuncOp) -> object:
     signature = function.signature
-    shapes = [type.shape for type in (*signature.inputs.values(), *signature.outputs.values())]
+    shapes = [(name, type.shape) for name, type in (*signature.inputs.items(), *signature.outputs.items())]
     return shapes, {guard.condition for guard in guards_of(function)}

@@ -54,7 +54,7 @@ def outline(program: Program, kernel: KernelOp) -> Outlined:
     names = {
         x: name
         for x, name in zip(program.inputs, outer.inputs)
-        if name in outer.defaults or symbols.isdisjoint(outer.element_symbols(name))
+        if name in outer.defaults or symbols.isdisjoint([name, *outer.element_symbols(name)])
     }
     values = {names.get(x, unused(f"x{k}")): x for k, x in enumerate(dict.fromkeys(kernel.operands))}
     types = {name: TensorType(type_of(x).dtype, type_of(x).shape) for name, x in values.items()}
@@ -62,10 +62,12 @@ def outline(program: Program, kernel: KernelOp) -> Outlined:
     while missing := sorted(symbols - Signature(types | sizes, {}).definitions.keys()):
         sizes[missing[0]] = TensorType(DType.i64, ())
 
+    # The model's own inputs keep their order, ahead of the rest.
+    places = {name: place for place, name in enumerate(outer.inputs)}
     g = Builder()
-    arguments = {x: g.input(name, types[name], outer.defaults.get(name)).ssa for name, x in values.items()}
-    for name, type in sizes.items():
-        g.input(name, type, outer.defaults.get(name, 1))
+    for name in sorted(types | sizes, key=lambda name: places.get(name, len(places))):
+        g.input(name, (types | sizes)[name], outer.defaults.get(name, 1 if name in sizes else None))
+    arguments = {x: g.inputs[name].ssa for name, x in values.items()}
     for guard in program.guards:
         if {v.name for v in dims.variables(guard.condition)} <= symbols:
             g.ensure(

@@ -21,7 +21,7 @@ from opc.dialect.replay import Replay
 from opc.errors import OpcError, UnsupportedError, VerifyError
 from opc.passes.canonicalize import CanonicalizeDims
 from opc.passes.openness import Openness
-from opc.shapes.dtypes import DType, as_dtype
+from opc.shapes.dtypes import Array, DType, as_dtype
 from opc.shapes.signature import Signature
 from opc.shapes.types import TensorType
 from opc.targets.operators.description import Operator
@@ -132,6 +132,15 @@ def _is_scalar(
         _retyped(source, {**types, name: replace(types[name], shape=())}, choices)
         return True
     return False
+
+
+def with_types(source: FuncOp, inputs: Mapping[str, Array]) -> FuncOp:
+    """The function for the element types of these inputs, as a variant of its operator computes it."""
+    types = {
+        name: TensorType(type.dtype and as_dtype(inputs[name].dtype), type.shape)
+        for name, type in source.signature.inputs.items()
+    }
+    return source if types == source.signature.inputs else _retyped(source, types, {})
 
 
 def _retyped(source: FuncOp, types: Mapping[str, TensorType], choices: Mapping[str, int]) -> FuncOp:

@@ -43,6 +43,13 @@ inline bool has_one_element(const Operand& x) {
   return true;
 }
 
+// Whether a shape, in which there may be unknown parts, can turn out to be `actual`.
+inline bool may_be(const Dims& declared, const Dims& actual) {
+  bool agrees = declared.size() == actual.size();
+  for (size_t axis = 0; agrees && axis < actual.size(); ++axis) agrees = declared[axis] == -1 || declared[axis] == actual[axis];
+  return agrees || declared == Dims{-2};
+}
+
 inline i64 dim(const Operand& x, size_t axis) { return is_unranked(x) || x.dims[axis] < 0 ? unknown : x.dims[axis]; }
 
 template <class T> i64 element_at(const Operand& x, size_t position) {

@@ -1,0 +1,195 @@
+"""Building a project's prototypes and kernels, unchanged, against the CPU API, and calling them."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+import shlex
+import signal
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from opc.errors import BuildError, VerifyError
+from opc.runtime import toolchain
+from opc.runtime.cache import cached_file, digest
+from opc.shapes.dtypes import Array, as_dtype
+from opc.shapes.signature import Number
+from opc.targets.aicpu.project import CPU_API, SOURCE_FOLDERS
+from opc.targets.operators import ASCEND_TYPES
+from opc.targets.operators.element_types import BY_CODE
+
+_VERSION = 1
+_REFUSERS = {10: "verifier", 11: "infer function", 12: "kernel"}
+_NO_MEMORY = 13
+_SUFFIXES = (".cc", ".cpp")
+_MAX_LOG = 3000
+
+
+class Refusal(VerifyError):
+    """A part of the operator returned a failure. `reason` is what it logged."""
+
+    part: str
+    reason: str
+
+
+def read_sources(folder: Path, parts: Sequence[str] = SOURCE_FOLDERS) -> dict[str, bytes]:
+    """The files of a project that running it needs, as they are now."""
+    paths = (path for name in parts for path in sorted((folder / name).rglob("*")) if path.is_file())
+    try:
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    except OSError as error:
+        raise BuildError(f"cannot read {error.filename}: {error.strerror}", code="file") from None
+
+
+class Runner:
+    """It builds at the first call. Each call is a process, so a kernel that crashes takes nothing with it.
+
+    `compiler` and `emulator` are for another machine's code, as with a cross compiler and qemu.
+    """
+
+    def __init__(
+        self, files: Mapping[str, bytes], compiler: Sequence[str] = (), emulator: Sequence[str] = ()
+    ) -> None:
+        self.files, self.compiler, self.emulator = files, list(compiler), list(emulator)
+
+    @cached_property
+    def program(self) -> Path:
+        compiler, host = self.compiler or toolchain.find_compiler(), toolchain.host_cpu()
+        if not compiler or not host:
+            hint = "install g++ or clang++, or set CXX; opc compile needs neither"
+            raise BuildError(f"cannot run an AI CPU operator: {toolchain.why_unavailable()}", hint=hint)
+        try:
+            return _build(self.files, compiler, [] if self.compiler else host.flags)
+        except OSError as error:
+            raise BuildError(f"cannot build the operator: {error}") from None
+
+    def run(self, op_type: str, inputs: Sequence[Array], attributes: Mapping[str, Number]) -> list[Array]:
+        if "program" in vars(self) and not self.program.exists():
+            del self.program  # The cache was emptied.
+        try:
+            with tempfile.TemporaryDirectory(prefix="opc-") as scratch:
+                request, reply = Path(scratch, "request"), Path(scratch, "reply")
+                request.write_bytes(_request(op_type, inputs, attributes))
+                command = [*self.emulator, str(self.program), str(request), str(reply)]
+                done = subprocess.run(
+                    command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL
+                )
+                # What a kernel prints is for whoever debugs it, and is not a result.
+                sys.stderr.write(done.stdout + done.stderr * (done.returncode == 0))
+                if done.returncode or not reply.exists():
+                    raise _failure(op_type, done.returncode, done.stderr)
+                return _outputs(io.BytesIO(reply.read_bytes()))
+        except OSError as error:
+            raise BuildError(f"cannot run the operator: {error}") from None
+
+
+def _failure(op_type: str, status: int, log: str) -> VerifyError | BuildError:
+    lines = (line.removeprefix(f"{op_type}: ") for line in log[-_MAX_LOG:].splitlines())
+    reason = "; ".join(filter(None, lines)) or "it logged no reason"
+    if part := _REFUSERS.get(status):
+        refusal = Refusal(f"its {part} refuses the call: {reason}", code="call", op=op_type)
+        refusal.part, refusal.reason = part, reason
+        return refusal
+    if status == _NO_MEMORY:
+        return VerifyError(reason, code="memory", op=op_type)
+    if status in (-signal.SIGSEGV, -signal.SIGBUS):
+        reason = "it accessed memory outside its tensors, or wrote to an input"
+    elif status < 0:
+        reason = f"{signal.strsignal(-status)}; {reason}"
+    return BuildError(f"the operator stopped: {reason}", code="fault", op=op_type)
+
+
+def _words(*words: int) -> bytes:
+    return struct.pack(f"={len(words)}Q", *(word % 2**64 for word in words))
+
+
+def _text(text: str) -> bytes:
+    return _words(len(text.encode())) + text.encode()
+
+
+def _request(op_type: str, inputs: Sequence[Array], attributes: Mapping[str, Number]) -> bytes:
+    parts = [_words(_VERSION), _text(op_type), _words(len(attributes))]
+    for name, value in attributes.items():
+        kind = 2 * isinstance(value, bool)
+        parts += [
+            _text(name),
+            struct.pack("=qd", 1, value) if isinstance(value, float) else _words(kind, value),
+        ]
+    parts.append(_words(len(inputs)))
+    for array in inputs:
+        parts += [_words(ASCEND_TYPES[as_dtype(array.dtype)].code, array.ndim, *array.shape), array.tobytes()]
+    return b"".join(parts)
+
+
+def _outputs(reply: io.BytesIO) -> list[Array]:
+    def words(count: int) -> tuple[int, ...]:
+        return struct.unpack(f"={count}q", reply.read(8 * count))
+
+    outputs = []
+    for _ in range(*words(1)):
+        code, rank = words(2)
+        shape, dtype = words(rank), BY_CODE[code].dtype
+        outputs.append(
+            np.frombuffer(reply.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape).copy()
+        )
+    return outputs
+
+
+@cache
+def _api_files() -> dict[str, bytes]:
+    paths = (path for path in sorted(CPU_API.rglob("*")) if path.is_file())
+    files = {f"cpu_api/{path.relative_to(CPU_API).as_posix()}": path.read_bytes() for path in paths}
+    return files | {"cpu_api/src/runner.cc": Path(__file__).with_name("runner.cc").read_bytes()}
+
+
+def _build(files: Mapping[str, bytes], compiler: Sequence[str], cpu_flags: Sequence[str]) -> Path:
+    """Objects are cached one by one, so the API is compiled once, and an edit costs one file."""
+    api, binary = _api_files(), os.stat(compiler[0])
+    includes = [f"-I{folder}" for folder in ("cpu_api/include", *SOURCE_FOLDERS)]
+    tool = (*compiler, binary.st_size, binary.st_mtime_ns)
+    headers = {
+        is_api: repr([(n, digest(data)) for n, data in group.items() if not n.endswith(_SUFFIXES)])
+        for is_api, group in ((True, api), (False, {**api, **files}))
+    }
+    units: dict[str, tuple[list[str], str]] = {}
+    for name, data in {**api, **files}.items():
+        if name.endswith(_SUFFIXES):
+            # Only the loops repay optimising, and they must round as they do on the device.
+            is_loops = "_loops" in PurePosixPath(name).name and name not in api
+            flags = [*toolchain.FLAGS, *cpu_flags] if is_loops else ["-std=c++17", "-ffp-contract=off"]
+            command = [*compiler, *flags, *includes, "-pthread", "-c", name]
+            units[name] = command, repr((tool, command, digest(data), headers[name in api]))
+
+    def link(folder: Path) -> Path:
+        for name, data in {**api, **files}.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+
+        def compiled(unit: tuple[list[str], str]) -> str:
+            return str(cached_file(unit[1], lambda scratch: _invoke(unit[0], folder, scratch / "unit.o")))
+
+        jobs = os.environ.get("OPC_NUM_THREADS", "")
+        with ThreadPoolExecutor((jobs.isdecimal() and int(jobs)) or os.cpu_count()) as pool:
+            objects = list(pool.map(compiled, units.values()))
+        return _invoke([*compiler, "-pthread", *objects], folder, folder / "runner")
+
+    return cached_file(repr([key for _, key in units.values()]), link)
+
+
+def _invoke(command: Sequence[str], folder: Path, output: Path) -> Path:
+    done = subprocess.run(
+        [*command, "-o", str(output)], cwd=folder, capture_output=True, text=True, errors="replace"
+    )
+    if done.returncode or not output.exists():
+        message = f"{shlex.quote(command[0])} failed with status {done.returncode}\n{done.stderr[:_MAX_LOG]}"
+        raise BuildError(message.strip(), hint="docs/aicpu.md lists the part of the API that opc implements")
+    return output

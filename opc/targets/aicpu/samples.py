@@ -1,0 +1,182 @@
+"""Calls of an operator with known results, for the tests that its project holds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opc.dialect.ops.creation import number_as
+from opc.errors import OpcError
+from opc.shapes import dims
+from opc.shapes.dtypes import Array, DType, as_dtype, convert
+from opc.shapes.signature import Number
+from opc.targets.operators import Attribute, Operator, Port
+
+Oracle = Callable[[int, Mapping[str, Array], Mapping[str, int]], Sequence[Array]]
+"""The results of a form on NumPy, for its inputs and parameters by name, and the values of its symbols."""
+
+MAX_SAMPLE_BYTES = 1 << 26
+_SMALL_SIZES = (3, 4, 2, 8, 1, 6, 12, 16, 24, 32, 64, 128, 256)
+_AWKWARD_SIZES = (19, 7, 5, 18, 10, *_SMALL_SIZES[::-1])
+_TOLERANCES = {DType.f16: 4e-3, DType.bf16: 3e-2, DType.f32: 1e-4, DType.f64: 1e-9}
+
+
+@dataclass(frozen=True, eq=False)
+class SampleTensor:
+    """`path` is that of its file within `testcases/data`."""
+
+    name: str
+    path: str
+    array: Array
+
+    @property
+    def dtype(self) -> DType:
+        return as_dtype(self.array.dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def tolerance(self) -> tuple[float, float]:
+        """Relative and absolute. A sum that cancels is only as exact as its terms, of a typical size."""
+        if not self.dtype.is_float:
+            return 0, 0
+        magnitudes = np.abs(self.array.astype(np.float64))
+        ordinary = magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)]
+        scale = max(float(np.median(ordinary)) if ordinary.size else 0.0, 1e-2)
+        return _TOLERANCES[self.dtype], float(f"{_TOLERANCES[self.dtype] * scale:.2g}")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`attributes` has those that differ from their defaults."""
+
+    form: int
+    sizes: Mapping[str, int]
+    attributes: Mapping[Attribute, Number]
+    inputs: Sequence[SampleTensor]
+    outputs: Sequence[SampleTensor]
+
+    def inferred(self, operator: Operator, output: int, knows_dims: bool = True) -> list[int]:
+        """An output's shape when the graph is compiled: -1 where that takes values, or unknown dims."""
+        signature = operator.signature
+        known = {
+            name
+            for name, (source, _) in signature.definitions.items()
+            if source.input in signature.defaults or (knows_dims and not source.is_element)
+        }
+        sizes = zip(operator.outputs[output].shape, self.outputs[output].shape)
+        return [actual if {v.name for v in dims.variables(size)} <= known else -1 for size, actual in sizes]
+
+
+def samples(operator: Operator, oracle: Oracle) -> list[Sample]:
+    """Two for each form: small positive numbers with the default attributes, then awkward sizes, both signs
+    and other attributes. There are fewer if no sizes are found that meet the guards and `MAX_SAMPLE_BYTES`.
+    """
+    found: list[Sample] = []
+    for form in range(len(operator.forms)):
+        for is_plain in (True, False):
+            for sizes, values in _trials(operator, form, is_plain):
+                try:
+                    found.append(_sample(operator, oracle, form, sizes, values, is_plain, len(found)))
+                    break
+                except (OpcError, MemoryError):
+                    continue
+    return found
+
+
+def _trials(
+    operator: Operator, form: int, is_plain: bool
+) -> Iterator[tuple[dict[str, int], dict[str, Number]]]:
+    """Values of the symbols and of the parameters that meet the guards, the likeliest to be useful first."""
+    signature, trial_sizes = operator.signature, _SMALL_SIZES if is_plain else _AWKWARD_SIZES
+    generator = np.random.default_rng(0)
+    symbols = [name for name in operator.symbols if not is_plain or name not in signature.defaults]
+    shapes = [port.shape for port in (*operator.inputs, *operator.outputs)]
+    # Distinct sizes show a swapped pair of dims. Equal ones meet most guards, and random ones the rest.
+    attempts = [
+        [trial_sizes[k % 4] for k in range(len(symbols))],
+        *([size] * len(symbols) for size in trial_sizes),
+    ]
+    attempts += [generator.integers(1, 9, len(symbols)).tolist() for _ in range(500 if symbols else 0)]
+    left = 4
+    for attempt in dict.fromkeys(map(tuple, attempts)):
+        sizes = {n: int(d) for n, d in signature.defaults.items() if n in signature.definitions}
+        sizes |= dict(zip(symbols, attempt))
+        if any(dims.substitute(guard.condition, sizes) != 1 for guard in operator.guards):
+            continue
+        concrete = [[int(dims.substitute(size, sizes)) for size in shape] for shape in shapes]
+        types = (*operator.forms[form].inputs, *operator.forms[form].outputs)
+        total = sum(math.prod(shape) * dtype.itemsize for shape, dtype in zip(concrete, types))
+        if total <= MAX_SAMPLE_BYTES and all(size >= 0 for shape in concrete for size in shape):
+            yield (
+                sizes,
+                {n: sizes.get(n, d if is_plain else _another(d)) for n, d in signature.defaults.items()},
+            )
+            if not (left := left - 1):
+                return
+
+
+def _another(default: Number) -> Number:
+    if isinstance(default, float):
+        return float(number_as(default / 4 or 0.25, DType.f32)) if math.isfinite(default) else default
+    return not default if isinstance(default, bool) else default
+
+
+def _sample(
+    operator: Operator,
+    oracle: Oracle,
+    form: int,
+    sizes: Mapping[str, int],
+    values: Mapping[str, Number],
+    is_plain: bool,
+    number: int,
+) -> Sample:
+    signature, generator = operator.signature, np.random.default_rng(number)
+    arrays = {}
+    for port, dtype in zip(operator.inputs, operator.forms[form].inputs):
+        shape = tuple(int(dims.substitute(size, sizes)) for size in port.shape)
+        # Integers are often indices, and 0 and 1 are the likeliest to be valid.
+        floats = generator.uniform(0.1 if is_plain else -2, 2, shape)
+        array = np.array(convert(floats if dtype.is_float else generator.integers(0, 2, shape), dtype))
+        for position, symbol in enumerate(signature.element_symbols(port.source)):
+            array.flat[position] = (
+                number_as(sizes[symbol], dtype) if symbol in sizes else array.flat[position]
+            )
+        arrays[port.source] = array
+    parameters = {
+        a.source: number_as(values[a.source], a.dtype) for a in operator.attributes if not a.choices
+    }
+    with np.errstate(all="ignore"):
+        results = oracle(form, arrays | parameters, sizes)
+    chosen = {**values, **operator.forms[form].choices}
+    attributes = {
+        a: chosen[a.source] for a in operator.attributes if repr(chosen[a.source]) != repr(a.default)
+    }
+
+    def tensors(ports: Sequence[Port], data: Sequence[Array]) -> list[SampleTensor]:
+        paths = (f"{operator.snake}/sample{number}_{port.name}.bin" for port in ports)
+        return [SampleTensor(port.name, path, np.asarray(a)) for port, path, a in zip(ports, paths, data)]
+
+    inputs = tensors(operator.inputs, list(arrays.values()))
+    return Sample(form, sizes, attributes, inputs, tensors(operator.outputs, results))
+
+
+def refused_shape(port: Port) -> list[int]:
+    return [2, 3] if port.is_scalar else [2] * (len(port.shape) + 1)
+
+
+def refused_attributes(operator: Operator, sample: Sample) -> dict[Attribute, int]:
+    """The attributes for which -1 breaks a rule, with the other sizes as in the sample."""
+
+    def is_refused(attribute: Attribute) -> bool:
+        sizes = {**sample.sizes, attribute.source: -1}
+        return bool(attribute.choices) or any(
+            dims.substitute(g.condition, sizes) == 0 for g in operator.guards
+        )
+
+    return {a: -1 for a in operator.attributes if a.kind == "Int" and is_refused(a)}
