@@ -40,6 +40,10 @@ class Rule:
     def parameters(self) -> list[str]:
         return list(self._signature.parameters)[1:]
 
+    def takes(self, keyword: str) -> bool:
+        parameters = self._signature.parameters
+        return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
     def bind(self, call: Call) -> Mapping[str, Any]:
         try:
             return self._signature.bind(None, *call.args, **call.kwargs).arguments

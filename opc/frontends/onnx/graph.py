@@ -25,7 +25,7 @@ from opc.shapes.dims import Size
 from opc.shapes.types import TensorType
 
 OLDEST_OPSET = 7
-"""Before it, ops broadcast by attributes."""
+"""Before it, attributes had other meanings."""
 Stored = onnx.TensorProto | onnx.SparseTensorProto
 Inputs = Sequence[Value | None]
 
@@ -183,6 +183,9 @@ class _Walker:
             message = f"it is not in opset {call.version}, which the model imports"
             raise VerifyError(message, code="opset", hint=f"it is in ONNX from opset {first} on")
         if rule is not None:
+            if not domain and attributes and call.version < OLDEST_OPSET:
+                message = f"its attributes are read from opset {OLDEST_OPSET} on, not in opset {call.version}"
+                raise UnsupportedError(message, code="opset", hint="onnx.version_converter updates the model")
             kwargs = self.arguments(rule, schema, attributes)
             return self.importer.apply(rule, replace(call, kwargs=kwargs), location)
         if call.op == "If":
@@ -202,6 +205,9 @@ class _Walker:
         for name, default in schema.default_values.items() if schema else ():
             if given.setdefault(name, default) == default and name not in rule.parameters:
                 del given[name]
+        for name in given if schema else ():
+            if not rule.takes(name):
+                raise UnsupportedError(f"the attribute {name} is not supported")
         return given
 
     def call(self, function: onnx.FunctionProto, call: Call, scope: _Scope) -> Inputs:
@@ -260,11 +266,6 @@ def import_model(model: onnx.ModelProto, file: str | None, path: Path | None) ->
     if not opsets:
         hint = "set opset_import; if the file had one, it is cut short"
         raise VerifyError("the model imports no opset", code="opset", location=place, hint=hint)
-    if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
-        message = f"opset {opsets['']} is older than {OLDEST_OPSET}, the first that opc reads"
-        raise UnsupportedError(
-            message, code="opset", location=place, hint="onnx.version_converter updates it"
-        )
     walker = _Walker(model, file, path)
     if opsets.get("", 0) > (newest := onnx.defs.onnx_opset_version()):
         message = f"opset {opsets['']} is read as {newest}, the newest that the installed onnx knows"

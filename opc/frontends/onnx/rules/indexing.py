@@ -141,9 +141,9 @@ def _pad(
     g, fill = node.g, False if value is None or (isinstance(value, Value) and value.size == 0) else value
     if mode != "constant" and not all(map(dims.nonnegative, amounts)):
         # What is cut off is not repeated.
-        cuts = [dims.minimum(amount, 0) for amount in amounts]
-        x = g.pad(x, cuts[:count], cuts[count:], False, axes=named)
-        amounts = tuple(dims.maximum(amount, 0) for amount in amounts)
+        cuts = [min(amount, 0) for amount in node.fixed(amounts)]
+        x = g.pad(x, cuts[:count], cuts[count:], False, axes=named) if any(cuts) else x
+        amounts = tuple(amount - cut for amount, cut in zip(amounts, cuts))
     return g.pad(x, amounts[:count], amounts[count:], fill, mode, axes=named)
 
 

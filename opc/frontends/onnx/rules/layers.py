@@ -28,10 +28,13 @@ def _gemm(
     transA: int,
     transB: int,
 ) -> Value:
-    exact_rank(node, a, 2, "A")
+    if node.call.version < 29:
+        exact_rank(node, a, 2, "A")
     exact_rank(node, b, 2, "B")
     g = node.g
-    y = g.matmul(g.transpose(a) if transA else a, g.transpose(b) if transB else b)
+    if transA and a.rank > 1:
+        a = g.transpose(a, [*range(a.rank - 2), -1, -2])
+    y = g.matmul(a, g.transpose(b) if transB else b)
     y = y if alpha == 1 else y * alpha
     if c is not None:
         c = g.broadcast_to(c, y.shape)
