@@ -1,5 +1,7 @@
 """Many small cases in one graph, since each C++ build has a fixed cost."""
 
+import os
+
 import ml_dtypes
 import numpy as np
 
@@ -13,6 +15,17 @@ FLOATS = [np.dtype(np.float16), BF16, np.dtype(np.float32), np.dtype(np.float64)
 BOOL = np.dtype(bool)
 NUMBERS = INTEGERS + FLOATS
 DTYPES = [BOOL, *NUMBERS]
+
+
+def thinned(cases, one_in, turn=0):
+    """Every `one_in`-th case, a different share for each `turn`. With OPC_TEST_ALL=1, all of them."""
+    cases = list(cases)
+    return cases if os.environ.get("OPC_TEST_ALL") else cases[turn % one_in :: one_in]
+
+
+def compiled_share(cases, target, one_in, turn=0):
+    """All cases for the interpreter, and a share of them for a target that takes time to compile."""
+    return list(cases) if target == "interp" else thinned(cases, one_in, turn)
 
 
 def sample(shape, dtype=np.float32, seed=0):
@@ -96,20 +109,23 @@ class Batch:
         return self.g.input(f"x{len(self.arrays)}", f"{array.dtype.name}[{sizes}]")
 
     def expect(self, label, result, expected, **tolerance):
-        self.g.output(f"y{len(self.expectations)}", result)
-        self.expectations.append((label, expected, tolerance))
+        self.expectations.append((label, result, expected, tolerance))
 
     def op(self, name, arrays, expected, tolerance=None, **attributes):
         label = f"{name}({', '.join(f'{a.dtype}{a.shape}' for a in arrays)}, {attributes})"
         result = self.g.apply(name, *map(self.input, arrays), **attributes)
         self.expect(label, result, expected, **(tolerance or {}))
 
-    def check(self, target):
+    def check(self, target, one_in=1, turn=0):
+        """`one_in` and `turn` are those of `compiled_share`."""
+        expectations = compiled_share(self.expectations, target, one_in, turn)
+        for number, (_, result, _, _) in enumerate(expectations):
+            self.g.output(f"y{number}", result)
         results = opc.compile(self.g.build(), target)(*self.arrays)
         results = results if isinstance(results, tuple) else (results,)
         problems = [
             f"{label}: {problem}"
-            for result, (label, expected, tolerance) in zip(results, self.expectations, strict=True)
+            for result, (label, _, expected, tolerance) in zip(results, expectations, strict=True)
             if (problem := mismatch(result, expected, **tolerance))
         ]
         assert not problems, "\n".join(problems)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import opc
-from tests.batch import Batch, assert_same, counting
+from tests.batch import Batch, assert_same, compiled_share, counting, thinned
 
 CASES = [
     json.loads(line) for line in (Path(__file__).parents[2] / "data/shapes.jsonl").read_text().splitlines()
@@ -83,26 +83,24 @@ def test_inferred_types(op):
         assert found == case["expect"], case
 
 
-@pytest.mark.parametrize("op", OPS)
-def test_values(op, target):
+def test_values(target):
     b = Batch()
-    for case in cases_of(op):
-        if case["expect"] != "error":
-            for result, expected in zip(apply(b, case, "attribute"), expected_of(case), strict=True):
-                b.expect(case, result, expected)
+    for case in compiled_share((case for case in CASES if case["expect"] != "error"), target, 11):
+        for result, expected in zip(apply(b, case, "attribute"), expected_of(case), strict=True):
+            b.expect(case, result, expected)
     b.check(target)
 
 
+FORMS = [("tensor", False), ("mixed", False), ("marked", False), ("attribute", True), ("tensor", True)]
+
+
 @pytest.mark.parametrize("op", OPS)
-@pytest.mark.parametrize(
-    ("form", "symbolic"),
-    [("tensor", False), ("mixed", False), ("marked", False), ("attribute", True), ("tensor", True)],
-)
+@pytest.mark.parametrize(("form", "symbolic"), FORMS)
 def test_a_call_decides_what_only_it_knows(op, form, symbolic):
-    problems = []
-    for case in cases_of(op):
-        if form == "marked" and (case["convention"] != "paddle" or not case["attrs"].keys() & LISTS[:2]):
-            continue
+    problems, cases = [], cases_of(op)
+    if form == "marked":
+        cases = [c for c in cases if c["convention"] == "paddle" and c["attrs"].keys() & LISTS[:2]]
+    for case in thinned(cases, 9, FORMS.index((form, symbolic))):
         try:
             results = run_alone(case, form, symbolic)
         except opc.VerifyError as error:

@@ -44,7 +44,7 @@ def test_integer_results_in_each_convention(spaced, target):
     for base, top in ((10, 18), (2, 62), (3, 33), (7, 18), (-5, 22)):
         result = spaced(b, "logspace", 0, top, top + 1, base, dtype="i64")
         b.expect(base, result, np.array([base**k for k in range(top + 1)]))
-    b.check(target)
+    b.check(target, one_in=4)
 
 
 def test_float_results(spaced, target):
@@ -58,7 +58,7 @@ def test_float_results(spaced, target):
         b.expect(base, spaced(b, "logspace", -2, 2, 9, base, dtype="f32"), expected, ulps=1)
     for end, dtype in ((3e38, np.float32), (1.7e308, np.float64)):
         b.expect(end, spaced(b, "linspace", -end, end, 3, dtype=dtype), np.array([-end, 0, end], dtype))
-    b.check(target)
+    b.check(target, one_in=3)
 
 
 def test_default_types_and_steps():
@@ -158,7 +158,7 @@ def test_full_iota_and_constant(target):
     b.expect("flat", b.g.constant([1, 2, 3, 4], "u8", [2, 2]), np.array([[1, 2], [3, 4]], np.uint8))
     b.expect("large", b.g.constant([2**64 - 1, 1], "u64"), np.array([2**64 - 1, 1], np.uint64))
     b.expect("none", b.g.constant([], "i32", [0, 2]), np.zeros((0, 2), np.int32))
-    b.check(target)
+    b.check(target, one_in=5)
 
 
 def test_sizes_as_values(target):

@@ -19,6 +19,7 @@ from tests.batch import (
     mismatch,
     normal,
     sample,
+    thinned,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -80,7 +81,7 @@ ROUNDED_UNARY = from_numpy(
 }
 ROUNDED_BINARY = from_numpy("atan2 hypot logaddexp") | {"pow": power, "power": power}
 UNARY, BINARY = EXACT_UNARY | ROUNDED_UNARY, EXACT_BINARY | ROUNDED_BINARY
-OPS = [*UNARY, *BINARY, "where", "clip", "cast", "bitcast"]
+OPS = [*UNARY, *BINARY, "where", "clip", "cast", "bitcast", "nextafter", "floored_quotient"]
 
 BITWISE = [name for name in OPS if name.startswith("bitwise")]
 REFUSED = {
@@ -127,32 +128,36 @@ def all_pairs(dtype, other=None):
     return [grid.ravel() for grid in np.meshgrid(extremes(dtype), extremes(other or dtype))]
 
 
-def add_every_op(b, x, y, operands):
-    for name in sorted((UNARY | BINARY).keys() - refused(x.dtype)):
+def add_every_op(b, x, y, operands, one_in=1):
+    """The types take turns, so that every op meets some of them."""
+    names = thinned(sorted(UNARY | BINARY), one_in, DTYPES.index(x.dtype))
+    for name in (name for name in names if name not in refused(x.dtype)):
         count = 1 if name in UNARY else 2
         expected = expected_of(name, *(x, y)[:count])
-        b.expect(name, b.g.apply(name, *operands[:count]), expected, **tolerance_of(name))
+        b.expect((name, x.dtype), b.g.apply(name, *operands[:count]), expected, **tolerance_of(name))
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_extreme_values(dtype, target):
-    b, (x, y) = Batch(symbolic=True), all_pairs(dtype)
-    add_every_op(b, x, y, [b.input(x), b.input(y)])
+@pytest.mark.parametrize("types", [[BOOL, *INTEGERS], FLOATS], ids=["integers", "floats"])
+def test_extreme_values(types, target):
+    b = Batch(symbolic=True)
+    for x, y in map(all_pairs, types):
+        one_in = 1 if target == "interp" or x.dtype == np.float32 else 2 * len(types) // 3 + 1
+        add_every_op(b, x, y, [b.input(x), b.input(y)], one_in)
     b.check(target)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_constant_operands(dtype):
     b, (x, y) = Batch(), all_pairs(dtype)
-    add_every_op(b, x, y, [b.g.constant(x), b.g.constant(y)])
+    add_every_op(b, x, y, [b.g.constant(x), b.g.constant(y)], 4)
     b.check("interp")
 
 
-@pytest.mark.parametrize("dtype", [np.dtype(np.int8), np.dtype(np.int64), np.dtype(np.uint32)], ids=str)
+@pytest.mark.parametrize("dtype", [np.dtype(np.int8), np.dtype(np.uint32), np.dtype(np.int64)], ids=str)
 def test_small_integers_whose_values_are_tracked(dtype):
     b, x = Batch(), extremes(dtype)
-    add_every_op(b, x, x[::-1], [b.g.constant(x), b.g.constant(x[::-1])])
-    add_every_op(b, x, np.roll(x, 3), [b.input(x), b.input(np.roll(x, 3))])
+    add_every_op(b, x, x[::-1], [b.g.constant(x), b.g.constant(x[::-1])], 3)
+    add_every_op(b, x, np.roll(x, 3), [b.input(x), b.input(np.roll(x, 3))], 3)
     b.check("interp")
 
 
@@ -175,7 +180,7 @@ def test_types_that_an_op_refuses(dtype):
 @pytest.mark.parametrize("name", sorted(EXACT_BINARY.keys() - {"quotient"} | {"atan2", "hypot", "pow"}))
 def test_result_types_of_mixed_operands(name):
     arrays = [np.ones(2, dtype) for dtype in DTYPES if dtype != BF16]
-    for x, y in itertools.product(arrays, [*arrays, True, 2, 2.5]):
+    for x, y in thinned(itertools.product(arrays, [*arrays, True, 2, 2.5]), 2, len(name)):
         try:
             expected = getattr(np, name)(x, y).dtype.name
         except TypeError:
@@ -200,7 +205,7 @@ def test_integers_compare_exactly_whatever_their_types(target):
     for name, pair in itertools.product(COMPARISONS, pairs):
         result = b.g.apply(name, *(operands.get(id(a), a) for a in pair))
         b.expect(name, result, getattr(np, name)(*pair))
-    b.check(target)
+    b.check(target, one_in=5)
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(np.float32), np.dtype(np.int32)], ids=str)
@@ -215,7 +220,7 @@ def test_numbers_as_operands(dtype, target):
             for operands, arrays in (((operand, number), (x, full)), ((number, operand), (full, x))):
                 result = b.g.apply(name, *operands)
                 b.expect((name, operands), result, expected_of(name, *arrays), **tolerance_of(name))
-    b.check(target)
+    b.check(target, one_in=5)
 
 
 def converted(x, dtype):
@@ -234,7 +239,7 @@ def test_cast_between_all_types(target):
             b.expect((x.dtype, dtype), b.g.cast(operand, dtype), converted(x, dtype))
             if x.dtype != BOOL != dtype and dtype.itemsize == x.dtype.itemsize:
                 b.expect((x.dtype, "bits as", dtype), b.g.bitcast(operand, dtype), x.view(dtype))
-    b.check(target)
+    b.check(target, one_in=5)
 
 
 def test_cast_there_and_back():
@@ -262,7 +267,7 @@ def test_where_and_clip(target):
     b.op("clip", [x], np.clip(x, None, np.nan), max=np.nan)
     b.op("clip", [byte], np.clip(byte, 0.5, 2.5), min=0.5, max=2.5)
     b.op("clip", [byte], np.clip(byte, -1, 300), min=-1, max=300)
-    b.check(target)
+    b.check(target, one_in=2)
 
 
 def test_gelu_in_its_tanh_form(target):
@@ -281,3 +286,12 @@ def test_symbols_broadcast_either_way(target):
         else:
             with pytest.raises(opc.VerifyError, match="do not broadcast"):
                 run(x, y)
+
+
+def test_nextafter_and_the_floor_division_of_the_standard(target):
+    b = Batch()
+    for x, y in map(all_pairs, FLOATS):
+        b.op("nextafter", [x, y], np.nextafter(x, y), {"zero_signs": x.dtype.itemsize > 2})
+    x, y = all_pairs(np.dtype(np.float32))
+    b.op("floored_quotient", [x, y], np.where(np.isinf(x) | np.isinf(y), x / y, x // y))
+    b.check(target)

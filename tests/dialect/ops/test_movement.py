@@ -25,7 +25,7 @@ def test_every_type_is_moved_unchanged(target):
         joined = b.g.concat([b.g.reverse(b.g.transpose(operand)), b.g.full([1, 2], 1, dtype)])
         b.expect(dtype, joined, np.concatenate([np.flip(x.T), np.ones((1, 2), dtype)]))
         b.expect(dtype, b.g.gather(operand, b.input(picks), 1), x[:, picks])
-    b.check(target)
+    b.check(target, one_in=3)
 
 
 def test_transpose_reverse_and_stack(b, target):
@@ -42,9 +42,9 @@ def test_transpose_reverse_and_stack(b, target):
         b.op("stack", [array, array], np.stack([array, array]))
     b.op("strided", [x], x[1:, 2::-2, 1:4:2], starts=[1, 2, 1], shape=[1, 2, 2], steps=[1, -2, 2])
     b.op("slice", [x], x[:1, :, -2::-1], starts=[-2, 0], stops=[None, 1], steps=[-1, 1], axes=[-1, 0])
-    many = [counting(k % 3, start=k) for k in range(40)]
+    many = [counting(k % 3, start=k) for k in range(27)]
     b.op("concat", many, np.concatenate(many))
-    b.check(target)
+    b.check(target, one_in=1 + 2 * b.symbolic, turn=1)
 
 
 BOUNDS = [None, -(2**63), -4, -1, 0, 1, 3, 2**63 - 1]
@@ -91,7 +91,7 @@ def test_pad(b, target):
     b.op("pad", [x[:0]], np.full((3, 4), -np.inf, np.float32), low=[1, 0], high=[2, 0], value=-np.inf)
     b.op("pad", [x[0, 0]], x[0, 0], low=[], high=[])
     b.op("pad", [x > 4], np.pad(x > 4, 1), low=[1, 1], high=[1, 1])
-    b.check(target)
+    b.check(target, one_in=2 + 2 * b.symbolic)
 
 
 def test_pad_amounts_from_the_call(target):
@@ -119,7 +119,7 @@ def test_gather(b, target):
     b.op("take_along_axis", [x, order], np.take_along_axis(x, order, 1), axis=1)
     b.op("take_along_axis", [x, -order[:1]], np.take_along_axis(x, -order[:1], -1))
     b.op("take_along_axis", [x[:1], order], np.take_along_axis(x[:1], order, 1), axis=1)
-    b.check(target)
+    b.check(target, one_in=1 + b.symbolic)
 
 
 def test_clamped_indices_of_every_type(target):

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.batch import BF16, DTYPES, Batch, counting, extremes, normal, sample
+from tests.batch import BF16, DTYPES, Batch, compiled_share, counting, extremes, normal, sample
 
 OPS = ["matmul", "contract", "conv", "max_pool", "avg_pool", "windows"]
 EXACT = {"zero_signs": False}
@@ -27,7 +27,7 @@ def test_matmul_shapes(b, target):
     x, y = sample((2, 3, 4, 5)), sample((2, 4, 5, 6), seed=1)
     b.op("contract", [x, y], np.einsum("bmij,bijn->bmn", x, y), EXACT, batch=1, inner=2)
     b.op("contract", [x[0, 0], y[0, 0, 0]], np.multiply.outer(x[0, 0], y[0, 0, 0]), EXACT, inner=0)
-    b.check(target)
+    b.check(target, one_in=1 + 2 * b.symbolic)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -80,11 +80,11 @@ CONVOLUTIONS = [
 
 
 def test_conv(b, target):
-    for shape, filters, *options in CONVOLUTIONS:
+    for shape, filters, *options in compiled_share(CONVOLUTIONS, target, 6 if b.symbolic else 1):
         x, weight = sample(shape), sample(filters, seed=1)
         attributes = dict(zip(("strides", "padding", "dilations", "groups"), options))
         b.op("conv", [x, weight], convolve(x, weight, *options), EXACT, **attributes)
-    for dtype in (np.float16, np.int32):
+    for dtype in compiled_share([np.float16, np.int32], target, 3, 2 * b.symbolic):
         x, weight, bias = sample((1, 2, 5, 5), dtype), sample((3, 2, 3, 3), dtype, 1), counting(3, dtype)
         expected = convolve(x, weight, [2, 2], [1] * 4, [1, 1], 1) + bias[:, None, None]
         b.op("conv", [x, weight, bias], expected, EXACT, strides=2, padding=1)
@@ -116,7 +116,7 @@ POOLS = [
 
 
 def test_pools(b, target):
-    for shape, *options in POOLS:
+    for shape, *options in compiled_share(POOLS, target, 5 if b.symbolic else 1):
         x, close = normal(shape), {"atol": 1e-6}
         attributes = dict(zip(("window", "strides", "padding", "dilations", "ceil_mode"), options))
         b.op("max_pool", [x], pool(x, lambda xs, _: xs.max(0), *options), **attributes)
@@ -127,7 +127,7 @@ def test_pools(b, target):
         x = extremes(dtype)[None, None]
         expected = pool(x, lambda xs, _: xs.max(0), [2], [2], [1, 1], [1], False)
         b.op("max_pool", [x], expected, EXACT, window=2, padding=1)
-    b.check(target)
+    b.check(target, one_in=2)
 
 
 def test_windows(b, target):

@@ -7,7 +7,7 @@ import pytest
 import scipy.special
 
 import opc
-from tests.batch import BF16, BOOL, DTYPES, FLOATS, Batch, assert_same, extremes, normal, sample
+from tests.batch import BF16, BOOL, DTYPES, FLOATS, Batch, assert_same, extremes, normal, sample, thinned
 
 STATISTICS = ["sum", "prod", "max", "min", "all", "any", "mean", "var", "std"]
 POSITIONS = ["argmax", "argmin"]
@@ -35,16 +35,16 @@ def add(b, name, x, operand, axis, **options):
     )
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_every_type(dtype, target):
+def test_every_type(target):
     """The rows are pairs of extreme values, so that the order of combining them does not matter."""
-    b, x = Batch(), sample((3, 19), dtype)
-    pairs = np.array(list(itertools.product(extremes(dtype), repeat=2)), dtype)
-    operand, paired = b.input(x), b.input(pairs)
-    for name in (*STATISTICS, *POSITIONS, *SCANS):
-        add(b, name, x, operand, 0 if "prod" in name else 1)
-        if name not in ("var", "std"):
-            add(b, name, pairs, paired, 1)
+    b = Batch()
+    for turn, dtype in enumerate(DTYPES):
+        x, pairs = sample((3, 23), dtype), np.array(list(itertools.product(extremes(dtype), repeat=2)), dtype)
+        operand, paired = b.input(x), b.input(pairs)
+        for name in thinned([*STATISTICS, *POSITIONS, *SCANS], 2 if target == "interp" else 6, turn):
+            add(b, name, x, operand, 0 if "prod" in name else 1)
+            if name not in ("var", "std"):
+                add(b, name, pairs, paired, 1)
     b.check(target)
 
 
@@ -57,7 +57,8 @@ def test_every_choice_of_axes(shape, symbolic):
         axes for count in range(rank + 1) for axes in itertools.combinations(range(-1, rank - 1), count)
     ]
     for name in (*STATISTICS, *POSITIONS):
-        for k, axis in enumerate([None, *(subsets if name in STATISTICS else range(-rank, rank))]):
+        choices = enumerate([None, *(subsets if name in STATISTICS else range(-rank, rank))])
+        for k, axis in thinned(choices, 1 + 2 * (rank > 1), len(name) + symbolic):
             if name not in NEED_ELEMENTS or (np.sum(np.ones(shape), axis).all() and (x.size or axis != 1)):
                 add(b, name, x, operand, axis, keepdims=k % 2 == 1)
     for name, axis in itertools.product(SCANS, range(-rank, rank)):
@@ -129,4 +130,4 @@ def test_normalisations(dtype, target):
     tolerance = {"ulps": 2, "atol": 1e-14 if dtype == np.float64 else 2e-6}
     b.op("layer_norm", [x], plain.astype(dtype), tolerance)
     b.op("layer_norm", [x, weight, bias], scaled.astype(dtype), tolerance, axis=1, epsilon=0.1)
-    b.check(target)
+    b.check(target, one_in=1 if dtype == np.float32 else 3, turn=FLOATS.index(dtype))

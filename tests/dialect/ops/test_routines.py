@@ -23,7 +23,7 @@ def test_sorting_is_stable_and_puts_nan_last(target, symbolic):
         falling = np.lexsort((np.where(np.isnan(keys), 0, -keys), ~np.isnan(keys)), axis)
         b.op("argsort", [x], falling, axis=axis, descending=True)
         b.op("sort", [x], np.take_along_axis(x, falling, axis), axis=axis, descending=True)
-    b.check(target)
+    b.check(target, one_in=7 if symbolic else 2)
 
 
 @pytest.mark.parametrize("symbolic", [False, True])
@@ -46,7 +46,7 @@ def test_scatter_applies_its_updates_in_order(target, symbolic):
                 expected[row, j[q]] = combine[name](expected[row, j[q]], updates[p, q])
         result = b.g.scatter(b.input(x), b.input(updates), [b.input(i), b.input(j)], name, mode)
         b.expect(f"{name} {mode}", result, expected)
-    b.check(target)
+    b.check(target, one_in=5 if symbolic else 1, turn=1)
 
 
 def test_scatter_refuses_a_bad_index(target):
@@ -56,3 +56,19 @@ def test_scatter_refuses_a_bad_index(target):
     assert run(np.zeros(3, np.float32), np.zeros(0, np.int64)).tolist() == [0, 0, 0]
     with pytest.raises(opc.VerifyError, match="out of range"):
         run(np.zeros(3, np.float32), np.array([3]))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_searchsorted(side):
+    b, special = Batch(), extremes(np.dtype(np.float32))
+    for x, values in [
+        (np.sort(np.tile(special, 2)), special),
+        (np.sort(sample(16, np.int8)), sample((3, 9))),
+    ]:
+        for part in (x, x[:0]):
+            b.op("searchsorted", [part, values], np.searchsorted(part, values, side), side=side)
+    if side == "right":
+        b.expect(
+            "symbolic", b.g.searchsorted(b.input(x, symbolic=True), 2, side), np.searchsorted(x, 2, side)
+        )
+    b.check("interp")
