@@ -357,7 +357,11 @@ class LogSoftmax(Softmax):
     def compute(self, g: Builder, x: Value) -> Value:
         axes = self.axes_in([self.axis], x.rank)
         shifted = x - reduce_keeping(g, x, "max", axes)
-        return g.subtract(shifted, g.log(reduce_keeping(g, g.exp(shifted), "sum", axes)))
+        # The greatest element's term is 1. Keeping it out of the sum keeps a probability near 1 accurate.
+        is_greatest = g.equal(shifted, 0)
+        ties = reduce_keeping(g, g.cast(is_greatest, x.dtype), "sum", axes) - 1
+        rest = reduce_keeping(g, g.where(is_greatest, 0, g.exp(shifted)), "sum", axes)
+        return g.subtract(shifted, g.log1p(rest + ties))
 
     def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
         z, dz = _widened(g, z), _widened(g, dz)
