@@ -21,7 +21,7 @@ from opc.shapes.types import TensorType
 from opc.targets import Call
 from opc.targets.aicpu import project
 from opc.targets.aicpu.runner import Refusal, Runner, read_sources
-from opc.targets.operators import Operator, describe, variants
+from opc.targets.operators import Operator, describe, guard_text, variants
 
 
 def scheduled(ir: ModuleOp, after: str) -> Program:
@@ -38,7 +38,7 @@ def launch(
     except Refusal as refusal:
         given = [f"{port.name}: {TensorType.of(array)}" for port, array in zip(operator.inputs, arrays)]
         given += [f"{name} = {value}" for name, value in attributes.items()]
-        guard = next((guard for guard in operator.guards if guard.message in refusal.reason), None)
+        guard = next((guard for guard in operator.guards if guard_text(guard) in refusal.reason), None)
         is_index = refusal.part == "kernel" and "out of range" in refusal.reason
         raise VerifyError(
             f"{refusal.diagnostics[0].message} ({', '.join(given)})",

@@ -6,7 +6,7 @@ from opc.targets.operators.description import Attribute, Form, Operator, Port, c
 from opc.targets.operators.element_types import ASCEND_TYPES, AscendType
 from opc.targets.operators.names import operator_names
 from opc.targets.operators.outline import Outlined, outline
-from opc.targets.operators.rule import ShapeRule, default_literal, support_headers
+from opc.targets.operators.rule import ShapeRule, default_literal, guard_text, support_headers
 from opc.targets.operators.variants import Variant, can_be_operator, describe, variants, with_types
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "can_merge",
     "default_literal",
     "describe",
+    "guard_text",
     "operator_names",
     "outline",
     "support_headers",

@@ -33,6 +33,12 @@ def support_headers(*names: str) -> dict[str, bytes]:
     return dict(sorted(found.items()))
 
 
+def guard_text(guard: Guard) -> str:
+    """What the rule says when a guard is broken. It has no values, so it does not end by promising one."""
+    message = re.sub(r", but is int\(\w+\)$", "", guard.message)
+    return f"{guard.op}: {message}" if guard.op else message
+
+
 def default_literal(attribute: Attribute) -> str:
     """The default as a literal that needs no header."""
     if attribute.kind == "Int":
@@ -179,7 +185,7 @@ class ShapeRule:
 
     def _guard(self, guard: Guard) -> str:
         broken = f"{self._known(guard.condition)} && !{cxx.size(guard.condition, self._names, checked=True)}"
-        return _refuse(broken, f"{guard.op}: {guard.message}" if guard.op else guard.message)
+        return _refuse(broken, guard_text(guard))
 
 
 def _symbols(size: Size) -> set[str]:

@@ -1,0 +1,1 @@
+"""Ascend system-test case files: reading them, running them on any target, and the report."""

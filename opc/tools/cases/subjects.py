@@ -1,0 +1,209 @@
+"""What a case's `op` stands for: a model, an operator of an AI CPU project, or one of opc's own ops."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from opc.api import folder
+from opc.api.executable import Executable, compile
+from opc.api.graph import Graph
+from opc.api.inputs import gather_inputs
+from opc.api.module import Module, graph_of
+from opc.dialect.definition import Op, definitions
+from opc.errors import UnsupportedError, VerifyError, suggestion
+from opc.frontends import Imported
+from opc.passes.reference import run_reference
+from opc.shapes import dims
+from opc.shapes.dtypes import Array, DType, as_dtype
+from opc.shapes.types import TensorType
+from opc.targets.aicpu.runner import Runner, read_sources
+from opc.targets.operators import ASCEND_TYPES, operator_names, with_types
+from opc.targets.operators.element_types import BY_CODE
+from opc.targets.operators.names import distinct_identifiers
+from opc.tools.cases.parse import Case
+
+_MODEL_SUFFIXES = (".mlir", ".onnx", ".pt2")
+_VENDOR_OPS = {
+    "realdiv": "divide",
+    "floordiv": "floor_divide",
+    "floormod": "remainder",
+    "batchmatmul": "matmul",
+}
+_VENDOR_ATTRIBUTES = {
+    "dsttype": "dtype",
+    "perm": "axes",
+    "concatdim": "axis",
+    "dimension": "axis",
+    "dim": "axis",
+    "axis": "axes",
+    "axes": "axis",
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One case, ready to run. `reference` gives NumPy's results, if there is a graph to compute them from."""
+
+    target: str
+    run: Callable[[], Sequence[Array]]
+    reference: Callable[[], Sequence[Array]] | None = None
+
+
+Subject = Callable[[Case, Sequence[Array | None]], Trial]
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+class Subjects:
+    """`open_model` compiles a model or opens a compiled folder, with `options`."""
+
+    def __init__(
+        self,
+        cases: Path,
+        model: Path | None,
+        options: Mapping[str, Any],
+        open_model: Callable[[Path], Executable],
+    ) -> None:
+        self.folder, self.options, self.open_model = cases.resolve().parent, options, open_model
+        self.given = self._model(model) if model else None
+        self.found: dict[str, Subject] = {}
+        self.compiled: dict[str, Executable] = {}
+
+    def named(self, op: str) -> Subject:
+        if op not in self.found:
+            self.found[op] = self.given or self._find(op)
+        return self.found[op]
+
+    def _find(self, op: str) -> Subject:
+        for parent in (self.folder, *self.folder.parents):
+            if (parent / folder.MANIFEST).is_file() and (parent / folder.MODEL).is_file():
+                module = folder.read(parent).module
+                if _key(op) in map(_key, (module.name, operator_names(module.name)[0])):
+                    return self._model(parent)
+            elif f"REG_OP({op})".encode() in b"".join(read_sources(parent, ["op_proto"]).values()):
+                return self._project(parent)
+        for path in sorted(self.folder.iterdir()):
+            if path.suffix in _MODEL_SUFFIXES and _key(path.stem) == _key(op):
+                return self._model(path)
+        return partial(self._own_op, _definition(op))
+
+    def _model(self, path: Path) -> Subject:
+        if (path / "op_proto").is_dir() and not (path / folder.MANIFEST).exists():
+            return self._project(path)
+        executable = self.open_model(path)
+        # Another target serves an Ascend folder's variants by compiling each.
+        is_variant = path.is_dir() and executable.target in ("cpp", "interp")
+        return partial(self._on_model, executable, folder.read(path).options.dtypes if is_variant else ())
+
+    def _project(self, path: Path) -> Subject:
+        if self.options.get("target", "aicpu") != "aicpu":
+            raise UnsupportedError(f"{path} has no model, so it runs on aicpu alone", code="target")
+        runner = Runner(read_sources(path))
+
+        def trial(case: Case, inputs: Sequence[Array | None]) -> Trial:
+            attributes = {name: _as_number(value) for name, value in case.attributes.items()}
+            if any(x is None for x in inputs) or not all(
+                isinstance(v, int | float) for v in attributes.values()
+            ):
+                raise UnsupportedError("the CPU API has no optional inputs, and only numbers as attributes")
+            return Trial(
+                "aicpu", lambda: runner.run(case.op, [x for x in inputs if x is not None], attributes)
+            )
+
+        return trial
+
+    def _on_model(
+        self, executable: Executable, variant_types: Sequence[str], case: Case, inputs: Sequence[Array | None]
+    ) -> Trial:
+        module = executable.module
+        named = _by_name(module, case, inputs)
+        types = {
+            as_dtype(named[name].dtype)
+            for name, t in module.inputs.items()
+            if t.dtype not in (None, as_dtype(named[name].dtype))
+        }
+        if types and types <= set(map(as_dtype, variant_types)):
+            executable = self._compile(Module(Imported(with_types(graph_of(module), named), {}), module.name))
+        return _trial(executable, named)
+
+    def _own_op(self, op: type[Op], case: Case, inputs: Sequence[Array | None]) -> Trial:
+        g = Graph(case.op)
+        named = {f"x{k}": x for k, x in enumerate(inputs) if x is not None}
+        operands = [None if x is None else g.input(f"x{k}", TensorType.of(x)) for k, x in enumerate(inputs)]
+        results = g.apply(op.name, *operands, name=case.name, **_arguments(op, case))
+        for number, result in enumerate(results if isinstance(results, tuple | list) else [results]):
+            g.output(f"y{number}", result)
+        return _trial(self._compile(g.build()), named)
+
+    def _compile(self, module: Module) -> Executable:
+        if (text := str(module)) not in self.compiled:
+            self.compiled[text] = compile(module, **self.options)
+        return self.compiled[text]
+
+
+def _trial(executable: Executable, named: Mapping[str, Array]) -> Trial:
+    def run() -> Sequence[Array]:
+        results = executable(**named)
+        return results if isinstance(results, tuple) else [results]
+
+    source = graph_of(executable.module)
+    return Trial(executable.target, run, lambda: run_reference(with_types(source, named), named))
+
+
+def _as_number(value: Any) -> Any:
+    return ASCEND_TYPES[value].code if isinstance(value, DType) else value
+
+
+def _by_name(module: Module, case: Case, inputs: Sequence[Array | None]) -> dict[str, Array]:
+    """The model's inputs and parameters. A case may use its names or its operator's, or go by position."""
+    signature = graph_of(module).signature
+    sources = [*signature.tensors, *signature.outputs, *signature.defaults]
+    names = dict(zip(distinct_identifiers(sources), sources)) | {name: name for name in sources}
+    given = [(names.get(described.name), x) for described, x in zip(case.inputs, inputs) if x is not None]
+    attributes = {names.get(name, name): _as_number(value) for name, value in case.attributes.items()}
+    tensors = {name: x for name, x in given if name}
+    if len(given) == len(tensors) and tensors.keys() == signature.tensors.keys():
+        arrays = gather_inputs(signature, [tensors[name] for name in signature.tensors], attributes)
+    else:
+        arrays = gather_inputs(signature, [x for _, x in given], attributes)
+    named = dict(zip(signature.inputs, arrays))
+    for name, type in signature.tensors.items():
+        if type.shape is not None and dims.product(type.shape) == named[name].size == 1:
+            named[name] = named[name].reshape((1,) * len(type.shape))
+    return named
+
+
+def _definition(op: str) -> type[Op]:
+    """opc's op for a vendor's name, such as `Mul`, `ReduceSumD`, `SoftmaxV2` or `AddCustom`."""
+    known = {_key(name): definition for name, definition in definitions().items()}
+    stem = _key(re.sub(r"^Reduce(?=[A-Z])|(V\d)?D?(Custom|Cust)?$", "", op))
+    for name in (_key(op), _key(_VENDOR_OPS.get(stem, stem))):
+        if name in known:
+            return known[name]
+    hint = "; ".join(filter(None, (suggestion(stem, definitions()), "name its model with --model")))
+    raise UnsupportedError(f"no model or op is named {op!r}", code="unknown-op", hint=hint)
+
+
+def _arguments(op: type[Op], case: Case) -> dict[str, Any]:
+    fields = {_key(field.name): field.name for field in op.fields()}
+    # Where no attribute gives the result's type, the case's own description of the result does.
+    arguments: dict[str, Any] = {"dtype": case.outputs[0].dtype} if "dtype" in fields else {}
+    for name, value in case.attributes.items():
+        if not (field := fields.get(_key(name)) or fields.get(_VENDOR_ATTRIBUTES.get(_key(name), ""))):
+            hint = f"it has {', '.join(fields.values())}; name a model with --model"
+            raise UnsupportedError(f"opc's {op.name} has no attribute {name!r}", code="argument", hint=hint)
+        if field == "dtype" and isinstance(value, int):
+            if value not in BY_CODE:
+                raise VerifyError(f"{value} is not the code of an element type", code="dtype")
+            value = BY_CODE[value]
+        arguments[field] = (
+            value[0] if field == "axis" and isinstance(value, list) and len(value) == 1 else value
+        )
+    return arguments
