@@ -20,6 +20,7 @@ from opc.passes.simplify import Decompose, EliminateCommon, EliminateDead, Simpl
 from opc.passes.split import SplitReductions
 from opc.runtime.toolchain import CPUS, Cpu, host_cpu
 from opc.targets import cpp
+from opc.targets.cpp.columns import BlockColumns
 from opc.targets.cpp.library import Library
 
 STAGES = ("source", "canonical", "primitive", "fused", "loops", "scheduled")
@@ -30,22 +31,33 @@ def _default_cpu() -> Cpu:
 
 
 def stages(cpu: Cpu | None = None) -> dict[str, list[ModulePass]]:
-    """For each stage, the passes that lead to it from the one before. Loading a model does the first."""
+    """For each stage, the passes that lead to it from the one before. Loading a model does the first.
+
+    With a `cpu`, the earlier stages prepare for its schedule too.
+    """
+    columns, lowering = ([BlockColumns()], cpp.lowering(cpu)) if cpu else ([], [Lower()])
     return {
         "source": [Inline(), InferShapes()],
         # From here on no op has a convention, and every condition on the sizes is a guard.
         "canonical": [CanonicalizeDims()],
         # Equal sizes must look equal before shape ops can merge and loops can fuse.
-        "primitive": [UnifyDims(), Decompose(), EliminateCommon(), SplitReductions(), EliminateDead()],
+        "primitive": [
+            UnifyDims(),
+            Decompose(),
+            EliminateCommon(),
+            SplitReductions(),
+            *columns,
+            EliminateDead(),
+        ],
         "fused": [Fuse()],
-        "loops": [Lower(), PlanMemory()],
+        "loops": [*lowering, PlanMemory()],
         "scheduled": cpp.schedule(cpu or _default_cpu()),
     }
 
 
 def passes_by_name() -> dict[str, ModulePass]:
     # Decompose simplifies as it goes, so Simplify alone is only for looking at a graph with its composites.
-    return {step.name: step for step in [*passes_until(STAGES[-1]), Simplify()]}
+    return {step.name: step for step in [*passes_until(STAGES[-1]), Lower(), Simplify()]}
 
 
 def run(passes: Iterable[ModulePass], module: ModuleOp) -> None:
@@ -55,10 +67,8 @@ def run(passes: Iterable[ModulePass], module: ModuleOp) -> None:
 
 
 def passes_until(stage: str, after: str | None = None, cpu: Cpu | None = None) -> list[ModulePass]:
-    first, steps = STAGES.index(after) + 1 if after else 0, stages(cpu)
-    if stage == "scheduled":
-        # Tiles need the fusions' own indices, so the CPU takes the products before the shared lowering.
-        steps["loops"].insert(0, cpp.tiling(cpu or _default_cpu()))
+    first = STAGES.index(after) + 1 if after else 0
+    steps = stages(cpu or _default_cpu() if stage == "scheduled" else cpu)
     return [step for name in STAGES[first : STAGES.index(stage) + 1] for step in steps[name]]
 
 

@@ -125,10 +125,18 @@ class LoadOp(PlainOp):
 
 
 class StoreOp(PlainOp):
-    """Writes its second operand to element `at` of its first."""
+    """Writes its second operand to element `at` of its first. For the CPU, further operands may follow it."""
 
     name = "opc.store"
-    operand_count, result_count = 2, 0
+    result_count = 0
+    at = Property[Size]()
+
+
+class PrefetchOp(PlainOp):
+    """Asks for the buffer's element `at` to be brought into the cache. It may lie outside the buffer."""
+
+    name = "opc.prefetch"
+    operand_count, result_count = 1, 0
     at = Property[Size]()
 
 
@@ -210,6 +218,7 @@ LOOP_OPS = (
     RunningOp,
     LoadOp,
     StoreOp,
+    PrefetchOp,
     ScalarOp,
     ComputeOp,
     BindOp,
@@ -228,7 +237,7 @@ def expressions(op: Operation) -> tuple[Size, ...]:
     """The dim expressions that an op evaluates."""
     if isinstance(op, LoadOp):
         return op.at, op.when
-    if isinstance(op, StoreOp):
+    if isinstance(op, StoreOp | PrefetchOp):
         return (op.at,)
     if isinstance(op, ProductOp):
         return op.rows, op.columns, op.depth, op.left_stride, op.at, op.stride, op.panel_stride

@@ -55,7 +55,10 @@ class Elements:
             root = op.tensors[0].ssa
         index = self.nodes.pool.over(value_of(root).shape)
         stores = [self._store(0, root, index)]
-        stores += [self._store(number, value, self._read_at[value]) for number, value in enumerate(others, 1)]
+        # A result that none of the others reads has the first one's shape.
+        stores += [
+            self._store(k, value, self._read_at.get(value, index)) for k, value in enumerate(others, 1)
+        ]
         return loops_of(index), stores
 
     def _store(self, number: int, value: SSAValue, index: Shape) -> Node:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
@@ -40,35 +41,37 @@ def routine_of(fusion: FusionOp) -> Routine | None:
     return op if isinstance(op, Routine) else None
 
 
-def lower_fusion(fusion: FusionOp, cuts: bool = True) -> ir.KernelOp:
-    operands = dict(enumerate(operands_of(fusion)))
-    results = dict(enumerate(map(type_of, fusion.results), len(operands)))
-    elements = Elements(fusion, {value: number for number, value in operands.items()})
-    writer = KernelWriter(elements.nodes, operands, results)
-    writer.budget *= cuts
-    if op := routine_of(fusion):
-        numbers = [*(elements.buffers[x.ssa] for x in op.operands if x.ssa), *results]
-        properties = {"function": op.name, "extents": op.extents(), "combiner": op.combiner_name}
-        writer.top.add(ir.RoutineOp, None, *map(writer.buffer, numbers), **properties)
-    else:
-        loops, stores = elements.stores()
-        scanned = writer.scanned = elements.scanned
-        writer.parallel(
-            Nest(elements.nodes, loops, tuple(stores)).simplified(scanned).ordered(scanned), writer.top
-        )
-    kernel = writer.finish(sources_of(fusion), fusion.reason)
-    kernel.location = fusion.location
-    return kernel
-
-
 @dataclass(frozen=True)
 class Lower(FunctionPass):
-    """Rewrites each fusion as a kernel of the loop IR. Without `cuts`, it is one nest whatever borders it has."""
+    """Rewrites each fusion as a kernel of the loop IR. Without `cuts`, no loop is split at a border."""
 
-    name = "opc-lower"
+    name: ClassVar[str] = "opc-lower"
     cuts: bool = True
 
     def run(self, function: FuncOp) -> None:
         for op in list(function.block.ops):
             if isinstance(op, FusionOp):
-                Rewriter.replace_op(op, lower_fusion(op, self.cuts))
+                Rewriter.replace_op(op, self.kernel(op))
+
+    def arrange(self, nest: Nest, writer: KernelWriter) -> Nest:
+        """Where a target may reshape the loops."""
+        return nest
+
+    def kernel(self, fusion: FusionOp) -> ir.KernelOp:
+        operands = dict(enumerate(operands_of(fusion)))
+        results = dict(enumerate(map(type_of, fusion.results), len(operands)))
+        elements = Elements(fusion, {value: number for number, value in operands.items()})
+        writer = KernelWriter(elements.nodes, operands, results)
+        writer.budget *= self.cuts
+        if op := routine_of(fusion):
+            numbers = [*(elements.buffers[x.ssa] for x in op.operands if x.ssa), *results]
+            properties = {"function": op.name, "extents": op.extents(), "combiner": op.combiner_name}
+            writer.top.add(ir.RoutineOp, None, *map(writer.buffer, numbers), **properties)
+        else:
+            loops, stores = elements.stores()
+            scanned = writer.scanned = elements.scanned
+            nest = Nest(elements.nodes, loops, tuple(stores)).simplified(scanned).ordered(scanned)
+            writer.parallel(self.arrange(nest, writer), writer.top)
+        kernel = writer.finish(sources_of(fusion), fusion.reason)
+        kernel.location = fusion.location
+        return kernel

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,16 +83,22 @@ class Nodes:
 
         return tuple(map(visit, roots))
 
-    def replace(self, roots: Iterable[Node], replacements: Mapping[Node, Node]) -> tuple[Node, ...]:
-        done = dict(replacements)
+    def rewrite(self, roots: Iterable[Node], change: Callable[[Node], Node]) -> tuple[Node, ...]:
+        """Each node is made again from its rewritten arguments, and then changed."""
+        done: dict[Node, Node] = {}
 
         def visit(node: Node) -> Node:
             if node not in done:
                 args = map(visit, node.args)
-                done[node] = self.make(node.kind, node.dtype, args, node.sizes, node.detail, node.binds)
+                done[node] = change(
+                    self.make(node.kind, node.dtype, args, node.sizes, node.detail, node.binds)
+                )
             return done[node]
 
         return tuple(map(visit, roots))
+
+    def replace(self, roots: Iterable[Node], replacements: Mapping[Node, Node]) -> tuple[Node, ...]:
+        return self.rewrite(roots, lambda node: replacements.get(node, node))
 
     def _substitute_fold(self, fold: Node, values: Mapping[Index, Size]) -> Node:
         """The fold's own indices are chosen anew, so that they capture nothing."""

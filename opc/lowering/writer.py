@@ -57,6 +57,20 @@ class Scope:
         return self.parent.add(op, dtype, body=body, index=index, extent=extent, **properties)
 
 
+@dataclass(frozen=True)
+class Blocks:
+    """A range cut into blocks: `position` is `outer`'s block, plus `inner` within it."""
+
+    outer: tuple[Index, ...]
+    inner: Index
+    position: Size
+    count: Size
+
+    @property
+    def start(self) -> Size:
+        return self.position - self.inner.dim
+
+
 class KernelWriter:
     """Nodes name buffers by number: those of `operands`, of `results`, and those that `scratch` gives out.
 
@@ -87,6 +101,24 @@ class KernelWriter:
         number = -len(self._buffers) - 1
         self._buffers[number] = op.results[0]
         return number
+
+    def blocks(self, extent: Size, size: int, stretch: bool = False) -> Blocks:
+        """With `stretch`, the rest of a fixed extent joins the last whole block, so that none is short."""
+        if isinstance(extent, int) and extent <= (2 * size - 1 if stretch else size):
+            inner = self.nodes.pool.unique(extent)
+            return Blocks((), inner, inner.dim, extent)
+        if stretch and isinstance(extent, int) and extent % size:
+            outer, inner = (
+                self.nodes.pool.unique(extent // size),
+                self.nodes.pool.unique(size + extent % size),
+            )
+            count = self.limits[inner] = size + extent % size * ((outer.dim + 1) // outer.extent)
+            return Blocks((outer,), inner, outer.dim * size + inner.dim, count)
+        outer, inner = self.nodes.pool.unique(dims.ceildiv(extent, size)), self.nodes.pool.unique(size)
+        count = size if extent % size == 0 else dims.minimum(extent - outer.dim * size, size)
+        if count != size:
+            self.limits[inner] = count
+        return Blocks((outer,), inner, outer.dim * size + inner.dim, count)
 
     @contextmanager
     def loops(self, loops: Sequence[Index], scope: Scope) -> Iterator[Scope]:

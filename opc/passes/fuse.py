@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -17,7 +18,8 @@ from opc.dialect.function import FuncOp, FusionOp, ReturnOp, returned
 from opc.dialect.operation import GraphOp, operation_class, value_of
 from opc.dialect.ops.contraction import Contract
 from opc.dialect.ops.creation import Constant
-from opc.dialect.primitives import EXPENSIVE, Generator, Indirection, Primitive, Reduction, Scan, View
+from opc.dialect.ops.reduction import Reduce
+from opc.dialect.primitives import EXPENSIVE, Generator, Indirection, Map, Primitive, Reduction, Scan, View
 from opc.dialect.routine import Routine
 from opc.dialect.syntax import type_of
 from opc.errors import UnsupportedError
@@ -36,6 +38,7 @@ MAX_PRECOMPUTED = 1 << 24
 FEW_RESULTS = 16
 """A reduction with fewer results cannot occupy the threads, so it does not absorb a long one."""
 LONG = 1 << 16
+MAX_SHARED = 8
 
 
 @dataclass(eq=False)
@@ -94,13 +97,31 @@ def _is_one_to_one(entry: dims.Size) -> bool:
     return not parts or (len(parts) == 1 and parts[0] is not None and isinstance(parts[0][0], int))
 
 
+def _are_disjoint(accesses: Sequence[_Access], shape: Shape) -> bool:
+    """Whether the places that read a value take no more elements than it has, as its slices may."""
+    copies = {(access.kernel, access.index, access.condition): access for access in accesses}
+    steps = dims.total(dims.product(loop.extent for loop in access.free) for access in copies.values())
+    return len(copies) == 1 or dims.nonnegative(dims.product(shape) - steps)
+
+
 @dataclass(frozen=True)
 class _Facts:
-    """About the ops upstream of a value: their cost up to any reduction, and whether they read inputs."""
+    """About the ops upstream of a value: their cost up to any reduction, whether they read inputs, and the
+    nearest of them that are large and have several readers."""
 
     cost: int = 0
     reduces: bool = False
     is_constant: bool = False
+    shared: tuple[SSAValue, ...] = ()
+
+
+def _is_large(value: SSAValue) -> bool:
+    return dims.interval(value_of(value).size)[1] >= LONG // 4
+
+
+def _reads_columns(op: Reduce) -> bool:
+    last = max((axis for axis, size in enumerate(op.x.shape) if size != 1), default=0)
+    return last not in op.reduced and dims.interval(dims.product(op.inner_extents()))[1] >= FEW_RESULTS
 
 
 class _Fuser:
@@ -124,11 +145,14 @@ class _Fuser:
         if not isinstance(op, Primitive) or not op.is_known:
             raise UnsupportedError(f"{op} must be decomposed into primitives of known types first")
         upstream = [self.facts[operand] for operand in operation.operands]
+        shared = [x for x in operation.operands if not x.has_one_use() and _is_large(x)]
+        shared += (x for facts in upstream for x in facts.shared)
         reduces = isinstance(op, Reduction | Scan | Routine)
         self.facts[operation.results[0]] = _Facts(
             0 if reduces else min(op.cost + sum(facts.cost for facts in upstream), 1000),
             reduces or any(facts.reduces for facts in upstream),
             op.is_fixed and all(facts.is_constant for facts in upstream),
+            tuple(dict.fromkeys(shared))[:MAX_SHARED],
         )
         if isinstance(op, Routine):
             self.read_whole.update(operation.operands)
@@ -142,7 +166,10 @@ class _Fuser:
             if isinstance(op, Routine) or value in self.read_whole:
                 accesses = self._start_kernel(operation, "sorting and scattering work on whole tensors")
             elif reason := "it is a result" if value in self.outputs else self._obstacle(operation, accesses):
-                accesses = self._store_in_reader(operation, accesses) or self._start_kernel(operation, reason)
+                joined = (
+                    self._store_in_reader(operation, accesses) if accesses else self._join_sibling(operation)
+                )
+                accesses = joined or self._start_kernel(operation, reason)
             for kernel in dict.fromkeys(access.kernel for access in accesses):
                 kernel.members.append(operation)
                 if isinstance(op, Reduction):
@@ -197,7 +224,9 @@ class _Fuser:
                 if repeated
                 else self._nesting_obstacle(op, accesses)
             )
-        is_cheap = facts.cost <= MAX_RECOMPUTED_COST or (copies == 1 and not repeated)
+        is_cheap = facts.cost <= MAX_RECOMPUTED_COST or (
+            not repeated and _are_disjoint(accesses, op.out_shape)
+        )
         return None if is_cheap else "it is costly, and each element is read more than once"
 
     def _is_worth_precomputing(self, op: Primitive, facts: _Facts, accesses: Sequence[_Access]) -> bool:
@@ -214,6 +243,8 @@ class _Fuser:
             return "a product is tiled, so it shares its kernel with no other reduction"
         if not is_nested:
             return None
+        if isinstance(op, Reduce) and _reads_columns(op):
+            return "it reduces down columns, which is quickest with the rows in order"
         results = dims.interval(dims.product(loop.extent for loop in access.parallel))[1]
         if results < FEW_RESULTS and dims.interval(op.tensors[0].size)[1] >= LONG:
             return "the reduction that reads it has too few results to occupy the threads"
@@ -221,8 +252,6 @@ class _Fuser:
 
     def _store_in_reader(self, operation: Operation, accesses: Sequence[_Access]) -> list[_Access]:
         """Let the first kernel that reads the value compute it, and store it on the way for the others."""
-        if not accesses:
-            return []
         kernel = max((access.kernel for access in accesses), key=self.order.__getitem__)
         own = [access for access in accesses if access.kernel is kernel]
         index, shape = own[0].index, self.primitives[operation].out_shape
@@ -241,6 +270,20 @@ class _Fuser:
             return []
         kernel.stored.append(operation.results[0])
         return own
+
+    def _join_sibling(self, operation: Operation) -> list[_Access]:
+        """Let a result that nothing reads share the pass of one that has its shape and some of its data."""
+        op, value = self.primitives[operation], operation.results[0]
+        for root, kernel in islice(reversed(self.kernels.items()), MAX_SHARED):
+            other = self.primitives[root]
+            fits = (
+                other.out_shape == op.out_shape and len(kernel.members) < MAX_DEPTH and not kernel.is_constant
+            )
+            is_plain = all(isinstance(found, Map | Reduce) for found in (op, other, *kernel.reductions))
+            if fits and is_plain and set(self.facts[value].shared) & set(self.facts[root.results[0]].shared):
+                kernel.stored.append(value)
+                return [_Access(kernel, self.pool.over(op.out_shape), frozenset(kernel.loops))]
+        return []
 
     def _start_kernel(self, operation: Operation, reason: str) -> list[_Access]:
         op, value = self.primitives[operation], operation.results[0]

@@ -47,7 +47,7 @@ class _Splitter(Simplifier):
         count = x.size // BLOCK
         blocks = self.reshape(narrow(self, x, 0, 0, count * BLOCK), (count, BLOCK))
         whole = self.reduce(self.reduce(blocks, kind, [1]), kind)
-        rest = self.reduce(narrow(self, x, 0, count * BLOCK, x.size % BLOCK), kind)
+        rest = self.reduce(narrow(self, x, 0, count * BLOCK, x.size - count * BLOCK), kind)
         result: Value = self.apply(COMBINERS[kind].op, whole, rest)
         return result
 

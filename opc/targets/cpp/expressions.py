@@ -8,7 +8,7 @@ from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 from opc.targets import cxx
-from opc.targets.cpp.schedule import SHORT_STRIDE
+from opc.targets.cpp.schedule import CACHE_LINE, SHORT_STRIDE
 from opc.targets.cpp.values import Copy, Frame
 
 _FOR_FLOATS = {"power": "pow"}
@@ -82,6 +82,8 @@ def load(op: ir.LoadOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
 
 def from_memory(op: ir.LoadOp, text: str, frame: Frame, is_vector: bool) -> str:
     dtype = ir.dtype_of(op.results[0])
+    if dtype.is_bool and is_vector:
+        return f"opc::bytes_to_mask<{frame.type(dtype, True)}>({text})"
     return _cast(text, _in_memory(dtype), dtype, frame, is_vector)
 
 
@@ -103,16 +105,35 @@ def _holds_between_ends(condition: Size, frame: Frame) -> bool:
 
 def store(op: ir.StoreOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
     buffer, dtype = frame.names[op.operands[0]], ir.dtype_of(op.operands[1])
-    value = _cast(frame.value(op.operands[1], copy, is_vector), dtype, _in_memory(dtype), frame, is_vector)
+    values = [
+        _cast(frame.value(x, copy, is_vector), dtype, _in_memory(dtype), frame, is_vector)
+        for x in op.operands[1:]
+    ]
+    if is_vector and not frame.count and 1 < len(values) == frame.stride(op.at):
+        return f"opc::store_interleaved({buffer} + ({frame.size(op.at, copy)}), {', '.join(values)});"
+    return " ".join(
+        _store(buffer, op.at + k, value, frame, copy, is_vector) for k, value in enumerate(values)
+    )
+
+
+def _store(buffer: str, at: Size, value: str, frame: Frame, copy: Copy, is_vector: bool) -> str:
     if not is_vector:
-        return f"{buffer}[{frame.size(op.at, copy)}] = {value};"
-    if (stride := frame.stride(op.at)) is None:
-        target = f"{buffer}[{frame.size(op.at, copy, 'lane')}]"
+        return f"{buffer}[{frame.size(at, copy)}] = {value};"
+    if (stride := frame.stride(at)) is None:
+        target = f"{buffer}[{frame.size(at, copy, 'lane')}]"
         return f"for (int lane = 0; lane < {frame.active}; ++lane) {target} = {value}[lane];"
-    address, count = f"{buffer} + ({frame.size(op.at, copy)})", f", {frame.count}" if frame.count else ""
+    address, count = f"{buffer} + ({frame.size(at, copy)})", f", {frame.count}" if frame.count else ""
     if stride == 1:
         return f"opc::store({address}, {value}{count});"
     return f"opc::store_strided({address}, {frame.size(stride, copy)}, {value}{count});"
+
+
+def prefetch(op: ir.PrefetchOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    """One for each cache line among the copies."""
+    step = copy.get(frame.vector.variable.name, 0) if frame.vector else 0
+    if step * frame.lanes * ir.dtype_of(op.operands[0]).itemsize % CACHE_LINE:
+        return ""
+    return f"opc::prefetch({frame.names[op.operands[0]]}, {frame.size(op.at, copy)});"
 
 
 def bind(op: ir.BindOp, frame: Frame, copy: Copy, is_vector: bool) -> str:

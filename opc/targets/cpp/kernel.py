@@ -12,6 +12,7 @@ from opc.dialect import loop as ir
 from opc.dialect.operation import value_of
 from opc.dialect.primitives import COMBINERS
 from opc.lowering.memory import symbols_of
+from opc.shapes import dims
 from opc.shapes.dtypes import DType
 from opc.targets import cxx
 from opc.targets.cpp import expressions
@@ -28,6 +29,7 @@ _EXPRESSIONS: Mapping[type, Callable[..., str]] = {
 _STATEMENTS: Mapping[type, Callable[..., str]] = {
     ir.StoreOp: expressions.store,
     ir.CheckOp: expressions.check,
+    ir.PrefetchOp: expressions.prefetch,
     ir.ProductOp: expressions.product,
     ir.RoutineOp: expressions.routine,
 }
@@ -61,6 +63,17 @@ def _identity(combiner: str, dtype: DType, frame: Frame, is_vector: bool) -> str
     return frame.widened(text, dtype) if is_vector else text
 
 
+def _least_step(loop: ir.LoopOp) -> int:
+    return loop.lanes if loop.lanes > 1 else loop.unroll
+
+
+def _overlaps(loop: ir.LoopOp) -> bool:
+    """Steps may be repeated, since no result is also an operand, unless another thread could have them."""
+    unit = _least_step(loop)
+    may_repeat = isinstance(loop, ir.ForOp) and not loop.threaded
+    return may_repeat and loop.extent % unit != 0 and dims.interval(loop.extent)[0] >= unit
+
+
 class _KernelPrinter:
     def __init__(self) -> None:
         self.out = cxx.Writer()
@@ -84,7 +97,8 @@ class _KernelPrinter:
                 self._scratch(op, frame)
             elif not isinstance(op, ir.YieldOp) and not self._transposed(op, frame, varies):
                 for copy in frame.copies(varies):
-                    self.out.line(self._statement(op, frame, copy, varies))
+                    if statement := self._statement(op, frame, copy, varies):
+                        self.out.line(statement)
 
     def _statement(self, op: Operation, frame: Frame, copy: Copy, varies: frozenset[str]) -> str:
         is_vector = frame.is_vector(varies)
@@ -102,7 +116,7 @@ class _KernelPrinter:
             return False
         copies, stride = frame.copies(varies), frame.stride(op.at)
         rows = [frame.loops[name] for name in copies[0]]
-        if len(rows) != 1 or rows[0] is frame.vector or len(copies) != frame.lanes or stride in (None, 0, 1):
+        if len(rows) != 1 or rows[0] is frame.vector or len(copies) % frame.lanes or stride in (None, 0, 1):
             return False
         if (
             stride is None
@@ -111,9 +125,12 @@ class _KernelPrinter:
         ):
             return False
         name, dtype = self._name(op, frame), ir.dtype_of(op.results[0])
-        self.out.line(f"vec<{cxx.storage(dtype)}, {frame.lanes}> {name}[{frame.lanes}];")
-        address = f"{frame.names[op.operands[0]]} + ({frame.size(op.at, copies[0])})"
-        self.out.line(f"opc::load_transposed({name}, {address}, {frame.size(stride, copies[0])});")
+        self.out.line(f"vec<{cxx.storage(dtype)}, {frame.lanes}> {name}[{len(copies)}];")
+        for first in range(0, len(copies), frame.lanes):
+            address = f"{frame.names[op.operands[0]]} + ({frame.size(op.at, copies[first])})"
+            self.out.line(
+                f"opc::load_transposed({name} + {first}, {address}, {frame.size(stride, copies[0])});"
+            )
         for number, copy in enumerate(copies):
             column = expressions.from_memory(op, f"{name}[{number}]", frame, True)
             self.out.line(f"const {frame.type(dtype, True)} {name}{frame.suffix(varies, copy)} = {column};")
@@ -132,6 +149,9 @@ class _KernelPrinter:
         index, step = index_name(loop.variable.name), loop.lanes * loop.unroll
         parts = [(loop.unroll, step)] if not isinstance(loop.extent, int) or loop.extent >= step else []
         rest = loop.extent % step
+        if _overlaps(loop):
+            yield from self._overlapping_steps(loop, frame, end)
+            return
         # A heavy body is not printed a third time: its single steps are all taken as partial.
         if loop.unroll > 1 and (loop.lanes == 1 or isinstance(rest, int)) and rest // loop.lanes != 0:
             parts.append((1, loop.lanes))
@@ -157,6 +177,18 @@ class _KernelPrinter:
                     self.out.line(f"const int count = {count};")
                     yield frame.enter(loop, 1, "count")
 
+    def _overlapping_steps(self, loop: ir.LoopOp, frame: Frame, end: str) -> Iterator[Frame]:
+        """The last step is moved back to end with the loop, which is quicker than a partial one."""
+        index, step, unit = index_name(loop.variable.name), loop.lanes * loop.unroll, _least_step(loop)
+        with self.out.block():
+            self.out.line(f"i64 {index} = 0;")
+            if step > unit:
+                with self.out.block(f"for (; {index} + {step} <= {end}; {index} += {step})"):
+                    yield frame.enter(loop, loop.unroll)
+            with self.out.block(f"for (; {index} < {end}; {index} += {unit})"):
+                self.out.line(f"{index} = opc::size_min({index}, {end} - {unit});")
+                yield frame.enter(loop, unit // loop.lanes)
+
     def _for(self, loop: ir.ForOp, frame: Frame) -> None:
         if loop.threaded and loop not in self.boxes:
             nest = [op for op in loop.walk() if isinstance(op, ir.ForOp) and op.threaded]
@@ -164,7 +196,8 @@ class _KernelPrinter:
             loops = ", ".join(f"{{{frame.size(op.extent, {})}, {op.lanes * op.unroll}}}" for op in nest)
             work = cxx.size(loop.work, frame.symbols, checked=True)
             with self.out.block(
-                f"opc::parallel(call, {work}, {{{loops}}}, [=](const i64* begin, const i64* end)", "});"
+                f"opc::parallel(call, {work}, {{{loops}}}, [=](const i64* begin, const i64* end) OPC_INLINED",
+                "});",
             ):
                 return self._for(loop, frame)
         for op in loop.block.ops:
@@ -205,7 +238,7 @@ class _KernelPrinter:
     ) -> None:
         name, index = frame.names[fold.results[0]], fold.variable.name
         widest, own = frame.enter(fold, fold.unroll), varies | {index}
-        is_direct = fold.lanes == 1 and not fold.chunk
+        is_direct = fold.lanes == fold.unroll == 1 and not fold.chunk
         part = name if is_direct else f"{name}_part"
         if not is_direct:
             self._declare(part, fold, widest, own, widest.is_vector(own))

@@ -17,6 +17,8 @@ from opc.targets.cpp.schedule import estimate, instruction_count, kernels_in
 
 MAX_ROW = 1 << 16
 """A longer row would leave the cache, and is better computed again."""
+SHORT_ROW, SHORT_ROW_COST = 2048, 4
+"""In a row that stays in the nearest cache, even a cheap value is worth a store and a load."""
 
 
 class _Rows:
@@ -44,10 +46,11 @@ class _Rows:
                 )
                 numbered[op.results[0]] = self.numbers.setdefault(key, len(self.numbers))
                 costs[op.results[0]] = instruction_count(op) + sum(costs.get(x, 0) for x in op.operands)
+        least_cost = SHORT_ROW_COST if estimate(loop.extent) <= SHORT_ROW else EXPENSIVE
         for value, number in reversed(numbered.items()):
             op = value.owner
             assert isinstance(op, Operation)
-            if value.first_use and number in self.first and costs[value] >= EXPENSIVE:
+            if value.first_use and number in self.first and costs[value] >= least_cost:
                 load = ir.LoadOp.make([self._kept(number)], [type_of(value)], at=loop.index)
                 loop.block.insert_op_before(load, op)
                 value.replace_all_uses_with(load.results[0])

@@ -19,11 +19,12 @@ from opc.shapes.dims import Size
 
 ASSUMED_SIZE = 256
 """What a symbol is taken to be when schedules are compared."""
-SHORT_STRIDE = 4
+SHORT_STRIDE = 8
 """Up to this stride, a vector is put together from whole loads and shuffles."""
 HORIZONTAL_COST = 10
 ROW_COST = 2
 """The extra cost of a load whose innermost loop jumps from row to row, which defeats prefetching."""
+CACHE_LINE = 64
 SUM_CHUNK = 128
 SMALL_WORK = 4096
 ENOUGH_STEPS = 64
@@ -42,14 +43,18 @@ def _at_first_step(size: Size) -> Size:
 
 
 def _is_block_loop(loop: ir.LoopOp) -> bool:
-    """Whether its steps have scratch memory, and so must run one after another."""
-    return any(isinstance(op, ir.ScratchOp) for op in loop.block.walk())
+    """Whether its steps have scratch memory or loops of their own lengths, and so cannot run side by side."""
+    return any(
+        isinstance(op, ir.ScratchOp)
+        or (isinstance(op, ir.LoopOp) and loop.variable in indices_in([op.extent]))
+        for op in loop.block.walk()
+    )
 
 
 def instruction_count(op: Operation) -> int:
     if isinstance(op, ir.ComputeOp) and issubclass(function := definition(op.function), Primitive):
         return function.cost
-    return int(not isinstance(op, ir.LoopOp))
+    return len(op.operands) - 1 if isinstance(op, ir.StoreOp) else int(not isinstance(op, ir.LoopOp))
 
 
 def _enclosing(op: Operation) -> Iterator[ir.LoopOp]:
@@ -87,6 +92,8 @@ class _Scheduler:
         is_masked = isinstance(op, ir.LoadOp) and vector.variable.name in self.dependence.of_size(op.when)
         if stride is None or (is_masked and stride != 1):
             return 3 * lanes
+        if isinstance(op, ir.StoreOp) and (count := len(op.operands) - 1) > 1:
+            return count * (3 if stride == count else 2 * lanes)
         if stride == 1:
             inner = next(_enclosing(op))
             step = self.dependence.stride(op.at, inner.variable)
@@ -94,7 +101,7 @@ class _Scheduler:
         if isinstance(op, ir.StoreOp):
             return 2 * lanes
         low, high = dims.interval(stride)
-        return min(2 * max(high, 1), lanes) if low >= -1 and high <= SHORT_STRIDE else 1.5 * lanes
+        return min(max(high, 1) + 1, lanes) if low >= -1 and high <= SHORT_STRIDE else 1.5 * lanes
 
     def _vector_cost(self, block: Block, vector: ir.LoopOp, lanes: int) -> float:
         total = 1.0
@@ -148,16 +155,20 @@ class _Scheduler:
         vectors = max(estimate(loop.extent) // loop.lanes, 1)
         # A count that leaves no remainder saves a second copy of the body.
         counts = range(min(most, vectors), most // 2 if vectors > most else 0, -1)
+        if long_folds and vectors > 4 * most:
+            counts = counts[:1]
         loop.unroll = next((count for count in counts if vectors % count == 0), max(min(most, vectors), 1))
 
     def _rows(self, outer: ir.ForOp, loop: ir.LoopOp, ops: list[Operation], cost: int) -> int:
         loads = [op for op in ops if isinstance(op, ir.LoadOp) and self.varies(op, loop)]
-        strided = [op for op in loads if self._access_cost(op, loop, loop.lanes) > 4]
+        strided = [op for op in loads if self._access_cost(op, loop, loop.lanes) > 1 + ROW_COST]
         is_transposed = any(
             self.dependence.stride(op.at, outer.variable) == 1 and op.when == 1 for op in strided
         )
         if is_transposed and cost * loop.lanes <= 512 and estimate(outer.extent) >= loop.lanes:
-            return loop.lanes
+            # Whole cache lines are used at once, where the body is light enough for so many copies.
+            line = CACHE_LINE // loop.lane_bytes
+            return line if loop.lanes < line <= estimate(outer.extent) and cost * line <= 128 else loop.lanes
         in_products = [
             op for op in loads if isinstance(fold := op.parent_op(), ir.FoldOp) and fold.factors[1:]
         ]
@@ -183,11 +194,13 @@ def _share(nest: ir.ForOp) -> None:
         inner = list(ir.loops_in(loop.block))
         has_effects = any(isinstance(op, ir.StoreOp | ir.ScratchOp) for op in loop.block.ops)
         if (
-            (steps >= ENOUGH_STEPS and not _is_block_loop(loop))
-            or has_effects
+            has_effects
             or len(inner) != 1
             or not isinstance(inner[0], ir.ForOp)
+            or indices_in([inner[0].extent])
         ):
+            break
+        if steps >= ENOUGH_STEPS:
             break
         loop = inner[0]
     nest.work = _work(nest) if nest.threaded else 0

@@ -89,7 +89,7 @@ def tile_attention(fusion: FusionOp, machine: Machine, constants: Collection[SSA
     stages = _stages(tiler, last, {*outer, row})
     if not stages or second.left not in weights:
         return False
-    rows = tiler.blocks(row.extent, BLOCK_ROWS)
+    rows = writer.blocks(row.extent, BLOCK_ROWS)
 
     def first_product(store: Node) -> Product | None:
         found = products_in([row, stages[0].column], [store])

@@ -17,7 +17,7 @@ from opc.lowering.axes import Nest
 from opc.lowering.elements import Elements
 from opc.lowering.lower import operands_of, sources_of
 from opc.lowering.nodes import Node, Nodes, depending_on
-from opc.lowering.writer import KernelWriter, Scope
+from opc.lowering.writer import Blocks, KernelWriter, Scope
 from opc.shapes import dims
 from opc.shapes.dims import Index, Size
 from opc.shapes.dtypes import DType
@@ -59,20 +59,6 @@ class Machine:
         return self.vector_bytes // dtype.itemsize
 
 
-@dataclass(frozen=True)
-class Block:
-    """A range cut into blocks: `position` is `outer`'s block, plus `inner` within it."""
-
-    outer: tuple[Index, ...]
-    inner: Index
-    position: Size
-    count: Size
-
-    @property
-    def start(self) -> Size:
-        return self.position - self.inner.dim
-
-
 class Tiler:
     """Makes one kernel of the last of `fusions`, and puts the kernels that prepare its operands before it."""
 
@@ -96,18 +82,8 @@ class Tiler:
         for fusion in reversed(self.fusions[:-1]):
             Rewriter.erase_op(fusion)
 
-    def blocks(self, extent: Size, size: int) -> Block:
-        if isinstance(extent, int) and extent <= size:
-            inner = self.nodes.pool.unique(extent)
-            return Block((), inner, inner.dim, extent)
-        outer, inner = self.nodes.pool.unique(dims.ceildiv(extent, size)), self.nodes.pool.unique(size)
-        count = size if extent % size == 0 else dims.minimum(extent - outer.dim * size, size)
-        if count != size:
-            self.writer.limits[inner] = count
-        return Block((outer,), inner, outer.dim * size + inner.dim, count)
-
-    def column_blocks(self, product: Product) -> Block:
-        return self.blocks(product.column.extent, BLOCK_BYTES // _dtype(product).itemsize)
+    def column_blocks(self, product: Product) -> Blocks:
+        return self.writer.blocks(product.column.extent, BLOCK_BYTES // _dtype(product).itemsize)
 
     def load(self, buffer: int, dtype: DType | None, at: Size, when: Size = 1) -> Node:
         return self.nodes.make(ir.LoadOp, dtype, (), (at, when), buffer)
@@ -221,7 +197,7 @@ class Tiler:
         return self.writer.buffer(table)
 
     def write(
-        self, product: Product, stores: Sequence[Node], rows: Block, columns: Block, scope: Scope
+        self, product: Product, stores: Sequence[Node], rows: Blocks, columns: Blocks, scope: Scope
     ) -> None:
         """One block, within the loops over the blocks and over whatever is neither a row nor the column."""
         writer, dtype, address = self.writer, _dtype(product), product.left_address
@@ -276,7 +252,7 @@ def tile_product(fusion: FusionOp, machine: Machine, constants: Collection[SSAVa
         return
     product = min(candidates, key=costs.__getitem__)
     product = replace(product, rows=_adjacent_rows(product, nest.body[0].sizes[0]))
-    rows, columns = tiler.blocks(steps_of(product.rows), BLOCK_ROWS), tiler.column_blocks(product)
+    rows, columns = tiler.writer.blocks(steps_of(product.rows), BLOCK_ROWS), tiler.column_blocks(product)
     outer = [loop for loop in nest.loops if loop not in (*product.rows, product.column)]
     with tiler.writer.loops([*outer, *columns.outer, *rows.outer], tiler.writer.top) as scope:
         tiler.write(product, nest.body, rows, columns, scope)

@@ -11,6 +11,18 @@ namespace opc {
 // Changes the width of integers by halving or doubling: g++ converts lane by lane in any larger step.
 template <class T, class V> OPC_INLINE like<T, V> resize(V x) {
   constexpr int from = sizeof(element<V>), to = sizeof(T);
+#if defined(__AVX2__) && !defined(__clang__)
+  // Nor does it use the instructions that widen a part of a register.
+  if constexpr (is_vector<V> && to == 4 && from < 4 && sizeof(like<T, V>) >= 16) {
+    like<T, V> wide;
+    const auto whole = detail::in_register(x);
+    if constexpr (from == 1 && is_signed<V>) __asm__("vpmovsxbd %1, %0" : "=v"(wide) : "v"(whole));
+    else if constexpr (from == 1) __asm__("vpmovzxbd %1, %0" : "=v"(wide) : "v"(whole));
+    else if constexpr (is_signed<V>) __asm__("vpmovsxwd %1, %0" : "=v"(wide) : "v"(whole));
+    else __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "v"(whole));
+    return wide;
+  }
+#endif
   if constexpr (!is_vector<V> || (to <= 2 * from && from <= 2 * to)) {
     return convert<like<T, V>>(x);
   } else {
@@ -26,6 +38,8 @@ template <class M, class Comparison> OPC_INLINE M as_mask(Comparison holds) {
 }
 
 template <class M> OPC_INLINE M splat_mask(bool holds) { return splat<M>(holds ? -1 : 0); }
+
+template <class M, class V> OPC_INLINE M bytes_to_mask(V bytes) { return resize<element<M>>(bytes) != M{}; }
 
 template <class M, class V> OPC_INLINE V where(M mask, V a, V b) {
   if constexpr (is_vector<M>) return resize<element<signed_like<V>>>(mask) ? a : b;
@@ -58,14 +72,33 @@ template <class V> OPC_INLINE V multiply_add(V a, V b, V sum) {
   else return add(multiply(a, b), sum);
 }
 
-// The first choice is what the hardware instruction does, which already passes on a NaN in `b`.
+namespace detail {
+
+#if defined(__AVX__)
+template <class V> constexpr bool has_extreme_instruction = is_vector<V> && same<element<V>, f32> && sizeof(V) >= 16;
+#else
+template <class V> constexpr bool has_extreme_instruction = false;
+#endif
+
+// The instruction passes on a NaN in its second operand. A NaN in the first sets all bits, which is a NaN too.
+template <bool Largest, class V> OPC_INLINE V extreme(V a, V b) {
+  V result;
+  if constexpr (Largest) __asm__("vmaxps %2, %1, %0" : "=v"(result) : "v"(b), "v"(a));
+  else __asm__("vminps %2, %1, %0" : "=v"(result) : "v"(b), "v"(a));
+  return V(signed_like<V>(result) | (b != b));
+}
+
+}  // namespace detail
+
 template <class V> OPC_INLINE V maximum(V a, V b) {
+  if constexpr (detail::has_extreme_instruction<V>) return detail::extreme<true>(a, b);
   V larger = a > b ? a : b;
   if constexpr (is_float<V>) return a != a ? a : larger;
   else return larger;
 }
 
 template <class V> OPC_INLINE V minimum(V a, V b) {
+  if constexpr (detail::has_extreme_instruction<V>) return detail::extreme<false>(a, b);
   V smaller = a < b ? a : b;
   if constexpr (is_float<V>) return a != a ? a : smaller;
   else return smaller;

@@ -64,62 +64,9 @@ template <class V> OPC_INLINE void store(element<V>* to, V x, int count) {
 
 #endif
 
-template <class V, int... Lane> OPC_INLINE V every(const element<V>* from, i64 stride, detail::LaneList<Lane...>) {
-  return V{from[Lane * stride]...};
-}
-
-template <class V, int... Lane> OPC_INLINE V reversed(V x, detail::LaneList<Lane...>) {
-  return __builtin_shufflevector(x, x, (lanes<V> - 1 - Lane)...);
-}
-
-// Takes from `part`, which starts at element `Start`, the lanes of a load at `Stride` that lie in it.
-template <int Stride, int Start, class V, int... Lane> OPC_INLINE V pick(V sofar, V part, detail::LaneList<Lane...>) {
-  constexpr int N = lanes<V>;
-  return __builtin_shufflevector(sofar, part, (unsigned(Lane * Stride - Start) < N ? N + Lane * Stride - Start : Lane)...);
-}
-
-// Whole vectors and shuffles. The last vector is moved back, so that it ends on the last element.
-template <class V, int Stride, int Start = 0> OPC_INLINE V load_spaced(const element<V>* from, V sofar = V{}) {
-  constexpr int N = lanes<V>, last = (N - 1) * Stride + 1 - N, at = Start < last ? Start : last;
-  sofar = pick<Stride, at>(sofar, load<V>(from + at), detail::CountLanes<N>{});
-  if constexpr (at == last) return sofar;
-  else return load_spaced<V, Stride, Start + N>(from, sofar);
-}
-
-template <class V> OPC_INLINE V load_strided(const element<V>* from, i64 stride) {
-  constexpr detail::CountLanes<lanes<V>> all{};
-  if (stride == 1) return load<V>(from);
-  if (stride == 0) return splat<V>(*from);
-  if (stride == -1) return reversed(load<V>(from - (lanes<V> - 1)), all);
-  return every<V>(from, stride, all);
-}
-
-template <class V> OPC_INLINE V load_strided(const element<V>* from, i64 stride, int count) {
-  if (stride == 1) return load<V>(from, count);
-  return tabulate<V>(count, [&](int lane) { return from[lane * stride]; });
-}
-
-template <class V> OPC_INLINE void store_strided(element<V>* to, i64 stride, V x, int count = lanes<V>) {
-  if (stride == 1) return store(to, x, count);
-  for (int lane = 0; lane < count; ++lane) to[lane * stride] = x[lane];
-}
-
-template <int Half, class V, int... Lane> OPC_INLINE V interleave(V a, V b, detail::LaneList<Lane...>) {
-  return __builtin_shufflevector(a, b, (Half * lanes<V> / 2 + Lane / 2 + Lane % 2 * lanes<V>)...);
-}
-
-// A square block, of which `columns[k]` is what `load_strided(from + k, stride)` would give.
-template <class V> OPC_INLINE void load_transposed(V* columns, const element<V>* from, i64 stride) {
-  constexpr int N = lanes<V>;
-  _Pragma("GCC unroll 64") for (int k = 0; k < N; ++k) columns[k] = load<V>(from + k * stride);
-  _Pragma("GCC unroll 6") for (int round = 0; round < __builtin_ctz(N); ++round) {
-    V mixed[N];
-    _Pragma("GCC unroll 32") for (int k = 0; k < N / 2; ++k) {
-      mixed[2 * k] = interleave<0>(columns[k], columns[k + N / 2], detail::CountLanes<N>{});
-      mixed[2 * k + 1] = interleave<1>(columns[k], columns[k + N / 2], detail::CountLanes<N>{});
-    }
-    _Pragma("GCC unroll 64") for (int k = 0; k < N; ++k) columns[k] = mixed[k];
-  }
+// The address may lie outside the buffer.
+template <class T> OPC_INLINE void prefetch(const T* buffer, i64 at) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(buffer) + at * sizeof(T)));
 }
 
 // A row that one loop keeps for the next: on the stack unless it is long. `data` is null without memory.

@@ -6,6 +6,8 @@
 #include <stdint.h>
 
 #define OPC_INLINE static inline __attribute__((always_inline))
+// For a lambda.
+#define OPC_INLINED __attribute__((always_inline))
 
 namespace opc {
 
@@ -115,6 +117,13 @@ template <class V> OPC_INLINE auto to_register(V x) {
   if constexpr (!is_vector<V>) return splat<vec<V, 16 / sizeof(V)>>(x);
   else if constexpr (sizeof(V) < 16) return to_register(join_halves(x, x));
   else return x;
+}
+
+// A short vector of integers in the low bytes of a register.
+template <class V> OPC_INLINE auto in_register(V x) {
+  if constexpr (sizeof(V) >= 16) return x;
+  else if constexpr (sizeof(V) == 8) return vec<u64, 2>{bit_cast<u64>(x), 0};
+  else return vec<u32, 4>{bit_cast<u32>(x), 0, 0, 0};
 }
 
 template <class V, class Register> OPC_INLINE V from_register(Register x) {
