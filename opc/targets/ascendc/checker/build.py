@@ -1,0 +1,180 @@
+"""Compiling the runner once, and a project's files as they are."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from opc.errors import BuildError, Diagnostic
+from opc.runtime.cache import cached_file, digest
+from opc.runtime.toolchain import find_compiler, why_unavailable
+from opc.shapes.dtypes import DType
+from opc.targets.ascendc.checker.definition import TYPE_CODES
+from opc.targets.ascendc.checker.sources import HOST, KERNEL, Sources
+
+_HERE = Path(__file__).parent
+_INCLUDE = _HERE / "include"
+_COMMON = ("-std=c++17", "-fsigned-char", "-ffp-contract=off", "-pipe", "-I", str(_INCLUDE))
+# A project's own code only steers the runtime, so it is built for a short wait and exact lines.
+_PROJECT = ("-O0", "-g1", "-w", "-fPIC", "-shared", "-fvisibility-inlines-hidden")
+_ARCHITECTURES = {"ascend910b": (220, 2201), "ascend310p": (200, 2002)}
+_DEVICE_TYPES = {DType.f16: "half", DType.bf16: "bfloat16_t", DType.f32: "float", DType.f64: "double"}
+
+_HOST_HEADERS = """
+    register/op_def_registry.h register/op_def.h register/op_impl_registry.h register/tilingdata_base.h
+    tiling/tiling_api.h tiling/platform/platform_ascendc.h platform/platform_ascendc.h
+    graph/types.h graph/tensor.h graph/utils/type_utils.h exe_graph/runtime/tiling_context.h
+    exe_graph/runtime/infer_shape_context.h exe_graph/runtime/infer_datatype_context.h exe_graph/runtime/shape.h
+""".split()  # noqa: SIM905
+_TOOLKIT_HEADERS = {f"toolkit/{name}": b'#include "checker/host.h"\n' for name in _HOST_HEADERS} | {
+    "toolkit/kernel_tiling/kernel_tiling.h": b"#include <stdint.h>\n"
+}
+# The toolkit's headers bring these in, and people's files rely on that. They triple the time of a build, so
+# they are for a second try.
+_STANDARD_HEADERS = {
+    HOST: ("algorithm", "cmath", "cstring", "iostream", "limits", "map", "memory", "string", "vector"),
+    KERNEL: ("cstddef", "cstdint", "limits", "type_traits", "utility"),
+}
+_COMPILER_ERROR = re.compile(
+    r"^(.+?):(\d+):(\d+): +(?:(?:fatal )?error: (.*)|.*(?:from here|requested here))$", re.M
+)
+
+
+def _compiler() -> tuple[str, ...]:
+    reason = why_unavailable() if sys.platform == "linux" else f"it needs Linux, not {sys.platform}"
+    if reason:
+        raise BuildError(f"the Ascend C checker cannot run: {reason}", hint="it needs g++ 12 or clang++ 14")
+    return tuple(find_compiler() or ())
+
+
+@cache
+def _identity(compiler: tuple[str, ...]) -> str:
+    binary = os.stat(compiler[0])
+    own = b"".join(
+        path.read_bytes() for path in sorted(_HERE.glob("*/**/*")) if path.suffix in (".h", ".cpp")
+    )
+    return repr((compiler, binary.st_size, binary.st_mtime_ns, digest(own)))
+
+
+@cache
+def _is_clang(compiler: tuple[str, ...]) -> bool:
+    return b"clang" in subprocess.run([*compiler, "--version"], capture_output=True).stdout
+
+
+def _build(files: Mapping[str, bytes], attempts: Sequence[Sequence[str]], sources: Sources | None) -> Path:
+    """The result of the first list of arguments that compiles."""
+    compiler = _compiler()
+
+    def build(folder: Path) -> Path:
+        for name, data in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+        for arguments in attempts:
+            command = [*compiler, *_COMMON, f"-fdebug-prefix-map={folder}=.", *arguments, "-o", "built"]
+            environment = os.environ | {"LC_ALL": "C", "PWD": str(folder)}
+            done = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
+            if not done.returncode and (folder / "built").exists():
+                return folder / "built"
+        log = done.stderr.decode(errors="replace")
+        summary = f"{shlex.join(compiler)} failed with status {done.returncode}\n{log[:3000]}".strip()
+        raise BuildError((sources and _compile_errors(log, sources)) or summary)
+
+    key = repr((_identity(compiler), attempts, [(name, digest(data)) for name, data in files.items()]))
+    try:
+        return cached_file(key, build)
+    except OSError as error:
+        raise BuildError(f"cannot build for the checker: {error}") from None
+
+
+def _compile_errors(log: str, sources: Sources) -> list[Diagnostic]:
+    """The first errors. One inside the API's templates is shown at the project's line that asked for them."""
+    found = [(sources.location(m[1], int(m[2]), int(m[3])), m[4]) for m in _COMPILER_ERROR.finditer(log)]
+    errors = []
+    for index, (location, message) in enumerate(found):
+        if message:
+            nearest = sorted(range(len(found)), key=lambda other: abs(other - index))
+            location = location or next((found[i][0] for i in nearest if found[i][0]), None)
+            is_unknown = re.search(
+                "not a member|not declared|no member|undeclared|No such file|not found", message
+            )
+            hint = (
+                "docs/ascend-checker.md lists the part of the API that the checker has"
+                if is_unknown
+                else None
+            )
+            errors.append(Diagnostic("build", message, location, hint=hint))
+    return list(dict.fromkeys(errors))[:5]
+
+
+def _build_side(side: str, sources: Sources, extra: Mapping[str, bytes], arguments: Sequence[str]) -> Path:
+    flags = [*_PROJECT, "-Itoolkit", f"-I{side}", f"-I{KERNEL}", "-I."]
+    if _is_clang(_compiler()):
+        flags.append("-Wno-c++11-narrowing")
+    standard = [word for header in _STANDARD_HEADERS[side] for word in ("-include", header)]
+    attempts = [[*flags, *arguments], [*flags, "-DCHECKER_STANDARD_HEADERS", *standard, *arguments]]
+    return _build({**sources.seen_by(side), **_TOOLKIT_HEADERS, **extra}, attempts, sources)
+
+
+def build_runner() -> Path:
+    """The program that holds the runtime, and loads a project's libraries."""
+    units = sorted((_HERE / "runtime").glob("*.cpp"))
+    whole = "".join(f'#include "{unit.name}"\n' for unit in units).encode()
+    arguments = ["-O2", "-w", "-iquote", str(_HERE / "runtime"), "runner.cpp", "-rdynamic", "-ldl"]
+    return _build({"runner.cpp": whole}, [arguments], None)
+
+
+def build_host(sources: Sources) -> Path:
+    return _build_side(HOST, sources, {}, sources.units(HOST))
+
+
+def build_kernel(
+    sources: Sources, file: str, entry: str, soc: str, dtypes: Sequence[tuple[str, DType | None]], tiling: str
+) -> Path:
+    """The kernel for one variant: `dtypes` has each tensor's name and type, and `tiling` declares its structs."""
+    text = b"".join(sources.seen_by(KERNEL).values())
+    core, architecture = _ARCHITECTURES[soc]
+    macros: dict[str, object] = {"__CCE_AICORE__": core, "__NPU_ARCH__": architecture}
+    for name, dtype in dtypes:
+        if dtype:
+            device_type = "bool" if dtype.is_bool else _DEVICE_TYPES.get(dtype, f"{dtype.value}_t")
+            variant = {"DTYPE": device_type, "ORIG_DTYPE": TYPE_CODES[dtype], "FORMAT": "FORMAT_ND"}
+            # A kernel that names none of these is built once for all its variants.
+            if re.search(rb"(DTYPE|FORMAT)_(%s\b|\s*##)" % re.escape(name.upper().encode()), text):
+                macros |= {f"{prefix}_{name.upper()}": value for prefix, value in variant.items()}
+    parameters = ", ".join(f"arguments[{index}]" for index in range(len(dtypes) + 2))
+    launcher = (
+        f'#include <stdint.h>\n{tiling}#include "{file}"\n'
+        f'extern "C" void checker_launch(uint8_t** arguments) {{ {entry}({parameters}); }}\n'
+    )
+    # This calls the runtime before each load and store, and links nothing.
+    hooks = ["-fsanitize=kernel-address"]
+    for option in ("instrumentation-with-call-threshold=0", "stack=0", "globals=0"):
+        hooks += ["-mllvm", f"-asan-{option}"] if _is_clang(_compiler()) else [f"--param=asan-{option}"]
+    definitions = [f"-D{name}={value}" for name, value in macros.items()]
+    return _build_side(
+        KERNEL, sources, {"launcher.cpp": launcher.encode()}, [*hooks, *definitions, "launcher.cpp"]
+    )
+
+
+def declare_tiling(op: str, registered: Mapping[str, Mapping[str, Any]]) -> str:
+    """The kernel's structs for the older tiling macros, which the toolkit also generates from the host's."""
+    structs: dict[str, str] = {}
+
+    def declare(struct: Mapping[str, Any]) -> str:
+        fields = ""
+        for field in struct["fields"]:
+            type = field["type"] if isinstance(field["type"], str) else declare(field["type"])
+            fields += f" {type} {field['name']}" + (f"[{field['count']}];" if field["count"] else ";")
+        structs[struct["name"]] = f"struct alignas(8) {struct['name']} {{{fields} }};\n"
+        return str(struct["name"])
+
+    names = {key: declare(struct) for key, struct in registered.items() if re.fullmatch(rf"{op}(_\d+)?", key)}
+    default = f"using CheckerTilingData = {names[op]};\n" if op in names else ""
+    return "".join(structs.values()) + default

@@ -1,0 +1,149 @@
+#include "core.h"
+
+namespace checker {
+
+template <class Visit>
+void UnifiedBuffer::track(int64_t address, int64_t bytes, bool is_write, Visit visit) {
+  for (int64_t end = address + bytes; address < end;) {
+    int64_t block = address / BLOCK, stop = std::min(end, (block + 1) * BLOCK);
+    bool is_whole = stop - address == BLOCK;
+    if (is_whole && !is_split_[block]) {
+      visit(blocks_[block]);
+    } else {
+      if (!is_split_[block]) std::fill_n(bytes_ + block * BLOCK, BLOCK, blocks_[block]);
+      for (int64_t at = address; at < stop; ++at) visit(bytes_[at]);
+      is_split_[block] = !(is_whole && is_write);
+      if (!is_split_[block]) blocks_[block] = bytes_[address];
+    }
+    address = stop;
+  }
+}
+
+Bytes UnifiedBuffer::read(const Tensor& tensor, int64_t offset, int64_t bytes) {
+  require_inside(tensor, offset, bytes);
+  Order& order = core->order;
+  track(tensor.begin + offset, bytes, false, [&](Accesses& last) {
+    order.require_after(last.write, READ_AFTER_WRITE, tensor.role);
+    last.reads[order.pipe] = order.stamp;
+  });
+  return memory + (tensor.begin + offset);
+}
+
+Bytes UnifiedBuffer::write(const Tensor& tensor, int64_t offset, int64_t bytes) {
+  require_inside(tensor, offset, bytes);
+  Order& order = core->order;
+  track(tensor.begin + offset, bytes, true, [&](Accesses& last) {
+    for (Stamp read : last.reads) order.require_after(read, WRITE_AFTER_READ, tensor.role);
+    order.require_after(last.write, WRITE_AFTER_WRITE, tensor.role);
+    last = {order.stamp, {}};
+  });
+  return memory + (tensor.begin + offset);
+}
+
+bool UnifiedBuffer::was_written_by(Stamp stamp, int64_t address) const {
+  return (is_split_[address / BLOCK] ? bytes_[address] : blocks_[address / BLOCK]).write == stamp;
+}
+
+void issue(Call call, Pipe pipe) {
+  current_call = call;
+  core->order.issue(pipe);
+  Counts& counts = core->counts;
+  ++(pipe == SCALAR ? counts.scalar_accesses : pipe == VECTOR ? counts.vector_instructions : counts.copies);
+}
+
+Tensor use(const Local& tensor, const char* role, int64_t alignment) {
+  if (tensor.buffer == Local::UNSET || tensor.buffer >= int32_t(core->buffers.size()))
+    fault("queue", text("%s has no memory", role), "take it from AllocTensor, DeQue or Get");
+  if (tensor.buffer != Local::UNMANAGED) {
+    const Buffer& buffer = core->buffers[tensor.buffer];
+    if (buffer.state == Buffer::GONE || buffer.state == Buffer::FREE || buffer.lease != tensor.lease)
+      fault("queue", text("%s is used after it was freed; its buffer was last touched by %s at %s", role,
+                          buffer.last_change.name, place(buffer.last_change.site).c_str()));
+  }
+  if (tensor.begin % alignment)
+    fault("alignment", text("%s starts %ld bytes into its buffer, and must start on a multiple of %ld", role,
+                            tensor.begin - tensor.floor, alignment));
+  return {tensor, role};
+}
+
+void require_inside(const Tensor& tensor, int64_t offset, int64_t bytes) {
+  int64_t from = tensor.begin + offset;
+  if (bytes < 0 || from < tensor.floor || from > tensor.end - bytes)
+    fault("bounds", text("%s needs bytes %ld to %ld of a buffer of %ld bytes in the Unified Buffer", tensor.role,
+                         from - tensor.floor, from - tensor.floor + bytes, tensor.end - tensor.floor));
+}
+
+void require_apart(const Tensor& a, int64_t a_bytes, const Tensor& b, int64_t b_bytes) {
+  if (a_bytes && b_bytes && a.begin < b.begin + b_bytes && b.begin < a.begin + a_bytes)
+    fault("overlap", text("%s must not overlap %s", a.role, b.role));
+}
+
+void require_type(Type type, Types on_910b, Types on_310p) {
+  Types allowed = soc.is_910b ? on_910b : on_310p;
+  if (allowed >> type & 1) return;
+  if (!allowed) fault("unsupported", text("%s does not have this call", soc.name));
+  std::string names;
+  for (int other = 0; other < OTHER; ++other)
+    if (allowed >> other & 1) names += text("%s%s", names.empty() ? "" : ", ", name_of(Type(other)));
+  fault("unsupported", text("%s does not have this call for %s", soc.name, name_of(type)), "it takes " + names);
+}
+
+void require_range(const char* what, int64_t value, int64_t least, int64_t most) {
+  if (value < least || value > most) fault("count", text("%s is %ld, and must be %ld to %ld", what, value, least, most));
+}
+
+bool is_nothing(const char* what, int64_t amount) {
+  if (amount < 0) fault("count", text("%s is negative: %ld", what, amount));
+  if (amount == 0 && !soc.is_910b)
+    fault("count", text("%s is 0, which is not documented as harmless on %s", what, soc.name), "skip the call");
+  return amount == 0;
+}
+
+void require_api_scratch() {
+  if (core->ub_top > soc.ub_bytes - API_SCRATCH)
+    fault("ub-overflow", text("the call works in the last 8 KiB of the Unified Buffer, so buffers may take %ld bytes, but "
+                              "they take %ld", soc.ub_bytes - API_SCRATCH, core->ub_top));
+}
+
+Tensor claim_scratch(const Local* tmp, Scratch need) {
+  Tensor scratch = use(tmp ? *tmp : unallocated(current_call, U8), "tmp");
+  int64_t bytes = scratch.end - scratch.begin;
+  if (bytes < need.least)
+    fault(tmp ? "bounds" : "ub-overflow", text("the call needs %ld bytes of scratch, and %s has %ld", need.least,
+                                               tmp ? "tmp" : "the unallocated Unified Buffer", bytes));
+  scratch.end = scratch.begin + std::min(bytes, need.most);
+  return scratch;
+}
+
+void spoil_scratch(const Tensor& scratch, int64_t bytes) {
+  if (bytes) core->ub->write(scratch, 0, bytes).spoil(junk_from("the scratch of the call"), bytes);
+}
+
+uint8_t* address_of(const Local& tensor) { return core->ub->memory.values + tensor.begin; }
+
+void get_value(Call call, const Local& from, int64_t index, void* value, size_t bytes) {
+  issue(call, SCALAR);
+  Bytes element = core->ub->read(use(from, "the tensor", 1), index * bytes, bytes);
+  if (Junk junk = junk_in(element.junk, bytes))
+    fault("uninitialised", text("element %ld is uninitialised: it comes from %s", index, origin_of(junk).c_str()));
+  memcpy(value, element.values, bytes);
+}
+
+void set_value(Call call, const Local& to, int64_t index, const void* value, size_t bytes) {
+  issue(call, SCALAR);
+  core->ub->write(use(to, "the tensor", 1), index * bytes, bytes).define(value, bytes);
+}
+
+void dump(Call call, const Local& from, uint32_t tag, int64_t count) {
+  current_call = call;
+  Tensor tensor = use(from, "the tensor", 1);
+  require_inside(tensor, 0, count * tensor.size());
+  print("DumpTensor %u, block %ld:", tag, current_block);
+  for (int64_t i = 0; i < count; ++i) {
+    Bytes element = core->ub->memory + (tensor.begin + i * tensor.size());
+    junk_in(element.junk, tensor.size()) ? print(" junk") : print(" %g", load(tensor.type, element.values));
+  }
+  print("\n");
+}
+
+}  // namespace checker

@@ -1,0 +1,29 @@
+// The two machines, and the scratch that their high-level calls need.
+#pragma once
+
+#include "numbers.h"
+
+namespace checker {
+
+constexpr int64_t BLOCK = 32, REPEAT = 256, API_SCRATCH = 8 << 10, LARGEST_UB = 256 << 10;
+
+struct Soc {
+  const char* name;
+  bool is_910b;
+  int64_t ub_bytes, cores, system_workspace;
+};
+
+constexpr Soc ASCEND910B{"ascend910b", true, 192 << 10, 48, 16 << 20};
+constexpr Soc ASCEND310P{"ascend310p", false, 256 << 10, 8, 2 << 20};
+inline Soc soc = ASCEND910B;
+
+// In bytes: less than `least` fails, and more than `most` goes unused.
+struct Scratch {
+  int64_t least, most;
+};
+
+Scratch scratch_of_function(const char* name, int64_t count, int size, bool reuses_source);
+Scratch scratch_of_power(int64_t count, int size, bool is_integer, bool has_scalar);
+Scratch scratch_of_broadcast(int64_t src_count, int64_t rows, int64_t columns, int axis, int size);
+
+}  // namespace checker

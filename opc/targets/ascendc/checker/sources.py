@@ -1,0 +1,93 @@
+"""A project's C++ files, and places in them."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from opc.errors import Location, ParseError, SourceFile
+
+HOST, KERNEL = "op_host", "op_kernel"
+_UNITS = (".cpp", ".cc", ".cxx")
+_SUFFIXES = (*_UNITS, ".h", ".hpp", ".hh", ".inc", ".inl")
+
+
+def _is_source(name: str) -> bool:
+    # Archives from macOS carry a `._` file beside each real one.
+    return name.endswith(_SUFFIXES) and not posixpath.basename(name).startswith(".")
+
+
+def _as_compilers_read(content: str | bytes) -> bytes:
+    """Comments may be in any encoding that extends ASCII, so only UTF-16 is decoded."""
+    if isinstance(content, bytes) and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = content.decode("utf-16", errors="replace")
+    data = content.encode() if isinstance(content, str) else content
+    return re.sub(rb"\r\n?", b"\n", data.removeprefix(codecs.BOM_UTF8))
+
+
+class Sources:
+    """The files by their paths within the project. `root` is only for showing those paths."""
+
+    def __init__(self, files: Mapping[str, str | bytes], root: Path | None = None) -> None:
+        named = {posixpath.normpath(name): content for name, content in files.items() if _is_source(name)}
+        if outside := [name for name in named if name.startswith(("/", "../"))]:
+            raise ParseError(f"{outside[0]} is outside the project", code="file")
+        self.files = {name: _as_compilers_read(named[name]) for name in sorted(named)}
+        self.root = root
+
+    @classmethod
+    def read(cls, root: Path) -> Sources:
+        files = {}
+        try:
+            for parent, folders, names in os.walk(root, followlinks=True):
+                inner = Path(parent).relative_to(root)
+                # Build folders and links that lead back up are not part of the project.
+                folders[:] = [
+                    name
+                    for name in folders
+                    if not name.startswith((".", "build"))
+                    and not Path(parent).resolve().is_relative_to(Path(parent, name).resolve())
+                ]
+                for name in filter(_is_source, names):
+                    files[(inner / name).as_posix()] = Path(parent, name).read_bytes()
+        except OSError as error:
+            place = Location(str(error.filename))
+            raise ParseError(f"cannot read the file: {error.strerror}", code="file", location=place) from None
+        return cls(files, root)
+
+    def units(self, side: str) -> list[str]:
+        """The translation units directly in `op_host` or `op_kernel`."""
+        return [name for name in self.files if name.endswith(_UNITS) and posixpath.dirname(name) == side]
+
+    def seen_by(self, side: str) -> dict[str, bytes]:
+        """Every file but the other side's units, so that an edit there does not rebuild this side."""
+        others = self.units(KERNEL if side == HOST else HOST)
+        return {name: data for name, data in self.files.items() if name not in others}
+
+    def text(self, name: str) -> str:
+        try:
+            return self.files[name].decode()
+        except UnicodeDecodeError:
+            return self.files[name].decode("gb18030", errors="replace")
+
+    def location(self, name: str, line: int, column: int = 0, word: str = "") -> Location | None:
+        """The place, if it is in the project. Without a column, it points at `word` or at the line's start."""
+        name = posixpath.normpath(name)
+        if name not in self.files:
+            return None
+        file = SourceFile.holding(str(self.root / name) if self.root else name, self.text(name))
+        text = "".join(file.lines[line - 1 : line])
+        found = (word and re.search(rf"\b{re.escape(word)}\b", text)) or re.search(r"\S", text)
+        return Location(file, line, column or (found.start() + 1 if found else 0))
+
+    def find_function(self, function: str, names: list[str]) -> tuple[str, int] | None:
+        """The first of the files that defines a kernel of this name, and the line."""
+        for name in names:
+            text = self.text(name)
+            if found := re.search(rf"\bvoid\s+({re.escape(function)})\s*\(", text):
+                return name, text.count("\n", 0, found.start(1)) + 1
+        return None
