@@ -33,6 +33,15 @@ def remember(memory: dict[Any, T], key: Any, value: T) -> T:
     return value
 
 
+def _is_operator(module: Module, options: Options) -> bool:
+    """Whether an Ascend operator's variants cover all that the model leaves open."""
+    if options.target not in ("aicpu", "ascendc"):
+        return False
+    from opc.targets.operators import can_be_operator
+
+    return can_be_operator(graph_of(module), options.dtypes)
+
+
 class Executable:
     """Call it with arrays by position or by name, and with parameters by name.
 
@@ -52,7 +61,7 @@ class Executable:
         ]
         self._calls: dict[Any, Call] = {}
         self._build, self._is_reopened = reopened, reopened is not None
-        if not reopened and self._openness.first_open is None:
+        if not reopened and (self._openness.first_open is None or _is_operator(module, options)):
             self._build = backend(options.target).build(module, self._ir, options)
 
     @property
@@ -91,6 +100,8 @@ class Executable:
         )
 
     def _prepare(self, inputs: Mapping[str, Array]) -> Call:
+        if self._build and (call := self._build.select(inputs)):
+            return call
         signature = self._signature
         check_types(signature, inputs)
         shapes = {name: array.shape for name, array in inputs.items()}
@@ -100,7 +111,7 @@ class Executable:
         sizes = signature.bind(shapes, elements)
         signature.check_shapes(shapes, sizes)
         broken = next((guard for guard in self._guards if dims.substitute(guard.condition, sizes) == 0), None)
-        if broken is None and self._build:
+        if broken is None and self._build and self._openness.first_open is None:
             return self._build.prepare({name: int(size) for name, size in sizes.items()})
         if broken is None:
             return self._specialized(inputs, self._openness.fixing_inputs, self._options)
@@ -132,7 +143,7 @@ class Executable:
         that opc did not write, or that was edited since."""
         if self._is_reopened:
             return Executable(self.module, self._options).save(path, force=force)
-        if self.target != "interp":
+        if self.target != "interp" and not self._build:
             self._require_closed(
                 "its type is not known until the call",
                 "fix the inputs with --input or --bind, or with Module.specialize",

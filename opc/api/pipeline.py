@@ -39,7 +39,7 @@ def stages(cpu: Cpu | None = None) -> dict[str, list[ModulePass]]:
     return {
         "source": [Inline(), InferShapes()],
         # From here on no op has a convention, and every condition on the sizes is a guard.
-        "canonical": [CanonicalizeDims()],
+        "canonical": [CanonicalizeDims(), EliminateDead()],
         # Equal sizes must look equal before shape ops can merge and loops can fuse.
         "primitive": [
             UnifyDims(),

@@ -30,6 +30,8 @@ def read_value(name: str, text: str) -> Any:
             return json.loads(spellings.get(candidate, candidate))
     with contextlib.suppress(ValueError):
         return float(text)
+    if name.endswith("dtype"):
+        return text
     raise click.BadParameter(f"{text!r}, given for {name}, is not a number, a list or a .npy file")
 
 

@@ -1,6 +1,7 @@
 """The kinds of argument that an op declares, as the annotations of its fields.
 
 Any size or axis may be given at run time: a `Value` can stand for the list, or for one entry of it.
+So may an element type, by its code.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from opc.dialect.weights import Weight
 from opc.errors import VerifyError, suggestion
 from opc.shapes import dims, grammar
 from opc.shapes.dims import Dim, Shape, Size
-from opc.shapes.dtypes import DType, as_dtype
+from opc.shapes.dtypes import DType, as_dtype, from_code
 from opc.shapes.types import MAX_RANK
 
 
@@ -126,7 +127,11 @@ _SIZE = Kind("a size", _size, _resolve_size)
 _AXES = Kind("a list of integers", _list_of(_size), lambda a: tuple(map(_fixed, _resolve_sizes(a))))
 _BOUNDS = Kind("a list of sizes or none", _list_of(lambda a: a if a is None else _size(a)), _resolve_sizes)
 _INTEGER = Kind("an integer", _size, lambda a: _fixed(_resolve_size(a)))
-_DTYPE = Kind("an element type", as_dtype)
+_DTYPE = Kind(
+    "an element type",
+    lambda a: a if isinstance(a, Value) else as_dtype(a),
+    lambda a: from_code(_INTEGER.resolve(a)) if isinstance(a, Value) else a,
+)
 
 Tensor = Annotated[Value, TENSOR]
 OptionalTensor = Annotated[Value | None, TENSOR]

@@ -22,7 +22,7 @@ from opc.dialect.value import Unknown, Value, check_fits
 from opc.errors import OpcError, UnsupportedError, VerifyError
 from opc.shapes import dims
 from opc.shapes.dims import Shape, Size, Symbol
-from opc.shapes.dtypes import DType
+from opc.shapes.dtypes import TYPE_CODES, DType, as_dtype
 from opc.shapes.logic import Condition, Guard
 from opc.shapes.signature import Number, Signature
 from opc.shapes.types import MAX_RANK, UNKNOWN, TensorType
@@ -240,6 +240,8 @@ def parameter_value(name: str, type: TensorType, value: object) -> Number:
         raise VerifyError(f"the parameter {name!r} must be a scalar, not {type}", code="parameter")
     if isinstance(value, np.generic | np.ndarray) and value.size == 1:
         value = value.item()
+    if name.endswith("dtype") and type.dtype.is_integer and not isinstance(value, int | float):
+        value = TYPE_CODES[as_dtype(value)]
     if type.dtype.is_float and isinstance(value, int | float) and not isinstance(value, bool):
         return float(value)
     low, high = type.dtype.limits

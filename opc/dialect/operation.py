@@ -60,10 +60,14 @@ class GraphOp(Operation):
             operands.append(leaf.ssa)
             return OperandName(str(len(operands) - 1))
 
+        leading = 0
         for field in op.fields():
             argument = op.arguments[field.name]
+            # Only operands before the first that an argument names can be found by their place.
+            is_leading = len(operands) == leading
             stored = map_leaves(argument, store)
-            if field.is_operand and isinstance(stored, OperandName | tuple):
+            if is_leading and field.is_operand and isinstance(stored, OperandName | tuple):
+                leading = len(operands)
                 continue
             if not is_default(field, argument):
                 properties[field.name] = ArgumentAttr(stored)

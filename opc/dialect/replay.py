@@ -107,7 +107,9 @@ class Replay:
         self.values.update(zip(function.block.args, arguments, strict=True))
         with self.g.at(function.location):
             signature.check_determined()
-            if self.checked or any(a.type != type for a, type in zip(arguments, signature.inputs.values())):
+            is_narrower = any(a.type != type for a, type in zip(arguments, signature.inputs.values()))
+            has_numbers = any(isinstance(element, int) for a in arguments for element in a.type.values or ())
+            if self.checked or is_narrower or has_numbers:
                 self.sizes |= self._bind(signature, dict(zip(signature.inputs, arguments)))
         self._defined = set(signature.definitions)
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import math
+import mmap
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from opc.errors import ParseError
+from opc.errors import OpcError, ParseError
 from opc.shapes.dtypes import Array, DType, as_dtype
 
 MAX_INLINE = 1024
@@ -18,12 +21,22 @@ MAX_INLINE = 1024
 _alive: WeakValueDictionary[str, Weight] = WeakValueDictionary()
 
 
+def _cannot_change(array: Any) -> bool:
+    """Whether an array is a view of `bytes` or of a file that is mapped for reading."""
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.base if isinstance(array, np.ndarray) else array.obj
+    return isinstance(array, bytes) or (isinstance(array, mmap.mmap) and memoryview(array).readonly)
+
+
 class Weight:
     """An immutable array. Two are equal when their type and their bytes are."""
 
     def __init__(self, array: Array) -> None:
         self.dtype = as_dtype(array.dtype)
-        self.array = np.array(array, self.dtype.dtype, order="C")
+        is_ready = array.dtype == self.dtype.dtype and array.flags.c_contiguous and array.flags.aligned
+        self.array = (
+            array if is_ready and _cannot_change(array) else np.array(array, self.dtype.dtype, order="C")
+        )
         if self.dtype is DType.bool:
             self.array = np.asarray(self.array.view(np.uint8) != 0)
         self.array.flags.writeable = False
@@ -66,12 +79,19 @@ def serialize(weights: Iterable[Weight]) -> bytes:
 
 
 def load(path: Path) -> list[Weight]:
-    """The weights of a file. `Weight.named` finds them while the list is alive."""
-    import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
-    from safetensors import SafetensorError
-    from safetensors.numpy import load_file
+    """The weights of a file, which is mapped and not copied. `Weight.named` finds them while the list lives."""
+    from safetensors import SafetensorError, safe_open
 
     try:
-        return [Weight(array) for array in load_file(path).values()]
-    except (SafetensorError, OSError, TypeError, AttributeError) as error:
+        with safe_open(path, "numpy") as file, path.open("rb") as stream:
+            data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+            # The library has checked that the tensors fill the file after its header, without gaps.
+            offset, weights = 8 + int.from_bytes(data[:8], "little"), []
+            for tensor in map(file.get_slice, file.offset_keys()):
+                dtype, shape = as_dtype(tensor.get_dtype().lower()), tensor.get_shape()
+                array = np.frombuffer(data, dtype.dtype, math.prod(shape), offset).reshape(shape)
+                weights.append(Weight(array))
+                offset += array.nbytes
+            return weights
+    except (SafetensorError, OSError, OpcError) as error:
         raise ParseError(f"cannot read the weights {path}: {error}", code="weights") from None

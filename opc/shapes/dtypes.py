@@ -78,6 +78,32 @@ _SPELLINGS |= {f"ui{8 * dtype.itemsize}": dtype for dtype in DType if dtype.is_u
 _SPELLINGS |= {"i1": DType.bool, "half": DType.f16, "double": DType.f64}
 
 
+TYPE_CODES = {
+    DType.f32: 0,
+    DType.f16: 1,
+    DType.i8: 2,
+    DType.i32: 3,
+    DType.u8: 4,
+    DType.i16: 6,
+    DType.u16: 7,
+    DType.u32: 8,
+    DType.i64: 9,
+    DType.u64: 10,
+    DType.f64: 11,
+    DType.bool: 12,
+    DType.bf16: 27,
+}
+"""How an integer parameter names an element type. The numbers are Ascend's."""
+
+
+def from_code(code: int) -> DType:
+    for dtype, known in TYPE_CODES.items():
+        if code == known:
+            return dtype
+    codes = ", ".join(f"{known} is {dtype}" for dtype, known in TYPE_CODES.items())
+    raise VerifyError(f"{code} is not the code of an element type", code="dtype", hint=codes)
+
+
 def _lookup(spec: object) -> DType | None:
     if isinstance(spec, str):
         return _SPELLINGS.get(spec)

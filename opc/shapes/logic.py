@@ -63,8 +63,31 @@ def equal(a: Size, b: Size) -> Condition:
         return 0
     if nonnegative(difference) and nonnegative(-difference):
         return 1
+    for extreme, other in ((a, b), (b, a)):
+        if (simpler := _extreme_equals(extreme, other)) is not None:
+            return simpler
     sign = 1 if difference.terms[0][1] > 0 else -1
     return Apply(EQUAL, *_sides(difference * sign // factor)).dim
+
+
+def _extreme_equals(extreme: Size, other: Size) -> Condition | None:
+    """`min(a, b) == a` is `b >= a`; and if `b` is above `other`, `min(a, b) == other` is `a == other`."""
+    for function, sign in ((dims.MIN, 1), (dims.MAX, -1)):
+        if parts := applied(extreme, function):
+            if other in parts:
+                return all_of(*(at_least(sign * part, sign * other) for part in parts))
+            candidates = [part for part in parts if not nonnegative(sign * (part - other) - 1)]
+            if len(candidates) == 1:
+                return equal(candidates[0], other)
+    return None
+
+
+def _given(size: Size, equality: Condition) -> Size:
+    """`size` where `equality` holds, if that gives a symbol a number."""
+    sides = applied(equality, EQUAL)
+    if sides and isinstance(symbol := dims.atom_of(sides[0]), dims.Symbol) and isinstance(sides[1], int):
+        return dims.substitute(size, {symbol: sides[1]})
+    return size
 
 
 def unequal(a: Size, b: Size) -> Condition:
@@ -96,6 +119,10 @@ def _connect(function: Function, conditions: tuple[Condition, ...], decisive: in
     parts = {part for c in conditions for part in applied(c, function) or (truth(c),)} - {1 - decisive}
     if decisive in parts or any(negation(part) in parts for part in parts):
         return decisive
+    for part in sorted(parts, key=str) if function is ANY else ():
+        # `n == 1 or 512 >= n` is just the second.
+        if any(_given(other, part) == 1 for other in parts - {part} if applied(other, AT_LEAST)):
+            parts.remove(part)
     if len(parts) < 2:
         return parts.pop() if parts else 1 - decisive
     return Apply(function, *sorted(parts, key=str)).dim
@@ -129,6 +156,10 @@ def broadcast(*sizes: Size) -> Size:
     ordered = sorted(parts, key=lambda size: (not isinstance(size, int), str(size)))
     for size in ordered:
         if len(ordered) == 1 or equal(size, 1) == 0:
+            return size
+    # A size that is 1 only when all are 1 is the result, as `n` is against `min(n, 512)`.
+    for size in sorted(ordered, key=lambda size: len(str(size))):
+        if all(_given(other, equal(size, 1)) == 1 for other in ordered):
             return size
     return Apply(BROADCAST, *ordered).dim if ordered else 1
 

@@ -15,6 +15,7 @@ from opc.runtime.arrays import allocate
 from opc.shapes import dims
 from opc.shapes.dtypes import Array, DType, as_dtype
 from opc.shapes.types import TensorType
+from opc.targets.operators import can_be_operator, variants, with_types
 
 _TOLERANCES = {DType.f16: 4e-3, DType.bf16: 3e-2, DType.f32: 1e-4, DType.f64: 1e-9}
 _TRIAL_SIZES = (4, 8, 1, 2, 3, 6, 12, 16, 24, 32, 64, 128)
@@ -31,7 +32,10 @@ def random_inputs(module: Module, parameters: Mapping[str, Any], sizes: Mapping[
             else suggestion(name, names)
         )
         raise VerifyError(f"there is no dim {name!r}", code="input", hint=hint)
-    for name, type in signature.tensors.items():
+    types = signature.tensors
+    if not all(type.is_known for type in types.values()) and can_be_operator(graph_of(module)):
+        types = variants(graph_of(module))[0].function.signature.tensors
+    for name, type in types.items():
         if not type.is_known:
             raise VerifyError(
                 f"input {name!r} is {type}", code="input", hint=f"give a file, or --input {name}=TYPE"
@@ -43,9 +47,7 @@ def random_inputs(module: Module, parameters: Mapping[str, Any], sizes: Mapping[
     trials = [{**dict.fromkeys(signature.definitions, size), **whole, **sizes} for size in _TRIAL_SIZES]
     chosen = next((t for t in trials if all(dims.substitute(g.condition, t) != 0 for g in guards)), trials[0])
     generator = np.random.default_rng(0)
-    tensors = {
-        name: _random(generator, *type.substitute(chosen).fixed()) for name, type in signature.tensors.items()
-    }
+    tensors = {name: _random(generator, *type.substitute(chosen).fixed()) for name, type in types.items()}
     return {**tensors, **parameters}
 
 
@@ -62,7 +64,8 @@ def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: np.dt
 
 def compare_with_reference(module: Module, inputs: Mapping[str, Array], results: Sequence[Array]) -> None:
     """Raise if a result differs from the unoptimised graph's on NumPy. `inputs` has the parameters too."""
-    for name, result, expected in zip(module.outputs, results, run_reference(graph_of(module), inputs)):
+    function = with_types(graph_of(module), inputs)
+    for name, result, expected in zip(module.outputs, results, run_reference(function, inputs)):
         if (found := TensorType.of(result)) != (wanted := TensorType.of(expected)):
             raise VerifyError(f"{name!r} is {found}, but the reference is {wanted}", code="check")
         wrong = result != expected

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from opc.api.folder import Stored
     from opc.api.module import Module
     from opc.dialect.weights import Weight
+    from opc.shapes.dtypes import Array
     from opc.targets import Call
 
 TARGETS = ("cpp", "interp", "aicpu", "ascendc")
@@ -51,6 +52,11 @@ class Build:
     """A model compiled for one target."""
 
     options: Options
+
+    def select(self, inputs: Mapping[str, Array]) -> Call | None:
+        """The call for inputs like these, from a build that checks them itself, as an Ascend operator with
+        its dtype variants does. With `None` they are checked against the model, and `prepare` is asked."""
+        return None
 
     def prepare(self, sizes: Mapping[str, int]) -> Call:
         """The call for these values of the symbols, which have passed the guards."""
