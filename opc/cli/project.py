@@ -1,0 +1,120 @@
+"""`opc run` on a hand-written Ascend C project."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import numpy as np
+
+from opc.api.folder import MANIFEST
+from opc.cli.arrays import read_inputs, read_value
+from opc.cli.output import report
+from opc.errors import VerifyError, suggestion
+from opc.shapes.dtypes import Array, DType
+from opc.shapes.types import UNKNOWN, TensorType
+
+if TYPE_CHECKING:
+    from opc.targets.ascendc.checker import Launch, Operator, Spec
+
+
+def is_project(path: Path) -> bool:
+    return (path / "op_kernel").is_dir() or (path / "op_host").is_dir()
+
+
+def is_hand_written(path: Path) -> bool:
+    return is_project(path) and not (path / MANIFEST).exists()
+
+
+def open_operator(folder: Path, name: str | None, soc: str | None, sync: str | None) -> Operator:
+    """Without a SoC, the first that the operator is registered for."""
+    from opc.targets.ascendc.checker import SOCS, Project
+
+    def operator_on(soc: str) -> Operator:
+        operators = Project.open(folder, soc, sync=sync or "pipes").operators
+        if name is None and len(operators) > 1:
+            raise click.UsageError(f"the project has {', '.join(operators)}; choose one with --op")
+        if name is not None and name not in operators:
+            raise VerifyError(
+                f"there is no operator {name!r}", code="project", hint=suggestion(name, operators)
+            )
+        return operators[name or next(iter(operators))]
+
+    operator = operator_on(soc or SOCS[0])
+    registered = [other for other in SOCS if other in operator.definition.socs]
+    return operator if soc or not registered or registered[0] == SOCS[0] else operator_on(registered[0])
+
+
+def run_operator(
+    operator: Operator,
+    files: Sequence[str],
+    input_types: Mapping[str, str],
+    attributes: Mapping[str, str],
+    output_types: Mapping[str, str],
+) -> dict[str, Array]:
+    kinds = {attribute.name: attribute.kind for attribute in operator.attributes}
+    values = {
+        name: text if kinds.get(name, "string") == "string" else read_value(name, text)
+        for name, text in attributes.items()
+    }
+    outputs = {name: _spec(name, text) for name, text in output_types.items()}
+    launch = operator.run(_inputs(operator, files, input_types), values, outputs)
+    click.echo(launch.printed, err=True, nl=False)
+    report(launch.warnings)
+    click.echo(_summary(operator, launch), err=True)
+    return {output.name: array for output, array in zip(operator.outputs, launch.outputs)}
+
+
+def _spec(name: str, text: str) -> Spec:
+    from opc.targets.ascendc.checker import Spec
+
+    type = TensorType.parse(text)
+    if not type.dtype or type.shape is None or not all(isinstance(size, int) for size in type.shape):
+        raise click.BadParameter(f"{name} is {text}, and needs an element type and sizes, as in f16[16,3]")
+    return Spec(type.dtype, type.fixed()[0])
+
+
+def _inputs(operator: Operator, files: Sequence[str], types: Mapping[str, str]) -> list[Array | None]:
+    """From the files, or else seeded random values of the type that `--input` gives."""
+    # The reader takes two opaque bytes for bf16 where that type is expected.
+    declared = {
+        p.name: TensorType(DType.bf16, None) if DType.bf16 in p.dtypes else UNKNOWN for p in operator.inputs
+    }
+    arrays = read_inputs(files, declared, ())
+    generator = np.random.default_rng(0)
+    for name, text in types.items():
+        if name not in declared:
+            raise VerifyError(f"there is no input {name!r}", code="input", hint=suggestion(name, declared))
+        dtype, shape = _spec(name, text)
+        if name not in arrays:
+            drawn = generator.standard_normal(shape) if dtype.is_float else generator.integers(0, 2, shape)
+            arrays[name] = np.asarray(drawn).astype(dtype.dtype)
+        elif (found := TensorType.of(arrays[name])) != TensorType(dtype, shape):
+            raise VerifyError(f"input {name!r} must be {text}, but its file holds {found}", code="input-type")
+    for parameter in operator.inputs:
+        if parameter.name not in arrays and not parameter.is_optional:
+            hint = f"give a .npy file, or --input {parameter.name}=TYPE for random values"
+            raise VerifyError(f"input {parameter.name!r} is missing", code="input", hint=hint)
+    return [arrays.get(name) for name in declared]
+
+
+def _summary(operator: Operator, launch: Launch) -> str:
+    head = f"{operator.definition.type} on the {operator.project.soc} checker: no fault"
+    if not launch.cores:
+        return f"{head}; every output is empty, so the kernel is skipped"
+    lines = [f"{head}; tiling key {launch.tiling_key}"]
+    lines.append(
+        f"{'blocks':>9} {'bytes read':>12} {'written':>12} {'vector':>9} {'scalar':>9} {'UB bytes':>9}"
+    )
+    rows = [
+        f"{sum(core.bytes_read.values()):12} {sum(core.bytes_written.values()):12} "
+        f"{core.vector_instructions:9} {core.scalar_accesses:9} {core.ub_bytes:9}"
+        for core in launch.cores
+    ]
+    # Neighbours with equal counts share a line.
+    starts = [index for index, row in enumerate(rows) if index == 0 or row != rows[index - 1]]
+    for start, end in zip(starts, [*starts[1:], len(rows)]):
+        lines.append(f"{f'{start}-{end - 1}' if end - start > 1 else start:>9} {rows[start]}")
+    return "\n".join(lines)
