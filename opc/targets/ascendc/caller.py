@@ -1,0 +1,88 @@
+"""The aclnn caller: a program that runs a model's operators in order on a device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from opc.dialect.loop import KernelOp, dtype_of
+from opc.dialect.syntax import type_of
+from opc.dialect.weights import Weight
+from opc.lowering.program import Program
+from opc.targets import cxx
+from opc.targets.ascendc.project import header, render
+from opc.targets.operators import ASCEND_TYPES, Operator, Outlined, ShapeRule
+
+FOLDER = "aclnn_invocation"
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A program's `kernel`, which `outlined` makes a function and `operator` implements."""
+
+    operator: Operator
+    kernel: KernelOp
+    outlined: Outlined
+
+
+class _Caller:
+    def __init__(self, model: Operator) -> None:
+        self.model, self.rule = model, ShapeRule(model)
+        self.constants: dict[Weight, str] = {}
+
+    def _sizes(self, program: Program) -> dict[str, str]:
+        """The model's shape rule gives most sizes. The others are elements of its inputs."""
+        names = {name: f"sizes.{field}" for name, field in self.rule.fields.items()}
+        for number, port in enumerate(self.model.inputs):
+            dtype = program.signature.inputs[port.source].dtype
+            for position, name in enumerate(program.signature.element_symbols(port.source)):
+                assert dtype is not None
+                read = f"opc::element_at<opc::{cxx.storage(dtype)}>(operands[{number}], {position})"
+                names.setdefault(name, read)
+        return names
+
+    def statements(self, program: Program, launches: Sequence[Launch]) -> Iterator[str]:
+        sizes, numbers = self._sizes(program), {port.source: k for k, port in enumerate(self.model.inputs)}
+        pairs = zip(program.inputs, program.signature.inputs)
+        tensors = {value: f"inputs[{numbers[name]}]" for value, name in pairs if name in numbers}
+        attributes = sizes | {a.source: f"attributes.{a.name}" for a in self.model.attributes}
+
+        def declared(value: SSAValue, *more: str) -> str:
+            tensors[value] = f"t{len(tensors)}"
+            shape = ", ".join(cxx.size(size, sizes, checked=True) for size in type_of(value).shape or ())
+            arguments = [str(ASCEND_TYPES[dtype_of(value)].code), f"{{{shape}}}", *more]
+            remark = cxx.comment(str(type_of(value)))
+            return f"const Tensor {tensors[value]}({', '.join(arguments)});  // {remark}"
+
+        for value, weight in program.weights.items():
+            file = self.constants.setdefault(weight, f"constants/{len(self.constants)}.bin")
+            yield declared(value, f'read_file(CALLER_FOLDER "/{file}")')
+        for launch in launches:
+            operator = launch.operator
+            yield from map(declared, launch.kernel.results)
+            arguments = [f"{tensors[launch.outlined.values[port.source]]}.get()" for port in operator.inputs]
+            arguments += [attributes[attribute.source] for attribute in operator.attributes]
+            arguments += [f"{tensors[result]}.get()" for result in launch.kernel.results]
+            functions = f"aclnn{operator.name}GetWorkspaceSize, aclnn{operator.name}"
+            yield f'device.launch("{operator.name}", {functions}, {", ".join(arguments)});'
+        for port, value in zip(self.model.outputs, program.outputs):
+            yield f'write_npy(folder + "/{port.name}.npy", {tensors[value]}.download());'
+
+
+def files(model: Operator, forms: Sequence[tuple[Program, Sequence[Launch]]]) -> dict[str, bytes]:
+    """`forms` has each of the model's forms as a program, with its launches."""
+    caller = _Caller(model)
+    bodies = [list(caller.statements(*form)) for form in forms]
+    headers = dict.fromkeys(launch.operator.snake for _, launches in forms for launch in launches)
+    found = {
+        "CMakeLists.txt": render(f"{FOLDER}/CMakeLists.txt"),
+        "main.cpp": render(
+            f"{FOLDER}/main.cpp", model=model, rule=caller.rule, bodies=bodies, headers=headers
+        ),
+        caller.rule.file: caller.rule.header.encode(),
+        "opc_caller.h": header("opc_caller.h"),
+        **{name: weight.array.tobytes() for weight, name in caller.constants.items()},
+    }
+    return {f"{FOLDER}/{name}": data for name, data in found.items()}

@@ -1,0 +1,163 @@
+"""The scalar functions on f32 tiles. The vendor's are used within the domains that its documents allow."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+
+from opc.targets.ascendc.lanes import F32, I32, Node
+
+LIBRARY_CALLS = frozenset({"Tanh", "Erf", "Erfc", "Sin", "Cos", "Tan", "Atan", "Power"})
+"""These are not single instructions: they need scratch, and a result apart from their operands."""
+
+_SIGN = -(2**31)
+_WHOLE_FROM = 2.0**23
+_MAX_ANGLE = 65000.0
+_SQUARE_OVERFLOWS = 1e18
+_TURNS_PER_RADIAN, _TURNS_BITS = 0xA2F9836E4E441529FC2757D1F534DDC0DB6295993C439041, 194
+"""1 / (2 pi), as a fraction with this many bits."""
+
+
+def copysign(x: Node, y: Node) -> Node:
+    return (x & ~_SIGN) | (y & _SIGN)
+
+
+def halves(x: Node) -> tuple[Node, Node]:
+    """Two parts of 12 bits, so that products of such parts are exact."""
+    head = x & -(2**12)
+    return head, x - head
+
+
+def _polynomial(x: Node, coefficients: Sequence[float]) -> Node:
+    total = x * coefficients[-1]
+    for coefficient in reversed(coefficients[1:-1]):
+        total = (total + coefficient) * x
+    return total + coefficients[0]
+
+
+def _rounding(mode: str) -> Callable[[Node], Node]:
+    return lambda x: (abs(x) < _WHOLE_FROM).select(x.cast(I32, mode).cast(F32) | (x & _SIGN), x)
+
+
+def _sqrt(x: Node) -> Node:
+    # Sqrt is specified for positive numbers only.
+    return (x > 0).select(x.call("Sqrt"), x.equals(0).select(x, math.nan))
+
+
+def _expm1(x: Node) -> Node:
+    series = x * _polynomial(x, [1 / math.factorial(k) for k in range(1, 9)])
+    return (abs(x) < 0.5).select(series, x.call("Exp") - 1)
+
+
+def _log1p(x: Node) -> Node:
+    ratio = x / (x * 0.5 + 1)
+    series = ratio * _polynomial(ratio * ratio, [1 / ((2 * k + 1) * 4**k) for k in range(6)])
+    return (abs(x) < 0.4).select(series, (x + 1).call("Ln"))
+
+
+def _cbrt(x: Node) -> Node:
+    root = (abs(x).call("Ln") * (1 / 3)).call("Exp")
+    refined = root + (abs(x) / (root * root) - root) * (1 / 3)
+    return copysign(refined.equals(refined).select(refined, root), x)
+
+
+def _cosh(x: Node) -> Node:
+    root = (abs(x) * 0.5).call("Exp")
+    return root * 0.5 * root + 0.5 / (root * root)
+
+
+def _sinh(x: Node) -> Node:
+    grown = _expm1(abs(x))
+    return copysign((abs(x) < 20).select((grown + grown / (grown + 1)) * 0.5, _cosh(x)), x)
+
+
+def _asinh(x: Node) -> Node:
+    near = _log1p(abs(x) + x * x / ((x * x + 1).call("Sqrt") + 1))
+    return copysign((abs(x) < _SQUARE_OVERFLOWS).select(near, abs(x).call("Ln") + math.log(2)), x)
+
+
+def _acosh(x: Node) -> Node:
+    near = (x >= 1).select(_log1p(x - 1 + _sqrt((x - 1) * (x + 1))), math.nan)
+    return (x < _SQUARE_OVERFLOWS).select(near, x.call("Ln") + math.log(2))
+
+
+def _atan2(y: Node, x: Node) -> Node:
+    slope = abs(x).equals(abs(y)).select(abs(x).equals(0).select(0, 1), abs(y / x))
+    angle = slope.call("Atan")
+    return copysign((copysign(x.like(1), x) < 0).select(math.pi - angle, angle), y)
+
+
+def _small_angle(x: Node) -> Node:
+    """An angle that differs from `x` by whole turns. Those are dropped exactly, 12 bits at a time."""
+    exponents = range(15, 128, 29)
+
+    def by_size(values: Sequence[float]) -> Node:
+        chosen = x.like(values[0])
+        for exponent, value in zip(exponents[1:], values[1:]):
+            chosen = (abs(x) < 2.0**exponent).select(chosen, value)
+        return chosen
+
+    def fraction(turns: Node) -> Node:
+        turns = turns.min(_WHOLE_FROM)
+        return turns - turns.cast(I32, "RINT").cast(F32)
+
+    # The scaled angle is a multiple of 2^-23, so bits of the factor from 2^23 up give whole turns.
+    scaled = abs(x) * by_size([2.0**-exponent for exponent in exponents])
+    total = x.like(0)
+    for weight in range(11, -62, -12):
+        digits = [_TURNS_PER_RADIAN >> (_TURNS_BITS + weight - exponent) & 0xFFF for exponent in exponents]
+        factor = by_size([digit * 2.0**weight for digit in digits])
+        for part in halves(scaled) if weight > -48 else (scaled,):
+            total = total + (fraction(part * factor) if weight > -48 else part * factor)
+    angle = fraction(total) * copysign(x.like(2 * math.pi), x)
+    return (abs(x) <= _MAX_ANGLE).select(x, (abs(x) < math.inf).select(angle, 0))
+
+
+def _periodic(name: str) -> Callable[[Node], Node]:
+    return lambda x: (abs(x) < math.inf).select(_small_angle(x).call(name), math.nan)
+
+
+def _call(name: str) -> Callable[..., Node]:
+    return lambda x, *others: x.call(name, *others)
+
+
+FUNCTIONS: dict[str, Callable[..., Node]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "maximum": Node.max,
+    "minimum": Node.min,
+    "negative": operator.neg,
+    "abs": abs,
+    "copysign": copysign,
+    "sqrt": _sqrt,
+    "cbrt": _cbrt,
+    "floor": _rounding("FLOOR"),
+    "ceil": _rounding("CEIL"),
+    "trunc": _rounding("TRUNC"),
+    "round": _rounding("RINT"),
+    "power": _call("Power"),
+    "exp": _call("Exp"),
+    "expm1": _expm1,
+    "log": _call("Ln"),
+    "log1p": _log1p,
+    "log2": lambda x: x.call("Ln") / math.log(2),
+    "log10": lambda x: x.call("Ln") / math.log(10),
+    "erf": _call("Erf"),
+    "erfc": _call("Erfc"),
+    "sin": _periodic("Sin"),
+    "cos": _periodic("Cos"),
+    "tan": _periodic("Tan"),
+    "asin": lambda x: (x / _sqrt((1 - x) * (x + 1))).call("Atan"),
+    "acos": lambda x: _sqrt((1 - x) / (x + 1)).call("Atan") * 2,
+    "atan": _call("Atan"),
+    "atan2": _atan2,
+    "sinh": _sinh,
+    "cosh": _cosh,
+    "tanh": _call("Tanh"),
+    "asinh": _asinh,
+    "acosh": _acosh,
+    "atanh": lambda x: copysign(_log1p(abs(x) * 2 / (1 - abs(x))) * 0.5, x),
+}

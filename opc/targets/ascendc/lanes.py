@@ -1,0 +1,255 @@
+"""A kernel as a graph of whole-tile instructions, before it has an order or any memory.
+
+Nodes have the types that the vector unit computes in. One of type bool is a mask of bits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opc.dialect.ops.creation import number_as
+from opc.shapes.dims import Dim, Size
+from opc.shapes.dtypes import DType
+from opc.targets.ascendc.nest import Axis
+
+Operand: TypeAlias = "Node | int | float"
+Axes = frozenset[Axis]
+
+MASK, F16, BF16, F32, I32 = DType.bool, DType.f16, DType.bf16, DType.f32, DType.i32
+_SWAPPED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "EQ": "EQ", "NE": "NE"}
+_WITH_SCALAR = {"Add": "Adds", "Mul": "Muls", "Max": "Maxs", "Min": "Mins"}
+_FOLDED: dict[str, Callable[[Any, Any], Any]] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Max": np.maximum,
+    "Min": np.minimum,
+}
+
+
+@dataclass(eq=False)
+class Node:
+    """`op` is an Ascend C instruction, or one of `scalar`, `iota`, `load`, `view` and `fold`.
+
+    The tile has `axes`, and changes when one of `varying` moves. `serial` counts in order of creation.
+    """
+
+    graph: Graph
+    op: str
+    dtype: DType
+    args: tuple[Node, ...]
+    detail: Any
+    axes: Axes
+    varying: Axes
+    serial: int
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.op == "scalar"
+
+    @property
+    def is_literal(self) -> bool:
+        return self.is_scalar and not isinstance(self.detail, Dim)
+
+    def like(self, other: Operand) -> Node:
+        return other if isinstance(other, Node) else self.graph.scalar(other, self.dtype)
+
+    def _binary(self, op: str, other: Operand) -> Node:
+        a, b, graph = self, self.like(other), self.graph
+        if a.is_literal and b.is_literal:
+            with np.errstate(all="ignore"):
+                return a.like(_FOLDED[op](*(number_as(x.detail, a.dtype) for x in (a, b))).item())
+        if op == "Sub" and b.is_literal:
+            return a + b.like(-b.detail)
+        if op in _WITH_SCALAR and (a.is_scalar or b.is_scalar):
+            tile, scalar = (b, a) if a.is_literal or not b.is_scalar else (a, b)
+            if a.dtype is I32 and scalar.detail == {"Add": 0, "Mul": 1}.get(op):
+                return tile
+            return graph.instruction(_WITH_SCALAR[op], a.dtype, tile, scalar=scalar)
+        return graph.instruction(op, a.dtype, a, b)
+
+    def __add__(self, other: Operand) -> Node:
+        return self._binary("Add", other)
+
+    def __sub__(self, other: Operand) -> Node:
+        return self._binary("Sub", other)
+
+    def __mul__(self, other: Operand) -> Node:
+        return self._binary("Mul", other)
+
+    def __truediv__(self, other: Operand) -> Node:
+        return self._binary("Div", other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __rsub__(self, other: Operand) -> Node:
+        return self.like(other) - self
+
+    def __rtruediv__(self, other: Operand) -> Node:
+        return self.like(other) / self
+
+    def __neg__(self) -> Node:
+        return self * -1
+
+    def __abs__(self) -> Node:
+        return self.max(-self) if self.dtype is I32 or self.is_literal else self.call("Abs")
+
+    def max(self, other: Operand) -> Node:
+        return self._binary("Max", other)
+
+    def min(self, other: Operand) -> Node:
+        return self._binary("Min", other)
+
+    def call(self, op: str, *others: Node) -> Node:
+        return self.graph.instruction(op, self.dtype, self, *others)
+
+    def compare(self, mode: str, other: Operand) -> Node:
+        a, b = self, self.like(other)
+        if a.is_scalar and not b.is_scalar:
+            return b.compare(_SWAPPED[mode], a)
+        if a.dtype is I32:
+            # Only floats compare. Rounding keeps an integer on its side of 0, and of any small number.
+            if b.is_literal and abs(b.detail) < 2**24:
+                return a.to(F32).compare(mode, float(b.detail))
+            differing = {"LT": a.min(b), "GE": a.min(b), "GT": a.max(b), "LE": a.max(b)}.get(mode, a) - b
+            return differing.to(F32).compare("NE" if mode in ("LT", "GT", "NE") else "EQ", 0)
+        if b.is_scalar:
+            return self.graph.instruction("Compare", MASK, a, scalar=b, detail=mode)
+        return self.graph.instruction("Compare", MASK, a, b, detail=mode)
+
+    def __lt__(self, other: Operand) -> Node:
+        return self.compare("LT", other)
+
+    def __le__(self, other: Operand) -> Node:
+        return self.compare("LE", other)
+
+    def __gt__(self, other: Operand) -> Node:
+        return self.compare("GT", other)
+
+    def __ge__(self, other: Operand) -> Node:
+        return self.compare("GE", other)
+
+    def equals(self, other: Operand) -> Node:
+        return self.compare("EQ", other)
+
+    def _bitwise(self, op: str, other: Node | int) -> Node:
+        """A number stands for its 32 bits."""
+        other = other if isinstance(other, Node) else self.graph.scalar(other, I32)
+        if self.is_literal and other.is_literal and self.dtype is not MASK:
+            a, b = (number_as(x.detail, x.dtype).view(np.int32) for x in (self, other))
+            return self.like(np.asarray(a & b if op == "And" else a | b).view(self.dtype.dtype).item())
+        return self.graph.instruction(op, self.dtype, self, other)
+
+    def __and__(self, other: Node | int) -> Node:
+        return self._bitwise("And", other)
+
+    def __or__(self, other: Node | int) -> Node:
+        return self._bitwise("Or", other)
+
+    def __invert__(self) -> Node:
+        return self.args[0] if self.op == "Not" else self.call("Not")
+
+    def __xor__(self, other: Node) -> Node:
+        return (self | other) & ~(self & other)
+
+    def select(self, x: Operand, y: Operand, dtype: DType = F32) -> Node:
+        """`x` where this mask is set. Numbers take the other operand's type, or else `dtype`."""
+        dtype = next((side.dtype for side in (x, y) if isinstance(side, Node)), dtype)
+        x, y = (side if isinstance(side, Node) else self.graph.scalar(side, dtype) for side in (x, y))
+        if self.is_literal:
+            return x if self.detail else y
+        if self.op == "Not":
+            return self.args[0].select(y, x)
+        if dtype is MASK:
+            return (self & x) | (~self & y)
+        if x.op == "Select" and x.args[0] is self.graph.spread(self, x.axes):
+            x = x.args[1]
+        if y.is_scalar and dtype in (F16, F32):
+            return self.graph.instruction("Select", dtype, self, x, scalar=y)
+        return self.graph.instruction("Select", dtype, self, x, y)
+
+    def cast(self, dtype: DType, rounding: str = "NONE") -> Node:
+        return self.graph.instruction("Cast", dtype, self, detail=rounding)
+
+    def to(self, dtype: DType) -> Node:
+        """The same numbers as another type, which must hold them or be f32. A mask is set where not 0."""
+        if dtype is self.dtype:
+            return self
+        if self.is_literal or (self.is_scalar and self.dtype is I32 and dtype is F32):
+            return self.graph.scalar(self.detail, dtype)
+        if (self, dtype) not in self.graph.converted:
+            result = self.graph.converted[self, dtype] = self._converted(dtype)
+            if dtype is not MASK and self.dtype is not I32 and result.serial > self.serial:
+                self.graph.converted[result, self.dtype] = self
+        return self.graph.converted[self, dtype]
+
+    def _converted(self, dtype: DType) -> Node:
+        if self.dtype is MASK and dtype is not BF16:
+            return self.select(1, 0, dtype)
+        if dtype is MASK and self.dtype is not BF16:
+            return self.compare("NE", 0)
+        if F32 not in (self.dtype, dtype) and (self.dtype, dtype) != (F16, I32):
+            return self.to(F32).to(dtype)
+        return self.cast(dtype, "RINT" if dtype in (I32, BF16) else "NONE")
+
+
+class Graph:
+    """Makes each distinct node once."""
+
+    def __init__(self) -> None:
+        self._made: dict[object, Node] = {}
+        self.converted: dict[tuple[Node, DType], Node] = {}
+
+    def make(
+        self, op: str, dtype: DType, args: Iterable[Node], detail: Any, axes: Axes, varying: Axes
+    ) -> Node:
+        args = tuple(args)
+        key = op, dtype, args, repr(detail) if op == "scalar" else detail, axes
+        if key not in self._made:
+            self._made[key] = Node(self, op, dtype, args, detail, axes, varying, len(self._made))
+        return self._made[key]
+
+    def scalar(self, value: float | Size, dtype: DType) -> Node:
+        """A number, or an expression that is the same for all tiles."""
+        if not isinstance(value, Dim):
+            value = number_as(value, dtype).astype(dtype.wide.dtype).item()
+        return self.make("scalar", dtype, (), value, frozenset(), frozenset())
+
+    def source(self, op: str, dtype: DType, detail: Any, axes: Iterable[Axis]) -> Node:
+        return self.make(op, dtype, (), detail, frozenset(axes), frozenset(axes))
+
+    def instruction(
+        self, op: str, dtype: DType, *tiles: Node, scalar: Node | None = None, detail: str | None = None
+    ) -> Node:
+        axes = frozenset[Axis]().union(*(tile.axes for tile in tiles))
+        args = [self.spread(tile, axes) for tile in tiles] + ([scalar] if scalar else [])
+        return self.make(op, dtype, args, detail, axes, frozenset[Axis]().union(*(x.varying for x in args)))
+
+    def spread(self, node: Node, axes: Axes) -> Node:
+        """The node as a tile with all these axes."""
+        if node.axes == axes and not node.is_scalar:
+            return node
+        if node.dtype is MASK:
+            return self.spread(node.to(F16), axes).compare("NE", 0)
+        if node.is_scalar and node.dtype is BF16:
+            return self.spread(node.to(F32), axes).cast(BF16, "RINT")
+        if node.is_scalar:
+            # Filling a tile again is cheaper than keeping it.
+            return self.make("Duplicate", node.dtype, [node], None, axes, axes)
+        return self.make("view", node.dtype, [node], None, axes, node.varying)
+
+    def shifted(self, node: Node, axis: Axis, steps: int) -> Node:
+        """Each element comes from `steps` further along a whole axis. It is junk where there is none."""
+        return self.make("view", node.dtype, [node], (axis, steps), node.axes, node.varying)
+
+    def fold(self, term: Node, combiner: str, axis: Axis) -> Node:
+        term = self.spread(term, term.axes | {axis})
+        return self.make(
+            "fold", term.dtype, [term], (combiner, axis), term.axes - {axis}, term.varying - {axis}
+        )

@@ -1,0 +1,189 @@
+"""The operator project, in the layout that `msopgen` writes."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from opc.dialect.function import FuncOp
+from opc.dialect.loop import KernelOp
+from opc.errors import UnsupportedError, combined
+from opc.shapes.dtypes import DType
+from opc.targets import cxx
+from opc.targets.ascendc.device import Printed, print_schedule
+from opc.targets.ascendc.dialect import ScheduleOp
+from opc.targets.ascendc.tiling import Soc, parameter_sources, schedules
+from opc.targets.operators import (
+    ASCEND_TYPES,
+    Attribute,
+    Operator,
+    ShapeRule,
+    default_literal,
+    support_headers,
+)
+
+_HERE = Path(__file__).parent
+_HEADERS = {
+    "op_kernel": ("opc_layout.h", "opc_vector.h", "opc_copy.h"),
+    "op_host": ("opc_search.h", "opc_context.h"),
+}
+_BUILD_FILES = (
+    "CMakeLists.txt",
+    "CMakePresets.json",
+    "build.sh",
+    "op_host/CMakeLists.txt",
+    "op_kernel/CMakeLists.txt",
+)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "comment": cxx.comment,
+        "string": cxx.string,
+        "default_literal": default_literal,
+        "ascend": ASCEND_TYPES.__getitem__,
+    }
+    return environment
+
+
+def render(template: str, **values: Any) -> bytes:
+    return _templates().get_template(f"{template}.jinja").render(values).encode(errors="replace")
+
+
+def header(name: str) -> bytes:
+    return (_HERE / "include" / name).read_bytes()
+
+
+class Implementation:
+    """An operator on the AI Core. `functions[k]`, which holds one kernel, computes its form `k`."""
+
+    def __init__(self, operator: Operator, functions: Sequence[FuncOp], soc: Soc) -> None:
+        self.operator, self.soc, self.rule = operator, soc, ShapeRule(operator)
+        self.tiling_type = f"{operator.name}TilingData"
+        self.kernels = [next(op for op in f.block.ops if isinstance(op, KernelOp)) for f in functions]
+        read = {source for kernel in self.kernels for source in parameter_sources(kernel).values()}
+        self.attribute_fields: dict[str, Attribute] = {
+            f"a_{attribute.name}": attribute for attribute in operator.attributes if attribute.source in read
+        }
+        self.schedules = [
+            (form, schedule)
+            for form, kernel in enumerate(self.kernels)
+            for schedule in schedules(kernel, soc, self.rule.fields, self._parameters(kernel))
+        ]
+
+    def _parameters(self, kernel: KernelOp) -> dict[SSAValue, str]:
+        fields = {attribute.source: field for field, attribute in self.attribute_fields.items()}
+        return {buffer: fields[source] for buffer, source in parameter_sources(kernel).items()}
+
+    def _ports(self, kernel: KernelOp) -> list[str | None]:
+        function = kernel.parent_op()
+        assert isinstance(function, FuncOp)
+        by_source = {port.source: port.name for port in self.operator.inputs}
+        names: dict[SSAValue, str | None] = {
+            x: by_source.get(name) for x, name in zip(function.block.args, function.signature.inputs)
+        }
+        return [*(names[x] for x in kernel.operands), *(port.name for port in self.operator.outputs)]
+
+    @property
+    def sources(self) -> str:
+        return ", ".join(self.kernels[0].sources) or "a copy"
+
+    @cached_property
+    def printed(self) -> list[Printed]:
+        fields = [*self.rule.fields.values(), *self.attribute_fields]
+        return [
+            print_schedule(schedule, key, form, self.tiling_type, fields, self._ports(self.kernels[form]))
+            for key, (form, schedule) in enumerate(self.schedules)
+        ]
+
+    def ir(self) -> ModuleOp:
+        """The schedules, in the order of their tiling keys."""
+        copies: list[ScheduleOp] = [schedule.clone() for _, schedule in self.schedules]
+        return ModuleOp(copies)
+
+    def files(self) -> dict[str, bytes]:
+        snake = self.operator.snake
+        axis_count = max(len(schedule.kinds) for _, schedule in self.schedules)
+        values = {"it": self, "op": self.operator, "rule": self.rule, "axis_count": max(axis_count, 1)}
+        return {
+            f"op_host/{snake}.cpp": render("op_host/operator.cpp", **values),
+            f"op_host/{self.rule.file}": self.rule.header.encode(),
+            f"op_kernel/{snake}.cpp": render("op_kernel/operator.cpp", **values),
+            f"op_kernel/{snake}_plan.h": render("op_kernel/plan.h", **values),
+            f"op_kernel/{snake}_tiling.h": render("op_kernel/tiling.h", **values),
+            f"{snake}.json": (json.dumps([self._prototype()], indent=4) + "\n").encode(),
+        }
+
+    def _prototype(self) -> dict[str, Any]:
+        operator = self.operator
+
+        def tensors(names: Sequence[str], forms: Sequence[Sequence[DType]]) -> list[dict[str, Any]]:
+            return [
+                {
+                    "name": name,
+                    "param_type": "required",
+                    "format": ["ND"] * len(forms),
+                    "type": [ASCEND_TYPES[form[number]].word for form in forms],
+                }
+                for number, name in enumerate(names)
+            ]
+
+        forms = self.type_combinations
+        return {
+            "op": operator.name,
+            "language": "cpp",
+            "input_desc": tensors([port.name for port in operator.inputs], [form[0] for form in forms]),
+            "output_desc": tensors([port.name for port in operator.outputs], [form[1] for form in forms]),
+            "attr": [
+                {"name": a.name, "param_type": "optional", "type": a.kind.lower(), "default_value": _plain(a)}
+                for a in operator.attributes
+            ],
+        }
+
+    @property
+    def type_combinations(self) -> list[tuple[tuple[DType, ...], tuple[DType, ...]]]:
+        return list(dict.fromkeys((form.inputs, form.outputs) for form in self.operator.forms))
+
+
+def _plain(attribute: Attribute) -> object:
+    """JSON has no word for an infinity or NaN."""
+    return attribute.default if math.isfinite(attribute.default) else str(attribute.default)
+
+
+def implement(operators: Sequence[tuple[Operator, Sequence[FuncOp]]], soc: Soc) -> list[Implementation]:
+    """One error lists every kernel that the AI Core cannot run."""
+    implementations, errors = [], []
+    for operator, functions in operators:
+        try:
+            implementations.append(Implementation(operator, functions, soc))
+        except UnsupportedError as error:
+            errors.append(error)
+    if errors:
+        raise combined(errors)
+    return implementations
+
+
+def files(implementations: Sequence[Implementation], soc: Soc, *, has_caller: bool) -> dict[str, bytes]:
+    found = {name: render(name, soc=soc) for name in _BUILD_FILES}
+    found["README.md"] = render("README.md", soc=soc, implementations=implementations, has_caller=has_caller)
+    found |= {f"{folder}/{name}": header(name) for folder, names in _HEADERS.items() for name in names}
+    found |= {f"op_host/{name}": data for name, data in support_headers().items()}
+    for implementation in implementations:
+        found |= implementation.files()
+    return found
