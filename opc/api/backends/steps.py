@@ -52,7 +52,9 @@ class Steps:
         self.steps = [
             step
             for number, row in enumerate(rows)
-            for step in self._steps(self.operator.snake + f"_k{number}" * (len(rows) > 1), row)
+            for step in self._steps(
+                self.operator.snake[:32] + f"_k{number}" if rows[1:] else self.operator.snake, row
+            )
         ]
 
     def _steps(self, title: str, kernels: Sequence[KernelOp | None]) -> Iterator[Step]:

@@ -49,6 +49,7 @@ def operator_names(title: str, symbol: str = "") -> tuple[str, str]:
         snake = f"op{snake}" if snake else "model"
     if snake in _TAKEN or snake in _TAKEN_BY_CLASSES.split() or _PATTERNS.fullmatch(snake) or len(snake) == 1:
         snake = f"custom_{snake}"
+        snake += "0" * snake.endswith("_t")
     return "".join(word.capitalize() for word in snake.split("_")), snake
 
 
