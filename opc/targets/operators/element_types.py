@@ -4,31 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from opc.shapes.dtypes import DType
+from opc.shapes.dtypes import TYPE_CODES, DType
 
 
 @dataclass(frozen=True)
 class AscendType:
-    """`enumerator` and `code` are those of `DataType` in C++. `word` is the name in JSON files."""
+    """`enumerator` and `code` are those of `ge::DataType`. `word` is the name in JSON files."""
 
     enumerator: str
     code: int
     word: str
 
 
-ASCEND_TYPES = {
-    DType.f32: AscendType("DT_FLOAT", 0, "float"),
-    DType.f16: AscendType("DT_FLOAT16", 1, "float16"),
-    DType.i8: AscendType("DT_INT8", 2, "int8"),
-    DType.i32: AscendType("DT_INT32", 3, "int32"),
-    DType.u8: AscendType("DT_UINT8", 4, "uint8"),
-    DType.i16: AscendType("DT_INT16", 6, "int16"),
-    DType.u16: AscendType("DT_UINT16", 7, "uint16"),
-    DType.u32: AscendType("DT_UINT32", 8, "uint32"),
-    DType.i64: AscendType("DT_INT64", 9, "int64"),
-    DType.u64: AscendType("DT_UINT64", 10, "uint64"),
-    DType.f64: AscendType("DT_DOUBLE", 11, "double"),
-    DType.bool: AscendType("DT_BOOL", 12, "bool"),
-    DType.bf16: AscendType("DT_BF16", 27, "bfloat16"),
-}
-BY_CODE = {type.code: dtype for dtype, type in ASCEND_TYPES.items()}
+def _spelled(dtype: DType) -> AscendType:
+    word = {DType.f32: "float", DType.f64: "double"}.get(dtype, dtype.value)
+    return AscendType("DT_BF16" if dtype is DType.bf16 else f"DT_{word.upper()}", TYPE_CODES[dtype], word)
+
+
+ASCEND_TYPES = {dtype: _spelled(dtype) for dtype in TYPE_CODES}
+BY_CODE = {code: dtype for dtype, code in TYPE_CODES.items()}

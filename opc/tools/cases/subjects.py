@@ -15,15 +15,14 @@ from opc.api.graph import Graph
 from opc.api.inputs import gather_inputs
 from opc.api.module import Module, graph_of
 from opc.dialect.definition import Op, definitions
-from opc.errors import UnsupportedError, VerifyError, suggestion
+from opc.errors import UnsupportedError, suggestion
 from opc.frontends import Imported
 from opc.passes.reference import run_reference
 from opc.shapes import dims
-from opc.shapes.dtypes import Array, DType, as_dtype
+from opc.shapes.dtypes import Array, DType, as_dtype, from_code
 from opc.shapes.types import TensorType
 from opc.targets.aicpu.runner import Runner, read_sources
 from opc.targets.operators import ASCEND_TYPES, operator_names, with_types
-from opc.targets.operators.element_types import BY_CODE
 from opc.targets.operators.names import distinct_identifiers
 from opc.tools.cases.parse import Case
 
@@ -200,9 +199,7 @@ def _arguments(op: type[Op], case: Case) -> dict[str, Any]:
             hint = f"it has {', '.join(fields.values())}; name a model with --model"
             raise UnsupportedError(f"opc's {op.name} has no attribute {name!r}", code="argument", hint=hint)
         if field == "dtype" and isinstance(value, int):
-            if value not in BY_CODE:
-                raise VerifyError(f"{value} is not the code of an element type", code="dtype")
-            value = BY_CODE[value]
+            value = from_code(value)
         arguments[field] = (
             value[0] if field == "axis" and isinstance(value, list) and len(value) == 1 else value
         )
