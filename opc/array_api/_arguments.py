@@ -41,7 +41,10 @@ def imported(obj: Any, dtype: DType | None = None) -> EagerArray:
         except (OverflowError, TypeError, ValueError) as error:
             kind = VerifyOverflowError if isinstance(error, OverflowError) else VerifyValueError
             raise kind(f"{obj!r:.80} cannot be an array: {error}", code="constant") from None
-    return EagerArray(as_array(data, "obj"))
+    try:
+        return EagerArray(as_array(data, "obj"))
+    except OpcError as error:
+        raise with_builtin_type(error.at(caller(), "asarray")) from None
 
 
 def _are_integers(data: Any) -> bool:

@@ -16,6 +16,8 @@ from opc.dialect.replay import Replay
 from opc.dialect.value import Value
 from opc.errors import UnsupportedError, VerifyError, suggestion
 from opc.passes.base import FunctionPass
+from opc.shapes import dims, logic
+from opc.shapes.types import TensorType
 
 Seeds = Iterable[tuple[Value, Value]]
 """Values, each with its gradient."""
@@ -106,6 +108,17 @@ def gradient_name(name: str, taken: Collection[str]) -> str:
     return gradient_name(name, taken) if name in taken else name
 
 
+def _seed_input(g: Builder, name: str, like: Value) -> Value:
+    """An input's dims cannot depend on numbers that may be markers, so such dims are guarded instead."""
+    shape = tuple(dims.fresh() if logic.is_signed(size) else size for size in like.shape)
+    seed = g.input(name, TensorType(like.dtype, shape))
+    for axis, (size, wanted) in enumerate(zip(seed.shape, like.shape)):
+        g.ensure(
+            logic.equal(size, wanted), f"dim {axis} of {name!r} must be that of its output", "input-shape"
+        )
+    return seed if seed.shape == like.shape else g.reshape(seed, like.shape)
+
+
 @dataclass(frozen=True)
 class Differentiate(FunctionPass):
     """Turns a function into its backward function.
@@ -132,7 +145,7 @@ class Differentiate(FunctionPass):
             floats = {name: value for name, value in outputs.items() if value.dtype.is_float}
             if not floats:
                 raise VerifyError("the model has no floating output to differentiate", code="gradient")
-            seeds = [(z, g.input(gradient_name(name, g.inputs), z.type)) for name, z in floats.items()]
+            seeds = [(z, _seed_input(g, gradient_name(name, g.inputs), z)) for name, z in floats.items()]
             gradients: dict[str, Value] = {}
             for name, dx in zip(inputs, pull_back(g, seeds, list(inputs.values()))):
                 gradients[gradient_name(name, {*g.inputs, *gradients})] = dx

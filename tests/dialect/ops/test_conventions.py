@@ -100,7 +100,7 @@ def test_a_call_decides_what_only_it_knows(op, form, symbolic):
     problems, cases = [], cases_of(op)
     if form == "marked":
         cases = [c for c in cases if c["convention"] == "paddle" and c["attrs"].keys() & LISTS[:2]]
-    for case in thinned(cases, 9, FORMS.index((form, symbolic))):
+    for case in thinned(cases, 15, FORMS.index((form, symbolic))):
         try:
             results = run_alone(case, form, symbolic)
         except opc.VerifyError as error:

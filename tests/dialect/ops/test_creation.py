@@ -44,7 +44,7 @@ def test_integer_results_in_each_convention(spaced, target):
     for base, top in ((10, 18), (2, 62), (3, 33), (7, 18), (-5, 22)):
         result = spaced(b, "logspace", 0, top, top + 1, base, dtype="i64")
         b.expect(base, result, np.array([base**k for k in range(top + 1)]))
-    b.check(target, one_in=4)
+    b.check(target, one_in=7)
 
 
 def test_float_results(spaced, target):

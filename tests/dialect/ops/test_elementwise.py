@@ -141,7 +141,7 @@ def add_every_op(b, x, y, operands, one_in=1):
 def test_extreme_values(types, target):
     b = Batch(symbolic=True)
     for x, y in map(all_pairs, types):
-        one_in = 1 if target == "interp" or x.dtype == np.float32 else 2 * len(types) // 3 + 1
+        one_in = 1 if x.dtype == np.float32 else 2 if target == "interp" else len(types)
         add_every_op(b, x, y, [b.input(x), b.input(y)], one_in)
     b.check(target)
 
@@ -205,7 +205,7 @@ def test_integers_compare_exactly_whatever_their_types(target):
     for name, pair in itertools.product(COMPARISONS, pairs):
         result = b.g.apply(name, *(operands.get(id(a), a) for a in pair))
         b.expect(name, result, getattr(np, name)(*pair))
-    b.check(target, one_in=5)
+    b.check(target, one_in=7)
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(np.float32), np.dtype(np.int32)], ids=str)

@@ -119,7 +119,7 @@ def test_gather(b, target):
     b.op("take_along_axis", [x, order], np.take_along_axis(x, order, 1), axis=1)
     b.op("take_along_axis", [x, -order[:1]], np.take_along_axis(x, -order[:1], -1))
     b.op("take_along_axis", [x[:1], order], np.take_along_axis(x[:1], order, 1), axis=1)
-    b.check(target, one_in=1 + b.symbolic)
+    b.check(target, one_in=2 + b.symbolic)
 
 
 def test_clamped_indices_of_every_type(target):

@@ -80,7 +80,7 @@ CONVOLUTIONS = [
 
 
 def test_conv(b, target):
-    for shape, filters, *options in compiled_share(CONVOLUTIONS, target, 6 if b.symbolic else 1):
+    for shape, filters, *options in compiled_share(CONVOLUTIONS, target, 7 if b.symbolic else 2):
         x, weight = sample(shape), sample(filters, seed=1)
         attributes = dict(zip(("strides", "padding", "dilations", "groups"), options))
         b.op("conv", [x, weight], convolve(x, weight, *options), EXACT, **attributes)

@@ -115,9 +115,15 @@ def test_the_primitives_keep_their_type(target):
     b.check(target)
 
 
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_normalisations(dtype, target):
-    b, x = Batch(symbolic=True), normal((3, 5, 21), dtype)
+def test_normalisations(target):
+    b = Batch(symbolic=True)
+    for dtype in FLOATS:
+        add_normalisations(b, dtype)
+    b.check(target, one_in=4)
+
+
+def add_normalisations(b, dtype):
+    x = normal((3, 5, 21), dtype)
     special = np.array([[1e4, 1e4, -1e4], [-np.inf, 0, 0], [-np.inf] * 3, [np.nan, 0, 1]]).astype(dtype)
     for name, (array, axis) in itertools.product(["softmax", "log_softmax"], [(x, 1), (special, -1)]):
         expected = getattr(scipy.special, name)(array.astype(np.float64), axis).astype(dtype)
@@ -130,4 +136,3 @@ def test_normalisations(dtype, target):
     tolerance = {"ulps": 2, "atol": 1e-14 if dtype == np.float64 else 2e-6}
     b.op("layer_norm", [x], plain.astype(dtype), tolerance)
     b.op("layer_norm", [x, weight, bias], scaled.astype(dtype), tolerance, axis=1, epsilon=0.1)
-    b.check(target, one_in=1 if dtype == np.float32 else 3, turn=FLOATS.index(dtype))

@@ -1,0 +1,217 @@
+"""Every op's gradient against finite differences in f64, once and twice, with fixed and symbolic dims."""
+
+import numpy as np
+import pytest
+
+import opc
+from opc.dialect.definition import definitions
+from tests.batch import thinned
+
+STEP = 1e-6
+ROWS, COLUMNS = np.array([[2], [-1], [0]]), np.array([1, 1, 3])
+UNARY = """
+    abs acos asin asinh atan atanh cbrt ceil cos cosh elu erf erfc exp expm1 floor gelu hard_sigmoid
+    hard_swish log1p mish negative positive reciprocal relu round sigmoid sign silu sin sinh softplus softsign
+    square tan tanh trunc
+"""
+OF_POSITIVES = "acosh log log10 log2 rsqrt sqrt"
+BINARY = """
+    add atan2 copysign divide floor_divide floored_quotient fmod hypot logaddexp maximum minimum multiply
+    nextafter remainder subtract
+"""
+WITHOUT_GRADIENT = """
+    all any argmax argmin argsort bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift
+    bitwise_xor constant deferred equal greater greater_equal guard iota isfinite isinf isnan less less_equal
+    logical_and logical_not logical_or logical_xor not_equal order quotient searchsorted shape_of signbit
+"""
+# Finite differences cannot see these. test_functions.py compares them with JAX.
+TESTED_APART = "arange stop_gradient"
+
+
+def case(name, /, *shapes, shift=0.0, **arguments):
+    """An op on inputs of these shapes, with elements between -0.9 and 0.9, plus `shift`."""
+    return name, shapes, shift, lambda g, *xs: g.apply(name, *xs, **arguments)
+
+
+def custom(name, function, *shapes, shift=0.0):
+    return name, shapes, shift, function
+
+
+def elementwise():
+    for turn, name in enumerate([*UNARY.split(), *OF_POSITIVES.split()]):
+        for shape in [(2, 3), *thinned([(), (0, 3)], 2, turn)]:
+            yield case(name, shape, shift=2.0 * (name in OF_POSITIVES.split()))
+    for turn, name in enumerate([*BINARY.split(), "pow", "power"]):
+        for shapes in [((2, 1, 3), (4, 1)), *thinned([((), ()), ((0, 3), (3,)), ((3,), ())], 3, turn)]:
+            yield case(name, *shapes, shift=2.0 * name.startswith("pow"))
+    for exponent in (0, 2, -1, 5):
+        yield case("pow", (4,), y=exponent)
+    yield case("gelu", (4,), approximate=True)
+    yield case("clip", (3, 4), (4,), max=0.5)
+    yield case("leaky_relu", (3, 4), (4,))
+    yield case("cast", (3,), dtype="f64")
+    yield case("bitcast", (3,), dtype="f64")
+    yield custom("where", lambda g, x, y: g.where(x > y, x * x, y), (3, 1), (4,))
+    yield custom("multiply", lambda g, x: x * x / x.shape[0], (3,))
+
+
+def reductions():
+    for name in ("sum", "prod", "max", "min", "mean", "var", "std", "logsumexp"):
+        yield case(name, (2, 3, 4), axes=(2, 0), keepdims=len(name) == 3)
+        yield case(name, (0, 3), axes=1)
+        if name != "std":
+            yield case(name, ())
+    for name in ("sum", "prod"):
+        yield case(name, (3, 0), axes=1)
+    for kind in ("sum", "prod", "max", "min"):
+        yield case("reduce", (3, 4), kind=kind, axes=[0])
+        yield case("accumulate", (2, 5), kind=kind, axis=-1)
+    for name in ("cumsum", "cumprod", "softmax", "log_softmax", "sort"):
+        yield case(name, (4, 3), axis=0)
+        yield case(name, (2, 0), axis=1)
+    yield case("cumsum", (4,), reverse=True)
+    yield case("sort", (2, 5), descending=True)
+    yield case("layer_norm", (2, 3, 4), (3, 4), (4,), axis=1)
+    yield case("layer_norm", (0, 4), (4,))
+    yield custom("layer_norm", lambda g, x, b, e: g.layer_norm(x, bias=b, epsilon=e), (3, 4), (), (), shift=1)
+    yield case("rms_norm", (3, 4), (4,))
+    yield case("batch_norm", (2, 3, 4), (3,), (3,), (3,), (3,), shift=2)
+    yield case("group_norm", (2, 4, 3), groups=2)
+    yield case("instance_norm", (2, 3, 4), (3,), (3,))
+
+
+def movements():
+    for shape, target in [((3, 1), (2, 3, 4)), ((), (2, 3)), ((3, 1), (3, 0)), ((1, 2), (0, 4, 2)), ((), ())]:
+        yield case("expand", shape, shape=target)
+    yield case("expand", (3, 1), shape=(2, -1, 4), convention="paddle")
+    yield case("expand", (3, 1), shape=(2, 1, 4), convention="onnx")
+    yield case("broadcast_to", (1, 4), shape=(3, 4))
+    yield case("broadcast_arrays", (3, 1), (4,), ())
+    yield case("tile", (2, 3), repeats=(2, 1, 2))
+    yield case("reshape", (2, 3, 4), shape=(4, -1))
+    yield case("squeeze", (3, 1), axes=1)
+    yield case("unsqueeze", (), axes=0)
+    yield case("transpose", (2, 3, 4), axes=(1, 2, 0))
+    yield case("reverse", (2, 3), axes=1)
+    for bounds in [(1, None, 2), (None, 1, -2), (4, 2, 1), (9, None, 3), (-9, None, -1), (-2, None, 1)]:
+        arguments = dict(zip(("starts", "stops", "steps"), ([bound] for bound in bounds)), axes=[1])
+        yield case("slice", (2, 6), **arguments)
+    yield case("strided", (3, 5), starts=(2, 1), shape=(2, 2), steps=(-1, 3))
+    yield custom("update_slice", lambda g, x, y: g.update_slice(x, [4], [0], [-2], updates=y), (6, 3), (3,))
+    yield case("concat", (2, 3), (2, 0), (2, 4), axis=-1)
+    yield custom("concat", lambda g, x: g.concat([x, x * x, x]), (2,))
+    yield case("stack", (), ())
+    for mode in ("constant", "edge", "reflect", "symmetric", "wrap"):
+        yield case("pad", (3, 4), low=(2, -1), high=(0, 5), mode=mode)
+    yield custom("pad", lambda g, x, value: g.pad(x, [1], [2], value, interior=[2]), (3,), ())
+    yield custom("full", lambda g, value: g.full([2, 3], value), (1,))
+    yield case("linspace", (), (), steps=5)
+    yield custom("logspace", lambda g, a, b, c: g.logspace(a, b, 4, base=c), (1,), (), (), shift=2)
+
+
+def lookups():
+    yield case("gather", (3, 4), indices=ROWS, axis=1)
+    yield case("gather", (3, 4), indices=ROWS * 5, mode="clamp")
+    yield case("gather", (3, 4), indices=ROWS[:0])
+    yield case("lookup", (3, 4, 2), indices=[ROWS, COLUMNS])
+    yield case("take_along_axis", (3, 4), indices=ROWS)
+    for combiner in ("set", "sum", "prod", "max", "min"):
+        yield case("scatter", (3, 4), (3, 3), indices=[ROWS, COLUMNS], combiner=combiner)
+        yield case("scatter", (3, 2), (), indices=[COLUMNS], combiner=combiner, mode="drop")
+    yield custom("scatter_rows", lambda g, x, rows: g.scatter_rows(x, COLUMNS, rows), (4, 2), (3, 2))
+
+
+def products():
+    for shapes in [((3,), (3,)), ((2, 3, 4), (4, 5)), ((2, 1, 3, 4), (5, 4, 2)), ((4,), (2, 4, 3))]:
+        yield case("matmul", *shapes)
+    yield case("matmul", (3, 0), (0, 2))
+    yield case("matmul", (0, 3), (3, 2))
+    yield case("contract", (2, 3, 4, 5), (2, 4, 5, 3, 2), batch=1, inner=2)
+    yield case("contract", (), (3,), inner=0)
+    yield case("einsum", (2, 3, 3), (3, 4), equation="bii,ij->jb")
+    yield case("windows", (2, 9), window=[3], strides=[2], dilations=[2])
+    yield case("windows", (40, 2), window=[18, 1], strides=[5, 1])
+    yield case("windows", (2,), window=[3])
+    yield case("conv", (2, 4, 5, 6), (6, 2, 2, 3), (6,), strides=(2, 1), padding=1, groups=2)
+    yield case("conv", (0, 2, 5), (3, 2, 2), dilations=2)
+    yield case("conv_transpose", (1, 2, 4), (2, 3, 3), strides=2)
+    yield case("max_pool", (2, 1, 7), window=[3], strides=[2], padding=1, ceil_mode=True)
+    yield case("avg_pool", (1, 2, 4, 5), window=[2, 2], padding=1)
+    yield case("adaptive_avg_pool", (1, 2, 7), shape=[3])
+    yield case("adaptive_max_pool", (1, 2, 7), shape=[3])
+    yield case("resize", (2, 3), size=5, mode="cubic")
+
+
+CASES = [*elementwise(), *reductions(), *movements(), *lookups(), *products()]
+
+
+def model_of(function, shapes, symbolic):
+    """With `symbolic`, each size has a symbol. Sizes of 1 that broadcast are then known only at the call."""
+    g = opc.Graph()
+    types = (",".join(f"n{size}" if symbolic else str(size) for size in shape) for shape in shapes)
+    results = function(g, *(g.input(f"x{k}", f"f64[{sizes}]") for k, sizes in enumerate(types)))
+    for k, result in enumerate(results if isinstance(results, tuple) else [results]):
+        g.output(f"y{k}", result)
+    return g.build()
+
+
+def runner(model):
+    run = opc.compile(model, "interp")
+    return lambda *arrays: results if isinstance(results := run(*arrays), tuple) else (results,)
+
+
+def check_backward(model, arrays, rng):
+    """Along a random direction in each input. Gives the backward model and the arrays that it took."""
+    forward, backward = runner(model), opc.backward(model)
+    seeds = [rng.standard_normal(result.shape) for result in forward(*arrays)]
+
+    def moved(k, change):
+        results = forward(*(array + change if j == k else array for j, array in enumerate(arrays)))
+        return sum(np.vdot(result, seed) for result, seed in zip(results, seeds))
+
+    for k, (array, gradient) in enumerate(zip(arrays, runner(backward)(*arrays, *seeds), strict=True)):
+        direction = rng.standard_normal(array.shape)
+        expected = (moved(k, STEP * direction) - moved(k, -STEP * direction)) / (2 * STEP)
+        assert (gradient.shape, gradient.dtype) == (array.shape, array.dtype)
+        assert np.vdot(gradient, direction) == pytest.approx(expected, rel=1e-5, abs=1e-7), k
+    return backward, [*arrays, *seeds]
+
+
+def check(case, symbolic, order):
+    _, shapes, shift, function = case
+    rng = np.random.default_rng(0)
+    model = model_of(function, shapes, symbolic)
+    arrays = [np.asarray(rng.uniform(-0.9, 0.9, shape) + shift) for shape in shapes]
+    for _ in range(order):
+        model, arrays = check_backward(model, arrays, rng)
+
+
+def name_of(case):
+    return f"{case[0]}{list(case[1])}".replace(" ", "")
+
+
+def test_every_op_has_a_case():
+    own = {op.name for op in definitions().values() if op.__module__.startswith("opc.dialect")}
+    assert own - {*WITHOUT_GRADIENT.split(), *TESTED_APART.split()} == {case[0] for case in CASES}
+
+
+@pytest.mark.parametrize("case", CASES, ids=name_of)
+def test_first_derivative(case):
+    check(case, symbolic=False, order=1)
+
+
+@pytest.mark.parametrize("case", thinned(CASES, 5), ids=name_of)
+def test_second_derivative(case):
+    check(case, symbolic=False, order=2)
+
+
+@pytest.mark.parametrize("case", thinned(CASES, 5, turn=1), ids=name_of)
+def test_symbolic_dims(case):
+    check(case, symbolic=True, order=1)
+
+
+@pytest.mark.parametrize("name", ["prod", "cumprod"])
+@pytest.mark.parametrize("x", [[2, 0, 3, 4], [0, 2, 0, 3], [2, 0, 0, 0]], ids=str)
+def test_products_with_zeros(name, x):
+    rng, model = np.random.default_rng(0), model_of(lambda g, x: g.apply(name, x), [(4,)], symbolic=False)
+    check_backward(*check_backward(model, [np.array(x, float)], rng), rng)
