@@ -104,6 +104,8 @@ def text_source(text: str) -> Source:
 
 
 def source_of(model: Any) -> Source:
+    if isinstance(model, Source):
+        return model
     if isinstance(model, bytes | bytearray | memoryview):
         return Source("<bytes>", data=bytes(model))
     if isinstance(model, str) and "\n" in model:

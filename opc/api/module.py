@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,11 @@ from opc.dialect import weights
 from opc.dialect.attributes import ArgumentAttr
 from opc.dialect.builder import Builder
 from opc.dialect.context import new_module
+from opc.dialect.definition import Op
 from opc.dialect.function import FuncOp
 from opc.dialect.loop import KernelOp
 from opc.dialect.replay import Replay
+from opc.dialect.value import Value
 from opc.errors import ParseError, UnsupportedError
 from opc.frontends import Imported, Rejected, text
 from opc.passes.simplify import SizeFolder
@@ -26,6 +28,13 @@ from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
 
 WEIGHTS_SUFFIX = formats.WEIGHTS_SUFFIX
+
+
+class _ShapeFolder(SizeFolder):
+    """Also takes a fixed shape for a constant."""
+
+    def rewrite(self, op: Op) -> Value | Sequence[Value] | None:
+        return super().rewrite(op) if op.reads_elements else op.strict(self)
 
 
 class Module:
@@ -81,9 +90,9 @@ class Module:
         by_hint = {ssa.name_hint: ssa for ssa in replay.values}
         origins = {name: self._imported.values.get(name) or by_hint.get(name) for name in self._types}
         named = {name: replay.values[ssa] for name, ssa in origins.items() if ssa in replay.values}
-        if constants and not all(type.is_known for type in function.signature.outputs.values()):
+        if not all(type.is_known for type in function.signature.outputs.values()):
             # A size that is computed in floating point is known only once the constants are folded.
-            replay = Replay(SizeFolder())
+            replay = Replay(_ShapeFolder())
             function = replay.function(function)
             named = {name: replay.values[value.ssa] for name, value in named.items() if value.ssa}
         found = self._types | {name: value.type for name, value in named.items()}

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from opc.api import formats
-from opc.api.module import Module
+from opc.api.files import write_files
+from opc.api.module import Module, module_of
 from opc.dialect.builder import Builder
 from opc.dialect.definition import definition
 from opc.dialect.loop import KernelOp
 from opc.dialect.replay import Replay
 from opc.dialect.value import Value
-from opc.errors import Diagnostic, OpcError
+from opc.errors import Diagnostic, OpcError, UnsupportedError
 from opc.frontends import Imported, Rejected
+from opc.frontends.source import Source
 from opc.passes.canonicalize import guards_of
 from opc.shapes.logic import Guard
 from opc.shapes.types import TensorType
@@ -60,13 +64,28 @@ class Report:
 
 def verify(model: Any) -> Report:
     """Check a `Module`, or whatever `load` takes. A bad model gives diagnostics and does not raise."""
+    return report_on(model, lambda module: module)
+
+
+def report_on(model: Any, narrow: Callable[[Module], Module]) -> Report:
+    """The report on what `narrow` makes of the model, if that is valid as it is."""
     try:
         found = model._imported if isinstance(model, Module) else formats.read(model)
         if isinstance(found, Rejected):
             return Report(list(found.diagnostics), list(found.guards), found.types)
+        found = narrow(model if isinstance(model, Module) else module_of(found))._imported
         return Report(list(found.warnings), _guards(found), dict(found.types))
     except OpcError as error:
         return Report(list(error.diagnostics))
+
+
+def write_annotated(source: Source | Module, report: Report, path: Path) -> None:
+    """Write an ONNX model again, with the types of its report."""
+    if not isinstance(source, Source) or formats.format_of(source) != "onnx":
+        raise UnsupportedError("only an ONNX model can be annotated", hint="--shapes lists the types")
+    from opc.frontends.onnx.annotate import annotated
+
+    write_files({path: annotated(source, report.types, path)})
 
 
 def _guards(imported: Imported) -> list[Guard]:

@@ -3,51 +3,83 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
 
 import opc
-from opc.cli.options import Pairs, load_model, model_options
+from opc.cli.options import Pairs, load_model, model_options, narrowed
 from opc.cli.output import report
 from opc.errors import OpcError
+
+_FORMAT_VERSION = 1
 
 
 @click.command("verify")
 @model_options
 @click.option("--shapes", is_flag=True, help="List the type of every value.")
 @click.option("--json", "as_json", is_flag=True, help="Write the report as JSON.")
-def command(model: Path, types: Pairs, bound: Pairs, shapes: bool, as_json: bool) -> None:
+@click.option(
+    "--annotate",
+    metavar="OUT.onnx",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    help="Write the ONNX model again, with the inferred types.",
+)
+def command(
+    model: Path, types: Pairs, bound: Pairs, shapes: bool, as_json: bool, annotate: Path | None
+) -> None:
     """Check a model, and list the conditions on its inputs' sizes."""
+    from opc.api import formats
+    from opc.api.verify import report_on, write_annotated
+
+    if annotate and bound:
+        raise click.UsageError("--annotate cannot go with --bind: the types would hold for one value only")
+    found = opc.Report()
     try:
-        found = opc.verify(load_model(model, types, bound))
+        source = load_model(model, {}, {}) if os.path.isdir(model) else formats.source_of(model)
+        found = report_on(source, lambda module: narrowed(module, types, bound))
+        if annotate and found.types:
+            write_annotated(source, found, annotate)
     except OpcError as error:
-        found = opc.Report(list(error.diagnostics))
+        found = replace(found, diagnostics=[*found.diagnostics, *error.diagnostics])
     if as_json:
-        guards = [
-            {
-                "condition": str(g),
-                "message": g.message,
-                "op": g.op,
-                "location": g.location and asdict(g.location),
-            }
-            for g in found.guards
-        ]
-        findings = {"diagnostics": [asdict(d) for d in found.diagnostics], "guards": guards}
-        value_types = {name: str(type) for name, type in found.types.items()}
-        click.echo(
-            json.dumps({"format_version": 1, "ok": found.ok, **findings, "types": value_types}, indent=2)
-        )
+        click.echo(json.dumps(_as_json(found), indent=2))
     else:
-        report(found.diagnostics)
-        for name, type in found.types.items() if shapes else ():
-            click.echo(f"{name}: {type}")
-        for guard in found.guards:
-            click.echo(
-                f"requires {guard}  ({': '.join(str(part) for part in (guard.location, guard.op) if part)})"
-            )
+        _show(found, shapes)
         if found.ok:
             click.echo(f"{model}: ok")
     sys.exit(0 if found.ok else 1)
+
+
+def _as_json(found: opc.Report) -> dict[str, object]:
+    guards = [
+        {
+            "condition": str(guard),
+            "code": guard.code,
+            "message": guard.message,
+            "op": guard.op,
+            "location": guard.location and asdict(guard.location),
+        }
+        for guard in found.guards
+    ]
+    return {
+        "format_version": _FORMAT_VERSION,
+        "ok": found.ok,
+        "diagnostics": [asdict(diagnostic) for diagnostic in found.diagnostics],
+        "guards": guards,
+        "types": {name: str(type) for name, type in found.types.items()},
+    }
+
+
+def _show(found: opc.Report, shapes: bool) -> None:
+    report(found.diagnostics)
+    for name, type in found.types.items() if shapes else ():
+        click.echo(f"{name}: {type}")
+    for guard in found.guards:
+        place = guard.location and (
+            replace(guard.location, file=None) if guard.location.name else guard.location
+        )
+        click.echo(f"requires {guard}  ({': '.join(str(part) for part in (place, guard.op) if part)})")

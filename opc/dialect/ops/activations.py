@@ -75,7 +75,7 @@ class Softplus(FloatFunction):
     """`log(1 + exp(x))`, without overflow."""
 
     def compute(self, g: Builder, x: Value) -> Value:
-        return g.add(g.maximum(x, 0), g.log1p(g.exp(-abs(x))))
+        return g.logaddexp(x, 0)
 
 
 class Mish(FloatFunction):

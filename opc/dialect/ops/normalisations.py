@@ -101,6 +101,6 @@ class Logsumexp(FloatFunction):
     def compute(self, g: Builder, x: Value) -> Value:
         axes = self.axes_in(self.axes, x.rank)
         greatest = reduce_keeping(g, x, "max", axes)
-        shift = g.where(g.isfinite(greatest), greatest, 0)
+        shift = g.stop_gradient(g.where(g.isfinite(greatest), greatest, 0))
         y = g.add(g.log(reduce_keeping(g, g.exp(x - shift), "sum", axes)), shift)
         return y if self.keepdims else g.squeeze(y, axes)

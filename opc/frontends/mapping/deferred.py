@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,10 @@ def _expand(op: Deferred, g: Builder) -> Sequence[Value]:
         raise ParseError("the deferred call is damaged, or was written by a newer opc")
     if (rule := Table.of(source).find(call.op, call.version)) is None:
         raise UnsupportedError(f"{call.op} is not supported", code="unknown-op")
-    return rule.apply(g, call)[: op.count]
+    try:
+        return rule.apply(g, call)[: op.count]
+    except OpcError as error:
+        raise type(error)(d if d.location else replace(d, op=call.op) for d in error.diagnostics) from None
 
 
 Deferred.expand = _expand

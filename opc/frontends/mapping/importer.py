@@ -32,15 +32,17 @@ class Importer:
     silently, so one fault gives one error.
     """
 
-    def __init__(self, table: Table, file: str | None = None, name: str | None = None) -> None:
+    def __init__(
+        self, table: Table, file: str | None = None, name: str | None = None, g: Builder | None = None
+    ) -> None:
         self.table, self.file, self.name = table, file, name
-        self.g = Builder()
+        self.g = g or Builder()
         self.values: dict[str, Value] = {}
         self.errors: list[OpcError] = []
         self.warnings: list[Diagnostic] = []
         self._unsupported: dict[str, tuple[int, list[Location]]] = {}
         self._unbuilt: dict[str, Location] = {}
-        self._symbols: set[str] = set()
+        self._inputs = Signature({}, {})
 
     def place(self, node: str | None = None) -> Location:
         return Location(self.file, name=node)
@@ -81,8 +83,6 @@ class Importer:
         value = self.unknown()
         with self.reporting(self.place()):
             value = self.g.input(name, type)
-        self._symbols.update(v.name for size in value.type.shape or () for v in dims.variables(size))
-        self._symbols.update(v.name for size in value.type.values or () for v in dims.variables(size))
         self.define(name, value)
         return value
 
@@ -184,11 +184,14 @@ class Importer:
 
     def is_bound(self, size: Size) -> bool:
         """Whether the inputs determine `size`."""
-        return all(variable.name in self._symbols for variable in dims.variables(size))
+        if len(self._inputs.inputs) != len(self.g.inputs):
+            self._inputs = Signature({name: value.type for name, value in self.g.inputs.items()}, {})
+        return all(variable.name in self._inputs.definitions for variable in dims.variables(size))
 
     def finish(self, outputs: Mapping[str, Value], symbol: str = "main") -> Imported | Rejected:
         with self.reporting(self.place()):
-            Signature({name: value.type for name, value in self.g.inputs.items()}, {}).check_determined()
+            if not self.errors:
+                Signature({name: value.type for name, value in self.g.inputs.items()}, {}).check_determined()
         types = {name: value.type for name, value in self.values.items()}
         guards = [guard for guard in self.g.guards.values() if self.is_bound(guard.condition)]
         unbuilt = [

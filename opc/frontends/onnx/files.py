@@ -8,8 +8,7 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import onnx
-from google.protobuf import json_format, text_format
-from google.protobuf.message import DecodeError
+from google.protobuf import json_format, message, text_format  # type: ignore[import-untyped, unused-ignore]
 
 from opc.errors import Location, ParseError, SourceFile
 from opc.frontends.source import Source
@@ -21,8 +20,8 @@ _LFS_POINTER = b"version https://git-lfs"
 def parse_model(source: Source) -> onnx.ModelProto:
     is_binary = source.read(1) in (b"\x08", b"\x12")
     try:
-        model = onnx.ModelProto.FromString(source.read()) if is_binary else _parse_text(source)
-    except DecodeError:
+        model: onnx.ModelProto = onnx.ModelProto.FromString(source.read()) if is_binary else _parse_text(source)
+    except message.DecodeError:
         hint = "the file may be cut short, or changed by a transfer as text"
         raise source.error("the file is not a valid ONNX model", hint) from None
     if not model.HasField("graph"):
@@ -31,29 +30,31 @@ def parse_model(source: Source) -> onnx.ModelProto:
 
 
 def _parse_text(source: Source) -> onnx.ModelProto:
-    text = source.text()
+    text, model = source.text(), onnx.ModelProto()
     try:
         if text.lstrip().startswith("{"):
-            return json_format.Parse(text, onnx.ModelProto())
-        if re.match(r"(\s|#.*+)*+\w+\s*[:{]", text):
-            return text_format.Parse(text, onnx.ModelProto())
-        return onnx.parser.parse_model(text)
+            json_format.Parse(text, model)
+        elif re.match(r"(\s|#.*+)*+\w+\s*[:{]", text):
+            text_format.Parse(text, model)
+        else:
+            model = onnx.parser.parse_model(text)
     except (onnx.parser.ParseError, json_format.ParseError, text_format.ParseError) as error:
         raise _syntax_error(error, SourceFile.holding(source.name, text)) from None
     except (ValueError, IndexError, RuntimeError, TypeError) as error:
         raise source.error(f"the file is not valid ONNX text: {error}") from None
+    return model
 
 
 def _syntax_error(error: Exception, file: SourceFile) -> ParseError:
     detail = error.args[0]
-    message = detail.decode(errors="replace") if isinstance(detail, bytes) else str(detail)
-    position = re.search(r"line: (\d+) column: (\d+)|^(\d+):(\d+) : ", message)
+    text = detail.decode(errors="replace") if isinstance(detail, bytes) else str(detail)
+    position = re.search(r"line: (\d+) column: (\d+)|^(\d+):(\d+) : ", text)
     line, column = (int(n) for n in position.groups() if n) if position else (0, 0)
-    return ParseError(message.strip().split("\n")[-1][:200], location=Location(file, line, column))
+    return ParseError(text.strip().split("\n")[-1][:200], location=Location(file, line, column))
 
 
-def _failure(message: str, hint: str | None = None) -> ParseError:
-    return ParseError(message, code="external-data", hint=hint)
+def _failure(problem: str, hint: str | None = None) -> ParseError:
+    return ParseError(problem, code="external-data", hint=hint)
 
 
 def _inside(model: Path, location: str) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -13,25 +14,34 @@ from onnx import AttributeProto
 
 from opc.dialect.replay import MAX_CALL_DEPTH
 from opc.dialect.value import Value
-from opc.errors import Location, OpcError, UnsupportedError, VerifyError, suggestion
+from opc.errors import Location, OpcError, UnsupportedError, VerifyError, combined, suggestion
 from opc.frontends import Imported, Rejected
-from opc.frontends.mapping import Call, Importer, Rule
-from opc.frontends.onnx.order import producers_first
+from opc.frontends.mapping import Call, Importer, Node, Rule
+from opc.frontends.onnx.files import parse_model
+from opc.frontends.onnx.order import producers_first, reads, subgraphs
 from opc.frontends.onnx.protos import array_of, attribute_value, dtype_of, type_of
 from opc.frontends.onnx.rules import TABLE
 from opc.frontends.onnx.schemas import Schema, find_schema, first_opset
-from opc.shapes import dims, grammar
+from opc.frontends.source import Source
+from opc.shapes import dims, grammar, logic
 from opc.shapes.dims import Size
 from opc.shapes.types import TensorType
 
 OLDEST_OPSET = 7
 """Before it, attributes had other meanings."""
+_MAX_OPEN_BRANCHES = 1 << 16
+"""The most bytes of an `If` that stays in the IR until the call decides it."""
 Stored = onnx.TensorProto | onnx.SparseTensorProto
 Inputs = Sequence[Value | None]
 
 
 def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
+
+
+def _op(node: onnx.NodeProto) -> str:
+    """The op's name as the text syntax writes it."""
+    return f"{node.domain}.{node.op_type}" if _domain(node.domain) else node.op_type
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
@@ -72,8 +82,8 @@ class _Scope:
 
 
 class _Walker:
-    def __init__(self, model: onnx.ModelProto, file: str | None, path: Path | None) -> None:
-        self.importer, self.path = Importer(TABLE, file, model.graph.name or None), path
+    def __init__(self, model: onnx.ModelProto, importer: Importer, path: Path | None = None) -> None:
+        self.importer, self.path = importer, path
         self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
 
     def main(self, graph: onnx.GraphProto, opsets: Mapping[str, int]) -> Imported | Rejected:
@@ -146,56 +156,70 @@ class _Walker:
         for position in order:
             self.node(nodes[position], scope)
 
+    def supports(self, node: onnx.NodeProto, scope: _Scope) -> bool:
+        domain, version = _domain(node.domain), scope.opsets.get(_domain(node.domain), 0)
+        if (domain, node.op_type, node.overload) in self.functions or _op(node) == "If":
+            return True
+        schema = find_schema(domain, node.op_type, version)
+        return bool(TABLE.find(_op(node), version) or (schema and schema.has_body))
+
+    def locate(self, node: onnx.NodeProto, scope: _Scope) -> tuple[Location, str]:
+        """A node without a name goes by that of its output."""
+        name = node.name or next(filter(None, node.output), node.op_type)
+        return scope.origin or (self.importer.place(scope.prefix + name), _op(node))
+
     def node(self, node: onnx.NodeProto, scope: _Scope) -> None:
-        importer, domain, names = self.importer, _domain(node.domain), _trimmed(node.output)
-        op = f"{domain}.{node.op_type}" if domain else node.op_type
-        own = importer.place(scope.prefix + (node.name or next(filter(None, names), op)))
-        location, shown = scope.origin or (own, op)
-        inputs = [self.value(name, scope, location, shown) for name in _trimmed(node.input)]
-        call = Call(op, inputs, {}, scope.opsets.get(domain, 0), len(names))
+        importer, names, (location, op) = self.importer, _trimmed(node.output), self.locate(node, scope)
+        inputs = [self.value(name, scope, location, op) for name in _trimmed(node.input)]
+        call = Call(_op(node), inputs, {}, scope.opsets.get(_domain(node.domain), 0), len(names))
         declared = [scope.declared.get(name) for name in names]
-        results: Sequence[Value | None] | None = [importer.unknown() for _ in names]
-        with importer.reporting(location, shown):
-            results = self.translate(node, call, scope, location)
-        if results is None:
-            results = importer.unsupported(replace(call, op=shown), location, declared)
+        results: Inputs = [importer.unknown() for _ in names]
+        with importer.reporting(location, op):
+            if self.supports(node, scope):
+                results = self.translate(node, call, scope, location)
+            else:
+                _check_opset(node, call.version)
+                results = importer.unsupported(replace(call, op=op), location, declared)
+                self.survey(node, scope)
         for name, type, value in zip(names, declared, results):
             if name in scope.values.maps[0]:
-                message = f'"{name}" is already defined'
-                hint = "each value needs a name of its own"
-                importer.fail(VerifyError(message, code="redefined", location=location, op=shown, hint=hint))
+                message, hint = f'"{name}" is already defined', "each value needs a name of its own"
+                importer.fail(VerifyError(message, code="redefined", location=location, op=op, hint=hint))
             if name:
                 scope.values[name] = importer.define(scope.listed(name), value)
-                importer.compare(name, type, value, location, shown)
+                importer.compare(name, type, value, location, op)
 
-    def translate(self, node: onnx.NodeProto, call: Call, scope: _Scope, location: Location) -> Inputs | None:
-        """The node's results, or `None` if it is not supported."""
+    def survey(self, node: onnx.NodeProto, scope: _Scope) -> None:
+        """List the unsupported ops of subgraphs that are not translated now."""
+        for inner in (each for graph in subgraphs(node) for each in graph.node):
+            if not self.supports(inner, scope):
+                location, op = self.locate(inner, scope)
+                self.importer.unsupported(Call(op), location)
+            self.survey(inner, scope)
+
+    def translate(self, node: onnx.NodeProto, call: Call, scope: _Scope, location: Location) -> Inputs:
         domain, attributes = _domain(node.domain), _resolved(node, scope)
         inner = replace(scope, attributes=attributes, prefix=f"{location.name}/")
-        rule = TABLE.find(call.op, call.version)
-        function = self.functions.get((domain, node.op_type, node.overload))
-        if function is not None:
-            return self.call(function, call, inner)
-        schema = find_schema(domain, node.op_type, call.version)
-        if schema is not None:
+        if function := self.functions.get((domain, node.op_type, node.overload)):
+            return self.call(function, node, call, inner)
+        if (schema := find_schema(domain, node.op_type, call.version)) is None:
+            _check_opset(node, call.version)
+        else:
             schema.check(call.args, attributes, call.count)
-        elif first := first_opset(domain, node.op_type):
-            message = f"it is not in opset {call.version}, which the model imports"
-            raise VerifyError(message, code="opset", hint=f"it is in ONNX from opset {first} on")
-        if rule is not None:
+        if rule := TABLE.find(call.op, call.version):
             if not domain and attributes and call.version < OLDEST_OPSET:
                 message = f"its attributes are read from opset {OLDEST_OPSET} on, not in opset {call.version}"
                 raise UnsupportedError(message, code="opset", hint="onnx.version_converter updates the model")
             kwargs = self.arguments(rule, schema, attributes)
             return self.importer.apply(rule, replace(call, kwargs=kwargs), location)
-        if call.op == "If":
-            return self.branch(call, attributes, replace(scope, prefix=inner.prefix))
-        resolved = onnx.helper.make_node(node.op_type, node.input, node.output, domain=node.domain)
+        assert schema is not None
+        resolved = onnx.helper.make_node(node.op_type, node.input, node.output, location.name, domain=domain)
         resolved.attribute.extend(attributes.values())
-        if schema is None or (body := schema.body(resolved, call.args)) is None:
-            return None
+        if call.op == "If":
+            return self.branch(resolved, call, replace(scope, prefix=inner.prefix), location)
         origin = scope.origin or (location, call.op)
-        return self.call(body, call, replace(inner, attributes=schema.defaults | attributes, origin=origin))
+        inner = replace(inner, attributes=schema.defaults | attributes, origin=origin)
+        return self.call(schema.body(resolved, call.args), node, call, inner)
 
     def arguments(
         self, rule: Rule, schema: Schema | None, attributes: Mapping[str, AttributeProto]
@@ -210,7 +234,7 @@ class _Walker:
                 raise UnsupportedError(f"the attribute {name} is not supported")
         return given
 
-    def call(self, function: onnx.FunctionProto, call: Call, scope: _Scope) -> Inputs:
+    def call(self, function: onnx.FunctionProto, node: onnx.NodeProto, call: Call, scope: _Scope) -> Inputs:
         key = f"{call.op}:{function.overload}"
         if key in scope.callers or len(scope.callers) > MAX_CALL_DEPTH:
             raise UnsupportedError("the function is recursive, or nested too deeply", code="function")
@@ -226,26 +250,72 @@ class _Walker:
             callers=(*scope.callers, key),
         )
         self.run(function.node, inner)
-        return self.results(function.output[: call.count], inner, call)
+        return self.results(
+            [own if used else "" for own, used in zip(function.output, node.output)], inner, call
+        )
 
-    def branch(self, call: Call, attributes: Mapping[str, AttributeProto], scope: _Scope) -> Inputs:
-        match call.args[0].type.values:
-            case (int(condition),):
-                graph = attributes["then_branch" if condition else "else_branch"].g
-            case _:
-                hint = "export the model with the branch decided, or with fixed sizes if it depends on them"
-                raise UnsupportedError("its condition is not known when the model is read", hint=hint)
-        if len(graph.output) != call.count:
-            raise VerifyError(
-                f"its branch has {len(graph.output)} outputs, not {call.count}", code="argument"
+    def branch(self, node: onnx.NodeProto, call: Call, scope: _Scope, location: Location) -> Inputs:
+        """The branch that an `If` takes. If only the call can tell, the node waits in the IR as a model."""
+        condition = call.args[0].type.values
+        if condition is None or len(condition) != 1 or not isinstance(condition[0], int):
+            self.survey(node, scope)
+            names = [name for name in dict.fromkeys(reads(node)) if name]
+            graph = onnx.GraphProto(node=[node], input=[onnx.ValueInfoProto(name=name) for name in names])
+            opsets = [onnx.helper.make_opsetid(*entry) for entry in scope.opsets.items()]
+            model = onnx.helper.make_model(graph, opset_imports=opsets, functions=self.functions.values())
+            if model.ByteSize() > _MAX_OPEN_BRANCHES:
+                hint = "export each branch as a model of its own"
+                raise UnsupportedError(
+                    "its branches are large, and only the call decides between them", hint=hint
+                )
+            operands = [self.value(name, scope, location, call.op) for name in names]
+            waiting = Call(
+                "If.open", operands, {"model": base64.b64encode(model.SerializeToString()).decode()}
             )
-        inner = replace(scope, values=scope.values.new_child(dict(_initializers(graph))), declared={})
-        self.run(graph.node, inner)
-        return self.results([each.name for each in graph.output], inner, call)
+            return self.importer.apply(
+                TABLE.rules[waiting.op][0], replace(waiting, count=call.count), location
+            )
+        taken = onnx.helper.get_node_attr_value(node, "then_branch" if condition[0] else "else_branch")
+        if len(taken.output) != call.count:
+            raise VerifyError(
+                f"its branch has {len(taken.output)} outputs, not {call.count}", code="argument"
+            )
+        inner = replace(scope, values=scope.values.new_child(dict(_initializers(taken))), declared={})
+        self.run(taken.node, inner)
+        return self.results([each.name for each in taken.output], inner, call)
 
     def results(self, names: Iterable[str], scope: _Scope, call: Call) -> Inputs:
         location, op = scope.origin or (self.importer.place(scope.prefix[:-1]), call.op)
         return [self.value(name, scope, location, op) or self.importer.unknown() for name in names]
+
+
+@TABLE.rule("If.open", reads=("condition",))
+def _open_if(node: Node, condition: Value, *captured: Value, model: str) -> Inputs:
+    node.require(
+        logic.equal(condition.size, 1), "scalar", f"the condition needs one element, but is {condition}"
+    )
+    node.fixed(condition.type.values or [dims.fresh()])
+    try:
+        proto = parse_model(Source("the stored branches", data=base64.b64decode(model)))
+    except ValueError:
+        raise VerifyError("the stored branches are damaged", code="argument") from None
+    walker = _Walker(proto, Importer(TABLE, g=node.g))
+    names = (each.name for each in proto.graph.input)
+    scope = _Scope(_opsets(proto.opset_import), ChainMap(dict(zip(names, (condition, *captured)))))
+    walker.run(proto.graph.node, scope)
+    results = walker.results([name for each in proto.graph.node for name in each.output], scope, node.call)
+    if walker.importer.errors:
+        raise combined(walker.importer.errors)
+    return results
+
+
+def _check_opset(node: onnx.NodeProto, opset: int) -> None:
+    domain = _domain(node.domain)
+    if not find_schema(domain, node.op_type, opset) and (first := first_opset(domain, node.op_type)):
+        problem = (
+            f"it is not in opset {opset}, which the model imports" if opset else "its domain is not imported"
+        )
+        raise VerifyError(problem, code="opset", hint=f"it is in ONNX from opset {first} on")
 
 
 def _resolved(node: onnx.NodeProto, scope: _Scope) -> dict[str, AttributeProto]:
@@ -266,7 +336,7 @@ def import_model(model: onnx.ModelProto, file: str | None, path: Path | None) ->
     if not opsets:
         hint = "set opset_import; if the file had one, it is cut short"
         raise VerifyError("the model imports no opset", code="opset", location=place, hint=hint)
-    walker = _Walker(model, file, path)
+    walker = _Walker(model, Importer(TABLE, file, model.graph.name or None), path)
     if opsets.get("", 0) > (newest := onnx.defs.onnx_opset_version()):
         message = f"opset {opsets['']} is read as {newest}, the newest that the installed onnx knows"
         walker.importer.warn("opset", message, place)

@@ -12,12 +12,13 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
         yield from (attribute.g,) if attribute.type == attribute.GRAPH else attribute.graphs
 
 
-def _reads(node: onnx.NodeProto) -> Iterator[str]:
+def reads(node: onnx.NodeProto) -> Iterator[str]:
+    """The node's inputs, and the values that its subgraphs take from outside."""
     yield from node.input
     for graph in subgraphs(node):
         own = {each.name for each in (*graph.input, *graph.initializer)}
         own.update(name for inner in graph.node for name in inner.output)
-        yield from (name for inner in graph.node for name in _reads(inner) if name not in own)
+        yield from (name for inner in graph.node for name in reads(inner) if name not in own)
         yield from (output.name for output in graph.output if output.name not in own)
 
 
@@ -30,7 +31,7 @@ def producers_first(nodes: Sequence[onnx.NodeProto]) -> list[int]:
     order: list[int] = []
     seen: set[int] = set()
     for root in range(len(nodes)):
-        stack = [] if root in seen else [(root, _reads(nodes[root]))]
+        stack = [] if root in seen else [(root, reads(nodes[root]))]
         seen.add(root)
         while stack:
             position, names = stack[-1]
@@ -40,5 +41,5 @@ def producers_first(nodes: Sequence[onnx.NodeProto]) -> list[int]:
                 stack.pop()
             else:
                 seen.add(needed)
-                stack.append((needed, _reads(nodes[needed])))
+                stack.append((needed, reads(nodes[needed])))
     return order

@@ -82,8 +82,8 @@ class Schema:
                     hint = "a later opset has it"
                 message = f"it has no attribute {name} in opset {self._opset}"
                 raise VerifyError(message, code="attribute", hint=hint)
-            if given.type != int(formal.type):
-                wanted, found = (AttributeProto.AttributeType.Name(int(a.type)) for a in (formal, given))
+            if given.type != formal.type.value:
+                wanted, found = formal.type.name, AttributeProto.AttributeType.Name(given.type)
                 message = f"the attribute {name} must be {wanted}, not {found}"
                 raise VerifyError(message, code="attribute")
         for name, formal in self._attributes.items():
@@ -108,15 +108,18 @@ class Schema:
                 message = f"{first} and {name} need one element type, but are {other} and {value}"
                 raise VerifyError(message, code="dtype", hint="ONNX does not promote types; insert a Cast")
 
-    def body(self, node: onnx.NodeProto, inputs: Sequence[Value | None]) -> onnx.FunctionProto | None:
-        """The function that defines the op for this node, if ONNX has one."""
+    @property
+    def has_body(self) -> bool:
+        schema: Any = self._schema
+        return bool(schema.has_function or schema.has_context_dependent_function)
+
+    def body(self, node: onnx.NodeProto, inputs: Sequence[Value | None]) -> onnx.FunctionProto:
+        """The function that defines the op for this node."""
         schema: Any = self._schema
         versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
-        if not versions:
-            return None
         version = max((v for v in versions if v <= self._opset), default=min(versions))
         if version in schema.function_opset_versions:
-            return onnx.FunctionProto.FromString(schema.get_function_with_opset_version(version))
+            return _function(schema.get_function_with_opset_version(version))
         types = [_type_proto(value).SerializeToString() for value in inputs]
         try:
             data = schema.get_context_dependent_function_with_opset_version(
@@ -126,7 +129,13 @@ class Schema:
             raise VerifyError(f"ONNX cannot expand it: {error}", code="attribute") from None
         if not data:
             raise VerifyError("ONNX does not define it for these attributes and types", code="attribute")
-        return onnx.FunctionProto.FromString(data)
+        return _function(data)
+
+
+def _function(data: bytes) -> onnx.FunctionProto:
+    function = onnx.FunctionProto()
+    function.ParseFromString(data)
+    return function
 
 
 def _listed(dtypes: Iterable[DType | None]) -> str:

@@ -6,7 +6,7 @@ that the other modules register, one family of ops each.
 
 from __future__ import annotations
 
-from opc.frontends import Imported
+from opc.frontends import Imported, Rejected
 from opc.frontends.stablehlo import (  # noqa: F401  (defining a rule registers it)
     bits,
     control,
@@ -23,6 +23,6 @@ from opc.frontends.stablehlo.translate import translate
 __all__ = ["read"]
 
 
-def read(text: str, file_name: str) -> Imported:
+def read(text: str, file_name: str) -> Imported | Rejected:
     """The entry function of an MLIR module of `func.func`s, with its calls inlined."""
     return translate(Program(text.removeprefix("\ufeff"), file_name))

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.rules import RULES, Node, cast, rule
+from opc.frontends.stablehlo.rules import Node, cast, rule
 from opc.frontends.stablehlo.sizes import known_size
 from opc.shapes.dtypes import DType, as_dtype
 
@@ -38,7 +38,7 @@ def elementwise(name: str, domain: Domain, arity: int = 1) -> Callable[[Formula]
             node.require(dtype in domain[1], "dtype", f"it takes {domain[0]}, not {dtype}")
             return node.scope.sizes.evaluate(name, operands) or formula(node.g, *node.same_shape(*operands))
 
-        RULES[name] = translate
+        rule(name)(translate)
         return formula
 
     return register

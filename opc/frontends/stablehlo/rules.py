@@ -13,6 +13,7 @@ from xdsl.ir import Region
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.errors import UnsupportedError, VerifyError
+from opc.frontends.mapping import Table
 from opc.frontends.stablehlo.literals import Dense
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
@@ -23,25 +24,16 @@ from opc.shapes.types import MAX_RANK, TensorType, show_shape
 if TYPE_CHECKING:
     from opc.frontends.stablehlo.translate import Scope
 
-Rule = Callable[..., Value | Sequence[Value]]
-"""Takes a `Node`, then the operands."""
-R = TypeVar("R", bound=Rule)
 T = TypeVar("T")
 
-RULES: dict[str, Rule] = {}
-"""By the name of the op, or by `@` and the target of a custom call."""
-
-
-def rule(*names: str) -> Callable[[R], R]:
-    def register(function: R) -> R:
-        RULES.update(dict.fromkeys(names, function))
-        return function
-
-    return register
+TABLE = Table("stablehlo")
+"""By the name of the op, or by `@` and the target of a custom call. Its rules take the `Node` below, which
+also has the op's regions and declared types."""
+RULES, rule = TABLE.rules, TABLE.rule
 
 
 @cache
-def _arity(function: Rule) -> tuple[int, bool]:
+def _arity(function: Callable[..., Any]) -> tuple[int, bool]:
     kinds = [parameter.kind for parameter in inspect.signature(function).parameters.values()]
     is_variadic = inspect.Parameter.VAR_POSITIONAL in kinds
     return len(kinds) - 1 - is_variadic, is_variadic
@@ -62,7 +54,7 @@ class Node:
         return self.scope.g
 
     def translate(self, operands: Sequence[Value]) -> Sequence[Value]:
-        function = RULES[self.name]
+        function = RULES[self.name][0].function
         count, is_variadic = _arity(function)
         fits = len(operands) >= count if is_variadic else len(operands) == count
         message = f"it takes {'at least ' * is_variadic}{count} operands, not {len(operands)}"

@@ -14,11 +14,12 @@ from opc.dialect.builder import Builder
 from opc.dialect.operation import GraphOp, agreement
 from opc.dialect.replay import MAX_CALL_DEPTH
 from opc.dialect.value import Unknown, Value
-from opc.errors import OpcError, UnsupportedError, VerifyError, combined
-from opc.frontends import Imported
+from opc.errors import OpcError, UnsupportedError, VerifyError
+from opc.frontends import Imported, Rejected
+from opc.frontends.mapping import Importer
 from opc.frontends.stablehlo.attributes import attributes_of
 from opc.frontends.stablehlo.program import Function, Program, rule_name
-from opc.frontends.stablehlo.rules import Node
+from opc.frontends.stablehlo.rules import TABLE, Node
 from opc.frontends.stablehlo.sizes import SizeArithmetic
 from opc.frontends.stablehlo.symbols import input_types
 from opc.frontends.stablehlo.syntax import RETURNS
@@ -172,22 +173,20 @@ def _declare_inputs(scope: Scope) -> list[Value]:
     return arguments
 
 
-def translate(program: Program) -> Imported:
-    g, entry = Builder(), program.entry
-    scope = Scope(program, g, SizeArithmetic(g), program.refused(), callers=(entry.name,))
+def translate(program: Program) -> Imported | Rejected:
+    importer, entry = Importer(TABLE, name=program.name), program.entry
+    scope = Scope(program, importer.g, SizeArithmetic(importer.g), program.refused(), callers=(entry.name,))
     results: Sequence[Value] = ()
     with scope.reporting(entry.op):
         results = scope.run_function(entry, _declare_inputs(scope))
-    if scope.errors:
-        raise combined(sorted(scope.errors.values(), key=_position))
-    types: dict[str, TensorType] = {}
+    for error in sorted(scope.errors.values(), key=_position):
+        importer.fail(error)
     for ssa, value in scope.values.items():
-        if name := program.names.get(ssa):
-            types[name] = value.type
-            g.label(value, name)
-    function = g.finish(entry.name, {f"out{position}": value for position, value in enumerate(results)})
-    function.location = entry.op.location
-    return Imported(function, types, program.name)
+        importer.define(program.names.get(ssa), value)
+    found = importer.finish({f"out{position}": value for position, value in enumerate(results)}, entry.name)
+    if isinstance(found, Imported):
+        found.function.location = entry.op.location
+    return found
 
 
 def _position(error: OpcError) -> tuple[int, int]:

@@ -136,9 +136,10 @@ def _cast_like(node: Node, x: Value, like: Value, *, saturate: int = 1, round_mo
     return cast(node, x, like.dtype)
 
 
-@rule("BitCast", is_direct=True)
+@rule("BitCast")
 def _bit_cast(node: Node, x: Value, *, to: int) -> Value:
-    return node.g.bitcast(x, dtype_of(to))
+    source, target = (DType.u8 if dtype.is_bool else dtype for dtype in (x.dtype, dtype_of(to)))
+    return cast(node, node.g.bitcast(cast(node, x, source), target), dtype_of(to))
 
 
 @rule("Identity", is_direct=True)

@@ -56,11 +56,17 @@ def _gather_nd(node: Node, x: Value, indices: Value, *, batch_dims: int = 0) -> 
 
 
 def _scatter(node: Node, x: Value, indices: list[Value], updates: Value, reduction: str) -> Value:
-    one_of(node, "reduction", reduction, *_COMBINERS)
+    one_of(node, "reduction", reduction, *_COMBINERS, "mean")
     shape = indices[-1].shape + x.shape[len(indices) :]
     fits = logic.all_of(int(updates.rank == len(shape)), *map(logic.equal, updates.shape, shape))
     node.require(fits, "size", f"updates need the shape {show_shape(shape)}, but are {updates}")
-    return node.g.scatter(x, updates, indices, _COMBINERS[reduction])
+    g = node.g
+    if reduction != "mean":
+        return g.scatter(x, updates, indices, _COMBINERS[reduction])
+    wide = DType.f64 if x.dtype.is_float else DType.u64 if x.dtype.is_unsigned else DType.i64
+    total = g.scatter(cast(node, x, wide), cast(node, updates, wide), indices, "sum")
+    count = g.scatter(g.full(x.shape, 1, wide), 1, indices, "sum")
+    return cast(node, total / count if wide.is_float else total // count, x.dtype)
 
 
 @rule("Scatter", "ScatterElements")

@@ -53,7 +53,8 @@ def _targets(
     axes: list[int],
     policy: str,
 ) -> list[_Axis]:
-    scales, sizes = (None if isinstance(v, Value) and v.size == 0 else v for v in (scales, sizes))
+    scales = None if isinstance(scales, Value) and scales.size == 0 else scales
+    sizes = None if sizes and sizes.size == 0 else sizes
     node.require((scales is None) != (sizes is None), "argument", "it needs scales or sizes, not both")
     one_of(node, "keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
     old = [x.shape[axis] for axis in axes]
@@ -61,7 +62,7 @@ def _targets(
         factors = node.array(scales).reshape(-1).tolist() if isinstance(scales, Value) else scales
         new = [_scaled(node, size, factor) for size, factor in zip(old, factors)]
     else:
-        new = list(node.sizes(sizes))
+        new = list(node.sizes(sizes or ()))
         factors = [None] * len(new)
     node.require(
         len(factors) == len(axes), "rank", f"it needs {len(axes)} scales or sizes, not {len(factors)}"
@@ -125,7 +126,8 @@ def _interpolate(
         g.gather(x, g.cast(tap, DType.i64), axis.number, "clamp") * g.reshape(g.cast(weight, x.dtype), column)
         for tap, weight in zip(taps, weights)
     )
-    return reduce(g.add, parts)
+    y: Value = reduce(g.add, parts)
+    return y
 
 
 @rule("Resize", since=11, reads=("scales", "sizes"))

@@ -126,8 +126,7 @@ def _conv_transpose(
     output_shape: list[int] | None = None,
     **sliding: Any,
 ) -> Value:
-    """A convolution by the mirrored weight, over the input with zeros between its elements."""
-    g, window = node.g, _window(node, x, _kernel(node, x, weight, kernel_shape), auto_pad, **sliding)
+    window = _window(node, x, _kernel(node, x, weight, kernel_shape), auto_pad, **sliding)
     count, space = len(window.shape), x.shape[2:]
     extra = _per_axis(node, "output_padding", output_padding, count, 0)
     low, high = window.low, window.high
@@ -141,16 +140,8 @@ def _conv_transpose(
         # A result that is asked to be larger grows at its end.
         low, _ = _halves([dims.maximum(total, 0) for total in totals], auto_pad)
         high = tuple(total - before for total, before in zip(totals, low))
-    before = [span - 1 - amount for span, amount in zip(window.spans, low)]
-    after = [span - 1 - amount + more for span, amount, more in zip(window.spans, high, extra)]
-    spread = g.pad(x, before, after, interior=[stride - 1 for stride in window.strides], axes=window.axes)
-    channels, depth = weight.shape[:2]
-    divides = logic.equal(channels % group, 0) if group > 0 else 0
-    node.require(divides, "groups", f"{channels} input channels cannot form {group} groups")
-    grouped = g.reshape(g.reverse(weight, window.axes), (group, channels // group, depth, *window.shape))
-    swapped = g.transpose(grouped, [0, 2, 1, *range(3, grouped.rank)])
-    filters = g.reshape(swapped, (group * depth, channels // group, *window.shape))
-    return g.conv(spread, filters, bias, dilations=window.dilations, groups=group)
+    cut = [*low, *(amount - more for amount, more in zip(high, extra))]
+    return node.g.conv_transpose(x, weight, bias, window.strides, cut, window.dilations, group)
 
 
 @rule("MaxPool")
