@@ -24,6 +24,7 @@ from opc.errors import ParseError, UnsupportedError
 from opc.frontends import Imported, Rejected, text
 from opc.passes.simplify import SizeFolder
 from opc.runtime.arrays import as_array
+from opc.shapes.dtypes import Array
 from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
 
@@ -70,6 +71,10 @@ class Module:
         )
         return f"<opc.Module {self.name}({inputs}) -> ({outputs})>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        arrays = [weight.array for weight in large_weights(self._ir)]
+        return _unpickled, (str(self), arrays, self.name, self._types)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the text. Large constants go beside it, in `NAME.weights.safetensors`."""
         path, large = Path(path), large_weights(self._ir)
@@ -98,6 +103,11 @@ class Module:
         found = self._types | {name: value.type for name, value in named.items()}
         ssas = {name: value.ssa for name, value in named.items() if value.ssa}
         return Module(Imported(function, found, None, ssas, self._imported.warnings), self.name)
+
+
+def _unpickled(source: str, arrays: Sequence[Array], name: str, types: dict[str, TensorType]) -> Module:
+    _held = [weights.Weight(array) for array in arrays]
+    return Module(Imported(text.read(source, "<pickle>").function, types), name)
 
 
 def graph_of(module: Module) -> FuncOp:

@@ -8,11 +8,18 @@ import numpy as np
 from jax import export
 
 import opc
-from opc.frontends.stablehlo import read
+from opc.frontends import Rejected, stablehlo
 from opc.passes.reference import run_reference
 
 TARGET = os.environ.get("OPC_TEST_TARGET", "interp")
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "float64": 1e-11}
+
+
+def read(text, file_name):
+    found = stablehlo.read(text, file_name)
+    if isinstance(found, Rejected):
+        raise found.error
+    return found
 
 
 def runner(text, target=TARGET):

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from opc.frontends.stablehlo import read
-from tests.frontends.stablehlo_oracle import FORMS, assert_same, check, lowered, runner, sample
+from tests.frontends.stablehlo_oracle import FORMS, assert_same, check, lowered, read, runner, sample
 
 SAMPLES = sorted((Path(__file__).parents[1] / "data" / "stablehlo").glob("*.mlir"))
 needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="no C++ compiler")

@@ -7,8 +7,7 @@ import pytest
 from jax import lax
 
 from opc.errors import VerifyError
-from opc.frontends.stablehlo import read
-from tests.frontends.stablehlo_oracle import assert_same, expected, exported_text, runner, sample
+from tests.frontends.stablehlo_oracle import assert_same, expected, exported_text, read, runner, sample
 
 
 def types(text):

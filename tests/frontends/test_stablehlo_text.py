@@ -9,8 +9,7 @@ import pytest
 from jax import lax
 
 from opc.errors import ParseError, UnsupportedError, VerifyError
-from opc.frontends.stablehlo import read
-from tests.frontends.stablehlo_oracle import assert_same, lowered, runner, sample
+from tests.frontends.stablehlo_oracle import assert_same, lowered, read, runner, sample
 
 
 def constant_text(literal, type):
