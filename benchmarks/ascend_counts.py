@@ -1,20 +1,22 @@
 """What the workloads move and execute on the Ascend checker. These are counts, not device times.
 
-python -m benchmarks.ascend_counts [SOC] [WORKLOAD...]
+python benchmarks/ascend_counts.py [SOC] [WORKLOAD...]
 """
 
+import runpy
 import sys
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import opc
 import opc.array_api as xp
-from benchmarks.workloads import WORKLOADS
 from opc.api.backends import SOCS, ascendc
 from opc.api.backends.steps import Steps
 
+WORKLOADS = runpy.run_path(str(Path(__file__).with_name("workloads.py")))["WORKLOADS"]
 CORES = {"ascend910b": 48, "ascend310p": 8}
 SHARED_BYTES = 256 * 1024
 """An operand of up to this size counts once, if no core reads more than all of it."""

@@ -62,7 +62,7 @@ def launcher(files: Files, soc: str, log: list[checker.Launch] | None = None) ->
     def opened() -> checker.Project:
         from opc.targets.ascendc import checker
 
-        return checker.Project(files, soc=soc, auto_sync=False)
+        return checker.Project(files, soc=soc)
 
     def launch(operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Number]) -> list[Array]:
         if operator.name not in opened().operators:

@@ -9,6 +9,7 @@ namespace opc_tile {
 constexpr double infeasible = 1e300;
 // Any plan that can run is better than one with rows too short to write.
 constexpr double shortfall_cost = 1e200;
+constexpr double launch_cost = 4;  // Of each core that takes part.
 
 inline double vector_cost(i64 count) { return 16 + double(count) / 64; }
 
@@ -42,6 +43,7 @@ class Estimate {
   Estimate(const Axis* axes, int count, int walked, i64 cores) : axes_(axes), count_(count), walked_(walked) {
     for (int a = 0; a < walked; ++a) tiles_ *= axes[a].count;
     share_ = ceil_div(size_max(tiles_, 1), cores);
+    total_ = launch_cost * double(size_min(tiles_, cores));
   }
 
   // Work that is repeated whenever one of the axes in the mask `varying` moves.
