@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -81,6 +82,10 @@ class Executable:
         """What the target says of how it compiled the model, such as which kernel went where."""
         return list(self._build.notes()) if self._build else []
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The model travels, and is compiled for the machine where it arrives."""
+        return Executable, (self.module, replace(self._options, cpu=None))
+
     def __repr__(self) -> str:
         return f"<opc.Executable for {self.target} of {self.module!r}>"
 
@@ -99,9 +104,8 @@ class Executable:
             self._calls, key, self._prepare(dict(zip(self._signature.inputs, arrays)))
         )
 
-    def _prepare(self, inputs: Mapping[str, Array]) -> Call:
-        if self._build and (call := self._build.select(inputs)):
-            return call
+    def _sizes(self, inputs: Mapping[str, Array]) -> dict[str, int]:
+        """The values of the symbols, for inputs that fit their declarations."""
         signature = self._signature
         check_types(signature, inputs)
         shapes = {name: array.shape for name, array in inputs.items()}
@@ -110,9 +114,15 @@ class Executable:
         }
         sizes = signature.bind(shapes, elements)
         signature.check_shapes(shapes, sizes)
+        return {name: size for name, size in sizes.items() if isinstance(size, int)}
+
+    def _prepare(self, inputs: Mapping[str, Array]) -> Call:
+        if self._build and (call := self._build.select(inputs)):
+            return call
+        sizes = self._sizes(inputs)
         broken = next((guard for guard in self._guards if dims.substitute(guard.condition, sizes) == 0), None)
         if broken is None and self._build and self._openness.first_open is None:
-            return self._build.prepare({name: int(size) for name, size in sizes.items()})
+            return self._build.prepare(sizes)
         if broken is None:
             return self._specialized(inputs, self._openness.fixing_inputs, self._options)
         # A guard can be stricter than its rule, as where a size of 0 would change what a marker means.

@@ -13,7 +13,7 @@ from opc.api.files import read_text, write_files
 from opc.api.module import WEIGHTS_SUFFIX, Module, large_weights, load
 from opc.dialect import weights
 from opc.errors import BuildError, Location, OpcError, ParseError, UnsupportedError
-from opc.runtime.cache import digest
+from opc.runtime.cache import digest, file_digest
 from opc.version import __version__
 
 FORMAT_VERSION = 1
@@ -77,7 +77,7 @@ def write(folder: Path, module: Module, build: Build, *, force: bool) -> None:
 
 
 def _holds(path: Path, expected: str) -> bool:
-    return path.is_file() and digest(path.read_bytes()) == expected
+    return path.is_file() and file_digest(path) == expected
 
 
 def _unedited_files(folder: Path) -> set[str]:

@@ -12,7 +12,7 @@ import click
 
 import opc
 from opc.api.backends import SOCS, TARGETS
-from opc.cli.arrays import read_value
+from opc.cli.arrays import read_inputs, read_value
 
 Pairs = dict[str, str]
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -100,3 +100,23 @@ def open_executable(model: Path, types: Pairs, bound: Pairs, options: Mapping[st
         return opc.load_compiled(model)
     keeps_target = options.get("target", own["target"]) == own["target"]
     return opc.compile(narrowed(stored.module, types, bound), **{**(own if keeps_target else {}), **options})
+
+
+def input_options(command: Command) -> Command:
+    command = assignments("--attr", "attributes", "NAME=VALUE", "Set a parameter.")(command)
+    command = assignments("--dim", "sizes", "NAME=N", "The size of a dim in random inputs.")(command)
+    return click.argument("files", nargs=-1, metavar="[FILE.npy | NAME=FILE.npy | FILE.npz]...")(command)
+
+
+def call_inputs(module: opc.Module, files: Sequence[str], sizes: Pairs, attributes: Pairs) -> dict[str, Any]:
+    """An array for each input and parameter. Without files, the inputs are seeded random ones."""
+    from opc.api.inputs import gather_inputs
+    from opc.tools.check import random_inputs
+
+    if not all(size.isdecimal() for size in sizes.values()):
+        raise click.BadParameter("a size is a whole number that is not negative", param_hint="--dim")
+    given = read_inputs(files, module.inputs, list(module.parameters))
+    given |= {name: read_value(name, text) for name, text in attributes.items()}
+    if not files:
+        given = random_inputs(module, given, {name: int(size) for name, size in sizes.items()})
+    return dict(zip(module._signature.inputs, gather_inputs(module._signature, (), given)))

@@ -21,11 +21,16 @@ MAX_INLINE = 1024
 _alive: WeakValueDictionary[str, Weight] = WeakValueDictionary()
 
 
-def _cannot_change(array: Any) -> bool:
-    """Whether an array is a view of `bytes` or of a file that is mapped for reading."""
+def _owner(array: Any) -> Any:
     while isinstance(array, np.ndarray | memoryview):
         array = array.base if isinstance(array, np.ndarray) else array.obj
-    return isinstance(array, bytes) or (isinstance(array, mmap.mmap) and memoryview(array).readonly)
+    return array
+
+
+def _cannot_change(array: Array) -> bool:
+    """Whether an array is a view of `bytes` or of a file that is mapped for reading."""
+    owner = _owner(array)
+    return isinstance(owner, bytes) or (isinstance(owner, mmap.mmap) and memoryview(owner).readonly)
 
 
 class Weight:
@@ -45,7 +50,8 @@ class Weight:
         self.name = f"w{digest.hexdigest()[:24]}"
         # Holding the first of its twins keeps the name resolvable for as long as any of them lives.
         self._twin = None if (first := _alive.setdefault(self.name, self)) is self else first
-        self.array = first.array
+        # A mapped file may have been written over since it was read, so the newer data is the one to share.
+        self.array = first.array = self.array if isinstance(_owner(first.array), mmap.mmap) else first.array
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Weight) and self.name == other.name
@@ -79,7 +85,7 @@ def serialize(weights: Iterable[Weight]) -> bytes:
 
 
 def load(path: Path) -> list[Weight]:
-    """The weights of a file, which is mapped and not copied. `Weight.named` finds them while the list lives."""
+    """The weights of a file, which is mapped. `Weight.named` finds them while the list is alive."""
     from safetensors import SafetensorError, safe_open
 
     try:

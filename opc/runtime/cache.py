@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import errno
 import hashlib
 import os
 import shutil
+import stat
 import tempfile
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 MAX_CACHE_BYTES = 1 << 30
+ABANDONED_SECONDS = 24 * 3600
 
 
 @cache
@@ -24,20 +28,34 @@ def _temporary_folder() -> Path:
     return folder
 
 
+def _is_private(folder: Path) -> bool:
+    """Its files are run as code, so nobody else may be able to put one there."""
+    status = folder.stat()
+    return status.st_uid == os.getuid() and not status.st_mode & stat.S_IWOTH
+
+
 def cache_folder() -> Path:
-    """`OPC_CACHE_DIR` or the user's cache; if that cannot be written, a folder for this process alone."""
+    """`OPC_CACHE_DIR` or the user's cache. If others can write to it, a folder of the user's inside it; and
+    if the user cannot, a folder for this process alone."""
     if not (name := os.environ.get("OPC_CACHE_DIR")):
         import platformdirs
 
         name = platformdirs.user_cache_dir("opc")
-    folder = Path(name).absolute()
-    with contextlib.suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder if folder.is_dir() and os.access(folder, os.W_OK) else _temporary_folder()
+    for folder in (Path(name).absolute(), Path(name, f"user-{os.getuid()}").absolute()):
+        with contextlib.suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if _is_private(folder) and os.access(folder, os.W_OK):
+                return folder
+    return _temporary_folder()
 
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def cached_file(key: str, build: Callable[[Path], Path]) -> Path:
@@ -46,25 +64,36 @@ def cached_file(key: str, build: Callable[[Path], Path]) -> Path:
     An entry's name holds the digest of its content, and it appears by an atomic rename. So concurrent and
     killed builds need no lock, and a damaged library is never loaded.
     """
-    folder, stem = cache_folder(), digest(key.encode())
+    try:
+        return _cached_in(cache_folder(), digest(key.encode()), build)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+            raise
+    return _cached_in(_temporary_folder(), digest(key.encode()), build)
+
+
+def _cached_in(folder: Path, stem: str, build: Callable[[Path], Path]) -> Path:
     for path in folder.glob(f"{stem}-*.so"):
         with contextlib.suppress(OSError):
-            if path.stem.endswith(digest(path.read_bytes())):
+            if path.stem.endswith(file_digest(path)):
                 path.touch()
                 return path
-    with tempfile.TemporaryDirectory(prefix="build-", dir=folder) as scratch:
+    with tempfile.TemporaryDirectory(prefix="opc-build-", dir=folder) as scratch:
         built = build(Path(scratch))
-        path = built.replace(folder / f"{stem}-{digest(built.read_bytes())}.so")
+        path = built.replace(folder / f"{stem}-{file_digest(built)}.so")
     _evict(folder, keep=path)
     return path
 
 
 def _evict(folder: Path, keep: Path) -> None:
     with contextlib.suppress(OSError):
+        for scratch in folder.glob("opc-build-*"):
+            if scratch.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+                shutil.rmtree(scratch)
         entries = [(path.stat(), path) for path in folder.glob(f"{'[0-9a-f]' * 32}-*.so") if path != keep]
-        excess = sum(stat.st_size for stat, _ in entries) - MAX_CACHE_BYTES
-        for stat, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
+        excess = sum(status.st_size for status, _ in entries) - MAX_CACHE_BYTES
+        for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
             if excess <= 0:
                 break
             path.unlink()
-            excess -= stat.st_size
+            excess -= status.st_size

@@ -32,7 +32,7 @@ class NativeModel:
         self.path, self.signature = path, signature
         self.weights = {weight.name: weight for weight in weights}
         try:
-            library = ctypes.CDLL(str(path))
+            library = self.library = ctypes.CDLL(str(path))
             create, destroy, self._run, executor = (
                 library[f"{name}_{f}"] for f in ("create_from", "destroy", "run", "executor")
             )

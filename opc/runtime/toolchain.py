@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import platform
 import shlex
@@ -43,8 +44,12 @@ class Cpu:
     def flags(self) -> list[str]:
         return [f"-m{feature}" for feature in self.features]
 
+    @property
+    def architecture(self) -> str:
+        return "x86_64" if self.name.startswith("x86") else self.name
+
     def runs(self, other: Cpu) -> bool:
-        return self.name[:3] == other.name[:3] and set(other.features) <= set(self.features)
+        return self.architecture == other.architecture and set(other.features) <= set(self.features)
 
 
 CPUS = {
@@ -98,25 +103,73 @@ def why_unavailable() -> str | None:
     return None if find_compiler() else f"no C++ compiler was found{f' (CXX is {given!r})' * bool(given)}"
 
 
-def build_library(source: str, include: Path, cpu: Cpu, compiler: list[str]) -> Path:
-    """The shared library for one translation unit, from the cache if it is there."""
-    command = [*compiler, *FLAGS, *cpu.flags, "-fPIC", "-shared", "-pthread"]
+def compiler_for(cpu: Cpu) -> list[str] | None:
+    """For another architecture, `CXX` or else the cross compiler of that name."""
+    host = host_cpu()
+    if os.environ.get("CXX", "").strip() or (host and host.architecture == cpu.architecture):
+        return find_compiler()
+    if path := shutil.which(name := f"{cpu.architecture}-linux-gnu-g++"):
+        return [path]
+    raise BuildError(f"building for {cpu.name} needs a cross compiler", hint=f"install {name}, or set CXX")
+
+
+def _invoke(command: list[str], folder: Path, result: str) -> None:
+    done = subprocess.run(
+        [*command, "-o", result], cwd=folder, capture_output=True, text=True, errors="replace"
+    )
+    if os.strerror(errno.ENOSPC) in done.stderr:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    if done.returncode or not (folder / result).exists():
+        message = f"{command[0]} failed with status {done.returncode}\n{done.stderr[:3000]}".strip()
+        raise BuildError(
+            message, hint="opc needs g++ 12 or clang++ 14 at least; the target interp needs none"
+        )
+
+
+def _compile_parts(command: list[str], folder: Path, count: int) -> list[str]:
+    """The object files, built side by side. A terminal sees how far that has come."""
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
+    def show(text: str) -> None:
+        if sys.stderr and sys.stderr.isatty():
+            print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+
+    objects = [f"part{part}.o" for part in range(count)]
+    with ThreadPoolExecutor(_cores()) as pool:
+        jobs = [
+            pool.submit(_invoke, [*command, "-c", f"-DOPC_PARTS={count}", f"-DOPC_PART={part}"], folder, name)
+            for part, name in enumerate(objects)
+        ]
+        try:
+            show(f"opc: compiling, 0 of {count} parts done")
+            for done, job in enumerate(as_completed(jobs), 1):
+                job.result()
+                show(f"opc: compiling, {done} of {count} parts done")
+        finally:
+            pool.shutdown(cancel_futures=True)
+            show("")
+    return objects
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def build_library(source: str, include: Path, cpu: Cpu, compiler: list[str], parts: int = 1) -> Path:
+    """The shared library for a source that splits into at most `parts`, from the cache if it is there."""
+    command = [*compiler, *FLAGS, *cpu.flags, "-fPIC", "-pthread"]
     binary = os.stat(compiler[0])
     key = repr(
         (command, binary.st_size, binary.st_mtime_ns, sys.platform, cpu.name, _headers(include), source)
     )
+    # Each part reads the headers again, so there are more than cores only where a part would be large.
+    count = min(parts, max(_cores(), parts // 16))
 
     def build(folder: Path) -> Path:
         (folder / "model.cpp").write_text(source, encoding="utf-8")
-        arguments = [*command, "-I", str(include), "model.cpp", "-o", "model.so"]
-        done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True, errors="replace")
-        if done.returncode or not (folder / "model.so").exists():
-            message = (
-                f"{shlex.join(compiler)} failed with status {done.returncode}\n{done.stderr[:3000]}".strip()
-            )
-            raise BuildError(
-                message, hint="opc needs g++ 12 or clang++ 14 at least; the target interp needs none"
-            )
+        inputs = ["-I", str(include), "model.cpp"]
+        inputs = _compile_parts([*command, *inputs], folder, count) if count > 1 else inputs
+        _invoke([*command, "-shared", *inputs], folder, "model.so")
         return folder / "model.so"
 
     try:

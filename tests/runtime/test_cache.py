@@ -1,4 +1,8 @@
+import errno
+import os
 import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -47,3 +51,45 @@ def test_a_cache_that_cannot_be_written_is_no_obstacle(builds, tmp_path):
     (tmp_path / "cache").write_text("a file")
     times(8)
     assert (tmp_path / "cache").read_text() == "a file"
+
+
+def test_a_full_disk_is_no_obstacle(builds, tmp_path, monkeypatch):
+    write = cache.Path.write_text
+
+    def fail_in_cache(path, *args, **options):
+        if path.is_relative_to(tmp_path):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, *args, **options)
+
+    monkeypatch.setattr(cache.Path, "write_text", fail_in_cache)
+    times(9)
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_nothing_is_loaded_from_a_folder_that_others_can_write(builds, tmp_path):
+    times(10)
+    assert (tmp_path / "cache").stat().st_mode & 0o777 == 0o700
+    (tmp_path / "cache").chmod(0o777)
+    times(10)
+    times(10)
+    assert len(builds) == 2 and cache.cache_folder().stat().st_mode & 0o777 == 0o700
+
+
+SCRIPT = "import opc, numpy; assert opc.jit(lambda x: x * 11)(numpy.ones(1)) == 11"
+
+
+def test_concurrent_builds_share_the_cache(builds, tmp_path):
+    processes = [subprocess.Popen([sys.executable, "-c", SCRIPT]) for _ in range(3)]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert len(list((tmp_path / "cache").iterdir())) == 1
+
+
+def test_what_a_killed_build_leaves_is_ignored_and_removed_later(builds, tmp_path):
+    killer = tmp_path / "compiler"
+    killer.write_text("#!/bin/sh\necho half > model.so\nkill -9 $PPID\n")
+    killer.chmod(0o755)
+    assert subprocess.call([sys.executable, "-c", SCRIPT], env=os.environ | {"CXX": str(killer)}) == -9
+    (left,) = (tmp_path / "cache").iterdir()
+    os.utime(left, (0, time.time() - 2 * cache.ABANDONED_SECONDS))
+    times(11)
+    assert not left.exists()

@@ -28,7 +28,7 @@ from opc.targets.cpp.library import INCLUDE, Library
 class Compiled(Build):
     def __init__(self, library: Library, options: Options, compiler: list[str]) -> None:
         self.library, self.options = library, options
-        self.path = toolchain.build_library(library.source, INCLUDE, library.cpu, compiler)
+        self.path = toolchain.build_library(library.source, INCLUDE, library.cpu, compiler, library.parts)
 
     @cached_property
     def model(self) -> NativeModel:
@@ -66,7 +66,8 @@ def _warn_of_fallback() -> None:
 
 
 def build(module: Module, ir: ModuleOp, options: Options) -> Build:
-    cpu, compiler = toolchain.cpu_named(options.cpu), toolchain.find_compiler()
+    cpu = toolchain.cpu_named(options.cpu)
+    compiler = cpu and toolchain.compiler_for(cpu)
     if not cpu or not compiler:
         _warn_of_fallback()
         return interp.build(module, ir, options)

@@ -22,6 +22,7 @@ from opc.targets import cxx
 from opc.targets.cpp.kernel import kernel_function
 
 INCLUDE = Path(__file__).with_name("include")
+PART_BYTES = 12_000
 
 
 @cache
@@ -42,7 +43,10 @@ _TAKEN = re.compile(
 
 
 class Library:
-    def __init__(self, program: Program, title: str, cpu: Cpu) -> None:
+    """A `timed` one adds each kernel's nanoseconds to its entry of the array `NAME_times`."""
+
+    def __init__(self, program: Program, title: str, cpu: Cpu, timed: bool = False) -> None:
+        self.timed = timed
         self.program, self.title, self.name, self.cpu = program, title, c_name(title), cpu
         self.signature = program.signature
         used = {v.name for size in program.sizes() for v in dims.variables(size)}
@@ -60,6 +64,11 @@ class Library:
         functions = [kernel_function(kernel, self.symbols) for kernel in program.kernels]
         self.functions = {text: f"kernel{number}" for number, text in enumerate(dict.fromkeys(functions))}
         self.kernel_names = {kernel: self.functions[text] for kernel, text in zip(program.kernels, functions)}
+
+    @property
+    def parts(self) -> int:
+        """How many translation units would each have enough to do."""
+        return max(min(len(self.functions), sum(map(len, self.functions)) // PART_BYTES), 1)
 
     def files(self) -> dict[str, bytes]:
         """What a compiled folder needs to build the library without opc."""
@@ -94,9 +103,15 @@ class Library:
     def source(self) -> str:
         sources = {self.kernel_names[kernel]: kernel.sources for kernel in reversed(self.program.kernels)}
         kernels = (
-            f"// {cxx.comment(', '.join(sources[name]) or 'copy')}\nvoid {name}{text}\n"
-            for text, name in self.functions.items()
+            _template("kernel.cpp").substitute(
+                sources=cxx.comment(", ".join(sources[name]) or "copy"),
+                number=number + 1,
+                head=f"void {name}{text[: text.index(' {')]}",
+                body=text[text.index(" {") + 1 :],
+            )
+            for number, (text, name) in enumerate(self.functions.items())
         )
+        times = f'extern "C" {{\ni64 {self.name}_times[{len(self.program.kernels) + 1}];\n}}\n'
         sections = {
             "read_sizes": self._read_sizes,
             "set_up": self._set_up,
@@ -108,6 +123,7 @@ class Library:
             name=self.name,
             title=cxx.comment(self.title),
             cpu=self.cpu.name,
+            timers=times * self.timed,
             weight_count=len(self.weights),
             kernels="\n".join(kernels),
             size_fields="\n".join(f"  i64 {field};" for field in self.symbols.values()),
@@ -240,7 +256,11 @@ class Library:
         buffers = (self._buffers[value] for value in (*kernel.operands, *kernel.results))
         has_elements = logic.all_of(*(logic.unequal(size, 0) for size in value_of(kernel.results[0]).shape))
         call = f"{self.kernel_names[kernel]}({', '.join(['&call', *sizes, *buffers])});"
-        return call if has_elements == 1 else f"if ({self._size(has_elements)}) {call}"
+        call = call if has_elements == 1 else f"if ({self._size(has_elements)}) {call}"
+        if not self.timed:
+            return call
+        entry = f"{self.name}_times[{self.program.kernels.index(kernel)}]"
+        return f"{entry} -= opc::Pool::now(); {call} {entry} += opc::Pool::now();"
 
 
 def _refuse(condition: str, message: str) -> str:

@@ -12,6 +12,15 @@
 #include "sizes.h"
 
 namespace opc {
+
+// What the kernels of one call share.
+struct Call {
+  opc_executor executor;
+  const char* error;
+
+  void fail(const char* message) { __atomic_store_n(&error, message, __ATOMIC_SEQ_CST); }
+};
+
 namespace {
 
 template <class T> T read(const T& shared) { return __atomic_load_n(&shared, __ATOMIC_SEQ_CST); }
@@ -40,6 +49,12 @@ class Pool {
     write(busy_, false);
   }
 
+  static i64 now() {
+    timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * i64(1000000000) + time.tv_nsec;
+  }
+
  private:
   static constexpr int max_threads = 256, chunks_in_share = 4;
   static constexpr i64 spin_nanoseconds = 200000;
@@ -49,12 +64,6 @@ class Pool {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #endif
-  }
-
-  static i64 now() {
-    timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * i64(1000000000) + time.tv_nsec;
   }
 
   static i64 wanted_threads() {
@@ -133,16 +142,6 @@ class Pool {
   unsigned generation_ = 0;
   int threads_ = 0, started_ = 0, working_ = 0, sleepers_ = 0;
   bool busy_ = false, open_ = false;
-};
-
-Pool pool;
-
-// What the kernels of one call share.
-struct Call {
-  opc_executor executor;
-  const char* error;
-
-  void fail(const char* message) { write(error, message); }
 };
 
 struct Loop {
