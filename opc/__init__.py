@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from opc.api.array import Array
     from opc.api.composite import composite
     from opc.api.executable import Executable, compile, load_compiled
+    from opc.api.extensions import register_op
     from opc.api.gradients import backward, grad, value_and_grad, vjp
     from opc.api.graph import Graph
     from opc.api.jit import jit, trace
@@ -32,14 +33,15 @@ if TYPE_CHECKING:
 __all__ = [
     "Array", "BuildError", "DType", "Diagnostic", "Dim", "Executable", "Graph", "Location", "Module",
     "OpcError", "ParseError", "Report", "TensorType", "UnsupportedError", "VerifyError", "__version__",
-    "backward", "compile", "composite", "grad", "infer", "jit", "load", "load_compiled", "parse", "trace",
-    "value_and_grad", "verify", "vjp",
+    "backward", "compile", "composite", "grad", "infer", "jit", "load", "load_compiled", "parse",
+    "register_op", "trace", "value_and_grad", "verify", "vjp",
 ]  # fmt: skip
 
 _HOMES = {
     "api.array": "Array",
     "api.composite": "composite",
     "api.executable": "Executable compile load_compiled",
+    "api.extensions": "register_op",
     "api.gradients": "backward grad value_and_grad vjp",
     "api.graph": "Graph",
     "api.jit": "jit trace",

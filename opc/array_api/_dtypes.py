@@ -92,8 +92,8 @@ def finfo(type: Any, /) -> FloatLimits:
     if not (dtype := dtype_of(type)).is_float:
         raise VerifyTypeError(f"it takes a floating type, not {dtype}", code="dtype", op="finfo")
     info: Any = (ml_dtypes if dtype is DType.bf16 else np).finfo(dtype.dtype)
-    limits = map(float, (info.eps, info.max, info.min, info.smallest_normal))
-    return FloatLimits(8 * dtype.itemsize, *limits, dtype=dtype)  # type: ignore[misc]
+    eps, greatest, smallest = map(float, (info.eps, info.max, info.smallest_normal))
+    return FloatLimits(8 * dtype.itemsize, eps, greatest, -greatest, smallest, dtype)
 
 
 def iinfo(type: Any, /) -> IntegerLimits:

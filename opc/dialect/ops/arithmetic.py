@@ -185,7 +185,7 @@ def floored_quotient(g: Builder, x: Value, y: Value) -> Value:
 
 
 def _along(g: Builder, p: Point, side: Value) -> Value:
-    return p.dz * (side / g.where(g.equal(p.z, 0), 1, p.z))
+    return g.multiply(p.dz, side / g.where(g.equal(p.z, 0), 1, p.z))
 
 
 @formula(FLOATS, lambda g, p: _along(g, p, p.x), lambda g, p: _along(g, p, p.y))
@@ -197,7 +197,7 @@ def hypot(g: Builder, x: Value, y: Value) -> Value:
 
 
 def _share(g: Builder, p: Point, own: Value, other: Value) -> Value:
-    return p.dz * g.sigmoid(g.where(g.isinf(own) & g.equal(own, other), 0, own - other))
+    return g.multiply(p.dz, g.sigmoid(g.where(g.isinf(own) & g.equal(own, other), 0, own - other)))
 
 
 @formula(FLOATS, lambda g, p: _share(g, p, p.x, p.y), lambda g, p: _share(g, p, p.y, p.x))

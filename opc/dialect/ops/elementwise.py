@@ -192,20 +192,20 @@ def _chosen(g: Builder, p: Point, own: Value, other: Value) -> Value:
 def _base_gradient(g: Builder, p: Point) -> Value:
     # The derivative of x ** 0 is 0 even at 0, where x ** -1 is infinite.
     exponent = g.where(g.equal(p.y, 0) & g.equal(p.x, 0), 1, p.y - 1)
-    return p.dz * (p.y * g.power(p.x, exponent))
+    return g.multiply(p.dz, p.y * g.power(p.x, exponent))
 
 
 def _over_squared_length(g: Builder, p: Point, side: Value) -> Value:
     length = g.hypot(p.x, p.y)
-    return p.dz * (side / length) / length
+    return g.divide(p.dz * (side / length), length)
 
 
-def _one_minus_square(x: Value) -> Value:
-    return (1 - x) * (1 + x)
+def _one_minus_square(g: Builder, x: Value) -> Value:
+    return g.multiply(1 - x, 1 + x)
 
 
 def _erf_gradient(g: Builder, p: Point) -> Value:
-    return p.dz * (2 / math.sqrt(math.pi)) * g.exp(-p.x * p.x)
+    return g.multiply(p.dz * (2 / math.sqrt(math.pi)), g.exp(-p.x * p.x))
 
 
 _CHOICE: tuple[Gradient, ...] = (lambda g, p: _chosen(g, p, p.x, p.y), lambda g, p: _chosen(g, p, p.y, p.x))
@@ -391,13 +391,13 @@ _ELEMENTARY: dict[str, tuple[str, Gradient]] = {
     "tan": ("The tangent.", lambda g, p: p.dz * (1 + p.z * p.z)),
     "sinh": ("The hyperbolic sine.", lambda g, p: p.dz * g.cosh(p.x)),
     "cosh": ("The hyperbolic cosine.", lambda g, p: p.dz * g.sinh(p.x)),
-    "tanh": ("The hyperbolic tangent.", lambda g, p: p.dz * _one_minus_square(p.z)),
-    "asin": ("The inverse sine.", lambda g, p: p.dz / g.sqrt(_one_minus_square(p.x))),
-    "acos": ("The inverse cosine.", lambda g, p: -p.dz / g.sqrt(_one_minus_square(p.x))),
+    "tanh": ("The hyperbolic tangent.", lambda g, p: p.dz * _one_minus_square(g, p.z)),
+    "asin": ("The inverse sine.", lambda g, p: p.dz / g.sqrt(_one_minus_square(g, p.x))),
+    "acos": ("The inverse cosine.", lambda g, p: -p.dz / g.sqrt(_one_minus_square(g, p.x))),
     "atan": ("The inverse tangent.", lambda g, p: p.dz / (1 + p.x * p.x)),
     "asinh": ("The inverse hyperbolic sine.", lambda g, p: p.dz / g.hypot(p.x, 1)),
     "acosh": ("The inverse hyperbolic cosine.", lambda g, p: p.dz / g.sqrt((p.x - 1) * (p.x + 1))),
-    "atanh": ("The inverse hyperbolic tangent.", lambda g, p: p.dz / _one_minus_square(p.x)),
+    "atanh": ("The inverse hyperbolic tangent.", lambda g, p: p.dz / _one_minus_square(g, p.x)),
 }
 for _name, (_doc, _gradient) in _ELEMENTARY.items():
     _cost = 32 if _name.startswith("a") else 16

@@ -83,7 +83,7 @@ class Reduce(_Combining, Reduction):
             return g.broadcast_to(g.reshape(dz, kept), self.x.shape)
         x, dz = _widened(g, self.x), g.reshape(_widened(g, dz), kept)
         if self.kind == "prod":
-            return dz * _product_of_others(g, x, self.reduced)
+            return g.multiply(dz, _product_of_others(g, x, self.reduced))
         is_chosen = g.equal(self.x, g.reshape(z, kept))
         return g.where(is_chosen, dz / reduce_keeping(g, g.cast(is_chosen, x.dtype), "sum", self.reduced), 0)
 
@@ -146,7 +146,7 @@ def _running_product_gradient(g: Builder, x: Value, dz: Value, axis: int, zeros:
     """Dividing by `x` fails at 0, so the first zeros are factored out: one for each order of derivative."""
     is_zero = g.equal(x, 0)
     if not zeros:
-        return g.cumsum(dz * g.cumprod(x, axis), axis, reverse=True) / g.where(is_zero, 1, x)
+        return g.divide(g.cumsum(dz * g.cumprod(x, axis), axis, reverse=True), g.where(is_zero, 1, x))
     is_first = is_zero & g.equal(g.cumsum(is_zero, axis), 1)
     rest, factor = g.where(is_first, 1, x), g.cumprod(g.where(is_first, x, 1), axis)
     at_first = g.cumsum(dz * g.cumprod(rest, axis), axis, reverse=True)
@@ -348,7 +348,7 @@ class Softmax(_Normalisation):
 
     def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
         z, dz = _widened(g, z), _widened(g, dz)
-        return z * (dz - reduce_keeping(g, dz * z, "sum", self.axes_in([self.axis], z.rank)))
+        return g.multiply(z, dz - reduce_keeping(g, dz * z, "sum", self.axes_in([self.axis], z.rank)))
 
 
 class LogSoftmax(Softmax):
@@ -365,7 +365,7 @@ class LogSoftmax(Softmax):
 
     def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
         z, dz = _widened(g, z), _widened(g, dz)
-        return dz - g.exp(z) * reduce_keeping(g, dz, "sum", self.axes_in([self.axis], z.rank))
+        return g.subtract(dz, g.exp(z) * reduce_keeping(g, dz, "sum", self.axes_in([self.axis], z.rank)))
 
 
 class LayerNorm(_Normalisation):
@@ -397,5 +397,5 @@ class LayerNorm(_Normalisation):
             return dz * y if name == "weight" else dz
         dy = dz if self.weight is None else dz * g.coerce(self.weight, y.dtype, y.shape)
         if name == "epsilon":
-            return dy * y * (factor * factor * -0.5)
-        return (dy - self._mean(g, dy) - y * self._mean(g, dy * y)) * factor
+            return g.multiply(dy * y, factor * factor * -0.5)
+        return g.multiply(dy - self._mean(g, dy) - y * self._mean(g, dy * y), factor)

@@ -84,5 +84,5 @@ class Searchsorted(Composite):
 
     def _is_before(self, g: Builder, element: Value) -> Value:
         if self.side == "right":
-            return g.less_equal(element, self.values) | g.isnan(self.values)
-        return g.less(element, self.values) | (g.isnan(self.values) & ~g.isnan(element))
+            return g.logical_or(element <= self.values, g.isnan(self.values))
+        return g.logical_or(element < self.values, g.isnan(self.values) & ~g.isnan(element))
