@@ -18,7 +18,8 @@ def case_file(operator: Operator, samples: Sequence[Sample]) -> str:
     for number, sample in enumerate(samples):
         case = _case(operator, f"sample{number}", sample, sample.attributes)
         for described, tensor in zip(case["input_desc"], sample.inputs):
-            described["value"] = f"../../../data/{tensor.path}"
+            # msopst cannot read a file for rank 0, and the operator takes one element at any rank.
+            described |= {"shape": described["shape"] or [1], "value": f"../../../data/{tensor.path}"}
         case["calc_expect_func_file"] = f"{operator.snake}_expect.py:sample{number}"
         case["error_threshold"] = [max(*(t.tolerance[0] for t in sample.outputs), 1e-6), 0.0]
         cases.append(case)

@@ -231,7 +231,9 @@ def _attributes(entry: Record) -> dict[str, Any]:
         name, kind = attribute.text("name"), attribute.text("type").lower()
         if name in found:
             attribute.fail(f"there are two attributes named {name!r}")
-        found[name] = _attribute_value(attribute, kind, attribute.need("value"))
+        # The vendor's templates have null where nothing is filled in, which leaves the default.
+        if attribute.get("value", ...) is not None:
+            found[name] = _attribute_value(attribute, kind, attribute.need("value"))
     return found
 
 
