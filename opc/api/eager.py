@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -244,10 +243,17 @@ def _described(argument: Any, arrays: list[dtypes.Array], flat: bool) -> Any:
     return type(argument), repr(argument) if isinstance(argument, float | np.generic | slice) else argument
 
 
+class _Unplaced(Graph):
+    """Its kernel serves calls from every line, so it remembers none."""
+
+    def _place(self, name: str | None) -> None:
+        return None
+
+
 def _compile(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], flat: bool, target: str
 ) -> Callable[[Sequence[dtypes.Array]], Any]:
-    graph = Graph()
+    graph = _Unplaced()
 
     def to_input(array: EagerArray) -> TracedArray:
         type = TensorType(array.dtype, _ANY_LENGTH) if flat and array.ndim else array.type
@@ -279,24 +285,14 @@ def evaluate(
     target = eager_target()
     key = function, target, flat, *kwargs, _described([*args, *kwargs.values()], arrays, flat)
     try:
-        call = _compiled.get(key) or remember(_compiled, key, _compile(function, args, kwargs, flat, target))
-    except TypeError:
-        if _is_hashable(key):
-            raise
-        call = _compile(function, args, kwargs, flat, target)
+        call = _compiled.get(key)
+    except TypeError as error:
+        message = f"an argument is neither an array nor hashable: {error}"
+        raise VerifyTypeError(message, code="argument", location=caller()) from None
     try:
-        return call(arrays)
+        return (call or remember(_compiled, key, _compile(function, args, kwargs, flat, target)))(arrays)
     except OpcError as error:
-        # The kernel remembers the place of its first call.
-        found = type(error)(replace(diagnostic, location=caller()) for diagnostic in error.diagnostics)
-        raise with_builtin_type(found) from None
-
-
-def _is_hashable(key: Any) -> bool:
-    try:
-        return hash(key) is not None
-    except TypeError:
-        return False
+        raise with_builtin_type(error.at(caller())) from None
 
 
 def _apply(op: str, /, *args: Any, **kwargs: Any) -> Any:

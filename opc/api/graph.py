@@ -141,11 +141,14 @@ class Graph:
         with self._building():
             self._builder.ensure(condition, message, code)
 
+    def _place(self, name: str | None) -> Location | None:
+        return caller(name)
+
     @contextlib.contextmanager
     def _building(self, op: str | None = None, name: str | None = None) -> Iterator[None]:
         g = self._builder
         try:
-            with g.at(g.location if self._is_tracing_composite else location_attr(caller(name), op)):
+            with g.at(g.location if self._is_tracing_composite else location_attr(self._place(name), op)):
                 yield
         except OpcError as error:
             raise with_builtin_type(error) from None

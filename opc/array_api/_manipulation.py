@@ -49,7 +49,7 @@ def stack(arrays: Arrays, /, *, axis: int = 0) -> Any:
 @reading_arguments
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Any, ...]:
     (axis,) = positive_axes(axis, x.ndim)
-    return tuple(x[(slice(None),) * axis + (position,)] for position in range(x.shape[axis]))
+    return tuple(x[(slice(None),) * axis + (position,)] for position in range(int(x.shape[axis])))
 
 
 @staged

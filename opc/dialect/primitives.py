@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 EXPENSIVE = 8
 """The cost from which a result is kept rather than computed again."""
+MAX_TRACKED_TERMS = 8
 
 
 @dataclass(frozen=True)
@@ -168,9 +169,18 @@ class Reduction(Primitive, abstract=True):
     def track_element(self, index: Shape) -> Size | None:
         if any(value.type.values is None for value in self.tensors):
             return None
+        if self._is_on_data():
+            return None
         factors = ([read.tracked() for read in self.reads(index, k)] for k in positions(self.inner_extents()))
         terms = [dims.product(factor for factor in term if factor is not None) for term in factors]
         return wrapped(COMBINERS[self.combiner].track(terms), self.out_dtype) if terms else None
+
+    def _is_on_data(self) -> bool:
+        """Sizes come in short lists. The extreme or the product of a long one costs much to spell out."""
+        if self.combiner == "sum" and len(self.tensors) == 1:
+            return False
+        elements = (element for value in self.tensors for element in value.type.values or ())
+        return sum(map(logic.is_signed, elements)) > MAX_TRACKED_TERMS
 
 
 class Scan(Primitive, abstract=True):
