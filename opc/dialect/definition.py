@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 
 import numpy as np
@@ -165,12 +165,12 @@ class Op:
             raise VerifyError(f"too many arguments; it takes {', '.join(names)}", code="argument")
         return given
 
-    @property
+    @cached_property
     def operands(self) -> list[Value]:
         """Every tensor that the op reads, those that give sizes included."""
         return [value for value in values_in(tuple(self.arguments.values())) if value.literal is None]
 
-    @property
+    @cached_property
     def tensors(self) -> list[Value]:
         """The tensor arguments, literals included."""
         own = tuple(self.arguments[f.name] for f in self.fields() if f.kind in (TENSOR, TENSORS))
@@ -203,8 +203,10 @@ class Op:
         """Make the arguments available as attributes."""
         for field in self.fields():
             argument = self.arguments[field.name]
-            with contextlib.suppress(Unknown):
+            try:
                 setattr(self, field.name, argument if argument is None else field.kind.resolve(argument))
+            except Unknown:
+                continue
 
     def check(self) -> None:
         """Run the shape rule, filling in `results` and `guards`."""
@@ -221,10 +223,7 @@ class Op:
         shape = result.shape or ()
         if len(shape) > MAX_RANK:
             raise UnsupportedError(f"rank {len(shape)} is above the limit of {MAX_RANK}", code="limit")
-        if (
-            dims.interval(dims.product(size for size in shape if isinstance(size, int) and size))[0]
-            > dims.MAX_SIZE
-        ):
+        if math.prod([size for size in shape if isinstance(size, int) and size]) > dims.MAX_SIZE:
             raise UnsupportedError(f"{result} has more than 2^56 elements", code="limit")
 
     @property

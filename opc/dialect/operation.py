@@ -137,11 +137,13 @@ class GraphOp(Operation):
         return cls.of(op, syntax.parse_result_types(parser) or [TypeAttr(UNKNOWN)] * op.result_count())
 
     def print(self, printer: Printer) -> None:
-        given, items = self.arguments(), []
+        given = self.arguments()
+        items: list[tuple[str | None, Any]] = []
         for field in self.definition.fields():
             if field.name in given:
-                entries = given[field.name] if field.kind is TENSORS else [given[field.name]]
-                items += [(None if field.is_operand else field.name, entry) for entry in entries]
+                argument, is_named = given[field.name], not field.is_operand or any(name for name, _ in items)
+                entries = argument if field.kind is TENSORS and not is_named else [argument]
+                items += [(field.name if is_named else None, entry) for entry in entries]
         syntax.print_arguments(printer, items)
         syntax.print_result_types(printer, self.result_types)
 

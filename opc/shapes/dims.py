@@ -11,7 +11,7 @@ import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from numbers import Integral
 from typing import Any, ClassVar, TypeAlias, cast
 
@@ -144,6 +144,10 @@ class Dim:
         return frozenset().union(*(atom.variables for monomial, _ in self.terms for atom in monomial))
 
     @cached_property
+    def is_unknown(self) -> bool:
+        return any(isinstance(v, Symbol) and v.is_fresh for v in self.variables)
+
+    @cached_property
     def interval(self) -> Interval:
         low = high = 0
         for monomial, coefficient in self.terms:
@@ -253,7 +257,7 @@ def fresh(signed: bool = False) -> Dim:
 
 
 def is_unknown(size: Size) -> bool:
-    return any(isinstance(v, Symbol) and v.is_fresh for v in variables(size))
+    return isinstance(size, Dim) and size.is_unknown
 
 
 def variables(size: Size) -> frozenset[Variable]:
@@ -275,7 +279,7 @@ def atom_of(size: Size) -> Atom | None:
 
 def applied(size: Size, *functions: Function) -> Shape:
     """The arguments, if `size` is one of `functions` applied to them; otherwise empty."""
-    atom = atom_of(size)
+    atom = size.atom if isinstance(size, Dim) else None
     return atom.args if isinstance(atom, Apply) and atom.function in functions else ()
 
 
@@ -290,10 +294,7 @@ def applications(size: Size) -> Iterator[Apply]:
 
 
 def product(sizes: Iterable[Size]) -> Size:
-    result: Size = 1
-    for size in sizes:
-        result = result * size
-    return result
+    return reduce(operator.mul, sizes, 1)
 
 
 def total(sizes: Iterable[Size]) -> Size:

@@ -45,6 +45,8 @@ def _factor(size: Size) -> tuple[int, int]:
 
 def at_least(a: Size, b: Size) -> Condition:
     difference = a - b
+    if isinstance(difference, int):
+        return int(difference >= 0)
     if nonnegative(difference) or nonnegative(-difference - 1):
         return int(nonnegative(difference))
     return Apply(AT_LEAST, *_sides(difference // _factor(difference)[0])).dim
@@ -96,6 +98,8 @@ def unequal(a: Size, b: Size) -> Condition:
 
 def truth(size: Size) -> Condition:
     """Whether `size` is not 0."""
+    if isinstance(size, int):
+        return int(size != 0)
     return size if applied(size, EQUAL, UNEQUAL, AT_LEAST, ALL, ANY) else unequal(size, 0)
 
 
@@ -116,6 +120,8 @@ def negation(condition: Condition) -> Condition:
 
 
 def _connect(function: Function, conditions: tuple[Condition, ...], decisive: int) -> Condition:
+    if dims.Dim not in map(type, conditions):
+        return int(any(conditions) if decisive else all(conditions))
     parts = {part for c in conditions for part in applied(c, function) or (truth(c),)} - {1 - decisive}
     if decisive in parts or any(negation(part) in parts for part in parts):
         return decisive
@@ -152,6 +158,8 @@ def where(condition: Condition, a: Size, b: Size) -> Size:
 
 def broadcast(*sizes: Size) -> Size:
     """The common size of dims that `broadcastable` accepts. It is not `max`: 0 against 1 gives 0."""
+    if dims.Dim not in map(type, sizes) and len(others := set(sizes) - {1}) < 2:
+        return others.pop() if others else 1
     parts = {part for size in sizes for part in applied(size, BROADCAST) or (size,)} - {1}
     ordered = sorted(parts, key=lambda size: (not isinstance(size, int), str(size)))
     for size in ordered:

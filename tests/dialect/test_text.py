@@ -179,3 +179,12 @@ def test_a_callee_takes_its_sizes_from_each_call(target):
     }"""
     x = np.arange(3, dtype=np.float32)
     np.testing.assert_array_equal(opc.compile(opc.parse(text), target)(x), np.tile(x, 4))
+
+
+def test_an_operand_after_a_named_argument_reads_back():
+    g = opc.Graph()
+    shape, value = g.input("shape", "i64[2]"), g.input("value", "f32[]")
+    g.output("a", g.full(shape, value))
+    g.output("b", g.full(shape, 2.0, dtype="f32"))
+    a, b = opc.compile(opc.parse(str(g.build())), "interp")(np.array([1, 2]), np.float32(7))
+    assert (a.tolist(), b.tolist()) == ([[7, 7]], [[2, 2]])
