@@ -12,6 +12,7 @@ from opc.dialect.value import Value
 from opc.frontends.mapping.node import Node
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
+from opc.shapes.dtypes import DType
 
 
 def swap_axes(g: Builder, x: Value, first: int, second: int) -> Value:
@@ -126,3 +127,14 @@ def pixel_shuffle(g: Builder, x: Value, factor: int) -> Value:
     blocks = g.reshape(x, (*batch, depth, factor, factor, height, width))
     blocks = g.transpose(blocks, [*range(k + 1), k + 3, k + 1, k + 4, k + 2])
     return g.reshape(blocks, (*batch, depth, height * factor, width * factor))
+
+
+def from_front_only(g: Builder, indices: Value) -> Value:
+    """For ops in which a negative index does not count from the end: it becomes one that fails."""
+    wide = g.coerce(indices, DType.i64) if indices.dtype.is_integer else indices
+    return g.where(wide < 0, wide - dims.MAX_SIZE, wide)
+
+
+def one_hot(g: Builder, indices: Value, classes: Size, dtype: DType) -> Value:
+    checked = g.gather(g.iota([classes]), from_front_only(g, indices))
+    return g.cast(g.equal(g.unsqueeze(checked, -1), g.iota([classes])), dtype)

@@ -22,22 +22,16 @@ _COMBINERS = {
 }
 
 
-def _unsigned(g: Builder, indices: Value) -> Value:
-    """Only Python's indexing counts from the end. Elsewhere a negative index is made one that fails."""
-    wide = g.coerce(indices, DType.i64)
-    return g.where(wide < 0, wide - dims.MAX_SIZE, wide)
-
-
 @aten("embedding")
 def embedding(node: Node, weight: Value, indices: Value, padding_index: int) -> Value:
-    return node.g.gather(weight, _unsigned(node.g, indices))
+    return node.g.gather(weight, idioms.from_front_only(node.g, indices))
 
 
 @aten("index_select")
 def index_select(node: Node, x: Value, dim: int, indices: Value) -> Value:
     g = node.g
     picked = g.gather(
-        x if x.rank else g.reshape(x, [1]), _unsigned(g, g.reshape(indices, [indices.size])), dim
+        x if x.rank else g.reshape(x, [1]), idioms.from_front_only(g, g.reshape(indices, [indices.size])), dim
     )
     return picked if x.rank else g.reshape(picked, ())
 
@@ -49,7 +43,7 @@ def _at_least_vector(g: Builder, x: Value) -> Value:
 def _places(node: Node, x: Value, dim: int, indices: Value) -> list[Value]:
     indices = _at_least_vector(node.g, indices)
     node.require(x.rank == indices.rank, "rank", f"the indices {indices} need the rank of {x}")
-    return idioms.along_axis(node.g, _unsigned(node.g, indices), node.axis(dim, x.rank))
+    return idioms.along_axis(node.g, idioms.from_front_only(node.g, indices), node.axis(dim, x.rank))
 
 
 @aten("gather")
@@ -161,5 +155,4 @@ def one_hot(node: Node, indices: Value, classes: dims.Size) -> Value:
     g = node.g
     if logic.less(classes, 0) == 1:
         node.refuse("without num_classes, the shape depends on data")
-    checked = g.gather(g.iota([classes]), _unsigned(g, indices))
-    return g.cast(g.equal(g.unsqueeze(checked, -1), g.iota([classes])), DType.i64)
+    return idioms.one_hot(g, indices, classes, DType.i64)

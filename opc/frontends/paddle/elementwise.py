@@ -1,0 +1,264 @@
+"""Arithmetic, comparisons and activations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from opc.dialect.value import Value
+from opc.frontends.mapping import Node, idioms
+from opc.frontends.paddle.table import Scalar, constant, element_type, number, op, require_choice, scalar
+from opc.shapes import dtypes
+from opc.shapes.dtypes import DType
+
+_OF_FLOATS = "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal rsqrt"
+_OF_FLOATS += " sigmoid sin sinh sqrt tan tanh"
+_UNARY = {
+    **{name: name for name in "abs ceil floor isfinite isinf isnan logical_not relu sign silu softsign square trunc".split()},
+    **{"bitwise_not": "bitwise_invert", "hardswish": "hard_swish", "swish": "silu"},
+}
+_BINARY = {
+    **{name: name for name in "add subtract multiply maximum minimum remainder floor_divide copysign".split()},
+    **{name: name for name in "equal not_equal less_equal greater_equal".split()},
+    **{f"{kind}_{name}": f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")},
+    **{"less_than": "less", "greater_than": "greater", "elementwise_pow": "pow"},
+}
+
+
+def _floating(node: Node, x: Value) -> Value:
+    return x if x.dtype.is_float else node.g.cast(x, DType.f32)
+
+
+def _widened(node: Node, x: Value, formula: Callable[[Value], Value]) -> Value:
+    """Half types compute in f32, so that the attributes are not rounded to them."""
+    return node.g.coerce(formula(node.g.coerce(x, x.dtype.wide)), x.dtype)
+
+
+def _promoted(node: Node, *xs: Value) -> list[Value]:
+    common = dtypes.promote([x.dtype for x in xs], floats_win=True)
+    return [node.g.coerce(x, common) for x in xs]
+
+
+@op(" ".join(_UNARY))
+def unary(node: Node, x: Value) -> Any:
+    return node.g.apply(_UNARY[node.call.op], x)
+
+
+@op(_OF_FLOATS)
+def function(node: Node, x: Value) -> Any:
+    return node.g.apply(node.call.op, _floating(node, x))
+
+
+@op(" ".join(_BINARY))
+def binary(node: Node, x: Value, y: Value) -> Any:
+    return node.g.apply(_BINARY[node.call.op], *_promoted(node, x, y))
+
+
+@op("divide")
+def divide(node: Node, x: Value, y: Value) -> Value:
+    return node.g.divide(*(_floating(node, each) for each in _promoted(node, x, y)))
+
+
+@op("atan2")
+def atan2(node: Node, x: Value, y: Value) -> Value:
+    return node.g.atan2(*(each if each.dtype.is_float else node.g.cast(each, DType.f64) for each in (x, y)))
+
+
+@op("bitwise_left_shift bitwise_right_shift")
+def shift(node: Node, x: Value, y: Value, is_arithmetic: bool = True) -> Any:
+    if not is_arithmetic and not x.dtype.is_unsigned and "right" in node.call.op:
+        unsigned = element_type(f"u{x.dtype.value}")
+        return node.g.cast(node.g.cast(x, unsigned) >> node.g.cast(y, unsigned), x.dtype)
+    return node.g.apply(node.call.op, x, y)
+
+
+@op("fmax fmin")
+def extreme_number(node: Node, x: Value, y: Value) -> Value:
+    g = node.g
+    extreme = g.maximum(x, y) if node.call.op == "fmax" else g.minimum(x, y)
+    return g.where(g.isnan(x), y, g.where(g.isnan(y), x, extreme))
+
+
+@op("heaviside")
+def heaviside(node: Node, x: Value, y: Value) -> Value:
+    return node.g.where(node.g.equal(x, 0), y, node.g.cast(x > 0, x.dtype))
+
+
+@op("add_n")
+def add_all(node: Node, inputs: list[Value]) -> Value:
+    node.require(bool(inputs), "argument", "it needs at least one operand")
+    return reduce(node.g.add, inputs)
+
+
+@op("pow")
+def power(node: Node, x: Value, y: Scalar = 1.0) -> Value:
+    exponent = number(node, y)
+    if x.dtype.is_integer and isinstance(exponent, float) and not exponent.is_integer():
+        return node.g.cast(node.g.pow(x, exponent), x.dtype)
+    return _widened(node, x, lambda wide: node.g.pow(wide, scalar(node, y, wide.dtype)))
+
+
+@op("scale")
+def scale(node: Node, x: Value, scale: Scalar = 1.0, bias: Scalar = 0.0, bias_after_scale: bool = True) -> Value:
+    """On integers the factor and the bias are truncated first."""
+
+    def formula(wide: Value) -> Any:
+        factor, shift = scalar(node, scale, wide.dtype), scalar(node, bias, wide.dtype)
+        if bias == 0:
+            return wide * factor
+        return wide * factor + shift if bias_after_scale else (wide + shift) * factor
+
+    return _widened(node, x, formula)
+
+
+@op("increment")
+def increment(node: Node, x: Value, value: float = 1.0) -> Value:
+    return scale(node, x, 1, value)
+
+
+@op("clip")
+def clip(node: Node, x: Value, min: Scalar, max: Scalar) -> Value:
+    return node.g.clip(x, scalar(node, min, x.dtype), scalar(node, max, x.dtype))
+
+
+@op("round")
+def round_(node: Node, x: Value, decimals: int = 0) -> Value:
+    g = node.g
+    node.require(abs(decimals) < 300, "argument", f"it cannot round to {decimals} decimals")
+    if not decimals or not x.dtype.is_float:
+        return g.round(x)
+    factor = 10.0 ** abs(decimals)
+    return _widened(node, x, lambda v: g.round(v * factor) / factor if decimals > 0 else g.round(v / factor) * factor)
+
+
+@op("lerp")
+def lerp(node: Node, x: Value, y: Value, weight: Value) -> Value:
+    return node.g.add(x, node.g.coerce(weight, x.dtype) * (y - x))
+
+
+@op("where")
+def where(node: Node, condition: Value, x: Value, y: Value) -> Value:
+    return node.g.where(condition, *_promoted(node, x, y))
+
+
+@op("masked_fill")
+def masked_fill(node: Node, x: Value, mask: Value, value: Value) -> Value:
+    return node.g.where(mask, node.g.coerce(value, x.dtype), x)
+
+
+@op("cast")
+def cast(node: Node, x: Value, dtype: str) -> Value:
+    return node.g.cast(x, element_type(dtype))
+
+
+@op("logit")
+def logit(node: Node, x: Value, eps: float = 1e-6) -> Value:
+    def formula(wide: Value) -> Value:
+        limited = node.g.clip(wide, eps, 1 - eps) if eps else wide
+        return node.g.log(limited / (1 - limited))
+
+    return _widened(node, x, formula)
+
+
+@op("gelu")
+def gelu(node: Node, x: Value, approximate: bool = False) -> Value:
+    return node.g.gelu(x, approximate)
+
+
+@op("relu6 hardtanh")
+def hardtanh(node: Node, x: Value, t_min: float = 0.0, t_max: float = 6.0) -> Value:
+    return clip(node, x, t_min, t_max)
+
+
+@op("leaky_relu")
+def leaky_relu(node: Node, x: Value, negative_slope: float = 0.02) -> Value:
+    return node.g.leaky_relu(x, negative_slope)
+
+
+@op("prelu")
+def prelu(node: Node, x: Value, alpha: Value, data_format: str = "NCHW", mode: str = "all") -> Value:
+    require_choice(node, "mode", mode, "all", "channel", "element")
+    trailing = 0 if data_format.endswith("C") else x.rank - 2
+    shape = {"all": (), "channel": (alpha.size, *[1] * trailing), "element": x.shape[1:]}[mode]
+    return node.g.leaky_relu(x, node.g.reshape(alpha, shape))
+
+
+@op("elu selu")
+def elu(node: Node, x: Value, alpha: float = 1.0, scale: float = 1.0) -> Value:
+    return node.g.elu(x, alpha, scale)
+
+
+@op("celu")
+def celu(node: Node, x: Value, alpha: float = 1.0) -> Value:
+    node.require(alpha != 0, "argument", "alpha cannot be 0")
+    return node.g.elu(x, alpha, 1.0, 1 / alpha)
+
+
+@op("hardsigmoid")
+def hardsigmoid(node: Node, x: Value, slope: float = 0.2, offset: float = 0.5) -> Value:
+    return node.g.hard_sigmoid(x, slope, offset)
+
+
+@op("hardshrink softshrink")
+def shrink(node: Node, x: Value, threshold: float = 0.5) -> Value:
+    g = node.g
+    kept = x if node.call.op == "hardshrink" else x - g.copysign(threshold, x)
+    return g.where(abs(x) <= threshold, 0, kept)
+
+
+@op("tanh_shrink")
+def tanh_shrink(node: Node, x: Value) -> Value:
+    return _widened(node, x, lambda wide: wide - node.g.tanh(wide))
+
+
+@op("thresholded_relu")
+def thresholded_relu(node: Node, x: Value, threshold: float = 1.0, value: float = 0.0) -> Value:
+    return node.g.where(x > threshold, x, constant(node.g, (), value, x.dtype))
+
+
+@op("stanh")
+def stanh(node: Node, x: Value, scale_a: float = 0.67, scale_b: float = 1.7159) -> Value:
+    return _widened(node, x, lambda wide: node.g.tanh(wide * scale_a) * scale_b)
+
+
+@op("logsigmoid")
+def logsigmoid(node: Node, x: Value) -> Value:
+    return -node.g.softplus(-x)
+
+
+@op("softplus")
+def softplus(node: Node, x: Value, beta: float = 1.0, threshold: float = 20.0) -> Value:
+    return idioms.softplus(node.g, x, beta, threshold)
+
+
+@op("mish")
+def mish(node: Node, x: Value, **threshold: object) -> Value:
+    """Its attribute `lambda` only says from where on softplus is taken for the identity."""
+    return node.g.mish(x)
+
+
+@op("swiglu")
+def swiglu(node: Node, x: Value, y: Value | None = None) -> Value:
+    if y is None:
+        axis = node.axis(-1, x.rank)
+        x, y = idioms.split(node, x, axis, [x.shape[axis] // 2] * 2)
+    return node.g.multiply(node.g.silu(x), y)
+
+
+@op("dropout")
+def dropout(
+    node: Node,
+    x: Value,
+    seed_tensor: Value | None = None,
+    p: Scalar = 0.5,
+    is_test: bool = False,
+    mode: str = "downgrade_in_infer",
+    seed: int = 0,
+    fix_seed: bool = False,
+) -> Value:
+    if not is_test and number(node, p) != 0:
+        node.refuse("dropout is random while training", "call layer.eval() before saving")
+    if mode == "upscale_in_train":
+        return x
+    return _widened(node, x, lambda wide: wide * (1 - scalar(node, p, wide.dtype)))

@@ -1,0 +1,84 @@
+"""Reading and writing at indices that are data."""
+
+from __future__ import annotations
+
+from opc.dialect.value import Value
+from opc.frontends.mapping import Node, idioms
+from opc.frontends.paddle.table import Scalar, integer, op, require_choice, size
+from opc.shapes.dtypes import DType
+
+_COMBINERS = {"assign": "set", "add": "sum", "mul": "prod", "multiply": "prod", "amax": "max", "amin": "min"}
+
+
+@op("embedding")
+def embedding(node: Node, x: Value, weight: Value, padding_idx: int = -1, sparse: bool = False) -> Value:
+    g = node.g
+    rows = g.gather(weight, idioms.from_front_only(g, x))
+    return rows if padding_idx == -1 else g.where(g.unsqueeze(g.equal(x, padding_idx), -1), 0, rows)
+
+
+@op("one_hot")
+def one_hot(node: Node, x: Value, num_classes: Scalar) -> Value:
+    return idioms.one_hot(node.g, x, size(node, num_classes), DType.f32)
+
+
+@op("gather index_select")
+def gather(node: Node, x: Value, index: Value, axis: Scalar = 0) -> Value:
+    is_column = index.rank == 2 and index.shape[1] == 1
+    return node.g.gather(x, node.g.squeeze(index, [1]) if is_column else index, integer(node, axis))
+
+
+def _columns(node: Node, index: Value) -> list[Value]:
+    axis = node.axis(-1, index.rank)
+    count = index.shape[axis]
+    if not isinstance(count, int) or count > 9:
+        node.refuse(f"the last dim of the indices must be fixed and at most 9, not {count}")
+    return idioms.unstack(node, index, axis, count)
+
+
+@op("gather_nd")
+def gather_nd(node: Node, x: Value, index: Value) -> Value:
+    columns = _columns(node, index)
+    return node.g.lookup(x, columns) if columns else node.g.broadcast_to(x, index.shape[:-1] + x.shape)
+
+
+@op("scatter_nd_add")
+def scatter_nd_add(node: Node, x: Value, index: Value, updates: Value) -> Value:
+    return node.g.scatter(x, updates, _columns(node, index), "sum")
+
+
+@op("scatter")
+def scatter(node: Node, x: Value, index: Value, updates: Value, overwrite: bool = True) -> Value:
+    g = node.g
+    rows = [g.reshape(index, [index.size])]
+    return g.scatter(x, updates, rows) if overwrite else g.scatter(g.scatter(x, 0, rows), updates, rows, "sum")
+
+
+@op("take_along_axis index_sample")
+def take_along_axis(node: Node, arr: Value, indices: Value, axis: int = 1) -> Value:
+    node.require(arr.rank == indices.rank, "rank", "the operands need one rank")
+    return node.g.lookup(arr, idioms.along_axis(node.g, indices, node.axis(axis, arr.rank)))
+
+
+@op("put_along_axis")
+def put_along_axis(
+    node: Node, arr: Value, indices: Value, values: Value, axis: int, reduce: str = "assign", include_self: bool = True
+) -> Value:
+    g = node.g
+    if reduce == "mean" or (reduce != "assign" and not include_self):
+        node.refuse("opc does not take a mean, or leave out the elements that are there")
+    require_choice(node, "reduce", reduce, *_COMBINERS)
+    node.require(arr.rank == indices.rank == values.rank, "rank", "the operands need one rank")
+    updates = g.strided(values, [0] * arr.rank, indices.shape, [1] * arr.rank)
+    return g.scatter(arr, updates, idioms.along_axis(g, indices, node.axis(axis, arr.rank)), _COMBINERS[reduce])
+
+
+@op("index_put")
+def index_put(node: Node, x: Value, indices: list[Value], value: Value, accumulate: bool = False) -> Value:
+    g = node.g
+    if not any(index.dtype.is_bool for index in indices):
+        return g.scatter(x, value, indices, "sum" if accumulate else "set")
+    if len(indices) > 1 or value.size != 1:
+        node.refuse("through a mask, opc writes only one number")
+    mask, number = g.reshape(indices[0], indices[0].shape + (1,) * (x.rank - indices[0].rank)), g.reshape(value, ())
+    return g.where(g.broadcast_to(mask, x.shape), x + number if accumulate else number, x)

@@ -1,0 +1,130 @@
+"""From a saved program to an opc function."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opc.dialect.value import Value
+from opc.errors import Diagnostic, ParseError, UnsupportedError, VerifyError
+from opc.frontends import Imported, Rejected
+from opc.frontends.mapping import Call, Importer
+from opc.frontends.paddle import parameters, program
+from opc.frontends.paddle.program import Operation, Result
+from opc.frontends.paddle.table import TABLE
+from opc.frontends.source import Source
+from opc.shapes.types import TensorType
+
+_ANNOTATIONS = frozenset(
+    {"chunk_id", "is_distributed", "is_parameter", "name", "need_clip", "op_callstack", "op_device", "op_role"}
+    | {"origin_id", "persistable", "place", "stop_gradient", "struct_name", "sym_shape_str", "trainable"}
+)
+"""Attributes that any op may have, and that change no value."""
+
+
+def _tensor(result: Result) -> TensorType | None:
+    return result.type if isinstance(result.type, TensorType) else None
+
+
+class _Translation:
+    def __init__(self, source: Source, operations: list[Operation]) -> None:
+        self.source, self.operations = source, operations
+        self.importer = Importer(TABLE, source.name)
+        self.used = {id for operation in operations for id in operation.operands}
+        self.values: dict[int, Any] = {0: None}
+        self.weights: dict[str, Value] = {}
+        self.outputs: list[tuple[int, str, Value]] = []
+
+    def run(self) -> Imported | Rejected:
+        self._load_parameters()
+        for position, operation in enumerate(self.operations):
+            scope = operation.attributes.get("struct_name")
+            number = operation.results[0].id if operation.results else f"at_{position}"
+            name = f"{scope if isinstance(scope, str) else ''}{operation.name.rstrip('_')}_{number}"
+            results: list[Any] = []
+            with self.importer.reporting(self.importer.place(name), operation.name):
+                results = self._translate(operation, name)
+            for k, result in enumerate(operation.results):
+                self.values[result.id] = results[k] if k < len(results) else self._unknown(result)
+            self.values[0] = None
+        outputs = {name: value for _, name, value in sorted(self.outputs, key=lambda output: output[0])}
+        if len(outputs) < max(len(self.outputs), 1) and not self.importer.errors:
+            self.importer.fail(self.source.error("the program needs outputs, each with a name of its own"))
+        return self.importer.finish(outputs)
+
+    def _unknown(self, result: Result) -> Any:
+        if isinstance(result.type, list):
+            return [self.importer.unknown() for _ in result.type]
+        return self.importer.unknown()
+
+    def _load_parameters(self) -> None:
+        declared: dict[str, TensorType] = {}
+        for operation in self.operations:
+            match operation:
+                case Operation("builtin.parameter", _, [Result(_, TensorType() as type)], {"parameter_name": str(name)}):
+                    declared[name] = type
+        with self.importer.reporting(None):
+            for name, array in parameters.read(self.source, declared) if declared else ():
+                self.weights[name] = self.importer.constant(name, array)
+        # Without its weights, the rest of a model can still be checked.
+        for name in declared.keys() - self.weights.keys():
+            self.weights[name] = self.importer.unknown(declared[name])
+
+    def _translate(self, operation: Operation, name: str) -> list[Any]:
+        if missing := [id for id in operation.operands if id not in self.values]:
+            raise VerifyError(f"it reads %{missing[0]}, which no op before it defines", code="undefined-value")
+        operands = [self.values[id] for id in operation.operands]
+        match operation.name, operands, operation.attributes, operation.results:
+            case "builtin.parameter", [], {"parameter_name": str(own)}, [Result(_, TensorType())]:
+                return [self.weights[own]]
+            case "data" | "feed", [], {"name": str(own)}, [result]:
+                if (type := _tensor(result)) is None or type.dtype is None:
+                    raise UnsupportedError(f"the input {own!r} has a type that opc lacks", code="dtype")
+                return [self.importer.input(own, type)]
+            case "fetch", [Value() as value], {"name": str(own), "col": int(column)}, _:
+                self.outputs.append((column, own, self.importer.define(own, value)))
+                return [value]
+            case "builtin.shadow_output", [Value()], _, []:
+                return []
+            case "builtin.combine", _, _, [_] if all(isinstance(operand, Value) for operand in operands):
+                return [operands]
+            case "builtin.split", [list(parts)], _, results if len(parts) == len(results):
+                return [self.importer.define(f"{name}#{k}", part) for k, part in enumerate(parts)]
+            case "builtin.slice", [list(parts)], {"index": int(index)}, [_] if 0 <= index < len(parts):
+                return [self.importer.define(name, parts[index])]
+            case "builtin.parameter" | "data" | "feed" | "fetch" | "builtin.combine" | "builtin.split", *_:
+                raise ParseError("its operands, attributes or results are damaged")
+        return self._call(operation, operands, name)
+
+    def _call(self, operation: Operation, operands: list[Any], name: str) -> list[Any]:
+        # Results at the end that nothing reads, such as a dropout's mask, serve only training.
+        results = list(operation.results)
+        while len(results) > 1 and results[-1].id not in self.used:
+            results.pop()
+        is_vector = len(results) == 1 and isinstance(results[0].type, list)
+        declared = results[0].type if results and isinstance(results[0].type, list) else list(map(_tensor, results))
+        names = [name] if len(declared) == 1 else [f"{name}#{k}" for k in range(len(declared))]
+        attributes = {key: value for key, value in operation.attributes.items() if key not in _ANNOTATIONS}
+
+        is_inplace = TABLE.find(operation.name) is None and TABLE.find(operation.name[:-1]) and operation.name[-1] == "_"
+        call = Call(operation.name[:-1] if is_inplace else operation.name, operands, attributes, count=len(declared))
+        values = list(self.importer.node(call, self.importer.place(name), names, declared))[: call.count]
+        if is_inplace and values and operands:
+            self.values[operation.operands[0]] = values[0]
+        return [values] if is_vector else values
+
+
+def read(source: Source) -> Imported | Rejected:
+    suffix = source.path.suffix.lower() if source.path else ""
+    if source.path and suffix in (parameters.SUFFIX, ".pdmodel"):
+        if not (path := parameters.sibling(source.path, ".json")).exists():
+            if suffix == parameters.SUFFIX:
+                raise source.error(f"the file holds parameters alone, and there is no {path.name} beside it")
+            raise source.error("the file is in the protobuf format of Paddle 2", "save the model with Paddle 3")
+        source = Source.at(path)
+    parsed = program.parse(source)
+    translation = _Translation(source, parsed.operations)
+    if parsed.version > program.NEWEST_VERSION:
+        message = f"the format has version {parsed.version}, and opc was checked up to {program.NEWEST_VERSION}"
+        place = translation.importer.place()
+        translation.importer.warnings.append(Diagnostic("version", message, place, severity="warning"))
+    return translation.run()

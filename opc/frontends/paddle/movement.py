@@ -1,0 +1,223 @@
+"""Reshaping, slicing, joining and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opc.dialect.ops.slicing import with_size
+from opc.dialect.value import Value
+from opc.frontends.mapping import Node, idioms
+from opc.frontends.paddle.table import IntArray, Scalar, channels_first, integer, integers, op, require_choice, scalar, size, sizes
+from opc.shapes import dims, logic
+from opc.shapes.dims import Size
+
+_END = 2**31 - 1
+"""How Paddle writes a slice's missing bound."""
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+@op("reshape expand")
+def reshape(node: Node, x: Value, shape: IntArray) -> Any:
+    return node.g.apply(node.call.op, x, shape, convention="paddle")
+
+
+@op("expand_as")
+def expand_as(node: Node, x: Value, y: Value | None = None, target_shape: list[int] | None = None) -> Value:
+    return node.g.expand(x, target_shape if y is None else y.shape, convention="paddle")
+
+
+@op("tile")
+def tile(node: Node, x: Value, repeat_times: IntArray) -> Value:
+    return node.g.tile(x, repeat_times, convention="paddle")
+
+
+@op("squeeze unsqueeze")
+def squeeze(node: Node, x: Value, axis: IntArray) -> Any:
+    return node.g.apply(node.call.op, x, axis, convention="paddle")
+
+
+@op("broadcast_tensors")
+def broadcast_tensors(node: Node, input: list[Value]) -> Any:
+    return node.g.broadcast_arrays(input, convention="paddle")
+
+
+@op("flatten")
+def flatten(node: Node, x: Value, start_axis: int = 1, stop_axis: int = 1) -> Value:
+    return idioms.flatten(node, x, start_axis, stop_axis)
+
+
+@op("transpose")
+def transpose(node: Node, x: Value, perm: list[int]) -> Value:
+    return node.g.transpose(x, perm)
+
+
+@op("flip")
+def flip(node: Node, x: Value, axis: list[int]) -> Value:
+    return node.g.reverse(x, axis)
+
+
+@op("roll")
+def roll(node: Node, x: Value, shifts: IntArray, axis: list[int]) -> Value:
+    return idioms.roll(node, x, sizes(shifts), axis)
+
+
+@op("tril triu")
+def triangle(node: Node, x: Value, diagonal: int = 0) -> Value:
+    return idioms.triangle(node, x, diagonal, node.call.op == "triu")
+
+
+@op("concat")
+def concat(node: Node, x: list[Value], axis: Scalar = 0) -> Value:
+    return node.g.concat(x, integer(node, axis), convention="paddle")
+
+
+@op("stack")
+def stack(node: Node, x: list[Value], axis: int = 0) -> Value:
+    node.same_dtype(*x)
+    return node.g.stack(x, axis)
+
+
+@op("meshgrid")
+def meshgrid(node: Node, inputs: list[Value]) -> list[Value]:
+    g, shape = node.g, tuple(x.size for x in inputs)
+    return [g.broadcast_to(g.reshape(x, with_size((1,) * len(shape), k, x.size)), shape) for k, x in enumerate(inputs)]
+
+
+@op("split")
+def split(node: Node, x: Value, sections: IntArray, axis: Scalar) -> list[Value]:
+    along, parts = node.axis(integer(node, axis), x.rank), sizes(sections)
+    node.require(parts.count(-1) < 2, "inferred-dim", "only one section can be -1")
+    rest = x.shape[along] - dims.total(part for part in parts if part != -1)
+    return idioms.split(node, x, along, [rest if part == -1 else part for part in parts])
+
+
+@op("split_with_num")
+def split_evenly(node: Node, x: Value, axis: Scalar, num: int) -> list[Value]:
+    along = node.axis(integer(node, axis), x.rank)
+    node.require(num == node.call.count > 0, "argument", f"it has {node.call.count} results, not {num}")
+    return idioms.split(node, x, along, [x.shape[along] // num] * num)
+
+
+@op("unbind unstack")
+def unstack(node: Node, x: Value, axis: int = 0, num: int = 0) -> list[Value]:
+    return idioms.unstack(node, x, node.axis(axis, x.rank), node.call.count)
+
+
+@op("repeat_interleave")
+def repeat_interleave(node: Node, x: Value, repeats: Scalar, axis: int = 0, output_size: int = -1) -> Value:
+    return idioms.repeat_each(node.g, x, node.axis(axis, x.rank), size(node, repeats))
+
+
+def _bounds(entries: IntArray) -> list[Size]:
+    """The marker for no bound becomes one that is beyond a symbolic dim too."""
+    return [dims.MAX_SIZE if e == _END else -dims.MAX_SIZE - 1 if e == -_END - 1 else e for e in sizes(entries)]
+
+
+def _sliced(node: Node, x: Value, starts: IntArray, ends: IntArray, steps: IntArray | None, axes: list[int], picked: Sequence[int]) -> Value:
+    """On the `picked` axes the slice is one element, which an index gave."""
+    first, last = _bounds(starts), _bounds(ends)
+    for k, axis in enumerate(axes[: min(len(first), len(last))]):
+        if axis in picked:
+            length = x.shape[node.axis(axis, x.rank)]
+            inside = logic.all_of(logic.at_least(first[k], -length), logic.less(first[k], length))
+            node.require(inside, "index", f"index {first[k]} is out of range for dim {axis} of size {length}")
+            start = logic.where(logic.less(first[k], 0), first[k] + length, first[k])
+            x = node.g.strided(x, with_size((0,) * x.rank, axis % x.rank, start), with_size(x.shape, axis % x.rank, 1), [1] * x.rank)
+            first[k], last[k] = 0, 1
+    return node.g.slice(x, first, last, steps, axes)
+
+
+@op("slice strided_slice")
+def slice_(
+    node: Node,
+    x: Value,
+    starts: IntArray,
+    ends: IntArray,
+    strides: IntArray | None = None,
+    *,
+    axes: list[int],
+    infer_flags: list[int] | None = None,
+    decrease_axis: list[int] | None = None,
+) -> Value:
+    picked = decrease_axis or []
+    if picked == axes and isinstance(starts, Value | list) and (index := _data_index(node, starts)):
+        return node.g.gather(x, index, axes[0])
+    y = _sliced(node, x, starts, ends, strides, axes, picked)
+    return node.g.squeeze(y, picked) if picked else y
+
+
+def _data_index(node: Node, starts: IntArray) -> Value | None:
+    """One index that is computed from data, as in `x[x.argmax()]`."""
+    index = starts[0] if isinstance(starts, list) and len(starts) == 1 else starts
+    is_data = isinstance(index, Value) and index.type.values is None and index.size == 1
+    return node.g.reshape(index, ()) if is_data else None
+
+
+@op("set_value_with_tensor")
+def set_value_with_tensor(
+    node: Node,
+    x: Value,
+    values: Value,
+    starts: IntArray,
+    ends: IntArray,
+    steps: IntArray,
+    axes: list[int],
+    decrease_axes: list[int],
+    none_axes: list[int],
+) -> Value:
+    g, strides = node.g, integers(steps)
+    target = _sliced(node, x, starts, ends, strides, axes, decrease_axes)
+    seen = g.unsqueeze(g.squeeze(target, decrease_axes), none_axes).shape
+    while values.rank > len(seen) and values.shape[0] == 1:
+        values = g.squeeze(values, [0])
+    part = g.reshape(g.broadcast_to(values, seen), target.shape)
+    ranges: dict[int, tuple[Size, int]] = {}
+    for named, start, step in zip(axes, _bounds(starts), strides):
+        axis = node.axis(named, x.rank)
+        length = x.shape[axis]
+        start = logic.where(logic.less(start, 0), start + length, start)
+        if step < 0:
+            part = g.reverse(part, [axis])
+            start = dims.minimum(start, length - 1) + (part.shape[axis] - 1) * step
+        ranges[axis] = dims.minimum(dims.maximum(start, 0), length), abs(step) if part.shape[axis] != 1 else 1
+    return idioms.write_slice(g, x, part, ranges)
+
+
+@op("set_value")
+def set_value(
+    node: Node,
+    x: Value,
+    starts: IntArray,
+    ends: IntArray,
+    steps: IntArray,
+    axes: list[int],
+    decrease_axes: list[int],
+    none_axes: list[int],
+    shape: list[int],
+    values: list[float],
+) -> Value:
+    given = node.g.constant(np.array(values, np.float64), x.dtype, shape)
+    return set_value_with_tensor(node, x, given, starts, ends, steps, axes, decrease_axes, none_axes)
+
+
+@op("pad")
+def pad(node: Node, x: Value, pad_value: Scalar = 0.0, *, paddings: list[int]) -> Value:
+    return node.g.pad(x, paddings[::2], paddings[1::2], scalar(node, pad_value, x.dtype))
+
+
+@op("pad3d")
+def pad3d(
+    node: Node, x: Value, paddings: IntArray, mode: str = "constant", pad_value: float = 0.0, data_format: str = "NCDHW"
+) -> Value:
+    require_choice(node, "mode", mode, *_PAD_MODES)
+    amounts, axes = sizes(paddings), (4, 3, 2) if data_format == "NCDHW" else (3, 2, 1)
+    return node.g.pad(x, amounts[::2], amounts[1::2], scalar(node, pad_value, x.dtype), _PAD_MODES[mode], axes=axes)
+
+
+@op("pixel_shuffle")
+def pixel_shuffle(node: Node, x: Value, upscale_factor: int = 1, data_format: str = "NCHW") -> Value:
+    node.require(x.rank == 4 and upscale_factor > 0, "argument", "it needs rank 4 and a positive factor")
+    return channels_first(node, x, data_format, lambda v: idioms.pixel_shuffle(node.g, v, upscale_factor))

@@ -1,0 +1,81 @@
+"""Reductions, scans and sorting."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opc.dialect.value import Value
+from opc.frontends.mapping import Node, idioms
+from opc.frontends.paddle.table import IntArray, Scalar, axes_of, element_type, integer, op, size
+from opc.shapes.dtypes import DType
+
+
+def _along(node: Node, x: Value, axis: int) -> tuple[Value, int]:
+    """A tensor of rank 0 has one element along axis 0."""
+    return x if x.rank else node.g.reshape(x, [1]), node.axis(axis, x.rank or 1)
+
+
+@op("sum")
+def total(node: Node, x: Value, axis: IntArray, dtype: str | None = None, keepdim: bool = False) -> Value:
+    widened = DType.i64 if x.dtype in (DType.bool, DType.i32) else x.dtype
+    return node.g.sum(x, axes_of(node, x, axis), keepdim, element_type(dtype, widened))
+
+
+@op("all any amax amin logsumexp max mean min prod")
+def statistic(node: Node, x: Value, axis: IntArray, keepdim: bool = False, reduce_all: bool = False) -> Value:
+    name = {"amax": "max", "amin": "min"}.get(node.call.op, node.call.op)
+    result = node.g.apply(name, x, axes_of(node, x, axis, reduce_all), keepdim)
+    return node.g.coerce(result, DType.bool if name in ("all", "any") else x.dtype)
+
+
+@op("argmax argmin")
+def position(node: Node, x: Value, axis: Scalar, keepdims: bool = False, flatten: bool = False, dtype: str = "int64") -> Value:
+    along = None if flatten or not x.rank else integer(node, axis)
+    return node.g.coerce(node.g.apply(node.call.op, x, along, keepdims), element_type(dtype))
+
+
+@op("p_norm")
+def p_norm(
+    node: Node, x: Value, porder: float = 2, axis: int = -1, epsilon: float = 0, keepdim: bool = False, asvector: bool = False
+) -> Value:
+    return idioms.vector_norm(node.g, x, porder, axes_of(node, x, [axis], asvector), keepdim)
+
+
+@op("frobenius_norm")
+def frobenius_norm(node: Node, x: Value, axis: IntArray, keep_dim: bool = False, reduce_all: bool = False) -> Value:
+    return idioms.vector_norm(node.g, x, 2, axes_of(node, x, axis, reduce_all), keep_dim)
+
+
+@op("cumsum")
+def cumsum(
+    node: Node, x: Value, axis: Scalar = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+) -> Value:
+    g, whole = node.g, idioms.flatten(node, x) if flatten else x
+    rows, along = _along(node, whole, 0 if flatten else integer(node, axis))
+    if exclusive:
+        low, high = ([-1], [1]) if reverse else ([1], [-1])
+        rows = g.pad(rows, low, high, int(node.call.op == "cumprod"), axes=[along])
+    return g.reshape(g.apply(node.call.op, rows, along, reverse, x.dtype), whole.shape)
+
+
+@op("cumprod")
+def cumprod(node: Node, x: Value, dim: int, exclusive: bool = False, reverse: bool = False) -> Value:
+    return cumsum(node, x, dim, False, exclusive, reverse)
+
+
+@op("softmax log_softmax")
+def softmax(node: Node, x: Value, axis: int = -1) -> Any:
+    result = node.g.apply(node.call.op, *_along(node, x, axis))
+    return result if x.rank else node.g.reshape(result, ())
+
+
+@op("topk")
+def top(node: Node, x: Value, k: Scalar = 1, axis: int = -1, largest: bool = True, sorted: bool = True) -> list[Value]:
+    rows, along = _along(node, x, axis)
+    return [y if x.rank else node.g.reshape(y, ()) for y in idioms.top(node, rows, size(node, k), along, largest)]
+
+
+@op("argsort")
+def sort(node: Node, x: Value, axis: int = -1, descending: bool = False, stable: bool = False) -> list[Value]:
+    rows, along = _along(node, x, axis)
+    return [node.g.reshape(y, x.shape) for y in idioms.top(node, rows, rows.shape[along], along, descending)]

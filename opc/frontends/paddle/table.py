@@ -1,0 +1,145 @@
+"""The table of Paddle's ops.
+
+A rule takes the op's operands in order, then its attributes by name. Paddle moves an argument between the
+two from one release to the next, and one parameter serves both. A file can hold anything, so the arguments
+are checked against the rule's annotations before it runs.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache, wraps
+from types import UnionType
+from typing import Any, TypeAlias, TypeVar, get_args, get_origin
+
+from opc.dialect.arguments import SIZES
+from opc.dialect.builder import Builder
+from opc.dialect.ops.creation import number_as
+from opc.dialect.value import Unknown, Value, literal
+from opc.errors import UnsupportedError, VerifyError
+from opc.frontends.mapping import Node, Table
+from opc.shapes.dims import Shape, Size
+from opc.shapes.dtypes import DType, as_dtype
+
+TABLE = Table("paddle")
+
+Scalar: TypeAlias = Value | float
+"""A number, as an attribute or as a tensor of one element."""
+IntArray: TypeAlias = Value | list[Value] | list[int]
+"""Sizes or axes, as an attribute, as one tensor, or as a tensor for each."""
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_WORDS = {Value: "a tensor", int: "an integer", float: "a number", bool: "true or false", str: "text"}
+
+
+def _fits(argument: Any, hint: Any) -> bool:
+    if get_origin(hint) is UnionType:
+        return any(_fits(argument, part) for part in get_args(hint))
+    if get_origin(hint) is list:
+        return isinstance(argument, list) and all(_fits(entry, get_args(hint)[0]) for entry in argument)
+    if hint in (int, float) and isinstance(argument, int):
+        return abs(argument) < 2**64
+    return isinstance(argument, hint)
+
+
+def _described(hint: Any) -> str:
+    if get_origin(hint) is UnionType:
+        return " or ".join(map(_described, get_args(hint)))
+    return f"a list, each {_described(get_args(hint)[0])}" if get_origin(hint) else _WORDS.get(hint, "absent")
+
+
+def op(names: str) -> Callable[[Function], Function]:
+    """Register a rule for the ops of these names."""
+
+    def register(function: Function) -> Function:
+        signature = cache(lambda: inspect.signature(function, eval_str=True))
+
+        @wraps(function)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            for name, argument in signature().bind(*args, **kwargs).arguments.items():
+                if not _fits(argument, hint := signature().parameters[name].annotation):
+                    message = f"{name!r} must be {_described(hint)}, not {argument!r:.80}"
+                    raise VerifyError(message, code="argument")
+            return function(*args, **kwargs)
+
+        TABLE.rule(*names.split())(checked)
+        return function
+
+    return register
+
+
+def element_type(name: str | None, default: DType | None = None) -> DType:
+    if default and (name is None or name.startswith("Undefined")):
+        return default
+    try:
+        return as_dtype(name)
+    except VerifyError:
+        raise UnsupportedError(f"{name!r} is not an element type of opc", code="dtype") from None
+
+
+def sizes(entries: IntArray) -> Shape:
+    """The sizes that tensors hold, as far as they follow from the inputs."""
+    found: Shape = SIZES.resolve(SIZES.accept(entries))
+    return found
+
+
+def integers(entries: IntArray) -> list[int]:
+    """Axes and the like. If only the call gives them, the model is compiled for each value."""
+    found = sizes(entries)
+    if not all(isinstance(entry, int) for entry in found):
+        raise Unknown
+    return list(map(int, found))
+
+
+def number(node: Node, given: Scalar) -> Value | float:
+    """The number itself where it is a constant, otherwise a tensor of rank 0."""
+    if not isinstance(given, Value):
+        return given
+    node.require(given.size == 1, "scalar", f"a number needs one element, not {given}")
+    constant = node.g.splat_of(given)
+    return node.g.reshape(given, ()) if constant is None else constant
+
+
+def size(node: Node, given: Scalar) -> Size:
+    """Paddle passes some integers in tensors of a float type."""
+    found = number(node, given)
+    if isinstance(found, Value):
+        return sizes([node.g.coerce(found, DType.i64)])[0]
+    node.require(abs(found) < 2**63, "argument", f"{found} cannot be a size or an axis")
+    return int(found)
+
+
+def integer(node: Node, given: Scalar) -> int:
+    if not isinstance(found := size(node, given), int):
+        raise Unknown
+    return found
+
+
+def scalar(node: Node, given: Scalar, dtype: DType) -> Value:
+    found = number(node, given)
+    if isinstance(found, Value):
+        return node.g.coerce(found, dtype)
+    return constant(node.g, (), found, dtype)
+
+
+def constant(g: Builder, shape: Any, value: float, dtype: DType) -> Value:
+    return g.full(shape, literal(value if dtype.is_float else number_as(value, dtype).item()), dtype)
+
+
+def axes_of(node: Node, x: Value, axes: IntArray | None, are_all: bool = False) -> list[int]:
+    """No axes mean all of them. A tensor of rank 0 takes axis 0 or -1, and has none."""
+    named: Sequence[int] = (None if are_all or axes is None else integers(axes)) or range(x.rank)
+    return [node.axis(axis, x.rank or 1) for axis in named][: None if x.rank else 0]
+
+
+def require_choice(node: Node, name: str, given: str, *choices: str) -> None:
+    node.require(given in choices, "argument", f"{name} is {given!r}, and must be one of {', '.join(choices)}")
+
+
+def channels_first(node: Node, x: Value, data_format: str, function: Callable[[Value], Value]) -> Value:
+    """Apply a function of `[N, C, ...]` to a tensor in either layout."""
+    if x.rank < 3 or not data_format.endswith("C") or data_format == "NC":
+        return function(x)
+    y = function(node.g.transpose(x, [0, x.rank - 1, *range(1, x.rank - 1)]))
+    return node.g.transpose(y, [0, *range(2, y.rank), 1])
