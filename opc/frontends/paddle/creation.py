@@ -16,7 +16,9 @@ from opc.shapes.dtypes import DType
 @op("full empty")
 def full(node: Node, shape: IntArray, value: Scalar = 0.0, dtype: str = "float32") -> Value:
     found, type = number(node, value), element_type(dtype)
-    return node.g.full(shape, found, type) if isinstance(found, Value) else constant(node.g, shape, found, type)
+    if isinstance(found, Value):
+        return node.g.broadcast_to(node.g.coerce(found, type), shape)
+    return constant(node.g, shape, found, type)
 
 
 @op("full_with_tensor")
