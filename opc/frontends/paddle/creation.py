@@ -9,7 +9,17 @@ import numpy as np
 from opc.dialect.ops.slicing import with_size
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node
-from opc.frontends.paddle.table import IntArray, Scalar, constant, element_type, number, op, scalar, size
+from opc.frontends.paddle.table import (
+    IntArray,
+    Scalar,
+    Whole,
+    constant,
+    element_type,
+    number,
+    op,
+    scalar,
+    size,
+)
 from opc.shapes.dtypes import DType
 
 
@@ -33,7 +43,13 @@ def full_like(node: Node, x: Value, value: Scalar = 0.0, dtype: str | None = Non
 
 @op("full_batch_size_like")
 def full_batch_size_like(
-    node: Node, x: Value, shape: list[int], dtype: str, value: float, input_dim_idx: int = 0, output_dim_idx: int = 0
+    node: Node,
+    x: Value,
+    shape: list[int],
+    dtype: str,
+    value: float,
+    input_dim_idx: int = 0,
+    output_dim_idx: int = 0,
 ) -> Value:
     batch = x.shape[node.axis(input_dim_idx, x.rank)]
     target = with_size(tuple(shape), node.axis(output_dim_idx, len(shape)), batch)
@@ -46,7 +62,9 @@ def full_int_array(node: Node, value: list[int], dtype: str = "int64") -> Value:
 
 
 @op("assign_value")
-def assign_value(node: Node, output: Value | None = None, *, shape: list[int], dtype: str, values: list[float]) -> Value:
+def assign_value(
+    node: Node, output: Value | None = None, *, shape: list[int], dtype: str, values: list[float]
+) -> Value:
     """Integers too are stored as floats."""
     return node.g.constant(np.array(values, np.float64), element_type(dtype), shape)
 
@@ -71,19 +89,21 @@ def _whole(node: Node, bound: Scalar) -> Any:
 
 
 @op("linspace")
-def linspace(node: Node, start: Scalar, stop: Scalar, count: Scalar, dtype: str = "float32") -> Value:
+def linspace(node: Node, start: Scalar, stop: Scalar, count: Whole, dtype: str = "float32") -> Value:
     ends = number(node, start), number(node, stop)
     return node.g.linspace(*ends, size(node, count), element_type(dtype), "paddle")
 
 
 @op("logspace")
-def logspace(node: Node, start: Scalar, stop: Scalar, num: Scalar, base: Scalar, dtype: str = "float32") -> Value:
+def logspace(
+    node: Node, start: Scalar, stop: Scalar, num: Whole, base: Scalar, dtype: str = "float32"
+) -> Value:
     ends = number(node, start), number(node, stop)
     return node.g.logspace(*ends, size(node, num), number(node, base), element_type(dtype), "paddle")
 
 
 @op("eye")
-def eye(node: Node, num_rows: Scalar, num_columns: Scalar = -1, dtype: str = "float32") -> Value:
+def eye(node: Node, num_rows: Whole, num_columns: Whole = -1, dtype: str = "float32") -> Value:
     g, rows, columns = node.g, size(node, num_rows), size(node, num_columns)
     shape = rows, rows if columns == -1 else columns
     return g.cast(g.equal(g.iota(shape, 0), g.iota(shape, 1)), element_type(dtype))

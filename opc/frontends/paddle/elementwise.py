@@ -15,14 +15,21 @@ from opc.shapes.dtypes import DType
 _OF_FLOATS = "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal rsqrt"
 _OF_FLOATS += " sigmoid sin sinh sqrt tan tanh"
 _UNARY = {
-    **{name: name for name in "abs ceil floor isfinite isinf isnan logical_not relu sign silu softsign square trunc".split()},
-    **{"bitwise_not": "bitwise_invert", "hardswish": "hard_swish", "swish": "silu"},
+    **{
+        name: name
+        for name in ["abs", "ceil", "floor", "isfinite", "isinf", "isnan", "logical_not", "relu", "sign", "silu", "softsign", "square", "trunc"]
+    },
+    "bitwise_not": "bitwise_invert", "hardswish": "hard_swish", "swish": "silu",
 }
 _BINARY = {
-    **{name: name for name in "add subtract multiply maximum minimum remainder floor_divide copysign".split()},
-    **{name: name for name in "equal not_equal less_equal greater_equal".split()},
-    **{f"{kind}_{name}": f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")},
-    **{"less_than": "less", "greater_than": "greater", "elementwise_pow": "pow"},
+    **{
+        name: name for name in ["add", "subtract", "multiply", "maximum", "minimum", "remainder", "floor_divide", "copysign"]
+    },
+    **{name: name for name in ["equal", "not_equal", "less_equal", "greater_equal"]},
+    **{
+        f"{kind}_{name}": f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")
+    },
+    "less_than": "less", "greater_than": "greater", "elementwise_pow": "pow",
 }
 
 
@@ -100,7 +107,9 @@ def power(node: Node, x: Value, y: Scalar = 1.0) -> Value:
 
 
 @op("scale")
-def scale(node: Node, x: Value, scale: Scalar = 1.0, bias: Scalar = 0.0, bias_after_scale: bool = True) -> Value:
+def scale(
+    node: Node, x: Value, scale: Scalar = 1.0, bias: Scalar = 0.0, bias_after_scale: bool = True
+) -> Value:
     """On integers the factor and the bias are truncated first."""
 
     def formula(wide: Value) -> Any:
@@ -129,7 +138,9 @@ def round_(node: Node, x: Value, decimals: int = 0) -> Value:
     if not decimals or not x.dtype.is_float:
         return g.round(x)
     factor = 10.0 ** abs(decimals)
-    return _widened(node, x, lambda v: g.round(v * factor) / factor if decimals > 0 else g.round(v / factor) * factor)
+    return _widened(
+        node, x, lambda v: g.round(v * factor) / factor if decimals > 0 else g.round(v / factor) * factor
+    )
 
 
 @op("lerp")

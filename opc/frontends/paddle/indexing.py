@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, idioms
-from opc.frontends.paddle.table import Scalar, integer, op, require_choice, size
+from opc.frontends.paddle.table import Whole, integer, op, require_choice, size
 from opc.shapes.dtypes import DType
 
 _COMBINERS = {"assign": "set", "add": "sum", "mul": "prod", "multiply": "prod", "amax": "max", "amin": "min"}
@@ -18,12 +18,12 @@ def embedding(node: Node, x: Value, weight: Value, padding_idx: int = -1, sparse
 
 
 @op("one_hot")
-def one_hot(node: Node, x: Value, num_classes: Scalar) -> Value:
+def one_hot(node: Node, x: Value, num_classes: Whole) -> Value:
     return idioms.one_hot(node.g, x, size(node, num_classes), DType.f32)
 
 
 @op("gather index_select")
-def gather(node: Node, x: Value, index: Value, axis: Scalar = 0) -> Value:
+def gather(node: Node, x: Value, index: Value, axis: Whole = 0) -> Value:
     is_column = index.rank == 2 and index.shape[1] == 1
     return node.g.gather(x, node.g.squeeze(index, [1]) if is_column else index, integer(node, axis))
 
@@ -51,7 +51,9 @@ def scatter_nd_add(node: Node, x: Value, index: Value, updates: Value) -> Value:
 def scatter(node: Node, x: Value, index: Value, updates: Value, overwrite: bool = True) -> Value:
     g = node.g
     rows = [g.reshape(index, [index.size])]
-    return g.scatter(x, updates, rows) if overwrite else g.scatter(g.scatter(x, 0, rows), updates, rows, "sum")
+    return (
+        g.scatter(x, updates, rows) if overwrite else g.scatter(g.scatter(x, 0, rows), updates, rows, "sum")
+    )
 
 
 @op("take_along_axis index_sample")
@@ -62,7 +64,13 @@ def take_along_axis(node: Node, arr: Value, indices: Value, axis: int = 1) -> Va
 
 @op("put_along_axis")
 def put_along_axis(
-    node: Node, arr: Value, indices: Value, values: Value, axis: int, reduce: str = "assign", include_self: bool = True
+    node: Node,
+    arr: Value,
+    indices: Value,
+    values: Value,
+    axis: int,
+    reduce: str = "assign",
+    include_self: bool = True,
 ) -> Value:
     g = node.g
     if reduce == "mean" or (reduce != "assign" and not include_self):
@@ -70,7 +78,9 @@ def put_along_axis(
     require_choice(node, "reduce", reduce, *_COMBINERS)
     node.require(arr.rank == indices.rank == values.rank, "rank", "the operands need one rank")
     updates = g.strided(values, [0] * arr.rank, indices.shape, [1] * arr.rank)
-    return g.scatter(arr, updates, idioms.along_axis(g, indices, node.axis(axis, arr.rank)), _COMBINERS[reduce])
+    return g.scatter(
+        arr, updates, idioms.along_axis(g, indices, node.axis(axis, arr.rank)), _COMBINERS[reduce]
+    )
 
 
 @op("index_put")
@@ -80,5 +90,8 @@ def index_put(node: Node, x: Value, indices: list[Value], value: Value, accumula
         return g.scatter(x, value, indices, "sum" if accumulate else "set")
     if len(indices) > 1 or value.size != 1:
         node.refuse("through a mask, opc writes only one number")
-    mask, number = g.reshape(indices[0], indices[0].shape + (1,) * (x.rank - indices[0].rank)), g.reshape(value, ())
+    mask, number = (
+        g.reshape(indices[0], indices[0].shape + (1,) * (x.rank - indices[0].rank)),
+        g.reshape(value, ()),
+    )
     return g.where(g.broadcast_to(mask, x.shape), x + number if accumulate else number, x)

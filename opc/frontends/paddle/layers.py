@@ -43,11 +43,18 @@ def einsum(node: Node, x: list[Value], equation: str) -> Value:
 
 @op("layer_norm")
 def layer_norm(
-    node: Node, x: Value, scale: Value | None, bias: Value | None, epsilon: float = 1e-5, begin_norm_axis: int = 1
+    node: Node,
+    x: Value,
+    scale: Value | None,
+    bias: Value | None,
+    epsilon: float = 1e-5,
+    begin_norm_axis: int = 1,
 ) -> Value:
     """The scale and the bias are flat."""
     shape = x.shape[node.axis(begin_norm_axis, x.rank) :]
-    scale, bias = (each if each is None or each.shape == shape else node.g.reshape(each, shape) for each in (scale, bias))
+    scale, bias = (
+        each if each is None or each.shape == shape else node.g.reshape(each, shape) for each in (scale, bias)
+    )
     return node.g.layer_norm(x, scale, bias, begin_norm_axis, epsilon)
 
 
@@ -68,16 +75,26 @@ def batch_norm(
 ) -> Value:
     if not (use_global_stats or (is_test and not trainable_statistics)):
         node.refuse("while training, it updates its running statistics", "call layer.eval() before saving")
-    return channels_first(node, x, data_format, lambda v: node.g.batch_norm(v, mean, variance, scale, bias, epsilon))
+    return channels_first(
+        node, x, data_format, lambda v: node.g.batch_norm(v, mean, variance, scale, bias, epsilon)
+    )
 
 
 @op("group_norm")
 def group_norm(
-    node: Node, x: Value, scale: Value | None, bias: Value | None, groups: int, epsilon: float = 1e-5, data_format: str = "NCHW"
+    node: Node,
+    x: Value,
+    scale: Value | None,
+    bias: Value | None,
+    groups: int,
+    epsilon: float = 1e-5,
+    data_format: str = "NCHW",
 ) -> Value:
     return channels_first(node, x, data_format, lambda v: node.g.group_norm(v, groups, scale, bias, epsilon))
 
 
 @op("instance_norm")
-def instance_norm(node: Node, x: Value, scale: Value | None, bias: Value | None, epsilon: float = 1e-5) -> Value:
+def instance_norm(
+    node: Node, x: Value, scale: Value | None, bias: Value | None, epsilon: float = 1e-5
+) -> Value:
     return node.g.instance_norm(x, scale, bias, epsilon)

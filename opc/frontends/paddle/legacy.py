@@ -14,7 +14,12 @@ from opc.frontends.mapping import Call
 from opc.frontends.paddle.table import TABLE
 from opc.shapes.types import UNKNOWN, TensorType
 
-_WITH_CONVENTION = {"expand_v2": "expand", "reshape2": "reshape", "squeeze2": "squeeze", "unsqueeze2": "unsqueeze"}
+_WITH_CONVENTION = {
+    "expand_v2": "expand",
+    "reshape2": "reshape",
+    "squeeze2": "squeeze",
+    "unsqueeze2": "unsqueeze",
+}
 _REDUCTION = {"dim": "axis", "keep_dim": "keepdim"}
 _RENAMED: dict[str, tuple[str, dict[str, str]]] = {
     **{name: (name, {}) for name in _WITH_CONVENTION},

@@ -15,7 +15,16 @@ from opc.frontends.source import Source
 from opc.shapes.types import TensorType
 
 _ANNOTATIONS = frozenset(
-    {"chunk_id", "is_distributed", "is_parameter", "name", "need_clip", "op_callstack", "op_device", "op_role"}
+    {
+        "chunk_id",
+        "is_distributed",
+        "is_parameter",
+        "name",
+        "need_clip",
+        "op_callstack",
+        "op_device",
+        "op_role",
+    }
     | {"origin_id", "persistable", "place", "stop_gradient", "struct_name", "sym_shape_str", "trainable"}
 )
 """Attributes that any op may have, and that change no value."""
@@ -60,7 +69,9 @@ class _Translation:
         declared: dict[str, TensorType] = {}
         for operation in self.operations:
             match operation:
-                case Operation("builtin.parameter", _, [Result(_, TensorType() as type)], {"parameter_name": str(name)}):
+                case Operation(
+                    "builtin.parameter", _, [Result(_, TensorType() as type)], {"parameter_name": str(name)}
+                ):
                     declared[name] = type
         with self.importer.reporting(None):
             for name, array in parameters.read(self.source, declared) if declared else ():
@@ -71,7 +82,9 @@ class _Translation:
 
     def _translate(self, operation: Operation, name: str) -> list[Any]:
         if missing := [id for id in operation.operands if id not in self.values]:
-            raise VerifyError(f"it reads %{missing[0]}, which no op before it defines", code="undefined-value")
+            raise VerifyError(
+                f"it reads %{missing[0]}, which no op before it defines", code="undefined-value"
+            )
         operands = [self.values[id] for id in operation.operands]
         match operation.name, operands, operation.attributes, operation.results:
             case "builtin.parameter", [], {"parameter_name": str(own)}, [Result(_, TensorType())]:
@@ -101,12 +114,20 @@ class _Translation:
         while len(results) > 1 and results[-1].id not in self.used:
             results.pop()
         is_vector = len(results) == 1 and isinstance(results[0].type, list)
-        declared = results[0].type if results and isinstance(results[0].type, list) else list(map(_tensor, results))
+        declared = (
+            results[0].type if results and isinstance(results[0].type, list) else list(map(_tensor, results))
+        )
         names = [name] if len(declared) == 1 else [f"{name}#{k}" for k in range(len(declared))]
         attributes = {key: value for key, value in operation.attributes.items() if key not in _ANNOTATIONS}
 
-        is_inplace = TABLE.find(operation.name) is None and TABLE.find(operation.name[:-1]) and operation.name[-1] == "_"
-        call = Call(operation.name[:-1] if is_inplace else operation.name, operands, attributes, count=len(declared))
+        is_inplace = (
+            TABLE.find(operation.name) is None
+            and TABLE.find(operation.name[:-1])
+            and operation.name[-1] == "_"
+        )
+        call = Call(
+            operation.name[:-1] if is_inplace else operation.name, operands, attributes, count=len(declared)
+        )
         values = list(self.importer.node(call, self.importer.place(name), names, declared))[: call.count]
         if is_inplace and values and operands:
             self.values[operation.operands[0]] = values[0]
@@ -119,12 +140,16 @@ def read(source: Source) -> Imported | Rejected:
         if not (path := parameters.sibling(source.path, ".json")).exists():
             if suffix == parameters.SUFFIX:
                 raise source.error(f"the file holds parameters alone, and there is no {path.name} beside it")
-            raise source.error("the file is in the protobuf format of Paddle 2", "save the model with Paddle 3")
+            raise source.error(
+                "the file is in the protobuf format of Paddle 2", "save the model with Paddle 3"
+            )
         source = Source.at(path)
     parsed = program.parse(source)
     translation = _Translation(source, parsed.operations)
     if parsed.version > program.NEWEST_VERSION:
-        message = f"the format has version {parsed.version}, and opc was checked up to {program.NEWEST_VERSION}"
+        message = (
+            f"the format has version {parsed.version}, and opc was checked up to {program.NEWEST_VERSION}"
+        )
         place = translation.importer.place()
         translation.importer.warnings.append(Diagnostic("version", message, place, severity="warning"))
     return translation.run()

@@ -10,7 +10,19 @@ import numpy as np
 from opc.dialect.ops.slicing import with_size
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, idioms
-from opc.frontends.paddle.table import IntArray, Scalar, channels_first, integer, integers, op, require_choice, scalar, size, sizes
+from opc.frontends.paddle.table import (
+    IntArray,
+    Scalar,
+    Whole,
+    channels_first,
+    integer,
+    integers,
+    op,
+    require_choice,
+    scalar,
+    size,
+    sizes,
+)
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 
@@ -70,7 +82,7 @@ def triangle(node: Node, x: Value, diagonal: int = 0) -> Value:
 
 
 @op("concat")
-def concat(node: Node, x: list[Value], axis: Scalar = 0) -> Value:
+def concat(node: Node, x: list[Value], axis: Whole = 0) -> Value:
     return node.g.concat(x, integer(node, axis), convention="paddle")
 
 
@@ -83,11 +95,14 @@ def stack(node: Node, x: list[Value], axis: int = 0) -> Value:
 @op("meshgrid")
 def meshgrid(node: Node, inputs: list[Value]) -> list[Value]:
     g, shape = node.g, tuple(x.size for x in inputs)
-    return [g.broadcast_to(g.reshape(x, with_size((1,) * len(shape), k, x.size)), shape) for k, x in enumerate(inputs)]
+    return [
+        g.broadcast_to(g.reshape(x, with_size((1,) * len(shape), k, x.size)), shape)
+        for k, x in enumerate(inputs)
+    ]
 
 
 @op("split")
-def split(node: Node, x: Value, sections: IntArray, axis: Scalar) -> list[Value]:
+def split(node: Node, x: Value, sections: IntArray, axis: Whole) -> list[Value]:
     along, parts = node.axis(integer(node, axis), x.rank), sizes(sections)
     node.require(parts.count(-1) < 2, "inferred-dim", "only one section can be -1")
     rest = x.shape[along] - dims.total(part for part in parts if part != -1)
@@ -95,7 +110,7 @@ def split(node: Node, x: Value, sections: IntArray, axis: Scalar) -> list[Value]
 
 
 @op("split_with_num")
-def split_evenly(node: Node, x: Value, axis: Scalar, num: int) -> list[Value]:
+def split_evenly(node: Node, x: Value, axis: Whole, num: int) -> list[Value]:
     along = node.axis(integer(node, axis), x.rank)
     node.require(num == node.call.count > 0, "argument", f"it has {node.call.count} results, not {num}")
     return idioms.split(node, x, along, [x.shape[along] // num] * num)
@@ -107,16 +122,26 @@ def unstack(node: Node, x: Value, axis: int = 0, num: int = 0) -> list[Value]:
 
 
 @op("repeat_interleave")
-def repeat_interleave(node: Node, x: Value, repeats: Scalar, axis: int = 0, output_size: int = -1) -> Value:
+def repeat_interleave(node: Node, x: Value, repeats: Whole, axis: int = 0, output_size: int = -1) -> Value:
     return idioms.repeat_each(node.g, x, node.axis(axis, x.rank), size(node, repeats))
 
 
 def _bounds(entries: IntArray) -> list[Size]:
     """The marker for no bound becomes one that is beyond a symbolic dim too."""
-    return [dims.MAX_SIZE if e == _END else -dims.MAX_SIZE - 1 if e == -_END - 1 else e for e in sizes(entries)]
+    return [
+        dims.MAX_SIZE if e == _END else -dims.MAX_SIZE - 1 if e == -_END - 1 else e for e in sizes(entries)
+    ]
 
 
-def _sliced(node: Node, x: Value, starts: IntArray, ends: IntArray, steps: IntArray | None, axes: list[int], picked: Sequence[int]) -> Value:
+def _sliced(
+    node: Node,
+    x: Value,
+    starts: IntArray,
+    ends: IntArray,
+    steps: IntArray | None,
+    axes: list[int],
+    picked: Sequence[int],
+) -> Value:
     """On the `picked` axes the slice is one element, which an index gave."""
     first, last = _bounds(starts), _bounds(ends)
     for k, axis in enumerate(axes[: min(len(first), len(last))]):
@@ -125,7 +150,12 @@ def _sliced(node: Node, x: Value, starts: IntArray, ends: IntArray, steps: IntAr
             inside = logic.all_of(logic.at_least(first[k], -length), logic.less(first[k], length))
             node.require(inside, "index", f"index {first[k]} is out of range for dim {axis} of size {length}")
             start = logic.where(logic.less(first[k], 0), first[k] + length, first[k])
-            x = node.g.strided(x, with_size((0,) * x.rank, axis % x.rank, start), with_size(x.shape, axis % x.rank, 1), [1] * x.rank)
+            x = node.g.strided(
+                x,
+                with_size((0,) * x.rank, axis % x.rank, start),
+                with_size(x.shape, axis % x.rank, 1),
+                [1] * x.rank,
+            )
             first[k], last[k] = 0, 1
     return node.g.slice(x, first, last, steps, axes)
 
@@ -210,11 +240,18 @@ def pad(node: Node, x: Value, pad_value: Scalar = 0.0, *, paddings: list[int]) -
 
 @op("pad3d")
 def pad3d(
-    node: Node, x: Value, paddings: IntArray, mode: str = "constant", pad_value: float = 0.0, data_format: str = "NCDHW"
+    node: Node,
+    x: Value,
+    paddings: IntArray,
+    mode: str = "constant",
+    pad_value: float = 0.0,
+    data_format: str = "NCDHW",
 ) -> Value:
     require_choice(node, "mode", mode, *_PAD_MODES)
     amounts, axes = sizes(paddings), (4, 3, 2) if data_format == "NCDHW" else (3, 2, 1)
-    return node.g.pad(x, amounts[::2], amounts[1::2], scalar(node, pad_value, x.dtype), _PAD_MODES[mode], axes=axes)
+    return node.g.pad(
+        x, amounts[::2], amounts[1::2], scalar(node, pad_value, x.dtype), _PAD_MODES[mode], axes=axes
+    )
 
 
 @op("pixel_shuffle")

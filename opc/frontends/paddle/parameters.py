@@ -17,8 +17,8 @@ from opc.shapes.types import TensorType
 
 SUFFIX = ".pdiparams"
 _TYPE_CODES = {
-    **{0: DType.bool, 1: DType.i16, 2: DType.i32, 3: DType.i64, 4: DType.f16, 5: DType.f32, 6: DType.f64},
-    **{20: DType.u8, 21: DType.i8, 22: DType.bf16, 36: DType.u16, 37: DType.u32, 38: DType.u64},
+    0: DType.bool, 1: DType.i16, 2: DType.i32, 3: DType.i64, 4: DType.f16, 5: DType.f32, 6: DType.f64,
+    20: DType.u8, 21: DType.i8, 22: DType.bf16, 36: DType.u16, 37: DType.u32, 38: DType.u64,
 }
 _MAX_DESCRIPTION = 1024
 _SAME_SAVE = "use the .json and the .pdiparams from one call of paddle.jit.save"
@@ -47,7 +47,9 @@ class _Reader:
 
     def take(self, count: int, name: str) -> bytes:
         if count > self.left:
-            raise self.source.error(f"the file ends within the parameter {name!r}", "copy or download it again")
+            raise self.source.error(
+                f"the file ends within the parameter {name!r}", "copy or download it again"
+            )
         self.left -= count
         return self.file.read(count)
 
@@ -70,7 +72,9 @@ class _Reader:
         if stored.dtype is None:
             raise self.source.error(f"the parameter {name!r} has an element type that opc lacks")
         if stored != declared:
-            raise self.source.error(f"the parameter {name!r} is {declared}, but the file has {stored}", _SAME_SAVE)
+            raise self.source.error(
+                f"the parameter {name!r} is {declared}, but the file has {stored}", _SAME_SAVE
+            )
         shape, dtype = stored.fixed()
         data = self.take(math.prod(shape) * dtype.itemsize, name)
         try:
@@ -97,4 +101,6 @@ def read(program: Source, declared: Mapping[str, TensorType]) -> Iterator[tuple[
         for name in sorted(declared):
             yield name, reader.tensor(name, declared[name])
         if reader.left:
-            raise source.error(f"the file holds more than the program's {len(declared)} parameters", _SAME_SAVE)
+            raise source.error(
+                f"the file holds more than the program's {len(declared)} parameters", _SAME_SAVE
+            )

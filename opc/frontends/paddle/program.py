@@ -57,7 +57,9 @@ def _tensor_type(entry: Any) -> TensorType | None:
         case {"#": "0.t_dtensor", "D": [{"#": str(element)}, list(shape), *_]}:
             if not all(type(size) is int and size <= dims.MAX_SIZE for size in shape):
                 _malformed("a shape", shape)
-            return TensorType(_ELEMENTS.get(element), tuple(dims.fresh() if size < 0 else size for size in shape))
+            return TensorType(
+                _ELEMENTS.get(element), tuple(dims.fresh() if size < 0 else size for size in shape)
+            )
         case {"#": str(kind)} if kind != "0.t_dtensor":
             return None
     _malformed("a type", entry)

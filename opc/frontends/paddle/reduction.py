@@ -6,7 +6,7 @@ from typing import Any
 
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, idioms
-from opc.frontends.paddle.table import IntArray, Scalar, axes_of, element_type, integer, op, size
+from opc.frontends.paddle.table import IntArray, Whole, axes_of, element_type, integer, op, size
 from opc.shapes.dtypes import DType
 
 
@@ -29,26 +29,41 @@ def statistic(node: Node, x: Value, axis: IntArray, keepdim: bool = False, reduc
 
 
 @op("argmax argmin")
-def position(node: Node, x: Value, axis: Scalar, keepdims: bool = False, flatten: bool = False, dtype: str = "int64") -> Value:
+def position(
+    node: Node, x: Value, axis: Whole, keepdims: bool = False, flatten: bool = False, dtype: str = "int64"
+) -> Value:
     along = None if flatten or not x.rank else integer(node, axis)
     return node.g.coerce(node.g.apply(node.call.op, x, along, keepdims), element_type(dtype))
 
 
 @op("p_norm")
 def p_norm(
-    node: Node, x: Value, porder: float = 2, axis: int = -1, epsilon: float = 0, keepdim: bool = False, asvector: bool = False
+    node: Node,
+    x: Value,
+    porder: float = 2,
+    axis: int = -1,
+    epsilon: float = 0,
+    keepdim: bool = False,
+    asvector: bool = False,
 ) -> Value:
     return idioms.vector_norm(node.g, x, porder, axes_of(node, x, [axis], asvector), keepdim)
 
 
 @op("frobenius_norm")
-def frobenius_norm(node: Node, x: Value, axis: IntArray, keep_dim: bool = False, reduce_all: bool = False) -> Value:
+def frobenius_norm(
+    node: Node, x: Value, axis: IntArray, keep_dim: bool = False, reduce_all: bool = False
+) -> Value:
     return idioms.vector_norm(node.g, x, 2, axes_of(node, x, axis, reduce_all), keep_dim)
 
 
 @op("cumsum")
 def cumsum(
-    node: Node, x: Value, axis: Scalar = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+    node: Node,
+    x: Value,
+    axis: Whole = -1,
+    flatten: bool = False,
+    exclusive: bool = False,
+    reverse: bool = False,
 ) -> Value:
     g, whole = node.g, idioms.flatten(node, x) if flatten else x
     rows, along = _along(node, whole, 0 if flatten else integer(node, axis))
@@ -70,9 +85,13 @@ def softmax(node: Node, x: Value, axis: int = -1) -> Any:
 
 
 @op("topk")
-def top(node: Node, x: Value, k: Scalar = 1, axis: int = -1, largest: bool = True, sorted: bool = True) -> list[Value]:
+def top(
+    node: Node, x: Value, k: Whole = 1, axis: int = -1, largest: bool = True, sorted: bool = True
+) -> list[Value]:
     rows, along = _along(node, x, axis)
-    return [y if x.rank else node.g.reshape(y, ()) for y in idioms.top(node, rows, size(node, k), along, largest)]
+    return [
+        y if x.rank else node.g.reshape(y, ()) for y in idioms.top(node, rows, size(node, k), along, largest)
+    ]
 
 
 @op("argsort")

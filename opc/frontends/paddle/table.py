@@ -19,6 +19,7 @@ from opc.dialect.ops.creation import number_as
 from opc.dialect.value import Unknown, Value, literal
 from opc.errors import UnsupportedError, VerifyError
 from opc.frontends.mapping import Node, Table
+from opc.shapes import dims
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType, as_dtype
 
@@ -26,6 +27,8 @@ TABLE = Table("paddle")
 
 Scalar: TypeAlias = Value | float
 """A number, as an attribute or as a tensor of one element."""
+Whole: TypeAlias = Scalar
+"""A scalar that is a size or an axis."""
 IntArray: TypeAlias = Value | list[Value] | list[int]
 """Sizes or axes, as an attribute, as one tensor, or as a tensor for each."""
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -63,7 +66,9 @@ def op(names: str) -> Callable[[Function], Function]:
                     raise VerifyError(message, code="argument")
             return function(*args, **kwargs)
 
-        TABLE.rule(*names.split())(checked)
+        hints = function.__annotations__.items()
+        reads = tuple(name for name, hint in hints if hint.startswith(("IntArray", "Whole")))
+        TABLE.rule(*names.split(), reads=reads)(checked)
         return function
 
     return register
@@ -81,6 +86,8 @@ def element_type(name: str | None, default: DType | None = None) -> DType:
 def sizes(entries: IntArray) -> Shape:
     """The sizes that tensors hold, as far as they follow from the inputs."""
     found: Shape = SIZES.resolve(SIZES.accept(entries))
+    if any(map(dims.is_unknown, found)):
+        raise Unknown
     return found
 
 
@@ -101,7 +108,7 @@ def number(node: Node, given: Scalar) -> Value | float:
     return node.g.reshape(given, ()) if constant is None else constant
 
 
-def size(node: Node, given: Scalar) -> Size:
+def size(node: Node, given: Whole) -> Size:
     """Paddle passes some integers in tensors of a float type."""
     found = number(node, given)
     if isinstance(found, Value):
@@ -110,7 +117,7 @@ def size(node: Node, given: Scalar) -> Size:
     return int(found)
 
 
-def integer(node: Node, given: Scalar) -> int:
+def integer(node: Node, given: Whole) -> int:
     if not isinstance(found := size(node, given), int):
         raise Unknown
     return found
@@ -134,7 +141,9 @@ def axes_of(node: Node, x: Value, axes: IntArray | None, are_all: bool = False) 
 
 
 def require_choice(node: Node, name: str, given: str, *choices: str) -> None:
-    node.require(given in choices, "argument", f"{name} is {given!r}, and must be one of {', '.join(choices)}")
+    node.require(
+        given in choices, "argument", f"{name} is {given!r}, and must be one of {', '.join(choices)}"
+    )
 
 
 def channels_first(node: Node, x: Value, data_format: str, function: Callable[[Value], Value]) -> Value:

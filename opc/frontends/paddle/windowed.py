@@ -28,11 +28,16 @@ def _padding(
     _require_entries(node, count, window=window, strides=strides)
     if algorithm == "SAME":
         spans = zip(space, window, strides)
-        totals = [dims.maximum((dims.ceildiv(size, step) - 1) * step + width - size, 0) for size, width, step in spans]
+        totals = [
+            dims.maximum((dims.ceildiv(size, step) - 1) * step + width - size, 0)
+            for size, width, step in spans
+        ]
         return [total // 2 for total in totals], [total - total // 2 for total in totals]
     if algorithm == "VALID":
         return [0] * count, [0] * count
-    node.require(len(paddings) in (count, 2 * count), "argument", f"paddings needs {count} or {2 * count} entries")
+    node.require(
+        len(paddings) in (count, 2 * count), "argument", f"paddings needs {count} or {2 * count} entries"
+    )
     return ([*paddings], [*paddings]) if len(paddings) == count else ([*paddings[::2]], [*paddings[1::2]])
 
 
@@ -58,7 +63,9 @@ def conv(
         spacing = None if padding_algorithm == "SAME" else dilations
         if _are_fixed(low + high):
             return node.g.conv(x, filter, None, strides, low + high, spacing, groups)
-        return node.g.conv(node.g.pad(x, low, high, axes=range(2, x.rank)), filter, None, strides, None, spacing, groups)
+        return node.g.conv(
+            node.g.pad(x, low, high, axes=range(2, x.rank)), filter, None, strides, None, spacing, groups
+        )
 
     node.same_dtype(input, filter)
     return channels_first(node, input, data_format, convolve)
@@ -85,7 +92,10 @@ def conv_transpose(
         high = [cut - added for cut, added in zip(high, output_padding or [0] * len(high))]
         if wanted := sizes(output_size):
             spans = zip(space, strides, window, spacing, low, wanted)
-            high = [(n - 1) * step + (width - 1) * gap + 1 - cut - size for n, step, width, gap, cut, size in spans]
+            high = [
+                (n - 1) * step + (width - 1) * gap + 1 - cut - size
+                for n, step, width, gap, cut, size in spans
+            ]
         return node.g.conv_transpose(x, filter, None, strides, low + high, spacing, groups)
 
     return channels_first(node, x, data_format, convolve)
@@ -122,7 +132,11 @@ def pool(
         # Unlike PyTorch, Paddle keeps a last window that starts in the padding.
         spans = zip(space, low, given, window, strides)
         high = [b + (width - size - a - b) % step * ceil_mode for size, a, b, width, step in spans]
-        return _max_pool(node, x, window, strides, low, high) if pooling_type == "max" else _mean(x, window, low, high)
+        return (
+            _max_pool(node, x, window, strides, low, high)
+            if pooling_type == "max"
+            else _mean(x, window, low, high)
+        )
 
     def _mean(x: Value, window: list[int], low: list[Size], high: list[Size]) -> Value:
         if _are_fixed(low + high) and (exclusive or low == high):
@@ -130,21 +144,31 @@ def pool(
         axes, wide = range(-len(window), 0), g.coerce(x, x.dtype.wide)
         counted = g.full(x.shape[2:], 1, wide.dtype)
         # The padding that counts is as wide at the end as at the start.
-        counted = g.pad(counted, low, high) if exclusive else g.pad(g.pad(counted, low, low, 1), [0] * len(low), [b - a for a, b in zip(low, high)])
-        total, count = (g.sum(g.windows(v, window, strides), axes) for v in (g.pad(wide, low, high, axes=axes), counted))
+        counted = (
+            g.pad(counted, low, high)
+            if exclusive
+            else g.pad(g.pad(counted, low, low, 1), [0] * len(low), [b - a for a, b in zip(low, high)])
+        )
+        total, count = (
+            g.sum(g.windows(v, window, strides), axes) for v in (g.pad(wide, low, high, axes=axes), counted)
+        )
         return g.coerce(total / count, x.dtype)
 
     return channels_first(node, x, data_format, pooled)
 
 
-def _max_pool(node: Node, x: Value, window: list[int], strides: list[int], low: list[Size], high: list[Size]) -> Value:
+def _max_pool(
+    node: Node, x: Value, window: list[int], strides: list[int], low: list[Size], high: list[Size]
+) -> Value:
     g = node.g
     if _are_fixed(low + high):
         y = g.max_pool(x, window, strides, low + high)
     else:
         y = g.max_pool(g.pad(x, low, high, x.dtype.limits[0], axes=range(2, x.rank)), window, strides)
     # Paddle's search starts at the least finite number, which is what a window without elements gives.
-    may_be_empty = not all(dims.nonnegative(width - 1 - amount) for width, amount in zip(window * 2, low + high))
+    may_be_empty = not all(
+        dims.nonnegative(width - 1 - amount) for width, amount in zip(window * 2, low + high)
+    )
     return g.maximum(y, float(np.finfo(np.float32).min)) if may_be_empty and x.dtype.is_float else y
 
 
@@ -177,12 +201,16 @@ def interpolate(
     g, count = node.g, x.rank - 2
     node.require(0 < count <= 3, "rank", f"it needs rank 3 to 5, not {x}")
     if scale_tensor is not None:
-        node.refuse("the factor is a tensor, so the shape depends on data", "give the size, or a fixed factor")
+        node.refuse(
+            "the factor is a tensor, so the shape depends on data", "give the size, or a fixed factor"
+        )
     mode = "nearest" if "nearest" in node.call.op else "cubic" if "cubic" in node.call.op else "linear"
     is_centred = mode == "cubic" or (mode == "linear" and align_mode == 0)
     align = "corners" if align_corners else "edges" if is_centred else "first"
     factors = [] if size_tensor else scale[-count:]
-    node.require(all(0 < factor < 2**24 for factor in factors), "argument", f"the factors {scale} must be positive")
+    node.require(
+        all(0 < factor < 2**24 for factor in factors), "argument", f"the factors {scale} must be positive"
+    )
 
     def resized(x: Value) -> Value:
         given = size_tensor or out_size

@@ -54,7 +54,13 @@ def scalar_tensor(node: Node, value: Operand, dtype: DType | None) -> Value:
 @aten("arange.|start|start_step")
 def arange(node: Node, *bounds: Operand, dtype: DType | None) -> Value:
     whole = [int(bound) if isinstance(bound, float) and bound.is_integer() else bound for bound in bounds]
-    return node.g.arange(*whole, dtype=dtype or result_type(*bounds))
+    g, dtype = node.g, dtype or result_type(*bounds)
+    if dtype.is_float or not any(isinstance(bound, float) for bound in whole):
+        return g.arange(*whole, dtype=dtype)
+    # An integer range truncates its bounds, but only in i64 does that change its length.
+    cut = [int(bound) if isinstance(bound, float) else bound for bound in whole]
+    start, _, step, *_ = [*cut, 1] if len(cut) > 1 else [0, *cut, 1]
+    return g.cast(g.iota(g.arange(*cut if dtype is DType.i64 else whole).shape) * step + start, dtype)
 
 
 @aten("linspace logspace")

@@ -285,9 +285,17 @@ for _names, _target in {
     **{name: name for name in ("abs", "add", "mul", "neg", "pow", "sub")},
     **{f"sym_{name} _sym_{name}": name for name in ("sqrt", "log2", "sin", "cos", "tan", "tanh")},
     **_COMPARISONS,
-    "truediv": "divide", "floordiv": "floor_divide", "mod": "remainder", "sym_ite": "where",
-    "sym_max": "maximum", "sym_min": "minimum", "and_": "bitwise_and", "or_": "bitwise_or",
-    "sym_not not_": "logical_not", "lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift",
+    "truediv": "divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "sym_ite": "where",
+    "sym_max": "maximum",
+    "sym_min": "minimum",
+    "and_": "bitwise_and",
+    "or_": "bitwise_or",
+    "sym_not not_": "logical_not",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
 }.items():
     _python(_names, _target)
 for _names, _target in {"floor": "floor", "ceil": "ceil", "trunc sym_int": "trunc", "round": "round"}.items():

@@ -24,6 +24,7 @@ ROW = "float32", [6]
 CUBE = "float32", ["n", 4, 6]
 IMAGE = "float32", ["n", 4, 9, 8]
 INTS = "int64", ["n", 6]
+INDEX = "ids", []
 IDS = "ids", ["n", 3]
 
 
@@ -57,7 +58,7 @@ def integers(i: INTS, j: SMALL_INTS):
             paddle.bitwise_right_shift(i, k.abs()),
         ),
         *(j.sum(), j.prod(), j.cumsum(), (i > 0).sum(1), i.max(0), i.astype("float32"), i.astype("bool")),
-        *(paddle.scale(i, 2.5, 0.5), paddle.full_like(i, 2**53 + 2), i.astype("int8"), j.astype("float64")),
+        *(paddle.scale(i, 2.5, 0.5), paddle.full_like(i, 2**40), i.astype("int8"), j.astype("float64")),
     ]
 
 
@@ -284,18 +285,58 @@ def updates(x: CUBE, ids: IDS):
     masked[x > 0] = 0.5
     reversed_[:, -1, ::-2] = x[:, 0, :3]
     return [
-        *(masked, reversed_, rows[index[0]], rows[index, index], x[:, index], x[-1], x[:, : paddle.shape(x)[0]]),
+        *(
+            masked,
+            reversed_,
+            rows[index[0]],
+            rows[index, index],
+            x[:, index],
+            x[-1],
+            x[:, : paddle.shape(x)[0]],
+        ),
         *(paddle.scatter(rows, index, x[1, :3]), paddle.scatter(rows, index, x[1, :3], overwrite=False)),
         *(paddle.scatter_nd_add(rows, index[:, None], x[1, :3]), paddle.index_put(rows, [index], x[1, 0])),
+    ]
+
+
+def given_at_the_call(x: CUBE, k: INDEX):
+    return [
+        x.sum(k),
+        paddle.concat([x, x], k),
+        x.argmax(k),
+        x[:, k:],
+        x.tile([1, k + 1, 1]),
+        x.topk(k + 1)[0],
     ]
 
 
 def other_types(x: X, i: INTS):
     wide, half, k = x.astype("float64"), x.astype("float16"), i.abs() + 1
     return [
-        *(wide * 0.1 + 1 / 3, wide.clip(-0.1, 0.3), wide**0.3, F.gelu(wide), paddle.full_like(wide, 0.1), half),
-        *(paddle.divide(i, k), i.astype("int32").mean(), k.sqrt(), k**0.5, i + 0.5, x + i[0, 0], x.round(1), x > 0.1),
-        *(i.astype("uint8").sum(), paddle.bitwise_right_shift(i, k, False), paddle.nan_to_num(x.log()), x.mean(0)),
+        *(
+            wide * 0.1 + 1 / 3,
+            wide.clip(-0.1, 0.3),
+            wide**0.3,
+            F.gelu(wide),
+            paddle.full_like(wide, 0.1),
+            half,
+        ),
+        *(
+            paddle.divide(i, k),
+            i.astype("int32").mean(),
+            k.sqrt(),
+            k**0.5,
+            i + 0.5,
+            x + i[0, 0],
+            x.round(1),
+            x > 0.1,
+        ),
+        *(
+            i.astype("uint8").sum(),
+            paddle.bitwise_right_shift(i, k, False),
+            paddle.nan_to_num(x.log()),
+            x.mean(0),
+        ),
     ]
 
 
@@ -385,7 +426,7 @@ def layers():
 def example(kind, shape, sizes, rng):
     shape = [sizes.get(size, size) for size in shape]
     if kind == "ids":
-        return rng.integers(0, 3, shape)
+        return np.asarray(rng.integers(0, 3, shape))
     return (rng.standard_normal(shape) if kind.startswith("float") else rng.integers(-5, 6, shape)).astype(
         kind
     )

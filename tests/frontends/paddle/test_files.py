@@ -1,5 +1,6 @@
 """Paddle's files as people have them, and damaged ones."""
 
+import copy
 import json
 import random
 import shutil
@@ -141,29 +142,51 @@ def pruned(ops, target):
     return [*kept, {**ops[-1], "I": [{"%": target["O"][0]["%"]}]}]
 
 
+JUNK = [None, True, 2**31, 2**63, -(2**70), 0.5, 1e300, float("nan"), "", "SAME", "int32", [], [0], {}]
+
+
+def damage(rng, ops):
+    """Mostly changes that keep the file well formed, since those reach the rules."""
+    victim, kind = rng.choice([*ops[-5:-1], ops[-2]]), rng.random()
+    spots = [
+        (at, key)
+        for at, key in places(victim.get("A"))
+        if key not in ("#", "N") and type(at[key]) is not dict
+    ]
+    if kind < 0.1:
+        holder, key = rng.choice(list(places(victim)))
+        holder.pop(key) if kind < 0.03 else holder.__setitem__(key, copy.deepcopy(rng.choice(JUNK)))
+    elif kind < 0.2:
+        victim["#"] = f"1.{rng.choice(sorted(Table.of('paddle').rules))}"
+    elif (kind < 0.5 or not spots) and isinstance(victim.get("I"), list) and victim["I"]:
+        earlier = [at[key] for at, key in places(ops[: ops.index(victim)]) if key == "%"]
+        victim["I"][rng.randrange(len(victim["I"]))] = {"%": copy.deepcopy(rng.choice([0, *earlier]))}
+    elif spots:
+        holder, key = rng.choice(spots)
+        if isinstance(holder[key], list):
+            holder[key] = rng.choice([[], holder[key][1:], holder[key] * 2])
+        elif isinstance(holder[key], bool):
+            holder[key] = not holder[key]
+        else:
+            holder[key] = copy.deepcopy(rng.choice(JUNK)) if kind > 0.85 else rng.randint(-3, 7)
+
+
 def fuzz(saved, folder, count, seed):
-    rng, names = random.Random(seed), sorted(Table.of("paddle").rules)
-    junk = [None, True, 0, 1, -1, 2, -3, 7, 2**31, 2**63, -(2**70), 0.5, 1e300, float("nan"), "", "SAME", [], [0], {}]
-    texts = {path: path.read_text() for path in sorted(saved.glob("*.json")) if "transformer" not in path.name}
-    outcomes = set()
+    rng, outcomes = random.Random(seed), set()
+    texts = {
+        path: path.read_text() for path in sorted(saved.glob("*.json")) if "transformer" not in path.name
+    }
     for _ in range(count):
         path = rng.choice(list(texts))
         document = json.loads(texts[path])
         ops = ops_of(document)
         ops[:] = pruned(ops, rng.choice([op for op in ops if op.get("I") and op["#"] != "1.fetch"]))
         for _ in range(rng.randint(1, 2)):
-            victim = rng.choice(ops[-5:])
-            holder, key = rng.choice([p for p in places(victim) if p[1] not in ("#", "N", "AT", "TT")] or [(victim, "#")])
-            if rng.random() < 0.15:
-                victim["#"] = f"1.{rng.choice(names)}"
-            elif rng.random() < 0.2:
-                del holder[key]
-            else:
-                holder[key] = json.loads(json.dumps(rng.choice(junk[2:8] if rng.random() < 0.5 else junk)))
+            damage(rng, ops)
         (folder / "model.json").write_text(json.dumps(document))
         if path.with_suffix(".pdiparams").exists():
             data = bytearray(path.with_suffix(".pdiparams").read_bytes())
-            data[rng.randrange(32 if rng.random() < 0.2 else len(data))] = rng.randrange(256)
+            data[rng.randrange(32 if rng.random() < 0.1 else len(data))] = rng.randrange(256)
             (folder / "model.pdiparams").write_bytes(data)
         outcomes.add(opc.verify(folder / "model.json").ok)
     return outcomes

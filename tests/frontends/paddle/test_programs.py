@@ -27,7 +27,9 @@ def test_results_are_paddles_at_two_sizes(saved, name, target):
             expected = recorded[f"{size}/y{k}"]
             tolerance = 1e-6 if expected.dtype == np.float64 else 1e-4
             if expected.dtype.kind == "f":
-                np.testing.assert_allclose(result, expected, tolerance, tolerance / 10, err_msg=f"result {k}", strict=True)
+                np.testing.assert_allclose(
+                    result, expected, tolerance, tolerance / 10, err_msg=f"result {k}", strict=True
+                )
             else:
                 np.testing.assert_array_equal(result, expected, f"result {k}", strict=True)
 

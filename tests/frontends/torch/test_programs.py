@@ -1,0 +1,162 @@
+"""Whole exported programs: their files, their guards, and what is refused."""
+
+import zipfile
+
+import numpy as np
+import pytest
+
+import opc
+
+torch = pytest.importorskip("torch")
+nn, Dim, export = torch.nn, torch.export.Dim, torch.export.export
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+class Decoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.places = nn.Embedding(50, 32), nn.Parameter(torch.randn(12, 32))
+        self.norm, self.mix, self.head = nn.LayerNorm(32), nn.Linear(32, 96), nn.Linear(32, 50, bias=False)
+        self.head.weight = self.words.weight
+
+    def forward(self, ids):
+        x = self.words(ids) + self.places[: ids.shape[1]]
+        heads = (part.unflatten(2, (4, 8)).transpose(1, 2) for part in self.mix(self.norm(x)).split(32, 2))
+        x += nn.functional.scaled_dot_product_attention(*heads, is_causal=True).transpose(1, 2).flatten(2)
+        return self.head(nn.functional.gelu(x))
+
+
+@pytest.fixture(scope="module")
+def decoder():
+    torch.manual_seed(0)
+    model, sizes = Decoder().eval(), {0: Dim("batch"), 1: Dim("length", max=12)}
+    return model, export(model, (torch.randint(50, (2, 5)),), dynamic_shapes=(sizes,))
+
+
+@pytest.fixture(scope="module")
+def saved(decoder, tmp_path_factory):
+    path = tmp_path_factory.mktemp("torch") / "模型 1.pt2"
+    torch.export.save(decoder[1], path)
+    return path.rename(path.with_suffix(".PT2"))
+
+
+def test_a_file_gives_pytorchs_results_at_every_size(decoder, saved, target):
+    run = opc.compile(saved, target)
+    for shape in [(2, 5), (1, 1), (3, 12)]:
+        ids = torch.randint(50, shape)
+        np.testing.assert_allclose(run(ids), decoder[0](ids).detach(), atol=1e-4)
+    with pytest.raises(opc.VerifyError, match="at most 12"):
+        run(torch.zeros(1, 13, dtype=torch.int64))
+    for bad in (-1, 50):
+        with pytest.raises(opc.VerifyError, match="index"):
+            run(torch.full((1, 2), bad))
+
+
+def test_types_have_the_users_dim_names_and_ops_stay_whole(decoder):
+    report = opc.verify(decoder[1])
+    assert report.diagnostics == []
+    assert str(report.types["scaled_dot_product_attention"]) == "f32[batch,4,length,8]"
+    assert str(report.types["add"]) == "f32[batch,length,32]"
+    text = str(opc.load(decoder[1]))
+    assert [text.count(f"opc.{op}") for op in ("matmul", "softmax", "layer_norm", "gelu")] == [4, 1, 1, 1]
+    assert text.count("f32[50,32]") == 1, "tied weights are one constant"
+
+
+def test_a_residual_network_runs_natively():
+    class Block(nn.Sequential):
+        def forward(self, x):
+            y = super().forward(x)
+            y += x
+            return y.relu_()
+
+    stem = nn.Conv2d(3, 4, 3, 2), nn.BatchNorm2d(4), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)
+    model = nn.Sequential(*stem, Block(nn.Conv2d(4, 4, 3, padding=1)), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    model(torch.randn(4, 3, 16, 16))
+    sizes = dict.fromkeys((0, 2, 3), Dim.DYNAMIC)
+    run = opc.compile(export(model.eval(), (torch.randn(2, 3, 16, 20),), dynamic_shapes=(sizes,)))
+    for x in torch.randn(1, 3, 13, 17), torch.randn(3, 3, 24, 12):
+        np.testing.assert_allclose(run(x), model(x).detach(), atol=1e-5)
+
+
+def test_a_branch_that_tracing_took_is_guarded(tmp_path):
+    class Branching(nn.Module):
+        def forward(self, batch, *, count):
+            x = batch["x"][0]
+            return x * count if x.shape[0] % 2 == 0 and count > 3 else -x
+
+    sizes = {"batch": {"x": [{0: Dim.AUTO}]}, "count": Dim.AUTO}
+    program = export(Branching(), ({"x": [torch.ones(4)]},), {"count": 5}, dynamic_shapes=sizes)
+    torch.export.save(program, tmp_path / "model.pt2")
+    for model in (program, tmp_path / "model.pt2"):
+        run = opc.compile(model, "interp")
+        assert run(np.ones(6, np.float32), 7).tolist() == [7] * 6
+        for length, count in [(5, 7), (6, 2)]:
+            with pytest.raises(opc.VerifyError, match="traced for|exported for"):
+                run(np.ones(length, np.float32), count)
+
+
+def test_derived_dims_and_results_that_are_not_tensors():
+    model = Function(lambda x: (x.view(-1, 2), None, x.shape[0] // 2, x, x))
+    run = opc.compile(export(model, (torch.ones(8),), dynamic_shapes=({0: 2 * Dim("pairs")},)), "interp")
+    assert str(run.inputs["x"]) == "f32[2*pairs]"
+    assert [y.tolist() for y in run(torch.arange(4.0))] == [[[0, 1], [2, 3]], 2, [0, 1, 2, 3], [0, 1, 2, 3]]
+
+
+def test_unsupported_ops_are_listed_at_once_with_their_lines():
+    report = opc.verify(export(Function(lambda x: x.digamma().lgamma().digamma() + 1), (torch.ones(3),)))
+    assert [(d.op, d.code, d.location.file) for d in report.diagnostics] == [
+        ("aten.digamma", "unknown-op", __file__),
+        ("aten.lgamma", "unknown-op", __file__),
+    ]
+    assert str(report.types["add"]) == "f32[3]"
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (nn.Dropout(), "model.eval"),
+        (nn.BatchNorm1d(3), "model.eval"),
+        (Function(lambda x: x[x > 0]), "depends on data"),
+        (Function(lambda x: x * 1j), "complex"),
+    ],
+)
+def test_refusals_say_why(model, message):
+    with pytest.raises(opc.UnsupportedError, match=message):
+        opc.load(export(model, (torch.ones(2, 3),)))
+
+
+def test_an_input_is_never_overwritten():
+    program, x = export(nn.ReLU(inplace=True), (torch.ones(2),)), np.float32([-1, 2])
+    assert [(d.severity, d.code) for d in opc.verify(program).diagnostics] == [("warning", "mutation")]
+    assert (opc.compile(program, "interp")(x).tolist(), x.tolist()) == ([0, 2], [-1, 2])
+
+
+def test_other_archives_are_named(saved, tmp_path):
+    path = tmp_path / "model.pt"
+
+    def rewritten(change):
+        with zipfile.ZipFile(saved) as old, zipfile.ZipFile(path, "w") as new:
+            for name in old.namelist():
+                if (data := change(name, old.read(name))) is not None:
+                    new.writestr(name, data)
+
+    for write, message in [
+        (lambda: torch.save({"w": torch.ones(2)}, path), "checkpoint from torch.save"),
+        (lambda: path.write_bytes(saved.read_bytes()[:4000]), "cut short"),
+        (lambda: rewritten(lambda name, data: None if "weight_0" in name else data), "cannot read"),
+        (lambda: rewritten(lambda name, data: data[:99] if "model.json" in name else data), "cannot read"),
+        (lambda: rewritten(lambda name, data: b"" if "weight_0" in name else data), "weight"),
+        (lambda: rewritten(lambda name, data: data[:8] if "weight_0" in name else data), "weight"),
+        (lambda: rewritten(lambda name, data: None if "archive_format" in name else data), "no .pt2"),
+    ]:
+        write()
+        with pytest.raises(opc.ParseError, match=message):
+            opc.load(path)
