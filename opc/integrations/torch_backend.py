@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,11 +13,13 @@ import torch
 from torch import fx
 from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
+from torch.fx.passes.operator_support import create_op_support
 
 from opc.api.executable import compile
 from opc.api.module import module_of
 from opc.errors import UnsupportedError, VerifyError, suggestion
-from opc.frontends.torch.program import convert_graph, without_rules
+from opc.frontends.torch.program import convert_graph, has_rule, without_rules
 from opc.shapes.dtypes import Array, DType
 
 _OPTIONS = ("target", "cpu", "soc", "fallback")
@@ -53,19 +57,39 @@ def _compile(graph: fx.GraphModule, examples: Sequence[Any], options: Mapping[st
             raise UnsupportedError(
                 f"opc takes tensors on the CPU, not on {example.device}", code="input-type"
             )
-    returned: Any = graph.graph.output_node().args[0]
-    traced = [result.meta["val"] if isinstance(result, fx.Node) else result for result in returned]
-    if all(example is None for example in traced):
-        return _boxed(lambda *arguments: traced)
-    run = compile(module_of(convert_graph(graph)), **options)
-    converters = [None if example is None else _converter(example) for example in traced]
+    try:
+        return _boxed(_Compiled(graph, options).forward)
+    except UnsupportedError as error:
+        warnings.warn(f"opc leaves a part of the graph to PyTorch:\n{error}", stacklevel=1)
+        refused = {found.location.name for found in error.diagnostics if found.location}
 
-    def call(*arguments: Any) -> list[Any]:
-        results = run(*arguments)
+    def is_supported(modules: Any, node: fx.Node) -> bool:
+        return node.op == "call_function" and node.name not in refused and has_rule(node)
+
+    split = CapabilityBasedPartitioner(graph, create_op_support(is_supported)).partition_and_fuse()
+    for name, part in list(split.named_children()):
+        # A part stays with PyTorch too if its own inputs do not determine its sizes.
+        with suppress(UnsupportedError, VerifyError):
+            setattr(split, name, _Compiled(part, options))
+    return _boxed(split.forward)
+
+
+class _Compiled(torch.nn.Module):
+    """Gives what the graph gives: one result, or a sequence that may hold `None`."""
+
+    def __init__(self, graph: Any, options: Mapping[str, Any]) -> None:
+        super().__init__()
+        returned = graph.graph.output_node().args[0]
+        self.is_single = isinstance(returned, fx.Node)
+        traced = fx.map_arg([returned] if self.is_single else returned, lambda node: node.meta["val"])
+        self.converters = [None if example is None else _converter(example) for example in traced]
+        self.run = compile(module_of(convert_graph(graph)), **options) if any(self.converters) else None
+
+    def forward(self, *arguments: Any) -> Any:
+        results = self.run(*arguments) if self.run else ()
         arrays = iter(results if isinstance(results, tuple) else (results,))
-        return [converter and converter(next(arrays)) for converter in converters]
-
-    return _boxed(call)
+        outputs = [converter and converter(next(arrays)) for converter in self.converters]
+        return outputs[0] if self.is_single else outputs
 
 
 def _converter(example: Any) -> Callable[[Array], Any]:

@@ -6,6 +6,7 @@ import opc
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
+pytestmark = pytest.mark.filterwarnings("error:opc leaves")
 INTERP = {"backend": "opc", "options": {"target": "interp"}}
 
 
@@ -69,8 +70,17 @@ def test_mutation_strides_numbers_and_graph_breaks(compiled):
     assert len(compiled) >= 2
 
 
-def test_an_unsupported_op_or_option_is_named():
-    with pytest.raises(Exception, match="aten.digamma is not supported"):
-        torch.compile(lambda x: x.digamma(), **INTERP)(torch.ones(2))
+def test_unsupported_ops_stay_with_pytorch_and_a_warning_names_them(compiled):
+    def function(x):
+        y = (x.exp() + 1).digamma().sin() * 2
+        return y[y > 0].sum() + y.cummax(0).values
+
+    x = torch.linspace(-1, 2, 6)
+    with pytest.warns(UserWarning, match="aten.digamma is not supported"):
+        torch.testing.assert_close(torch.compile(function, **INTERP)(x), function(x))
+    assert len(compiled) >= 2
+
+
+def test_an_unknown_option_is_named():
     with pytest.raises(Exception, match="did you mean 'target'"):
         torch.compile(lambda x: x + 1, backend="opc", options={"targt": "cpp"})(torch.ones(2))

@@ -12,23 +12,21 @@ from opc.frontends.paddle.table import Scalar, constant, element_type, number, o
 from opc.shapes import dtypes
 from opc.shapes.dtypes import DType
 
+
+def _alike(names: str) -> dict[str, str]:
+    return {name: name for name in names.split()}
+
+
 _OF_FLOATS = "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal rsqrt"
 _OF_FLOATS += " sigmoid sin sinh sqrt tan tanh"
 _UNARY = {
-    **{
-        name: name
-        for name in ["abs", "ceil", "floor", "isfinite", "isinf", "isnan", "logical_not", "relu", "sign", "silu", "softsign", "square", "trunc"]
-    },
+    **_alike("abs ceil floor isfinite isinf isnan logical_not relu sign silu softsign square trunc"),
     "bitwise_not": "bitwise_invert", "hardswish": "hard_swish", "swish": "silu",
 }
 _BINARY = {
-    **{
-        name: name for name in ["add", "subtract", "multiply", "maximum", "minimum", "remainder", "floor_divide", "copysign"]
-    },
-    **{name: name for name in ["equal", "not_equal", "less_equal", "greater_equal"]},
-    **{
-        f"{kind}_{name}": f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")
-    },
+    **_alike("add subtract multiply maximum minimum remainder floor_divide copysign"),
+    **_alike("equal not_equal less_equal greater_equal"),
+    **_alike("logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"),
     "less_than": "less", "greater_than": "greater", "elementwise_pow": "pow",
 }
 

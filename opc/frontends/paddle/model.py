@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opc.dialect.value import Value
-from opc.errors import Diagnostic, ParseError, UnsupportedError, VerifyError
+from opc.errors import ParseError, UnsupportedError, VerifyError
 from opc.frontends import Imported, Rejected
 from opc.frontends.mapping import Call, Importer
 from opc.frontends.paddle import parameters, program
@@ -150,6 +150,5 @@ def read(source: Source) -> Imported | Rejected:
         message = (
             f"the format has version {parsed.version}, and opc was checked up to {program.NEWEST_VERSION}"
         )
-        place = translation.importer.place()
-        translation.importer.warnings.append(Diagnostic("version", message, place, severity="warning"))
+        translation.importer.warn("version", message, translation.importer.place())
     return translation.run()

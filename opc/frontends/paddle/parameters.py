@@ -17,8 +17,19 @@ from opc.shapes.types import TensorType
 
 SUFFIX = ".pdiparams"
 _TYPE_CODES = {
-    0: DType.bool, 1: DType.i16, 2: DType.i32, 3: DType.i64, 4: DType.f16, 5: DType.f32, 6: DType.f64,
-    20: DType.u8, 21: DType.i8, 22: DType.bf16, 36: DType.u16, 37: DType.u32, 38: DType.u64,
+    0: DType.bool,
+    1: DType.i16,
+    2: DType.i32,
+    3: DType.i64,
+    4: DType.f16,
+    5: DType.f32,
+    6: DType.f64,
+    20: DType.u8,
+    21: DType.i8,
+    22: DType.bf16,
+    36: DType.u16,
+    37: DType.u32,
+    38: DType.u64,
 }
 _MAX_DESCRIPTION = 1024
 _SAME_SAVE = "use the .json and the .pdiparams from one call of paddle.jit.save"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,12 +25,24 @@ _OTHER_ARCHIVES = {
 }
 
 
+def _hollow_weights(archive: zipfile.ZipFile) -> Iterator[str]:
+    """Those whose data is missing. PyTorch would read an empty one as zeros."""
+    lengths = {entry.filename: entry.file_size for entry in archive.infolist()}
+    for listing in (
+        name for name in lengths if name.endswith(("_weights_config.json", "_constants_config.json"))
+    ):
+        for name, entry in dict(json.loads(archive.read(listing))["config"]).items():
+            is_stored = lengths.get(f"{listing.rpartition('/')[0]}/{entry['path_name']}")
+            if not is_stored and entry["tensor_meta"] and {"as_int": 0} not in entry["tensor_meta"]["sizes"]:
+                yield name
+
+
 def _check_contents(source: Source) -> None:
     """Other kinds of archive are refused before PyTorch unpickles anything."""
     try:
         with source.open() as file, zipfile.ZipFile(file) as archive:
-            names = archive.namelist()
-    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+            names, hollow = archive.namelist(), list(_hollow_weights(archive))
+    except (zipfile.BadZipFile, zlib.error, OSError, ValueError, RuntimeError, LookupError, TypeError):
         raise source.error("the zip archive is cut short or damaged", "copy or download it again") from None
     files = {name.rpartition("/")[2] for name in names}
     if "archive_format" not in files:
@@ -38,6 +52,8 @@ def _check_contents(source: Source) -> None:
         )
     if any("/data/aotinductor/" in name for name in names):
         raise source.error("the file is an AOTInductor package, which holds native code", _EXPORT_HINT)
+    if hollow:
+        raise source.error(f"the weight {hollow[0]!r} has no data", "export a model whose weights are loaded")
 
 
 @contextmanager

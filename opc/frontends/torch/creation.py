@@ -6,7 +6,7 @@ from typing import Any
 
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node
-from opc.frontends.torch.table import DEFAULT_FLOAT, Operand, aten, convert, result_type
+from opc.frontends.torch.table import DEFAULT_FLOAT, TABLE, Operand, aten, convert, result_type
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 
@@ -74,6 +74,7 @@ def eye(node: Node, rows: Size, columns: Size | None = None, *, dtype: DType | N
     return g.cast(g.equal(g.iota(shape, 0), g.iota(shape, 1)), dtype or DEFAULT_FLOAT)
 
 
+@TABLE.rule("prims.convert_element_type")
 @aten("_to_copy to.dtype|dtype_layout|device")
 def to(node: Node, x: Operand, dtype: DType | None) -> Operand:
     return x if dtype is None else convert(node.g, x, dtype)

@@ -118,7 +118,8 @@ class Walker:
                 values[node] = held if isinstance(held, fx.GraphModule) else self.constant(node.name, held)
             elif node.op not in ("placeholder", "output"):
                 values[node] = self._evaluate(node, values, prefix + node.name)
-        return list(_mapped(nodes[-1].args[0], values.__getitem__))
+        results = _mapped(nodes[-1].args[0], values.__getitem__)
+        return results if isinstance(results, list) else [results]
 
     def outputs(self, names: Sequence[str], results: Sequence[Any]) -> dict[str, Value]:
         """A number becomes a tensor of rank 0, and `None` is left out."""

@@ -1,15 +1,14 @@
-"""Matrix products, attention and normalisation."""
+"""Matrix products and normalisation."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import Node
 from opc.frontends.torch.table import Operand, aten, convert
 from opc.shapes import logic
 from opc.shapes.dims import Size
@@ -41,78 +40,6 @@ def add_product(node: Node, addend: Value, x: Value, y: Value, beta: Operand, al
 @aten("einsum")
 def einsum(node: Node, equation: str, xs: list[Value], path: Any) -> Value:
     return node.g.einsum(xs, equation)
-
-
-def _scores(node: Node, query: Value, key: Value, mask: Value | None, is_causal: bool, scale: Any) -> Value:
-    g = node.g
-    depth = query.shape[-1]
-    if scale is None:
-        scale = max(depth, 1) ** -0.5 if isinstance(depth, int) else g.rsqrt(g.full((), depth, query.dtype))
-    scores = g.matmul(query, idioms.swap_axes(g, key, -1, -2)) * convert(g, scale, query.dtype)
-    if is_causal:
-        grid = scores.shape[-2:]
-        scores = g.where(g.iota(grid, 1) <= g.iota(grid, 0), scores, -math.inf)
-    if mask is None:
-        return scores  # type: ignore[no-any-return]
-    return (
-        g.where(mask, scores, -math.inf)
-        if mask.dtype.is_bool
-        else g.add(scores, g.coerce(mask, scores.dtype))
-    )
-
-
-def _shared_heads(g: Builder, x: Value, heads: Size) -> Value:
-    return x if x.shape[-3] in (1, heads) else idioms.repeat_each(g, x, x.rank - 3, heads // x.shape[-3])
-
-
-@aten("scaled_dot_product_attention")
-def attention(
-    node: Node,
-    query: Value,
-    key: Value,
-    value: Value,
-    mask: Value | None,
-    dropout: float,
-    is_causal: bool,
-    scale: Any,
-    enable_gqa: bool,
-) -> Value:
-    if dropout:
-        node.refuse("dropout is random while training", "call model.eval() first")
-    node.same_dtype(query, key, value)
-    g, dtype = node.g, query.dtype
-    query, key, value = (g.coerce(x, dtype.wide) for x in (query, key, value))
-    if enable_gqa:
-        key, value = (_shared_heads(g, x, query.shape[-3]) for x in (key, value))
-    mixed = g.matmul(g.softmax(_scores(node, query, key, mask, is_causal, scale)), value)
-    if mask is not None:
-        # A query that may attend to nothing gives zeros, where softmax gives NaN. Only the mask is read again.
-        allowed = mask if mask.dtype.is_bool else g.not_equal(mask, -math.inf)
-        if is_causal:
-            grid = query.shape[-2], key.shape[-2]
-            allowed = allowed & (g.iota(grid, 1) <= g.iota(grid, 0))
-        mixed = g.where(g.any(allowed, [-1], True), mixed, 0)
-    return g.coerce(mixed, dtype)
-
-
-@aten("_scaled_dot_product_flash_attention_for_cpu")
-def fused_attention(
-    node: Node,
-    query: Value,
-    key: Value,
-    value: Value,
-    dropout: float,
-    is_causal: bool,
-    attn_mask: Any,
-    scale: Any,
-) -> list[Value]:
-    g = node.g
-    results = [attention(node, query, key, value, attn_mask, dropout, is_causal, scale, enable_gqa=True)]
-    if node.call.count > 1:
-        query, key = (g.coerce(x, x.dtype.wide) for x in (query, _shared_heads(g, key, query.shape[-3])))
-        total = g.logsumexp(_scores(node, query, key, attn_mask, is_causal, scale), [-1])
-        results.append(g.where(g.equal(total, -math.inf), 0, total))
-    return results
 
 
 def _first_axis(node: Node, x: Value, shape: list[Size]) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +16,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from opc.dialect.value import Value
-from opc.errors import Diagnostic, UnsupportedError
+from opc.errors import UnsupportedError
 from opc.frontends import Imported, Rejected
 from opc.frontends.torch import sizes
 from opc.frontends.torch.effects import is_local_update, op_name, out_of_place
@@ -27,6 +28,12 @@ from opc.shapes import dims, logic
 def without_rules(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
     """PyTorch's own definitions of the ops that have no rule here."""
     return {op: function for op, function in decompositions.items() if TABLE.find(op_name(op)) is None}
+
+
+def has_rule(node: fx.Node) -> bool:
+    if node.target is operator.getitem:
+        return has_rule(node.all_input_nodes[0])
+    return TABLE.find(op_name(node.target)) is not None
 
 
 def _needs_rewriting(node: fx.Node) -> bool:
@@ -109,13 +116,9 @@ def _guard_branches(walker: Walker, program: ExportedProgram, inputs: Sequence[A
             condition = logic.truth(sizes.evaluate(text, {}, paths))
         except sizes.Inexpressible:
             message = f"the program holds only if {text}, which calls do not check"
-            _warn(walker, "export-guard", message)
+            walker.importer.warn("export-guard", message, walker.importer.place())
         else:
             walker.g.ensure(condition, f"the program was traced for {condition}", "export-guard")
-
-
-def _warn(walker: Walker, code: str, message: str) -> None:
-    walker.importer.warnings.append(Diagnostic(code, message, walker.importer.place(), severity="warning"))
 
 
 def _declare(walker: Walker, program: ExportedProgram) -> tuple[list[Any], list[Any]]:
@@ -145,7 +148,11 @@ def convert(exported: ExportedProgram, file: str | None = None) -> Imported | Re
     walker = Walker(file)
     importer = walker.importer
     if failure:
-        _warn(walker, "decomposition", f"PyTorch could not rewrite the program in simpler ops: {failure}")
+        walker.importer.warn(
+            "decomposition",
+            f"PyTorch could not rewrite the program in simpler ops: {failure}",
+            walker.importer.place(),
+        )
     arguments, inputs = _declare(walker, program)
     with importer.reporting(importer.place()):
         _guard_ranges(walker, exported.range_constraints)
@@ -158,10 +165,10 @@ def convert(exported: ExportedProgram, file: str | None = None) -> Imported | Re
         if spec.kind is OutputKind.USER_OUTPUT:
             results.append(result)
         elif spec.kind is OutputKind.USER_INPUT_MUTATION:
-            _warn(
-                walker,
+            walker.importer.warn(
                 "mutation",
                 f"PyTorch overwrites the input {spec.target!r}, and opc leaves it as it is",
+                walker.importer.place(),
             )
         else:
             hint = "call model.eval() before the export, or pass the state in and return it"
@@ -174,7 +181,7 @@ def convert(exported: ExportedProgram, file: str | None = None) -> Imported | Re
 
 
 def convert_graph(module: fx.GraphModule) -> Imported | Rejected:
-    """A graph from `torch.compile`. It has no mutation, its weights are inputs, and Dynamo checks its guards."""
+    """A graph from `torch.compile`: it has no mutation, its weights are inputs, and Dynamo guards it."""
     walker = Walker()
     examples = {node.name: node.meta["val"] for node in module.graph.find_nodes(op="placeholder")}
     _name_symbols(walker, examples)

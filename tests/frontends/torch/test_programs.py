@@ -86,6 +86,29 @@ def test_a_residual_network_runs_natively():
         np.testing.assert_allclose(run(x), model(x).detach(), atol=1e-5)
 
 
+def test_the_fused_ops_of_transformer_layers():
+    class Fused(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.TransformerEncoderLayer(4, 2, 8, 0, "gelu", batch_first=True, norm_first=True)
+
+        def forward(self, x, padding):
+            own = self.layer.self_attn
+            weights = own.in_proj_weight, own.in_proj_bias, own.out_proj.weight, own.out_proj.bias
+            parts = self.layer.norm1, self.layer.norm2, self.layer.linear1, self.layer.linear2
+            rest = [tensor for part in parts for tensor in (part.weight, part.bias)]
+            return (
+                *torch._native_multi_head_attention(x, x, x, 4, 2, *weights, padding, True, True, 1),
+                torch._transformer_encoder_layer_fwd(x, 4, 2, *weights, True, True, 1e-5, *rest, padding, 1),
+            )
+
+    model, inputs = Fused().eval(), (torch.randn(2, 3, 4), torch.tensor([[0, 0, 1], [0, 1, 0]]).bool())
+    with torch.no_grad():
+        results = opc.compile(export(model, inputs), "interp")(*inputs)
+        for result, expected in zip(results, model(*inputs), strict=True):
+            np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
 def test_a_branch_that_tracing_took_is_guarded(tmp_path):
     class Branching(nn.Module):
         def forward(self, batch, *, count):
@@ -151,10 +174,10 @@ def test_other_archives_are_named(saved, tmp_path):
     for write, message in [
         (lambda: torch.save({"w": torch.ones(2)}, path), "checkpoint from torch.save"),
         (lambda: path.write_bytes(saved.read_bytes()[:4000]), "cut short"),
-        (lambda: rewritten(lambda name, data: None if "weight_0" in name else data), "cannot read"),
+        (lambda: rewritten(lambda name, data: None if "weight_0" in name else data), "has no data"),
         (lambda: rewritten(lambda name, data: data[:99] if "model.json" in name else data), "cannot read"),
-        (lambda: rewritten(lambda name, data: b"" if "weight_0" in name else data), "weight"),
-        (lambda: rewritten(lambda name, data: data[:8] if "weight_0" in name else data), "weight"),
+        (lambda: rewritten(lambda name, data: b"" if "weight_0" in name else data), "has no data"),
+        (lambda: rewritten(lambda name, data: data[:8] if "weight_0" in name else data), "cannot read"),
         (lambda: rewritten(lambda name, data: None if "archive_format" in name else data), "no .pt2"),
     ]:
         write()
