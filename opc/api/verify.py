@@ -13,7 +13,7 @@ from opc.api import formats
 from opc.api.files import write_files
 from opc.api.module import Module, module_of
 from opc.dialect.builder import Builder
-from opc.dialect.definition import definition
+from opc.dialect.definition import definition, definitions
 from opc.dialect.loop import KernelOp
 from opc.dialect.replay import Replay
 from opc.dialect.value import Value
@@ -39,9 +39,13 @@ def infer(op: str, /, *operands: Any, **arguments: Any) -> tuple[TensorType, ...
         return Builder(types_only=True).constant(np.asarray(array))
 
     args = [as_value(operand, is_operand=True) for operand in operands]
-    bound = definition(op).bind(
-        args, {name: as_value(a, is_operand=False) for name, a in arguments.items()}, constant
-    )
+    kwargs = {name: as_value(a, is_operand=False) for name, a in arguments.items()}
+    if op not in definitions():
+        from opc.frontends.paddle import legacy
+
+        if (found := legacy.infer(op, args, kwargs)) is not None:
+            return found
+    bound = definition(op).bind(args, kwargs, constant)
     bound.check()
     return bound.results
 

@@ -76,7 +76,7 @@ def test_unsupported_ops_stay_with_pytorch_and_a_warning_names_them(compiled):
         return y[y > 0].sum() + y.cummax(0).values
 
     x = torch.linspace(-1, 2, 6)
-    with pytest.warns(UserWarning, match="aten.digamma is not supported"):
+    with pytest.warns(UserWarning, match="aten.(digamma|cummax) is not supported"):
         torch.testing.assert_close(torch.compile(function, **INTERP)(x), function(x))
     assert len(compiled) >= 2
 

@@ -158,4 +158,11 @@ class ConvTranspose(Composite):
         weight = g.reshape(g.reverse(self.weight, space), (groups, channels // groups, outputs, *window))
         weight = g.transpose(weight, [0, 2, 1, *range(3, 3 + count)])
         weight = g.reshape(weight, (groups * outputs, channels // groups, *window))
-        return g.conv(spread, weight, self.bias, dilations=dilations, groups=groups)
+        y = g.conv(spread, weight, self.bias, dilations=dilations, groups=groups)
+
+        # With no empty axis, the sizes take their usual form.
+        for axis in space:
+            self.require(logic.at_least(self.x.shape[axis], 1), "empty", f"dim {axis} is empty")
+        spans = zip(self.x.shape[2:], strides, low, high, reach)
+        shape = (*y.shape[:2], *((size - 1) * step + 1 + a + b - span for size, step, a, b, span in spans))
+        return y if shape == y.shape else g.strided(y, [0] * y.rank, shape, [1] * y.rank)

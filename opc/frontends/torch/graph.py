@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import operator
 import os
 import re
@@ -139,7 +140,9 @@ class Walker:
         own = [frame for frame in frames if not frame[0].startswith((_TORCH_FOLDER, "<"))]
         if self.importer.file or not own:
             return self.importer.place(name)
-        return Location(own[-1][0], int(own[-1][1]), name=name)
+        file, line = own[-1][0], int(own[-1][1])
+        text = linecache.getline(file, line)
+        return Location(file, line, len(text) - len(text.lstrip()) + 1, name)
 
     def _evaluate(self, node: fx.Node, values: dict[fx.Node, Any], name: str) -> Any:
         op, place, traced = op_name(node.target), self._place(node, name), node.meta.get("val")
