@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any
@@ -98,6 +99,8 @@ class _Jitted:
 
         described = map_tree((*args, kwargs) if kwargs else args, describe)
         if is_traced:
+            # As in a compiled call, what the function changes in place stays its own.
+            args, kwargs = map_tree((args, kwargs), lambda _, x: copy(x) if isinstance(x, TracedArray) else x)
             return self._function(*args, **kwargs)
         key = _frozen(described) + (None,) * bool(kwargs)
         try:

@@ -141,7 +141,7 @@ def test_vjp():
         pullback(seeds | {"y": seeds["y"].T})
 
 
-def test_assignments_and_ranges_are_differentiated():
+def test_assignments_are_differentiated():
     def f(x):
         x[1:] *= x[0]
         x[[0, 0]] = 2 * x[1:]
@@ -149,8 +149,12 @@ def test_assignments_and_ranges_are_differentiated():
 
     # The sum is 2*a*c + a*b + a*c.
     assert opc.grad(f)(np.array([2.0, 3, 5])).tolist() == [18, 2, 6]
-    model = opc.trace(opc.grad(lambda x: xp.sum(xp.linspace(x, 2 * x, 3))), "f32[]")
-    assert opc.compile(model, "interp")(1) == 4.5
+
+
+def test_a_gradient_traces_with_symbolic_dims():
+    run = opc.compile(opc.trace(opc.grad(lambda x: xp.mean(x * x)), "f32[n]"), "interp")
+    for x in map(normal, (0, 1, 5)):
+        assert_close(run(x), 2 * x / len(x), 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -212,7 +216,9 @@ def backward_kernels(dtype):
 
 
 @pytest.mark.parametrize("name", ["expand", "softmax", "layer_norm"])
-@pytest.mark.parametrize(("target", "dtype"), [("cpp", np.float32), ("interp", np.float16)])
+@pytest.mark.parametrize(
+    ("target", "dtype"), [("cpp", np.float32), ("ascendc", np.float32), ("interp", np.float16)]
+)
 def test_backward_kernels(name, target, dtype):
     model, arguments, expected = backward_kernels(dtype)[name]
     results = opc.compile(model, target)(*arguments)

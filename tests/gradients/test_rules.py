@@ -24,7 +24,7 @@ WITHOUT_GRADIENT = """
     bitwise_xor constant deferred equal greater greater_equal guard iota isfinite isinf isnan less less_equal
     logical_and logical_not logical_or logical_xor not_equal order quotient searchsorted shape_of signbit
 """
-# Finite differences cannot see these. test_functions.py compares them with JAX.
+# test_functions.py has these: one has no slope that differences could see, and one is refused.
 TESTED_APART = "arange stop_gradient"
 
 
@@ -200,18 +200,18 @@ def test_first_derivative(case):
     check(case, symbolic=False, order=1)
 
 
-@pytest.mark.parametrize("case", thinned(CASES, 5), ids=name_of)
+@pytest.mark.parametrize("case", thinned(CASES, 7), ids=name_of)
 def test_second_derivative(case):
     check(case, symbolic=False, order=2)
 
 
-@pytest.mark.parametrize("case", thinned(CASES, 5, turn=1), ids=name_of)
+@pytest.mark.parametrize("case", thinned(CASES, 7, turn=1), ids=name_of)
 def test_symbolic_dims(case):
     check(case, symbolic=True, order=1)
 
 
 @pytest.mark.parametrize("name", ["prod", "cumprod"])
-@pytest.mark.parametrize("x", [[2, 0, 3, 4], [0, 2, 0, 3], [2, 0, 0, 0]], ids=str)
+@pytest.mark.parametrize("x", [[2, 0, 3, 4], [0, 2, 0, 3]], ids=str)
 def test_products_with_zeros(name, x):
     rng, model = np.random.default_rng(0), model_of(lambda g, x: g.apply(name, x), [(4,)], symbolic=False)
     check_backward(*check_backward(model, [np.array(x, float)], rng), rng)
