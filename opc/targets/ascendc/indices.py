@@ -14,7 +14,7 @@ from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.targets.ascendc import integers
 from opc.targets.ascendc.lanes import I32, MASK, Graph, Node
-from opc.targets.ascendc.nest import Nest, Refusal, typical
+from opc.targets.ascendc.nest import Nest, Refusal
 
 LARGEST = 2**31 - 1
 
@@ -43,6 +43,11 @@ def magnitude(size: Size) -> Size:
     return dims.total(abs(c) * dims.product(map(of_atom, monomial)) for monomial, c in dims.terms(size))
 
 
+def may_be_narrow(bound: Size) -> bool:
+    """Whether 32 bits are enough for small sizes at least."""
+    return dims.substitute(bound, dict.fromkeys(dims.variables(bound), 2)) <= LARGEST
+
+
 def result_magnitude(function: str, bounds: Sequence[Size | None]) -> Size | None:
     known = [bound for bound in bounds if bound is not None]
     if len(known) < len(bounds):
@@ -65,7 +70,7 @@ class Indices:
         self.limits: dict[Size, None] = {}
 
     def require_narrow(self, bound: Size | None) -> None:
-        if bound is None or typical(bound) > LARGEST:
+        if bound is None or not may_be_narrow(bound):
             raise Refusal("its integers have 32 bits, and this 64-bit value may need more")
         if (condition := logic.at_least(LARGEST, bound)) != 1:
             self.limits[condition] = None

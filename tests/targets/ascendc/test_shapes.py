@@ -1,0 +1,88 @@
+"""One build of a kernel at many sizes: tails, empty tensors, and rows longer than the Unified Buffer."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+import pytest
+
+import opc
+import opc.array_api as xp
+from opc.api.backends import SOCS
+
+SIZES = (0, 1, 7, 33, 4099)
+GRID = [shape for shape in itertools.product(SIZES, SIZES) if shape != (4099, 4099)]
+
+
+def build(function, *types, **options):
+    return opc.compile(opc.trace(partial(function, xp), *types), "ascendc", **options)
+
+
+def whole_numbers(shape, dtype="float32"):
+    return np.random.default_rng(0).integers(-4, 100, shape).astype(dtype)
+
+
+def check(run, function, *arrays):
+    shapes = str([array.shape for array in arrays])
+    np.testing.assert_array_equal(run(*arrays), function(np, *arrays), shapes, strict=True)
+
+
+@pytest.mark.parametrize("soc", SOCS)
+def test_broadcast_of_any_axes_for_several_types(soc):
+    def expand(xp, x, like):
+        return xp.maximum(x, like)
+
+    run = build(expand, "f32[a,b,c]", "f32[d,e,f]", soc=soc, dtypes="f16,f32,i8,u8")
+    dtypes = itertools.cycle(["float16", "float32", "int8", "uint8", "int8"])
+    for shape in [(0, 7, 1), (1, 1, 1), (7, 33, 3), (2, 3, 4099), (4099, 2, 16)]:
+        for kept in itertools.product([False, True], repeat=3):
+            dtype, own = next(dtypes), [size if keep else 1 for size, keep in zip(shape, kept)]
+            check(run, expand, whole_numbers(own, dtype), whole_numbers(shape, dtype))
+
+
+@pytest.mark.parametrize("soc", SOCS)
+def test_passes_over_rows_of_any_length(soc):
+    def centred(xp, x):
+        return x - xp.sum(x - xp.max(x, axis=1, keepdims=True), axis=1, keepdims=True)
+
+    run = build(centred, "f32[n,m]", soc=soc)
+    for shape in [*(shape for shape in GRID if shape[1]), (3, 100_003), (300, 64), (600, 24), (5, 2100)]:
+        check(run, centred, whole_numbers(shape))
+
+
+@pytest.mark.parametrize("soc", SOCS)
+def test_sum_over_outer_and_inner_axes(soc):
+    def total(xp, x):
+        return xp.sum(x, axis=(0, 2), dtype=xp.int32)
+
+    run = build(total, "i8[a,b,c]", soc=soc)
+    for shape in [*itertools.product((0, 1, 7, 33), repeat=3), (4099, 7, 1), (1, 4099, 7), (7, 2, 70_001)]:
+        check(run, total, whole_numbers(shape, "int8"))
+
+
+@pytest.mark.parametrize("soc", SOCS)
+def test_concat_of_transposed_flipped_and_strided_parts(soc):
+    def joined(xp, x, y):
+        return xp.concat([x[::-1, ::3], y.T, x[:, 1:]], axis=1)
+
+    run = build(joined, "f16[n,m]", "f16[k,n]", soc=soc)
+    for (n, m), k in zip(GRID, itertools.cycle((7, 0, 33, 1))):
+        check(run, joined, whole_numbers((n, m), "float16"), whole_numbers((k, n), "float16"))
+
+
+def test_addresses_with_division():
+    def reshuffled(xp, x):
+        return xp.tile(xp.reshape(x.T, (-1,))[1:], (2,))
+
+    run = build(reshuffled, "u8[n,m]", soc=SOCS[1])
+    for shape in [(1, 1), (1, 7), (7, 33), (33, 130)]:
+        check(run, reshuffled, whole_numbers(shape, "uint8"))
+
+
+def test_rank_8_transpose():
+    def turned(xp, x):
+        return xp.permute_dims(x, (7, 2, 5, 0, 3, 6, 1, 4))
+
+    run = build(turned, "i32[a,b,c,d,e,f,g,h]", soc=SOCS[1])
+    for shape in [(2, 3, 1, 7, 2, 1, 3, 5), (1,) * 8, (2, 0, 1, 2, 2, 2, 2, 2), (1, 1, 33, 1, 1, 2, 1, 130)]:
+        check(run, turned, whole_numbers(shape, "int32"))
