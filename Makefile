@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench docs clean
+.PHONY: demo test lint fuzz bench bench-models docs clean
 
 demo: $(VENV)/.base
 	$(BIN)/opc compile examples/model.mlir -o out
@@ -17,8 +17,16 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+fuzz: $(VENV)/.test
+	$(BIN)/python -m tests.fuzz
+
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/race.py --rounds 3
+	$(BIN)/python benchmarks/race.py --rounds 3 --workloads benchmarks/odd_workloads.py
+	$(BIN)/python benchmarks/compiler.py
+
+bench-models: $(VENV)/.bench
+	$(BIN)/python benchmarks/models.py --rounds 3
 
 docs: $(VENV)/.base
 	$(BIN)/opc ops --markdown > docs/ops.md

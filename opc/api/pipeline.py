@@ -16,6 +16,7 @@ from opc.lowering.memory import PlanMemory
 from opc.lowering.program import Program
 from opc.passes.canonicalize import CanonicalizeDims, InferShapes, Inline, UnifyDims
 from opc.passes.fuse import Fuse
+from opc.passes.gradient import Differentiate
 from opc.passes.simplify import Decompose, EliminateCommon, EliminateDead, Simplify
 from opc.passes.split import SplitReductions
 from opc.runtime.toolchain import CPUS, Cpu, host_cpu
@@ -57,7 +58,7 @@ def stages(cpu: Cpu | None = None) -> dict[str, list[ModulePass]]:
 
 def passes_by_name() -> dict[str, ModulePass]:
     # Decompose simplifies as it goes, so Simplify alone is only for looking at a graph with its composites.
-    return {step.name: step for step in [*passes_until(STAGES[-1]), Lower(), Simplify()]}
+    return {step.name: step for step in [*passes_until(STAGES[-1]), Lower(), Simplify(), Differentiate()]}
 
 
 def run(passes: Iterable[ModulePass], module: ModuleOp) -> None:

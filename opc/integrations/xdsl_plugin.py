@@ -15,6 +15,7 @@ PASS_NAMES = """
     opc-inline opc-infer-shapes opc-canonicalize-dims opc-unify-dims opc-simplify opc-decompose opc-cse
     opc-dce opc-split-reductions opc-block-columns opc-fuse opc-lower opc-tile-products opc-lower-for-cpu
     opc-plan-memory opc-hoist-reciprocals opc-vectorize opc-cache-rows opc-prefetch opc-parallelize
+    opc-differentiate
 """
 
 

@@ -114,3 +114,16 @@ def test_ops():
 
 def test_the_op_reference_is_current():
     assert opc("ops --markdown").stdout == (ROOT / "docs" / "ops.md").read_text(), "run `make docs`"
+
+
+def test_bench_lists_each_kernel_with_its_source_ops():
+    lines = opc("bench model.mlir --dim batch=100 --seconds 0").stdout.splitlines()
+    assert "f32[100,1]" in lines[0] and "GB/s" in lines[1] and "whole call on cpp" in lines[-1]
+    assert "logspace" in lines[2] and "softmax" in lines[3]
+
+
+@pytest.mark.skipif(not shutil.which("aarch64-linux-gnu-g++"), reason="needs a cross compiler")
+def test_a_folder_for_another_cpu_is_rebuilt_to_run_here():
+    opc("compile model.mlir --cpu aarch64 -o out")
+    assert Path("out/libmodel.so").read_bytes()[18] == 183
+    assert "match" in opc("run out --check").stdout

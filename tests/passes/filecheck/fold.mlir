@@ -6,7 +6,7 @@ opc.func @main(%x: f32[3]) {
   // A broadcast constant does not swell.
   // CHECK-NEXT: opc.broadcast_to({{.*}}) : f32[1000,3]
   %big = opc.broadcast_to(%twice, shape=[1000, 3])
-  // CHECK-NEXT: opc.full(shape=[1000, 1000], 9.0, dtype=f32)
+  // CHECK-NEXT: opc.full(shape=[1000, 1000], value=9.0, dtype=f32)
   %three = opc.full([1000, 1000], 3.0)
   %nine = opc.multiply(%three, %three)
   // Times 1 goes. Plus 0 stays, because it turns -0.0 into 0.0.

@@ -1,6 +1,6 @@
 // PASSES: infer-shapes,decompose,dce,fuse,tile-products
 // The right operand is packed into panels. Each block is multiplied, then finished by the epilogue.
-// CHECK: opc.kernel(%w, sources=["pack"]
+// CHECK: opc.kernel(%w, sources=[pack]
 // CHECK-SAME: f32[1,7,200,16]
 // CHECK: opc.kernel(%x, %b,
 // CHECK: opc.product(

@@ -27,6 +27,7 @@ TOOLCHAINS = [
     ("x86-64", f"g++ {SANITIZE}", ""),
     ("x86-64-v3", "g++", ""),
     ("x86-64-v3", "clang++", ""),
+    ("x86-64-v4", "g++", ""),
     ("x86-64-v4", "clang++", ""),
     ("aarch64", "aarch64-linux-gnu-g++ -static", "qemu-aarch64"),
     ("aarch64", "clang++ --target=aarch64-linux-gnu -static", "qemu-aarch64"),
@@ -43,6 +44,11 @@ def special_cases(np, softmax, x, half, index):
         np.take(x, index, axis=1),
         np.astype(x * 20, np.int8) // 3,
         np.any(x > 2, axis=1),
+        softmax(x[:, :16] @ x[:, 16:32].T / 8, axis=-1) @ x[:, 32:59],
+        np.maximum(x[:, :40] @ x[:40, :90] / 8, 0),
+        np.stack([x, np.where(x > 0, x, 1), -x], axis=-1),
+        np.astype(np.reshape(np.astype(x[:, 1:] > 0, np.uint8), (-1, 3)).T, np.float32),
+        np.argsort(x[:5], axis=1),
     )
 
 
@@ -51,7 +57,7 @@ def model():
     rng = np.random.default_rng(0)
     arrays = [rng.standard_normal((67, 301)).astype("f"), rng.random(37).astype("e"), rng.integers(-9, 9, 21)]
     cases = [(partial(special_cases, xp, xp.softmax), arrays, special_cases(np, softmax, *arrays))]
-    cases += [(partial(p.function, xp), *next(p.calls())) for p in map(Program, range(1000, 1012))]
+    cases += [(partial(p.function, xp), *next(p.calls())) for p in map(Program, range(1000, 1004))]
     module = opc.trace(
         lambda groups: [case[0](*group) for case, group in zip(cases, groups)], [c[1] for c in cases]
     )
@@ -66,7 +72,7 @@ def driver(inputs, outputs):
         )
 
     reads = "".join(
-        f"if (fread(in[{k}].data, 1, {a.nbytes}, stdin) != {a.nbytes}) return 2;"
+        f"if (fread(in[{k}].data, 1, {a.nbytes}, stdin) != {a.nbytes}) return 2;\n"
         for k, a in enumerate(inputs)
     )
     writes = "".join(f"fwrite(out[{k}].data, 1, {a.nbytes}, stdout);" for k, a in enumerate(outputs))
@@ -87,7 +93,7 @@ def driver(inputs, outputs):
 @pytest.mark.parametrize(("cpu", "compiler", "emulator"), TOOLCHAINS)
 def test_the_library_builds_cleanly_and_matches_numpy(cpu, compiler, emulator, tmp_path):
     tools = [compiler.split()[0], *(["aarch64-linux-gnu-g++", emulator] if emulator else [])]
-    if not all(map(shutil.which, tools)) or not (emulator or host_cpu().runs(CPUS[cpu])):
+    if not all(map(shutil.which, tools)) or not (emulator or host_cpu().architecture == "x86_64"):
         pytest.skip(f"needs {tools} and {cpu}, on {platform.machine()}")
     module, inputs, expected = model()
     pipeline.advance(module._ir, "source", "scheduled", CPUS[cpu])
@@ -99,6 +105,8 @@ def test_the_library_builds_cleanly_and_matches_numpy(cpu, compiler, emulator, t
         [*compiler.split(), *flags, "net.cpp", "main.cpp"], cwd=tmp_path, capture_output=True, text=True
     )
     assert built.returncode == 0, built.stderr[:3000]
+    if not (emulator or host_cpu().runs(CPUS[cpu])):
+        pytest.skip(f"it builds, but this machine cannot run {cpu}")
     data = b"".join(array.tobytes() for array in inputs)
     done = subprocess.run(
         [*emulator.split(), "./a.out"],

@@ -72,37 +72,23 @@ template <class V> OPC_INLINE V multiply_add(V a, V b, V sum) {
   else return add(multiply(a, b), sum);
 }
 
-namespace detail {
-
-#if defined(__AVX__)
-template <class V> constexpr bool has_extreme_instruction = is_vector<V> && same<element<V>, f32> && sizeof(V) >= 16;
-#else
-template <class V> constexpr bool has_extreme_instruction = false;
-#endif
-
-// The instruction passes on a NaN in its second operand. A NaN in the first sets all bits, which is a NaN too.
 template <bool Largest, class V> OPC_INLINE V extreme(V a, V b) {
-  V result;
-  if constexpr (Largest) __asm__("vmaxps %2, %1, %0" : "=v"(result) : "v"(b), "v"(a));
-  else __asm__("vminps %2, %1, %0" : "=v"(result) : "v"(b), "v"(a));
-  return V(signed_like<V>(result) | (b != b));
+#if defined(__AVX__)
+  // The instruction passes on a NaN in `a`. One in `b` sets all bits, which is a NaN too.
+  if constexpr (is_vector<V> && same<element<V>, f32> && sizeof(V) >= 16) {
+    V result;
+    if constexpr (Largest) __asm__("vmaxps %2, %1, %0" : "=v"(result) : "v"(b), "v"(a));
+    else __asm__("vminps %2, %1, %0" : "=v"(result) : "v"(b), "v"(a));
+    return V(signed_like<V>(result) | (b != b));
+  }
+#endif
+  const V chosen = Largest ? (b > a ? b : a) : (b < a ? b : a);
+  if constexpr (is_float<V>) return b != b ? b : chosen;
+  else return chosen;
 }
 
-}  // namespace detail
-
-template <class V> OPC_INLINE V maximum(V a, V b) {
-  if constexpr (detail::has_extreme_instruction<V>) return detail::extreme<true>(a, b);
-  V larger = a > b ? a : b;
-  if constexpr (is_float<V>) return a != a ? a : larger;
-  else return larger;
-}
-
-template <class V> OPC_INLINE V minimum(V a, V b) {
-  if constexpr (detail::has_extreme_instruction<V>) return detail::extreme<false>(a, b);
-  V smaller = a < b ? a : b;
-  if constexpr (is_float<V>) return a != a ? a : smaller;
-  else return smaller;
-}
+template <class V> OPC_INLINE V maximum(V a, V b) { return extreme<true>(a, b); }
+template <class V> OPC_INLINE V minimum(V a, V b) { return extreme<false>(a, b); }
 
 template <class V> OPC_INLINE V integer_abs(V a) {
   if constexpr (is_signed<V>) return a < V{} ? negative(a) : a;

@@ -1,0 +1,92 @@
+"""The shapes that get a schedule of their own, against NumPy."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+import opc
+import opc.array_api as xp
+from opc.runtime.toolchain import FLAGS, find_compiler
+from opc.targets.cpp.library import INCLUDE
+from tests.batch import Batch, assert_same, counting, extremes, sample
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.float16, np.int64])
+def test_narrow_axes(dtype):
+    b = Batch()
+    for width in range(2, 8):
+        x = sample((75, width), dtype)
+        v = b.input(x)
+        b.expect(f"centred {width}", v - xp.max(v, axis=1, keepdims=True), x - x.max(1, keepdims=True))
+        b.expect(f"planes {width}", v.T + 1, x.T + 1)
+    b.check("cpp")
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_transposes_and_tall_columns(symbolic):
+    b = Batch(symbolic)
+    for shape, order, dtype in [
+        ((131, 203), (1, 0), np.float32),
+        ((9, 70, 21), (2, 0, 1), np.int16),
+        ((33, 5, 129), (2, 1, 0), np.float64),
+    ]:
+        x = counting(shape, dtype)
+        b.expect(f"{shape}", xp.permute_dims(b.input(x), order), x.transpose(order))
+    for shape, axes in [((2051, 70), (0,)), ((50_003, 3), (0,)), ((2, 40, 37, 66), (1, 2))]:
+        x = sample(shape)
+        b.expect(f"sum {shape}", xp.sum(b.input(x), axis=axes), x.sum(axes), zero_signs=False)
+        b.expect(f"max {shape}", xp.max(b.input(x) + 1, axis=axes), x.max(axes) + 1)
+    b.check("cpp")
+
+
+def test_a_hoisted_reciprocal_keeps_the_special_values():
+    values = np.concatenate([extremes(np.dtype(np.float32)), np.float32([1e-42, 3e-39, 1e38, 1e-30, 1e30])])
+    x, terms = np.tile(values, (len(values), 2)), np.stack([values, *[0 * np.ones_like(values)] * 9], 1)
+    result = opc.jit(lambda x, terms: x / xp.sum(terms, axis=1, keepdims=True))(x, terms)
+    with np.errstate(all="ignore"):
+        assert_same(result, x / terms.sum(1, keepdims=True), ulps=2)
+
+
+WIDE_VECTORS = """
+#include "opc/product.h"
+#include "opc/shuffles.h"
+using namespace opc;
+template <class T, int N, int... K> bool shuffles_work(detail::LaneList<K...>) {
+  using V = vec<T, N>;
+  constexpr int count = sizeof...(K);
+  T data[N * (N + 8)], copy[N * count];
+  for (int k = 0; k < N * (N + 8); ++k) data[k] = T(k);
+  store_interleaved(copy, load_spaced<V, count>(data + K)...);
+  V columns[N];
+  load_transposed(columns, data, N + 1);
+  bool works = __builtin_memcmp(data, copy, sizeof copy) == 0;
+  for (int k = 0; k < N * N; ++k) works &= columns[k / N][k % N] == T(k % N * (N + 1) + k / N);
+  return works;
+}
+template <int... Count> bool all_shuffles_work() {
+  return (shuffles_work<f32, 16>(detail::CountLanes<Count>{}) && ...) &&
+         (shuffles_work<f64, 8>(detail::CountLanes<Count>{}) && ...);
+}
+int main() {
+  f32 left[7 * 300], right[300 * 64], result[12 * 64];
+  const i64 rows[] = {0, 300, 600, 900, 1200, 1500, 1800};
+  for (int k = 0; k < 300 * 64; ++k) left[k % 2100] = k % 2100 % 7, right[k] = k % 5;
+  for (int columns : {9, 32, 40, 64}) {
+    product<vec<f32, 16>, 4, 64>(result, left, rows, 7, Strided{1}, 300, {right, 64, 0}, columns);
+    for (int k = 0; k < 7 * columns; ++k) {
+      f32 sum = 0;
+      for (int j = 0; j < 300; ++j) sum += left[k / columns * 300 + j] * right[j * 64 + k % columns];
+      if (sum != result[k / columns * 64 + k % columns]) return 2;
+    }
+  }
+  return !all_shuffles_work<2, 3, 4, 5, 6, 7>();
+}
+"""
+
+
+def test_shuffles_and_tiles_of_the_widest_vectors(tmp_path):
+    """They are generic, so a machine without AVX-512 can check them too."""
+    (tmp_path / "wide.cpp").write_text("#include <initializer_list>\n" + WIDE_VECTORS)
+    subprocess.run([*find_compiler(), *FLAGS, "-O1", "-I", INCLUDE, "wide.cpp"], cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "a.out"], check=True)
