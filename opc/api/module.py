@@ -95,7 +95,7 @@ class Module:
         by_hint = {ssa.name_hint: ssa for ssa in replay.values}
         origins = {name: self._imported.values.get(name) or by_hint.get(name) for name in self._types}
         named = {name: replay.values[ssa] for name, ssa in origins.items() if ssa in replay.values}
-        if not all(type.is_known for type in function.signature.outputs.values()):
+        if not all(value.type.is_known for value in replay.values.values()):
             # A size that is computed in floating point is known only once the constants are folded.
             replay = Replay(_ShapeFolder())
             function = replay.function(function)

@@ -28,17 +28,24 @@ def defer(g: Builder, table: Table, rule: Rule, call: Call) -> tuple[Value, ...]
     def encode(leaf: Any) -> Any:
         if isinstance(leaf, Value):
             operands.append(leaf)
-            return {"operand": len(operands) - 1}
+            return {"$operand": len(operands) - 1}
         if isinstance(leaf, Dim):
             sizes.append(leaf)
-            return {"size": len(sizes) - 1}
+            return {"$size": len(sizes) - 1}
         if isinstance(leaf, np.ndarray):
-            return {"array": leaf.reshape(-1).tolist(), "shape": leaf.shape, "of": leaf.dtype.name}
+            return {"$array": leaf.reshape(-1).tolist(), "shape": leaf.shape, "of": leaf.dtype.name}
         if isinstance(leaf, DType):
-            return {"dtype": leaf.name}
+            return {"$dtype": leaf.name}
         raise UnsupportedError("it needs the types of its operands", code="unknown-type")
 
-    stored = [_FORMAT_VERSION, table.source, call.op, call.version, list(call.args), dict(call.kwargs)]
+    stored = [
+        _FORMAT_VERSION,
+        table.source,
+        call.op,
+        call.version,
+        list(call.args),
+        list(call.kwargs.items()),
+    ]
     text = json.dumps(stored, default=encode)
     read = [value for name in rule.reads if isinstance(value := rule.bind(call).get(name), Value)]
     results: tuple[Value, ...] = g.apply("deferred", operands, text, call.count, sizes, read)
@@ -48,13 +55,13 @@ def defer(g: Builder, table: Table, rule: Rule, call: Call) -> tuple[Value, ...]
 def _expand(op: Deferred, g: Builder) -> Sequence[Value]:
     def decode(entry: dict[str, Any]) -> Any:
         match entry:
-            case {"operand": int(position)}:
+            case {"$operand": int(position)}:
                 return op.xs[position]
-            case {"size": int(position)}:
+            case {"$size": int(position)}:
                 return op.sizes[position]
-            case {"array": numbers, "shape": shape, "of": dtype}:
+            case {"$array": numbers, "shape": shape, "of": dtype}:
                 return np.array(numbers, as_dtype(dtype).dtype).reshape(shape)
-            case {"dtype": str(name)} if len(entry) == 1:
+            case {"$dtype": str(name)}:
                 return as_dtype(name)
         return entry
 

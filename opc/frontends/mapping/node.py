@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from opc.dialect.builder import Builder
-from opc.dialect.ops.deferred import constant_of
 from opc.dialect.value import Unknown, Value
 from opc.errors import UnsupportedError, VerifyError
+from opc.frontends.mapping.folding import evaluated
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array, DType
 from opc.shapes.logic import Condition
@@ -72,8 +72,8 @@ class Node:
         return self.fixed(self.sizes(given))
 
     def array(self, value: Value) -> Array:
-        """The elements of a small constant."""
-        if (array := constant_of(value)) is None:
+        """The elements of a small tensor that follows from constants."""
+        if (array := evaluated(value)) is None:
             raise Unknown
         return array
 

@@ -20,7 +20,9 @@ _LFS_POINTER = b"version https://git-lfs"
 def parse_model(source: Source) -> onnx.ModelProto:
     is_binary = source.read(1) in (b"\x08", b"\x12")
     try:
-        model: onnx.ModelProto = onnx.ModelProto.FromString(source.read()) if is_binary else _parse_text(source)
+        model: onnx.ModelProto = (
+            onnx.ModelProto.FromString(source.read()) if is_binary else _parse_text(source)
+        )
     except message.DecodeError:
         hint = "the file may be cut short, or changed by a transfer as text"
         raise source.error("the file is not a valid ONNX model", hint) from None

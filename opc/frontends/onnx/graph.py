@@ -13,10 +13,12 @@ import onnx
 from onnx import AttributeProto
 
 from opc.dialect.replay import MAX_CALL_DEPTH
-from opc.dialect.value import Value
+from opc.dialect.value import Unknown, Value
 from opc.errors import Location, OpcError, UnsupportedError, VerifyError, combined, suggestion
 from opc.frontends import Imported, Rejected
 from opc.frontends.mapping import Call, Importer, Node, Rule
+from opc.frontends.mapping.deferred import defer
+from opc.frontends.mapping.folding import settled
 from opc.frontends.onnx.files import parse_model
 from opc.frontends.onnx.order import producers_first, reads, subgraphs
 from opc.frontends.onnx.protos import array_of, attribute_value, dtype_of, type_of
@@ -29,8 +31,9 @@ from opc.shapes.types import TensorType
 
 OLDEST_OPSET = 7
 """Before it, attributes had other meanings."""
-_MAX_OPEN_BRANCHES = 1 << 16
-"""The most bytes of an `If` that stays in the IR until the call decides it."""
+_WAITING = "waiting node"
+_MAX_WAITING = 1 << 16
+"""The most bytes of a node that stays in the IR's text."""
 Stored = onnx.TensorProto | onnx.SparseTensorProto
 Inputs = Sequence[Value | None]
 
@@ -176,7 +179,7 @@ class _Walker:
         results: Inputs = [importer.unknown() for _ in names]
         with importer.reporting(location, op):
             if self.supports(node, scope):
-                results = self.translate(node, call, scope, location)
+                results = [x and settled(importer.g, x) for x in self.translate(node, call, scope, location)]
             else:
                 _check_opset(node, call.version)
                 results = importer.unsupported(replace(call, op=op), location, declared)
@@ -217,9 +220,11 @@ class _Walker:
         resolved.attribute.extend(attributes.values())
         if call.op == "If":
             return self.branch(resolved, call, replace(scope, prefix=inner.prefix), location)
+        if (body := schema.body(resolved, call.args)) is None:
+            return self.wait(resolved, call, scope, location)
         origin = scope.origin or (location, call.op)
         inner = replace(inner, attributes=schema.defaults | attributes, origin=origin)
-        return self.call(schema.body(resolved, call.args), node, call, inner)
+        return self.call(body, node, call, inner)
 
     def arguments(
         self, rule: Rule, schema: Schema | None, attributes: Mapping[str, AttributeProto]
@@ -255,26 +260,13 @@ class _Walker:
         )
 
     def branch(self, node: onnx.NodeProto, call: Call, scope: _Scope, location: Location) -> Inputs:
-        """The branch that an `If` takes. If only the call can tell, the node waits in the IR as a model."""
+        """The results of the branch that an `If` takes."""
         condition = call.args[0].type.values
         if condition is None or len(condition) != 1 or not isinstance(condition[0], int):
+            fits = call.args[0].type.shape is None or logic.equal(call.args[0].size, 1)
+            self.importer.g.ensure(fits, f"the condition needs one element, but is {call.args[0]}", "scalar")
             self.survey(node, scope)
-            names = [name for name in dict.fromkeys(reads(node)) if name]
-            graph = onnx.GraphProto(node=[node], input=[onnx.ValueInfoProto(name=name) for name in names])
-            opsets = [onnx.helper.make_opsetid(*entry) for entry in scope.opsets.items()]
-            model = onnx.helper.make_model(graph, opset_imports=opsets, functions=self.functions.values())
-            if model.ByteSize() > _MAX_OPEN_BRANCHES:
-                hint = "export each branch as a model of its own"
-                raise UnsupportedError(
-                    "its branches are large, and only the call decides between them", hint=hint
-                )
-            operands = [self.value(name, scope, location, call.op) for name in names]
-            waiting = Call(
-                "If.open", operands, {"model": base64.b64encode(model.SerializeToString()).decode()}
-            )
-            return self.importer.apply(
-                TABLE.rules[waiting.op][0], replace(waiting, count=call.count), location
-            )
+            return self.wait(node, call, scope, location)
         taken = onnx.helper.get_node_attr_value(node, "then_branch" if condition[0] else "else_branch")
         if len(taken.output) != call.count:
             raise VerifyError(
@@ -284,24 +276,44 @@ class _Walker:
         self.run(taken.node, inner)
         return self.results([each.name for each in taken.output], inner, call)
 
+    def wait(self, node: onnx.NodeProto, call: Call, scope: _Scope, location: Location) -> Inputs:
+        """Keep a node in the IR, as a model of its own, until a call settles what it means."""
+        if self.importer.g.block is None:
+            raise Unknown
+        names = [name for name in dict.fromkeys(reads(node)) if name]
+        graph = onnx.GraphProto(node=[node], input=[onnx.ValueInfoProto(name=name) for name in names])
+        opsets = [onnx.helper.make_opsetid(*entry) for entry in scope.opsets.items()]
+        functions = self.functions.values() if call.op == "If" else ()
+        data = onnx.helper.make_model(graph, opset_imports=opsets, functions=functions).SerializeToString()
+        if len(data) > _MAX_WAITING:
+            hint = "export each branch as a model of its own"
+            raise UnsupportedError(
+                "its branches are large, and only the call decides between them", hint=hint
+            )
+        operands = [self.value(name, scope, location, call.op) for name in names]
+        condition = call.args[0] if call.op == "If" else None
+        stored = {"model": base64.b64encode(data).decode(), "condition": condition}
+        return defer(
+            self.importer.g,
+            TABLE,
+            TABLE.rules[_WAITING][0],
+            Call(_WAITING, operands, stored, count=call.count),
+        )
+
     def results(self, names: Iterable[str], scope: _Scope, call: Call) -> Inputs:
         location, op = scope.origin or (self.importer.place(scope.prefix[:-1]), call.op)
         return [self.value(name, scope, location, op) or self.importer.unknown() for name in names]
 
 
-@TABLE.rule("If.open", reads=("condition",))
-def _open_if(node: Node, condition: Value, *captured: Value, model: str) -> Inputs:
-    node.require(
-        logic.equal(condition.size, 1), "scalar", f"the condition needs one element, but is {condition}"
-    )
-    node.fixed(condition.type.values or [dims.fresh()])
+@TABLE.rule(_WAITING, reads=("condition",))
+def _resume(node: Node, *operands: Value, model: str, condition: Value | None) -> Inputs:
     try:
-        proto = parse_model(Source("the stored branches", data=base64.b64decode(model)))
+        proto = parse_model(Source("the stored node", data=base64.b64decode(model)))
     except ValueError:
-        raise VerifyError("the stored branches are damaged", code="argument") from None
+        raise VerifyError("the stored node is damaged", code="argument") from None
     walker = _Walker(proto, Importer(TABLE, g=node.g))
     names = (each.name for each in proto.graph.input)
-    scope = _Scope(_opsets(proto.opset_import), ChainMap(dict(zip(names, (condition, *captured)))))
+    scope = _Scope(_opsets(proto.opset_import), ChainMap(dict(zip(names, operands))))
     walker.run(proto.graph.node, scope)
     results = walker.results([name for each in proto.graph.node for name in each.output], scope, node.call)
     if walker.importer.errors:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
@@ -113,22 +114,25 @@ class Schema:
         schema: Any = self._schema
         return bool(schema.has_function or schema.has_context_dependent_function)
 
-    def body(self, node: onnx.NodeProto, inputs: Sequence[Value | None]) -> onnx.FunctionProto:
-        """The function that defines the op for this node."""
+    def body(self, node: onnx.NodeProto, inputs: Sequence[Value | None]) -> onnx.FunctionProto | None:
+        """The function that defines the op for this node, or `None` if ONNX needs to know more of the types."""
         schema: Any = self._schema
         versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
         version = max((v for v in versions if v <= self._opset), default=min(versions))
         if version in schema.function_opset_versions:
             return _function(schema.get_function_with_opset_version(version))
-        types = [_type_proto(value).SerializeToString() for value in inputs]
-        try:
+        if any(value and value.type.dtype is None for value in inputs):
+            return None
+        types, data = [_type_proto(value).SerializeToString() for value in inputs], b""
+        with suppress(RuntimeError, ValueError, IndexError, onnx.shape_inference.InferenceError):
             data = schema.get_context_dependent_function_with_opset_version(
                 version, node.SerializeToString(), types
             )
-        except (RuntimeError, ValueError, IndexError, onnx.shape_inference.InferenceError) as error:
-            raise VerifyError(f"ONNX cannot expand it: {error}", code="attribute") from None
         if not data:
-            raise VerifyError("ONNX does not define it for these attributes and types", code="attribute")
+            if not all(_is_fixed(value) for value in inputs if value):
+                return None
+            shown = ", ".join(str(value) for value in inputs if value)
+            raise VerifyError(f"ONNX does not define it for these attributes and {shown}", code="attribute")
         return _function(data)
 
 
@@ -136,6 +140,10 @@ def _function(data: bytes) -> onnx.FunctionProto:
     function = onnx.FunctionProto()
     function.ParseFromString(data)
     return function
+
+
+def _is_fixed(value: Value) -> bool:
+    return value.type.shape is not None and all(isinstance(size, int) for size in value.shape)
 
 
 def _listed(dtypes: Iterable[DType | None]) -> str:

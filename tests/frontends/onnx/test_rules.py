@@ -123,13 +123,25 @@ CASES = {
         y = If (c) <then_branch = a () => (t) { t = Abs(x) }, else_branch = b () => (e) { e = Neg(x) }>""",
         "n,3,m",
     ),
+    "sizes_in_exact_floats": (
+        X,
+        floats("k", 1.5, 1, 0.5) + floats("three", 3) + """s = Shape(x)  f = Cast <to = 1> (s)  p = Mul(f, k)
+        c = Ceil(p)  q = Div(c, three)  j = Concat <axis = 0> (c, q)  t = Cast <to = 7> (j)  y = ConstantOfShape(t)""",
+        "-(-3*n//2),3,-(-m//2),-(-3*n//2)//3,1,-(-m//2)//3",
+    ),
+    "fixed_sizes_in_any_floats": (
+        "float[n,18] x",
+        ints("zero", 0) + ints("rest", -1) + """s = Shape <start = 1> (x)  f = Cast <to = 1> (s)  l = Log(f)
+        i = Cast <to = 7> (l)  t = Concat <axis = 0> (zero, i, rest)  y = Reshape(x, t)""",
+        "n,2,9",
+    ),
     # From here on, each call's shapes are compiled for themselves.
     "open_rank": (X, SQUEEZED + "f = Flatten(q)  s = Size(f)  r = Div(f, f)  y = CastLike(s, r)", None),
     "open_rank_and_axes": (X, SQUEEZED + ints("a", -1) + "r = ReduceL2(q, a)  y = Softmax <axis = 0> (r)", None),
     "open_branch": (X, ints("one", 1) + ints("zero", 0) + SQUEEZE_IF_ONE, None),
-    "size_through_floats": (
+    "sizes_in_inexact_floats": (
         X,
-        floats("k", 1.5) + "s = Shape(x)  f = Cast <to = 1> (s)  p = Mul(f, k)  t = Cast <to = 7> (p)  e = ReduceMax <keepdims = 0> (x)  y = Expand(e, t)",
+        floats("k", 1.7) + "s = Shape(x)  f = Cast <to = 1> (s)  p = Mul(f, k)  t = Cast <to = 7> (p)  e = ReduceMax <keepdims = 0> (x)  y = Expand(e, t)",
         None,
     ),
     "resize_by_an_inexact_scale": (IMAGE, floats("s", 1, 1, 1.7, 1) + 'y = Resize(x, "", s)', None),

@@ -7,6 +7,7 @@ from functools import partial, reduce
 
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node
+from opc.frontends.mapping.folding import truncated
 from opc.frontends.onnx.protos import dtype_of
 from opc.frontends.onnx.rules.table import cast, direct, one_of, rule, scalar
 from opc.shapes.dtypes import DType
@@ -128,7 +129,9 @@ def _shrink(node: Node, x: Value, *, bias: float, lambd: float) -> Value:
 # `saturate` and `round_mode` matter only to the 8-bit floats, which opc does not have.
 @rule("Cast", is_direct=True)
 def _cast(node: Node, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
-    return cast(node, x, dtype_of(to))
+    dtype = dtype_of(to)
+    sizes = truncated(node.g, x) if dtype in (DType.i32, DType.i64) else None
+    return cast(node, sizes or x, dtype)
 
 
 @rule("CastLike", is_direct=True)

@@ -169,8 +169,12 @@ def _top_k(
 @rule("OneHot", reads=("depth",))
 def _one_hot(node: Node, indices: Value, depth: Value, values: Value, *, axis: int) -> Value:
     g, axis = node.g, node.axis(axis, indices.rank + 1)
-    node.require(depth.size == 1, "scalar", f"depth needs one element, but is {depth}")
-    node.require(values.shape == (2,), "size", f"values needs two elements, but is {values}")
+    node.require(logic.equal(depth.size, 1), "scalar", f"depth needs one element, but is {depth}")
+    node.require(
+        logic.equal(values.size, 2) if values.rank == 1 else 0,
+        "size",
+        f"values needs two elements, but is {values}",
+    )
     count = node.sizes(depth)[0] if depth.dtype.is_integer else int(node.array(depth).item())
     wanted = g.unsqueeze(cast(node, indices, DType.i64), axis)
     position = g.iota(with_size(wanted.shape, axis, count), axis)
