@@ -85,7 +85,11 @@ def _ratio(g: Builder, x: Value, depth: int) -> Ratio | None:
         return None
     if (array := evaluated(x)) is not None:
         return _constant_ratio(g, array)
-    if (op := x.builder and x.builder.producer(x)) is None or not op.tensors or any(y.literal is not None for y in op.tensors):
+    if (
+        (op := x.builder and x.builder.producer(x)) is None
+        or not op.tensors
+        or any(y.literal is not None for y in op.tensors)
+    ):
         return None
     if op.name == "cast" and op.tensors[0].type.values:
         return _exact(g, x, g.cast(op.tensors[0], DType.i64), 1)
@@ -97,7 +101,7 @@ def _ratio(g: Builder, x: Value, depth: int) -> Ratio | None:
         return None
     (a, d), (b, e) = ratios[0], ratios[-1]
     if op.name in ("floor", "ceil"):
-        return (a // d if op.name == "floor" else -(-a // d)), 1
+        return (a // d if op.name == "floor" else (a + (d - 1)) // d), 1
     # A quotient such as n/3 has the right integer part, but is too inexact to go on computing with.
     if any(denominator.bit_count() > 1 for _, denominator in ratios) and op.name not in _MOVES:
         return None

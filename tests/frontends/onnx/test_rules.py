@@ -127,7 +127,7 @@ CASES = {
         X,
         floats("k", 1.5, 1, 0.5) + floats("three", 3) + """s = Shape(x)  f = Cast <to = 1> (s)  p = Mul(f, k)
         c = Ceil(p)  q = Div(c, three)  j = Concat <axis = 0> (c, q)  t = Cast <to = 7> (j)  y = ConstantOfShape(t)""",
-        "-(-3*n//2),3,-(-m//2),-(-3*n//2)//3,1,-(-m//2)//3",
+        "(3*n+1)//2,3,(m+1)//2,(3*n+1)//6,1,(m+1)//6",
     ),
     "fixed_sizes_in_any_floats": (
         "float[n,18] x",
