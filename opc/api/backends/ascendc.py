@@ -30,11 +30,14 @@ if TYPE_CHECKING:
 
 Files = Mapping[str, bytes]
 
+LOWERING = (Fuse(precomputes=False), Lower(cuts=False))
+"""An operator has no load time to precompute at, and the 310p cannot write the short rows of a cut loop."""
+
 
 def lower(ir: ModuleOp) -> None:
-    """From `canonical` to kernels that are one nest each. An operator has no load time to precompute at."""
+    """From `canonical` to kernels that are one nest each."""
     pipeline.advance(ir, "canonical", "primitive")
-    pipeline.run([Fuse(precomputes=False), Lower(cuts=False)], ir)
+    pipeline.run(LOWERING, ir)
 
 
 def implementations(chosen: Sequence[Step], soc: str) -> list[project.Implementation]:

@@ -11,7 +11,8 @@ from opc.targets.ascendc.lanes import F32, I32, Node
 LIBRARY_CALLS = frozenset({"Tanh", "Erf", "Erfc", "Sin", "Cos", "Tan", "Atan", "Power"})
 """These are not single instructions: they need scratch, and a result apart from their operands."""
 
-_SIGN = -(2**31)
+_SIGN, _EXPONENT = -(2**31), 0xFF << 23
+_BINADES = 277
 _WHOLE_FROM = 2.0**23
 _MAX_ANGLE = 65000.0
 _SQUARE_OVERFLOWS = 1e18
@@ -88,6 +89,19 @@ def _atan2(y: Node, x: Node) -> Node:
     return copysign((copysign(x.like(1), x) < 0).select(math.pi - angle, angle), y)
 
 
+def _fmod(x: Node, y: Node) -> Node:
+    """Long division, 9 bits at a time, in which no step rounds."""
+    rest, divisor = abs(x), abs(y)
+    mantissa = ((divisor < 1).select(divisor * 2.0**24, divisor) & ~_EXPONENT) | y.like(1)
+    for _ in range(_BINADES // 9 + 1):
+        step = ((rest & _EXPONENT) * 2.0**-9 * mantissa).max(divisor)
+        times, (head, tail) = (rest / step).cast(I32, "TRUNC").cast(F32), halves(step)
+        rest = rest - times * head - times * tail
+        rest = (rest < 0).select(rest + step, rest)
+    is_defined = (abs(x) < math.inf) & (divisor > 0)
+    return is_defined.select((abs(x) < divisor).select(x, copysign(rest, x)), math.nan)
+
+
 def _small_angle(x: Node) -> Node:
     """An angle that differs from `x` by whole turns. Those are dropped exactly, 12 bits at a time."""
     exponents = range(15, 128, 29)
@@ -127,6 +141,7 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
+    "fmod": _fmod,
     "maximum": Node.max,
     "minimum": Node.min,
     "negative": operator.neg,

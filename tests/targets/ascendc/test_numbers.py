@@ -77,6 +77,14 @@ def test_binary_functions_of_special_values():
             assert_close(result, expected, name)
 
 
+def test_remainder_of_floats_is_exact():
+    rng = np.random.default_rng(0)
+    drawn = rng.choice([-1, 1], 60) * 10 ** rng.uniform(-44, 38.5, 60)
+    x, y = pairs(np.float32([*SPECIAL, *drawn, 0.1, 5, np.finfo(np.float32).max]))
+    (result,) = stacked([xp.remainder], xp.float32, x, y)(x, y)
+    np.testing.assert_array_equal(result, np.remainder(x, y))
+
+
 @pytest.mark.parametrize(("dtype", "soc"), [("int32", SOCS[1]), ("int8", SOCS[0]), ("uint8", SOCS[1])])
 def test_integers_are_exact_and_wrap(dtype, soc):
     rng, limits = np.random.default_rng(0), np.iinfo(dtype)
