@@ -28,7 +28,8 @@ def run(tmp_path):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/architecture.md"])
 def test_python_examples(page, run):
-    assert (examples := blocks(ROOT / page, "python"))
+    examples = blocks(ROOT / page, "python")
+    assert examples
     run(sys.executable, "-c", "\n".join(examples))
 
 

@@ -25,7 +25,7 @@ def test_one_build_serves_every_size(dtype):
     assert len(tiled(module)) == 1
     run = opc.compile(module)
     sizes = [(m, 9, n) for m in range(15) for n in (0, 1, 8, 17, 70)] + [
-        (133, 513, 129),
+        (145, 513, 129),
         (5, 0, 3),
         (270, 1, 64),
     ]

@@ -33,7 +33,7 @@ from opc.targets.cpp.tiling.products import (
 )
 
 TILE_ROWS = 6
-BLOCK_ROWS = 22 * TILE_ROWS
+BLOCK_ROWS = 24 * TILE_ROWS
 BLOCK_BYTES = 256
 """The width of a block. With its rows it is small enough for the stack and the second cache."""
 LEAST_WORK = 1 << 13
