@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import partial, update_wrapper
+from operator import attrgetter
 from types import MethodType
 from typing import Any
 
@@ -75,6 +78,15 @@ class _Jitted:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles as the function and the options. Each process compiles for itself."""
+        name = getattr(self._function, "__qualname__", "")
+        with contextlib.suppress(AttributeError, KeyError):
+            if attrgetter(name)(sys.modules[self.__module__]) is self:
+                # A decorator gave the function's name to this object, and pickle finds functions by name.
+                self._function.__qualname__ = f"{name}._function"
+        return _Jitted, (self._function, self._options)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not kwargs and tracing.get() is None:

@@ -176,8 +176,15 @@ def _pow(x: Array, y: Array) -> Array:
 
 
 def _of_sizes(function: Callable[[Size, Size], Size]) -> Callable[[Size, Size], Size | None]:
-    """Truncating and flooring division agree on a dividend and a divisor that are not negative."""
-    return lambda x, y: function(x, y) if dims.nonnegative(x) and dims.nonnegative(y - 1) else None
+    """Truncating division is flooring division of the magnitude. A divisor of 0 gives 0."""
+
+    def on_sizes(x: Size, y: Size) -> Size | None:
+        if not dims.nonnegative(y):
+            return None
+        result = logic.where(logic.at_least(x, 0), function(x, y), -function(-x, y))
+        return logic.where(logic.equal(y, 0), 0, result)
+
+    return on_sizes
 
 
 def _negated(g: Builder, p: Point) -> Value:
