@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from opc.dialect.arguments import ElementType, Tensor
 from opc.dialect.builder import Builder
 from opc.dialect.definition import Op
 from opc.dialect.ops.broadcast import common_shape
-from opc.dialect.primitives import EXPENSIVE, Differentiable, Map, wrapped
+from opc.dialect.primitives import Differentiable, Map, wrapped
 from opc.dialect.value import Value, check_fits, common_dtype
 from opc.shapes import dims, dtypes, logic
 from opc.shapes.dims import Shape, Size
@@ -145,21 +144,18 @@ class ScalarFunction(Elementwise, ChainRule, Map, abstract=True):
         return None if result is None else wrapped(result, self.out_dtype)
 
 
-class _Unary(ScalarFunction, Unary, abstract=True):
+class UnaryFunction(ScalarFunction, Unary, abstract=True):
     pass
 
 
-class _Binary(ScalarFunction, Binary, abstract=True):
+class BinaryFunction(ScalarFunction, Binary, abstract=True):
     pass
 
 
-def _define(arity: type[Op], name: str, compute: Any, domain: Domain, doc: str, **members: Any) -> None:
+def define(arity: type[Op], name: str, compute: Any, domain: Domain, doc: str, **members: Any) -> None:
+    """Define a scalar function. All of them are one family of the reference, wherever they are defined."""
     members |= {"name": name, "compute": compute, "domain": domain, "__doc__": doc, "__module__": __name__}
     type(name.title().replace("_", ""), (arity,), members)
-
-
-def _mapped(function: Callable[[float], float]) -> Callable[[Array], Array]:
-    return lambda x: np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
 
 
 def _quotient(x: Array, y: Array) -> Array:
@@ -207,18 +203,10 @@ def _over_squared_length(g: Builder, p: Point, side: Value) -> Value:
     return g.divide(p.dz * (side / length), length)
 
 
-def _one_minus_square(g: Builder, x: Value) -> Value:
-    return g.multiply(1 - x, 1 + x)
-
-
-def _erf_gradient(g: Builder, p: Point) -> Value:
-    return g.multiply(p.dz * (2 / math.sqrt(math.pi)), g.exp(-p.x * p.x))
-
-
 _CHOICE: tuple[Gradient, ...] = (lambda g, p: _chosen(g, p, p.x, p.y), lambda g, p: _chosen(g, p, p.y, p.x))
 
-_define(
-    _Binary,
+define(
+    BinaryFunction,
     "add",
     np.add,
     ANY,
@@ -228,8 +216,8 @@ _define(
     neutral=-0.0,
     gradients=(unchanged, unchanged),
 )
-_define(
-    _Binary,
+define(
+    BinaryFunction,
     "subtract",
     np.subtract,
     NUMBERS,
@@ -239,8 +227,8 @@ _define(
     neutral=0,
     gradients=(unchanged, _negated),
 )
-_define(
-    _Binary,
+define(
+    BinaryFunction,
     "multiply",
     np.multiply,
     ANY,
@@ -251,8 +239,8 @@ _define(
     neutral=1,
     gradients=(lambda g, p: p.dz * p.y, lambda g, p: p.dz * p.x),
 )
-_define(
-    _Binary,
+define(
+    BinaryFunction,
     "divide",
     np.divide,
     QUOTIENTS,
@@ -262,8 +250,8 @@ _define(
     neutral=1,
     gradients=(lambda g, p: p.dz / p.y, lambda g, p: -(p.dz / p.y * p.x) / p.y),
 )
-_define(
-    _Binary,
+define(
+    BinaryFunction,
     "quotient",
     _quotient,
     INTEGERS,
@@ -271,8 +259,8 @@ _define(
     cost=16,
     on_sizes=_of_sizes(dims.floordiv),
 )
-_define(
-    _Binary,
+define(
+    BinaryFunction,
     "fmod",
     np.fmod,
     COUNTS,
@@ -281,8 +269,8 @@ _define(
     on_sizes=_of_sizes(dims.mod),
     gradients=(unchanged, lambda g, p: -p.dz * g.round((p.x - p.z) / p.y)),
 )
-_define(
-    _Binary,
+define(
+    BinaryFunction,
     "maximum",
     np.maximum,
     ANY,
@@ -291,8 +279,8 @@ _define(
     gradients=_CHOICE,
     on_bools=operator.or_,
 )
-_define(
-    _Binary,
+define(
+    BinaryFunction,
     "minimum",
     np.minimum,
     ANY,
@@ -301,8 +289,8 @@ _define(
     gradients=_CHOICE,
     on_bools=operator.and_,
 )
-_define(
-    _Binary,
+define(
+    BinaryFunction,
     "power",
     _pow,
     COUNTS,
@@ -310,8 +298,8 @@ _define(
     cost=48,
     gradients=(_base_gradient, lambda g, p: p.dz * (g.log(g.where(g.equal(p.x, 0), 1, p.x)) * p.z)),
 )
-_define(
-    _Binary,
+define(
+    BinaryFunction,
     "atan2",
     np.arctan2,
     FLOATS,
@@ -319,35 +307,35 @@ _define(
     cost=32,
     gradients=(lambda g, p: _over_squared_length(g, p, p.y), lambda g, p: _over_squared_length(g, p, -p.x)),
 )
-_define(
-    _Binary,
+define(
+    BinaryFunction,
     "copysign",
     np.copysign,
     FLOATS,
     "`x` with the sign of `y`.",
     gradients=(lambda g, p: g.where(g.signbit(p.x) ^ g.signbit(p.y), -p.dz, p.dz), None),
 )
-_define(_Binary, "bitwise_and", np.bitwise_and, BITS, "`x & y`.", on_sizes=logic.all_of)
-_define(_Binary, "bitwise_or", np.bitwise_or, BITS, "`x | y`.", on_sizes=logic.any_of)
-_define(
-    _Binary,
+define(BinaryFunction, "bitwise_and", np.bitwise_and, BITS, "`x & y`.", on_sizes=logic.all_of)
+define(BinaryFunction, "bitwise_or", np.bitwise_or, BITS, "`x | y`.", on_sizes=logic.any_of)
+define(
+    BinaryFunction,
     "bitwise_xor",
     np.bitwise_xor,
     BITS,
     "`x ^ y`.",
     on_sizes=lambda x, y: logic.where(y, logic.negation(x), x),
 )
-_define(_Binary, "bitwise_left_shift", np.left_shift, SHIFTS, "`x << y`; 0 if `y` is out of range.")
-_define(
-    _Binary,
+define(BinaryFunction, "bitwise_left_shift", np.left_shift, SHIFTS, "`x << y`; 0 if `y` is out of range.")
+define(
+    BinaryFunction,
     "bitwise_right_shift",
     np.right_shift,
     SHIFTS,
     "`x >> y`; the sign alone if `y` is out of range.",
 )
 
-_define(
-    _Unary,
+define(
+    UnaryFunction,
     "negative",
     np.negative,
     NUMBERS,
@@ -356,8 +344,8 @@ _define(
     on_sizes=operator.neg,
     gradients=(_negated,),
 )
-_define(
-    _Unary,
+define(
+    UnaryFunction,
     "abs",
     np.abs,
     ANY,
@@ -366,62 +354,19 @@ _define(
     on_bools=lambda x: x,
     gradients=(lambda g, p: g.where(p.x >= 0, p.dz, -p.dz),),
 )
-_define(
-    _Unary,
-    "sqrt",
-    np.sqrt,
-    FLOATS,
-    "The square root.",
-    cost=EXPENSIVE,
-    gradients=(lambda g, p: p.dz * (0.5 / p.z),),
-)
-_define(_Unary, "erf", _mapped(math.erf), FLOATS, "The error function.", cost=16, gradients=(_erf_gradient,))
-_define(
-    _Unary,
-    "erfc",
-    _mapped(math.erfc),
-    FLOATS,
-    "`1 - erf(x)`, accurate in the tail.",
-    cost=32,
-    gradients=(lambda g, p: -_erf_gradient(g, p),),
-)
-_ELEMENTARY: dict[str, tuple[str, Gradient]] = {
-    "exp": ("`e ** x`.", lambda g, p: p.dz * p.z),
-    "expm1": ("`exp(x) - 1`, accurate near 0.", lambda g, p: p.dz * g.exp(p.x)),
-    "log": ("The natural logarithm.", lambda g, p: p.dz / p.x),
-    "log1p": ("`log(1 + x)`, accurate near 0.", lambda g, p: p.dz / (1 + p.x)),
-    "log2": ("The logarithm to base 2.", lambda g, p: p.dz / p.x / math.log(2)),
-    "log10": ("The logarithm to base 10.", lambda g, p: p.dz / p.x / math.log(10)),
-    "cbrt": ("The cube root.", lambda g, p: p.dz / (3 * p.z * p.z)),
-    "sin": ("The sine.", lambda g, p: p.dz * g.cos(p.x)),
-    "cos": ("The cosine.", lambda g, p: -p.dz * g.sin(p.x)),
-    "tan": ("The tangent.", lambda g, p: p.dz * (1 + p.z * p.z)),
-    "sinh": ("The hyperbolic sine.", lambda g, p: p.dz * g.cosh(p.x)),
-    "cosh": ("The hyperbolic cosine.", lambda g, p: p.dz * g.sinh(p.x)),
-    "tanh": ("The hyperbolic tangent.", lambda g, p: p.dz * _one_minus_square(g, p.z)),
-    "asin": ("The inverse sine.", lambda g, p: p.dz / g.sqrt(_one_minus_square(g, p.x))),
-    "acos": ("The inverse cosine.", lambda g, p: -p.dz / g.sqrt(_one_minus_square(g, p.x))),
-    "atan": ("The inverse tangent.", lambda g, p: p.dz / (1 + p.x * p.x)),
-    "asinh": ("The inverse hyperbolic sine.", lambda g, p: p.dz / g.hypot(p.x, 1)),
-    "acosh": ("The inverse hyperbolic cosine.", lambda g, p: p.dz / g.sqrt((p.x - 1) * (p.x + 1))),
-    "atanh": ("The inverse hyperbolic tangent.", lambda g, p: p.dz / _one_minus_square(g, p.x)),
-}
-for _name, (_doc, _gradient) in _ELEMENTARY.items():
-    _cost = 32 if _name.startswith("a") else 16
-    _define(_Unary, _name, getattr(np, _name), FLOATS, _doc, cost=_cost, gradients=(_gradient,))
 
 
-class Rounding(_Unary, abstract=True):
+class Rounding(UnaryFunction, abstract=True):
     gradients = (None,)
 
     def strict(self, g: Builder) -> Any:
         return super().strict(g) if self.out_dtype.is_float else g.coerce(self.x, self.out_dtype)
 
 
-_define(Rounding, "floor", np.floor, ANY, "Rounds down.")
-_define(Rounding, "ceil", np.ceil, ANY, "Rounds up.")
-_define(Rounding, "trunc", np.trunc, ANY, "Rounds toward zero.")
-_define(Rounding, "round", np.rint, ANY, "Rounds to the nearest integer, ties to even.")
+define(Rounding, "floor", np.floor, ANY, "Rounds down.")
+define(Rounding, "ceil", np.ceil, ANY, "Rounds up.")
+define(Rounding, "trunc", np.trunc, ANY, "Rounds toward zero.")
+define(Rounding, "round", np.rint, ANY, "Rounds to the nearest integer, ties to even.")
 
 
 class Where(ScalarFunction):
