@@ -14,7 +14,7 @@ from opc.api.graph import Graph, TracedArray, caller, tracing, tracing_into
 from opc.api.jit import laid_out, record
 from opc.api.module import Module, graph_of, load
 from opc.api.trees import is_array, leaves, map_tree
-from opc.errors import UnsupportedError, VerifyTypeError, VerifyValueError
+from opc.errors import UnsupportedError, VerifyError, VerifyTypeError, VerifyValueError, with_builtin_type
 from opc.frontends import Imported
 from opc.passes.canonicalize import CanonicalizeDims
 from opc.passes.gradient import Differentiate, pull_back
@@ -47,7 +47,10 @@ def _run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     module, layout = record(function, args, kwargs, example)
     key = str(module), eager_target()
     run = _compiled.get(key) or remember(_compiled, key, compile(module, key[1]))
-    return laid_out(run._call_for_shapes(arrays), layout)(arrays)
+    try:
+        return laid_out(run._call_for_shapes(arrays), layout)(arrays)
+    except VerifyError as error:
+        raise with_builtin_type(error) from None
 
 
 def _with_arrays_for_floats(tree: Any) -> Any:

@@ -18,7 +18,7 @@ from opc.api.executable import compile, remember
 from opc.api.graph import Graph, TracedArray, tracing, tracing_into
 from opc.api.module import Module
 from opc.api.trees import is_array, map_tree
-from opc.errors import VerifyError
+from opc.errors import VerifyError, with_builtin_type
 from opc.runtime.arrays import as_array
 from opc.shapes.types import TensorType
 from opc.targets import Call
@@ -89,12 +89,15 @@ class _Jitted:
         return _Jitted, (self._function, self._options)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not kwargs and tracing.get() is None:
-            # The usual call, with plain arrays alone, skips everything else.
-            key = tuple([(a.shape, a.dtype) if type(a) is np.ndarray else None for a in args])
-            if (call := self._calls.get(key)) is not None:
-                return call(args)
-        return self._general_call(args, kwargs)
+        try:
+            if not kwargs and tracing.get() is None:
+                # The usual call, with plain arrays alone, skips everything else.
+                key = tuple([(a.shape, a.dtype) if type(a) is np.ndarray else None for a in args])
+                if (call := self._calls.get(key)) is not None:
+                    return call(args)
+            return self._general_call(args, kwargs)
+        except VerifyError as error:
+            raise with_builtin_type(error).with_traceback(error.__traceback__) from None
 
     def _general_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         arrays: list[Any] = []

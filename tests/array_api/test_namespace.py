@@ -45,8 +45,9 @@ CALLS = {
     "nesting": lambda xp, x: (xp.asarray([[x[0, 0], x[1, 1]]]), xp.asarray(x, dtype=xp.int64), xp.real(x)),
 }
 KEYS = [
-    1, (-1, 2), (..., 0), (slice(None, None, -2), None, 1), (None, ..., slice(1, 9)), slice(5, 2), (), np.int8(1),
-    [1, 0], ([[0], [1]], slice(None), [1, 3]), (0, slice(1, None), np.array([2, 0])), (slice(None), [2], -1), [],
+    1, (-1, 2), (..., 0), (slice(None, None, -2), None, 1), (None, ..., slice(1, 9)), slice(5, 2), (),
+    np.int8(1), [], [1, 0], ([[0], [1]], slice(None), [1, 3]), (0, slice(1, None), np.array([2, 0])),
+    (slice(None), [2], -1),
 ]  # fmt: skip
 
 
@@ -103,6 +104,7 @@ def test_in_place_operators_change_the_array(run):
         (lambda x: x[3], IndexError),
         (lambda x: x[0, 0, 0], IndexError),
         (lambda x: x[0.5], IndexError),
+        (lambda x: x[xp.argmax(x, axis=1) + 3], IndexError),
         (lambda x: xp.moveaxis(x, 2, 0), IndexError),
         (lambda x: xp.squeeze(x, axis=0), ValueError),
         (lambda x: xp.reshape(x, (5, -1)), ValueError),
