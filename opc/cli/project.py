@@ -101,7 +101,7 @@ def _inputs(operator: Operator, files: Sequence[str], types: Mapping[str, str]) 
 
 
 def _summary(operator: Operator, launch: Launch) -> str:
-    head = f"{operator.definition.type} on the {operator.project.soc} checker: no fault"
+    head = f"{operator.definition.type} on the {operator.soc} checker: no fault"
     if not launch.cores:
         return f"{head}; every output is empty, so the kernel is skipped"
     lines = [f"{head}; tiling key {launch.tiling_key}"]

@@ -10,13 +10,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from opc.errors import BuildError, Diagnostic
 from opc.runtime.cache import cached_file, digest
 from opc.runtime.toolchain import find_compiler, why_unavailable
-from opc.shapes.dtypes import DType
-from opc.targets.ascendc.checker.definition import TYPE_CODES
 from opc.targets.ascendc.checker.sources import HOST, KERNEL, Sources
 
 _HERE = Path(__file__).parent
@@ -24,17 +21,15 @@ _INCLUDE = _HERE / "include"
 _COMMON = ("-std=c++17", "-fsigned-char", "-ffp-contract=off", "-pipe", "-I", str(_INCLUDE))
 # A project's own code only steers the runtime, so it is built for a short wait and exact lines.
 _PROJECT = ("-O0", "-g1", "-w", "-fPIC", "-shared", "-fvisibility-inlines-hidden")
-_ARCHITECTURES = {"ascend910b": (220, 2201), "ascend310p": (200, 2002)}
-_DEVICE_TYPES = {DType.f16: "half", DType.bf16: "bfloat16_t", DType.f32: "float", DType.f64: "double"}
 
-_HOST_HEADERS = """
-    register/op_def_registry.h register/op_def.h register/op_impl_registry.h register/tilingdata_base.h
-    tiling/tiling_api.h tiling/platform/platform_ascendc.h platform/platform_ascendc.h
-    graph/types.h graph/tensor.h graph/utils/type_utils.h exe_graph/runtime/tiling_context.h
-    exe_graph/runtime/infer_shape_context.h exe_graph/runtime/infer_datatype_context.h exe_graph/runtime/shape.h
-""".split()  # noqa: SIM905
-_TOOLKIT_HEADERS = {f"toolkit/{name}": b'#include "checker/host.h"\n' for name in _HOST_HEADERS} | {
-    "toolkit/kernel_tiling/kernel_tiling.h": b"#include <stdint.h>\n"
+
+# The toolkit has hundreds of headers. Each one that a project includes stands for one of ours.
+_STANDS_FOR = {
+    r"ascendc/host_api/tiling/template_argument\.h": "checker/template_keys.h",
+    r"kernel_tiling/kernel_tiling\.h|graph/c_types\.h": "checker/pad_tiling.h",
+    r"(register|tiling|platform|graph|exe_graph)/[\w/]+\.h": "checker/host.h",
+    r"(adv_api|basic_api|lib)/[\w/]+\.h": "kernel_operator.h",
+    r"kernel_(operator_\w+|tpipe|tensor|type|utils)\.h": "kernel_operator.h",
 }
 # The toolkit's headers bring these in, and people's files rely on that. They triple the time of a build, so
 # they are for a second try.
@@ -114,12 +109,18 @@ def _compile_errors(log: str, sources: Sources) -> list[Diagnostic]:
 
 
 def _build_side(side: str, sources: Sources, extra: Mapping[str, bytes], arguments: Sequence[str]) -> Path:
-    flags = [*_PROJECT, "-Itoolkit", f"-I{side}", f"-I{KERNEL}", "-I."]
+    flags = [*_PROJECT, f"-I{side}", f"-I{KERNEL}", "-I.", "-Itoolkit"]
     if _is_clang(_compiler()):
         flags.append("-Wno-c++11-narrowing")
     standard = [word for header in _STANDARD_HEADERS[side] for word in ("-include", header)]
     attempts = [[*flags, *arguments], [*flags, "-DCHECKER_STANDARD_HEADERS", *standard, *arguments]]
-    return _build({**sources.seen_by(side), **_TOOLKIT_HEADERS, **extra}, attempts, sources)
+    files = sources.seen_by(side)
+    for included in re.findall(r'#\s*include\s*["<](.+?)[">]', "".join(map(sources.text, files))):
+        if own := next(
+            (own for pattern, own in _STANDS_FOR.items() if re.fullmatch(pattern, included)), None
+        ):
+            files[f"toolkit/{included}"] = f'#include "{own}"\n'.encode()
+    return _build({**files, **extra}, attempts, sources)
 
 
 def build_runner() -> Path:
@@ -134,47 +135,11 @@ def build_host(sources: Sources) -> Path:
     return _build_side(HOST, sources, {}, sources.units(HOST))
 
 
-def build_kernel(
-    sources: Sources, file: str, entry: str, soc: str, dtypes: Sequence[tuple[str, DType | None]], tiling: str
-) -> Path:
-    """The kernel for one variant: `dtypes` has each tensor's name and type, and `tiling` declares its structs."""
-    text = b"".join(sources.seen_by(KERNEL).values())
-    core, architecture = _ARCHITECTURES[soc]
-    macros: dict[str, object] = {"__CCE_AICORE__": core, "__NPU_ARCH__": architecture}
-    for name, dtype in dtypes:
-        if dtype:
-            device_type = "bool" if dtype.is_bool else _DEVICE_TYPES.get(dtype, f"{dtype.value}_t")
-            variant = {"DTYPE": device_type, "ORIG_DTYPE": TYPE_CODES[dtype], "FORMAT": "FORMAT_ND"}
-            # A kernel that names none of these is built once for all its variants.
-            if re.search(rb"(DTYPE|FORMAT)_(%s\b|\s*##)" % re.escape(name.upper().encode()), text):
-                macros |= {f"{prefix}_{name.upper()}": value for prefix, value in variant.items()}
-    parameters = ", ".join(f"arguments[{index}]" for index in range(len(dtypes) + 2))
-    launcher = (
-        f'#include <stdint.h>\n{tiling}#include "{file}"\n'
-        f'extern "C" void checker_launch(uint8_t** arguments) {{ {entry}({parameters}); }}\n'
-    )
+def build_kernel(sources: Sources, launcher: str, macros: Mapping[str, object]) -> Path:
+    """`launcher` includes the kernel's file, and defines `checker_launch`."""
     # This calls the runtime before each load and store, and links nothing.
     hooks = ["-fsanitize=kernel-address"]
     for option in ("instrumentation-with-call-threshold=0", "stack=0", "globals=0"):
         hooks += ["-mllvm", f"-asan-{option}"] if _is_clang(_compiler()) else [f"--param=asan-{option}"]
-    definitions = [f"-D{name}={value}" for name, value in macros.items()]
-    return _build_side(
-        KERNEL, sources, {"launcher.cpp": launcher.encode()}, [*hooks, *definitions, "launcher.cpp"]
-    )
-
-
-def declare_tiling(op: str, registered: Mapping[str, Mapping[str, Any]]) -> str:
-    """The kernel's structs for the older tiling macros, which the toolkit also generates from the host's."""
-    structs: dict[str, str] = {}
-
-    def declare(struct: Mapping[str, Any]) -> str:
-        fields = ""
-        for field in struct["fields"]:
-            type = field["type"] if isinstance(field["type"], str) else declare(field["type"])
-            fields += f" {type} {field['name']}" + (f"[{field['count']}];" if field["count"] else ";")
-        structs[struct["name"]] = f"struct alignas(8) {struct['name']} {{{fields} }};\n"
-        return str(struct["name"])
-
-    names = {key: declare(struct) for key, struct in registered.items() if re.fullmatch(rf"{op}(_\d+)?", key)}
-    default = f"using CheckerTilingData = {names[op]};\n" if op in names else ""
-    return "".join(structs.values()) + default
+    arguments = [*hooks, *(f"-D{name}={value}" for name, value in macros.items()), "launcher.cpp"]
+    return _build_side(KERNEL, sources, {"launcher.cpp": launcher.encode()}, arguments)

@@ -42,7 +42,7 @@ class Spec(NamedTuple):
 
 @dataclass(frozen=True)
 class Parameter:
-    """An input or an output. `dtypes` has one entry for each variant of the operator, unless it is a free list."""
+    """An input or an output. `dtypes` has one entry for each variant, unless it is a free list."""
 
     name: str
     dtypes: tuple[DType | None, ...]

@@ -1,17 +1,19 @@
 """One run of the runner, in a process of its own, so that a crash or a hang is only an error.
 
-A request is a list of numbers and counted strings: the task, the seconds of patience, the SoC, the sync mode and
-the host library; then, to infer or run, the operator, each tensor's type, rank and sizes, and each attribute;
-then, to run, the kernel library. Tensors travel in the files `input0`, `output0` and so on.
+A request is a list of numbers and counted strings: the task, the seconds of patience, the SoC, the sync mode
+and the host library; then, to infer, tile or run, the operator, each tensor's type, rank and sizes, and each
+attribute; then, to run, the kernel library. Tensors travel in the files `input0`, `output0` and so on.
 """
 
 from __future__ import annotations
 
+import contextlib
 import json
 import shutil
 import signal
 import subprocess
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -43,7 +45,10 @@ class Answer:
 @dataclass(frozen=True)
 class Runner:
     program: Path
+    host_library: Path
     sources: Sources
+    soc: str
+    sync: str
     patience: int
     op: str | None = None
     host_place: Location | None = None
@@ -51,7 +56,8 @@ class Runner:
     """The last two are shown for a finding that has no line of its own."""
 
     def ask(self, task: str, fields: Sequence[int | str | bytes | Path], folder: Path) -> Answer:
-        request = b"".join(map(_encoded, [task, self.patience, *fields]))
+        head = (task, self.patience, self.soc, SYNC_MODES.index(self.sync), self.host_library)
+        request = b"".join(map(_encoded, (*head, *fields)))
         report, log = folder / "report.jsonl", folder / "printed.txt"
         report.write_bytes(b"")
         try:
@@ -134,3 +140,12 @@ def _encoded(field: int | str | bytes | Path) -> bytes:
         return b"%d\n" % field
     data = field if isinstance(field, bytes) else str(field).encode(errors="surrogateescape")
     return b"%d %s\n" % (len(data), data)
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="opc-checker-") as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise BuildError(f"cannot use a temporary folder: {error}", code="file") from None

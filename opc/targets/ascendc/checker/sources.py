@@ -8,6 +8,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from opc.errors import Location, ParseError, SourceFile
 
@@ -27,6 +28,12 @@ def _as_compilers_read(content: str | bytes) -> bytes:
         content = content.decode("utf-16", errors="replace")
     data = content.encode() if isinstance(content, str) else content
     return re.sub(rb"\r\n?", b"\n", data.removeprefix(codecs.BOM_UTF8))
+
+
+class Entry(NamedTuple):
+    file: str
+    line: int
+    is_template: bool
 
 
 class Sources:
@@ -60,8 +67,9 @@ class Sources:
         return cls(files, root)
 
     def units(self, side: str) -> list[str]:
-        """The translation units directly in `op_host` or `op_kernel`."""
-        return [name for name in self.files if name.endswith(_UNITS) and posixpath.dirname(name) == side]
+        """The translation units in `op_host` or `op_kernel`; if there is none, those in its folders."""
+        below = [name for name in self.files if name.endswith(_UNITS) and name.startswith(f"{side}/")]
+        return [name for name in below if posixpath.dirname(name) == side] or below
 
     def seen_by(self, side: str) -> dict[str, bytes]:
         """Every file but the other side's units, so that an edit there does not rebuild this side."""
@@ -75,7 +83,7 @@ class Sources:
             return self.files[name].decode("gb18030", errors="replace")
 
     def location(self, name: str, line: int, column: int = 0, word: str = "") -> Location | None:
-        """The place, if it is in the project. Without a column, it points at `word` or at the line's start."""
+        """The place, if it is in the project. Without a column, it is at `word` or at the line's start."""
         name = posixpath.normpath(name)
         if name not in self.files:
             return None
@@ -84,10 +92,11 @@ class Sources:
         found = (word and re.search(rf"\b{re.escape(word)}\b", text)) or re.search(r"\S", text)
         return Location(file, line, column or (found.start() + 1 if found else 0))
 
-    def find_function(self, function: str, names: list[str]) -> tuple[str, int] | None:
-        """The first of the files that defines a kernel of this name, and the line."""
+    def find_kernel(self, function: str, names: list[str]) -> Entry | None:
+        """The definition in the first of the files that has one."""
         for name in names:
             text = self.text(name)
             if found := re.search(rf"\bvoid\s+({re.escape(function)})\s*\(", text):
-                return name, text.count("\n", 0, found.start(1)) + 1
+                is_template = re.search(r"\btemplate\s*<[^;{}]*$", text[: found.start()][-2000:])
+                return Entry(name, text.count("\n", 0, found.start(1)) + 1, bool(is_template))
         return None

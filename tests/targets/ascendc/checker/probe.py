@@ -53,7 +53,8 @@ template <class T> void save(GM_ADDR address, const LocalTensor<T>& tensor, int 
   DataCopy(gm<T>(address), tensor, count);
 }
 template <HardEvent event> void order() { SetFlag<event>(0), WaitFlag<event>(0); }
-extern "C" __global__ __aicore__ void probe(GM_ADDR x, GM_ADDR w, GM_ADDR y, GM_ADDR workspace, GM_ADDR tiling) {
+extern "C" __global__ __aicore__ void probe(GM_ADDR x, GM_ADDR w, GM_ADDR y,
+                                            GM_ADDR workspace, GM_ADDR tiling) {
 TPipe pipe;
 """
 

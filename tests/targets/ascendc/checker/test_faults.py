@@ -170,7 +170,8 @@ broken(
     "sync",
     "V_MTE3",
     QUEUE
-    + """auto t = q.AllocTensor<float>(); DataCopy(t, gm(x), 64); q.EnQue(t); t = q.DeQue<float>(); Abs(t, t, 64);
+    + """auto t = q.AllocTensor<float>(); DataCopy(t, gm(x), 64); q.EnQue(t);
+    t = q.DeQue<float>(); Abs(t, t, 64);
     DataCopy(gm(y), t, 64); //!""",
 )
 
@@ -201,8 +202,8 @@ broken(
     "uninitialised",
     "AllocTensor",
     QUEUE
-    + f"""auto b = q.AllocTensor<float>(); Duplicate(b, 1.f, 64); q.FreeTensor(b); b = q.AllocTensor<float>();
-    {STORE}; //!""",
+    + f"""auto b = q.AllocTensor<float>(); Duplicate(b, 1.f, 64); q.FreeTensor(b);
+    b = q.AllocTensor<float>(); {STORE}; //!""",
 )
 call("unwritten", "elements 56 to 63", "DataCopy(gm(y), a, 56)")
 call("unwritten", "elements 0 to 7", "DataCopy(gm(y)[8], a, 56)")

@@ -173,6 +173,17 @@ case(
     X + W,
 )
 
+case(
+    "SetMaskCount(); SetVectorMask<float, MaskMode::COUNTER>(8); Copy<float, false>(c, a, 0, 4, {1, 1, 1, 8})",
+    ROWS[:, :8].ravel(),
+)
+case(
+    "Pad(c, a, {1, 2, 9}, {8, 5, 5})",
+    np.pad(X[:40].reshape(8, 5), [(0, 0), (1, 2)], constant_values=9).ravel(),
+)
+case("UnPad(c, a, {0, 2}, {4, 64})", ROWS[:, :62].ravel())
+case("constexpr half tiny = -1e-7f; Duplicate(c, tiny, 16)", np.full(16, -1e-7, F16))
+
 PROBE = Probe(entry.values[0] for entry in CASES)
 
 

@@ -22,6 +22,7 @@ int32_t add_buffer(Buffer::State state, int64_t bytes, int32_t queue) {
   int64_t begin = core->ub_top;
   extend_ub(begin + round_up(std::min<int64_t>(bytes, INT64_MAX / 2), BLOCK));
   core->buffers.push_back({state, begin, core->ub_top, queue, current_call});
+  core->counts.buffers.insert(core->counts.buffers.end(), {begin, core->ub_top, queue});
   return core->buffers.size() - 1;
 }
 

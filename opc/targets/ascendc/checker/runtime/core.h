@@ -59,6 +59,8 @@ struct Queue {
 
 struct Counts {
   std::vector<int64_t> bytes_read, bytes_written;
+  // For each buffer: its first byte, its end, and its queue or -1.
+  std::vector<int64_t> buffers;
   int64_t vector_instructions = 0, copies = 0, scalar_accesses = 0, ub_bytes = 0;
 };
 

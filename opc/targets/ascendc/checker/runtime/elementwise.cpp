@@ -123,7 +123,9 @@ void run_elementwise(const Lanes& lanes, const Operand& to, const Operand& a, co
     fault("unsupported", text("there is no form from %s to %s", name_of(source), name_of(type)));
   if (!strncmp(name, "Shift", 5)) require_range("the shift", load(type, b.scalar), 0, 8 * size_of(type));
   Walk walk(lanes, size_of(type));
-  int64_t widest_stride = strcmp(name, "Copy") ? 255 : 4095;
+  bool is_copy = !strcmp(name, "Copy");
+  if (is_copy && core->mask_counts) walk.count_each(lanes.repeats);
+  int64_t widest_stride = is_copy ? 4095 : 255;
   Strided dst = walk.operand(to, "dst", widest_stride);
   bool is_binary = b.tensor || b.scalar, accumulates = may_accumulate(name, type, to, b);
   for (const Operand* src : {&a, &b})
@@ -183,9 +185,10 @@ void math(Call call, const Local& to, Operand a, Operand b, const Local* tmp, in
                                                       : scratch_of_function(call.name, count, dst.size(), reuses_source));
   int64_t scratch_bytes = scratch.end - scratch.begin;
   require_apart(scratch, scratch_bytes, dst, bytes);
+  bool works_in_place = name == "Gelu" || name == "Round" || name == "Trunc" || name.substr(0, 3) == "Log";
   for (const Local* src : {a.tensor, b.tensor}) {
     if (!src) continue;
-    if (name != "Gelu") require_apart(dst, bytes, use(*src, "src"), bytes);
+    if (!works_in_place) require_apart(dst, bytes, use(*src, "src"), bytes);
     require_apart(scratch, scratch_bytes, use(*src, "src"), bytes);
   }
   run_elementwise({Lanes::COUNT, count, 1, nullptr}, {&to}, a, b);

@@ -1,8 +1,10 @@
 #include "host.h"
 
+#include <deque>
 #include <map>
 #include <vector>
 
+#include "checker/template_keys.h"
 #include "report.h"
 #include "soc.h"
 
@@ -16,7 +18,14 @@ struct Registered {
   Site site;
 };
 
+struct KeyDeclaration {
+  std::string op;
+  KeyFields fields;
+  List<KeyFields> selections;
+};
+
 std::vector<Registered> operators;
+std::deque<KeyDeclaration> keys;
 std::vector<std::pair<std::string, const TilingDef*>> tiling_structs;
 
 template <class Items, class Show>
@@ -69,6 +78,24 @@ size_t lay_out(const TilingDef& data, size_t at, char* buffer) {
   return round_up(at, 8);
 }
 
+std::vector<uint64_t> values_of(const KeyField& field) {
+  const List<uint64_t>& given = field.values;
+  if (strcmp(field.kind, "uint") || given.size() < 2) return {given.begin(), given.end()};
+  std::vector<uint64_t> values;
+  size_t at = 1;
+  for (uint64_t ranges = given[0] == ASCENDC_TPL_UI_LIST ? 0 : given[at++]; ranges-- && at + 1 < given.size(); at += 2)
+    for (uint64_t value = given[at]; value <= given[at + 1]; ++value) values.push_back(value);
+  values.insert(values.end(), given.begin() + at, given.end());
+  return values;
+}
+
+std::string describe_key(const KeyFields& fields) {
+  return json_list(fields, [](const KeyField& field) {
+    return "{\"name\":" + quoted(field.name) + ",\"kind\":" + quoted(field.kind) + text(",\"bits\":%d", field.bits) +
+           ",\"values\":" + json_list(values_of(field), [](uint64_t value) { return text("%lu", value); }) + "}";
+  });
+}
+
 template <class Part>
 Part& named(List<Part*>& parts, const char* name) {
   for (Part* part : parts)
@@ -77,6 +104,12 @@ Part& named(List<Part*>& parts, const char* name) {
   part->name = kept(name);
   parts.push_back(part);
   return *part;
+}
+
+ops::OpAICoreConfig config_of(const ops::OpDef::Parts& parts) {
+  for (const ops::OpAICoreConfig& config : parts.core.configs)
+    if (!strcmp(config.soc, soc.name)) return config;
+  return {};
 }
 
 void answer(Scratch scratch, uint32_t& most, uint32_t& least) { most = scratch.most, least = scratch.least; }
@@ -91,6 +124,11 @@ HostFunctions& host_functions(const char* op) {
 }
 
 bool add_operator(ops::OpDef* definition, const char* file, int line) {
+  ops::OpDef::Parts& parts = definition->parts;
+  for (ops::OpParamDef* own : config_of(parts).tensors)
+    for (auto* tensors : {&parts.inputs, &parts.outputs})
+      for (ops::OpParamDef*& tensor : *tensors)
+        if (!strcmp(tensor->name, own->name)) tensor = own;
   operators.push_back({definition, Site(file, line)});
   return true;
 }
@@ -100,16 +138,46 @@ bool add_tiling(const char* op, const TilingDef* data) {
   return true;
 }
 
+const KeyFields& declare_key(const char* op, const KeyFields& fields) {
+  keys.push_back({op, fields, {}});
+  return keys.back().fields;
+}
+
+bool select_keys(const KeyFields& declared, const List<KeyFields>& selections) {
+  for (KeyDeclaration& key : keys)
+    if (&key.fields == &declared) key.selections = selections;
+  return true;
+}
+
+uint64_t encode_key(const KeyFields& declared, const List<uint64_t>& arguments) {
+  uint64_t key = 0;
+  for (size_t i = std::min(declared.size(), arguments.size()); i--;) {
+    uint64_t code = arguments[i];
+    if (!strcmp(declared[i].kind, "uint")) {
+      std::vector<uint64_t> values = values_of(declared[i]);
+      code = std::find(values.begin(), values.end(), code) - values.begin();
+      if (code == values.size())
+        fault("tiling-key", text("%lu is not a declared value of %s", arguments[i], declared[i].name));
+    }
+    key = key << declared[i].bits | code;
+  }
+  return key;
+}
+
 void describe_operators() {
+  for (const KeyDeclaration& key : keys)
+    report("{\"kind\":\"key\",\"op\":" + quoted(key.op) + ",\"fields\":" + describe_key(key.fields) +
+           ",\"selections\":" + json_list(key.selections, describe_key) + "}");
   for (auto& [op, data] : tiling_structs)
     report("{\"kind\":\"tiling\",\"op\":" + quoted(op) + ",\"struct\":" + describe_struct(*data) + "}");
   for (auto [definition, site] : operators) {
     const ops::OpDef::Parts& parts = definition->parts;
     const HostFunctions& functions = *parts.core.functions;
+    ops::OpAICoreConfig config = config_of(parts);
     report("{\"kind\":\"operator\",\"type\":" + quoted(parts.type) + ",\"file\":" + quoted(site.file) +
            ",\"inputs\":" + json_list(parts.inputs, describe_tensor) + ",\"outputs\":" + json_list(parts.outputs, describe_tensor) +
-           ",\"attributes\":" + json_list(parts.attributes, describe_attribute) + ",\"socs\":" + json_list(parts.core.socs, json_text) +
-           ",\"kernel_file\":" + json_text(parts.core.config.file) + ",\"entry\":" + json_text(parts.core.config.entry) +
+           ",\"attributes\":" + json_list(parts.attributes, describe_attribute) + ",\"socs\":" + json_list(parts.core.configs, [](auto& other) { return quoted(other.soc); }) +
+           ",\"kernel_file\":" + json_text(config.file) + ",\"entry\":" + json_text(config.entry) +
            text(",\"line\":%d,\"has_tiling\":%d,\"infers_shapes\":%d,\"infers_types\":%d}", site.line, !!functions.tiling,
                 !!functions.infer_shape, !!functions.infer_type));
   }
@@ -153,6 +221,7 @@ OpDef::OpDef(const char* type) : parts() {
 
 OpParamDef& OpDef::Input(const char* name) { return checker::named(parts.inputs, name); }
 OpParamDef& OpDef::Output(const char* name) { return checker::named(parts.outputs, name); }
+OpParamDef& OpAICoreConfig::Input(const char* name) { return checker::named(tensors, name); }
 OpAttrDef& OpDef::Attr(const char* name) { return checker::named(parts.attributes, name); }
 
 }  // namespace ops
@@ -195,6 +264,15 @@ void AscendC::GetPowerMaxMinTmpSize(const ge::Shape& base, const ge::Shape& expo
   auto is_scalar = [](const ge::Shape& shape) { return shape.GetDimNum() == 1 && shape.GetDim(0) == 1; };
   int64_t count = std::max(base.GetShapeSize(), exponent.GetShapeSize());
   checker::answer(checker::scratch_of_power(count, size, is_integer, is_scalar(base) || is_scalar(exponent)), most, least);
+}
+
+void AscendC::GetPadMaxMinTmpSize(const ge::Shape& shape, uint32_t size, uint32_t& most, uint32_t& least) {
+  checker::answer(checker::scratch_of_padding(shape.GetDim(0), shape.GetDim(1), size, true), most, least);
+}
+
+void AscendC::GetUnPadMaxMinTmpSize(const platform_ascendc::PlatformAscendC&, const ge::Shape& shape, uint32_t size,
+                                    uint32_t& most, uint32_t& least) {
+  checker::answer(checker::scratch_of_padding(shape.GetDim(0), shape.GetDim(1), size, false), most, least);
 }
 
 // For shapes that the call refuses, the query leaves both sizes as they were.

@@ -85,7 +85,7 @@ void check_tiling_key() {
 }  // namespace
 
 std::vector<Counts> run_blocks(const Launch& given) {
-  launch = &given;
+  launch = &given, block_count = given.blocks;
   std::vector<Counts> counts(given.blocks);
   std::vector<std::unique_ptr<Block>> waiting;
   auto advance = [&](std::unique_ptr<Block> block) {
@@ -110,8 +110,9 @@ std::vector<Counts> run_blocks(const Launch& given) {
   return counts;
 }
 
-int64_t block_index() { return current_block; }
-int64_t block_count() { return launch->blocks; }
+int64_t block_count = 0;
+
+void accept_tiling_key() { is_key_handled = true; }
 
 void sync_all(Call call, bool by_hardware) {
   current_call = call;

@@ -86,6 +86,8 @@ class Invocation {
     }
   }
 
+  void report_key() { report(text("{\"kind\":\"plan\",\"key\":%lu}", tile().key)); }
+
   void run(const char* kernel_library) {
     gert::TilingContext::Plan plan = tile();
     auto is_empty = [](const gert::Tensor& tensor) { return tensor.GetShapeSize() == 0; };
@@ -99,12 +101,12 @@ class Invocation {
       auto entry = reinterpret_cast<void (*)(uint8_t**)>(dlsym(load_library(kernel_library), "checker_launch"));
       for (const Counts& counts : run_blocks({entry, arguments, plan.blocks, plan.key}))
         report("{\"kind\":\"core\",\"read\":" + json_numbers(counts.bytes_read) + ",\"written\":" + json_numbers(counts.bytes_written) +
-               ",\"counts\":" + json_numbers({counts.vector_instructions, counts.copies, counts.scalar_accesses, counts.ub_bytes}) + "}");
+               ",\"buffers\":" + json_numbers(counts.buffers) + ",\"counts\":" + json_numbers({counts.vector_instructions, counts.copies, counts.scalar_accesses, counts.ub_bytes}) + "}");
     }
     for (size_t i = 0; i < outputs_.size(); ++i)
       if (!transfer(text("output%zu", i), arguments[inputs_.size() + i], outputs_[i].GetSize(), true))
         fault("file", "cannot write a result to the temporary folder");
-    report(text("{\"kind\":\"plan\",\"key\":%lu}", plan.key));
+    report(text("{\"kind\":\"plan\",\"key\":%lu,\"ub\":%ld}", plan.key, soc.ub_bytes));
   }
 
  private:
@@ -165,6 +167,7 @@ int main() {
   load_library(read_path());
   if (task == "describe") describe_operators();
   if (task == "infer") Invocation().infer();
+  if (task == "tile") Invocation().report_key();
   if (task == "run") {
     Invocation invocation;
     invocation.run(read_path());

@@ -150,6 +150,41 @@ void transpose_blocks(Call call, const Local* dsts, const Local* srcs, bool dst_
   }
 }
 
+void pad_rows(Call call, const Local& to, const Local& from, const Local* tmp, int64_t rows, int64_t columns,
+              int64_t valid_columns, int64_t left, int64_t right, const void* value) {
+  issue(call, VECTOR);
+  Tensor dst = use(to, "dst"), src = use(from, "src");
+  require_type(dst.type, WORDS, WORDS);
+  int64_t size = dst.size(), pitch = round_up(columns * size, BLOCK), bytes = rows * columns * size;
+  bool is_aligned = pitch == columns * size;
+  int64_t kept = is_aligned ? valid_columns : columns;
+  if (bytes % BLOCK) fault("alignment", text("src is %ld bytes, and must be a multiple of 32", bytes));
+  require_range("leftPad", left, 0, is_aligned ? 0 : pitch / size - kept);
+  require_range("rightPad", right, 0, pitch / size - kept - left);
+  Tensor scratch = claim_scratch(tmp, scratch_of_padding(rows, columns, size, true));
+  (packed_a + 0).copy(core->ub->read(src, 0, bytes), bytes);
+  for (int64_t row = 0; row < rows; ++row) {
+    Bytes result = core->ub->write(dst, row * pitch, pitch);
+    result.spoil(junk_from("the end of a row that Pad left open"), pitch);
+    for (int64_t i = 0; i < left + kept + right; ++i) (result + i * size).define(value, size);
+    (result + left * size).copy(packed_a + row * columns * size, kept * size);
+  }
+  spoil_scratch(scratch, scratch.end - scratch.begin);
+}
+
+void unpad_rows(Call call, const Local& to, const Local& from, const Local* tmp, int64_t rows, int64_t columns, int64_t right) {
+  issue(call, VECTOR);
+  Tensor dst = use(to, "dst"), src = use(from, "src");
+  require_type(dst.type, WORDS, WORDS);
+  int64_t size = dst.size(), pitch = columns * size, kept = pitch - right * size;
+  if (!pitch || pitch % BLOCK) fault("alignment", text("a row of src is %ld bytes, and must be a multiple of 32", pitch));
+  require_range("rightPad", right, 1, BLOCK / size - 1);
+  Tensor scratch = claim_scratch(tmp, scratch_of_padding(rows, columns, size, false));
+  (packed_a + 0).copy(core->ub->read(src, 0, rows * pitch), rows * pitch);
+  for (int64_t row = 0; row < rows; ++row) core->ub->write(dst, row * kept, kept).copy(packed_a + row * pitch, kept);
+  spoil_scratch(scratch, scratch.end - scratch.begin);
+}
+
 void broadcast(Call call, const Local& to, const Local& from, const uint32_t* dst_shape, const uint32_t* src_shape,
                int rank, int axis, const Local* tmp) {
   issue(call, VECTOR);

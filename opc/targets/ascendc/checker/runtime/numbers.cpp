@@ -2,31 +2,10 @@
 
 #include <limits>
 
+#include "checker/float16.h"
+
 namespace checker {
 namespace {
-
-// A 16-bit float with `fraction` stored bits of mantissa.
-template <int fraction>
-struct Format16 {
-  static constexpr int bias = (1 << (14 - fraction)) - 1, dropped = 52 - fraction;
-  static constexpr uint64_t infinity = uint64_t(2 * bias + 1) << fraction, rebias = uint64_t(1023 - bias) << fraction;
-
-  static uint16_t from(double value) {
-    uint64_t bits = read_as<uint64_t>(&value), sign = bits >> 63 << 15, magnitude = bits << 1 >> 1;
-    if (value != value) return sign | infinity | 1 << (fraction - 1);
-    if (magnitude >> dropped < rebias + (1 << fraction))
-      return sign | uint16_t(std::nearbyint(std::ldexp(std::fabs(value), bias - 1 + fraction)));
-    uint64_t nearest = ((magnitude + (1ull << (dropped - 1)) - 1 + (magnitude >> dropped & 1)) >> dropped) - rebias;
-    return sign | (nearest < infinity ? nearest : infinity);
-  }
-
-  static double to(uint16_t bits) {
-    uint64_t magnitude = bits & 0x7fff, wide = (magnitude + rebias) << dropped | uint64_t(bits >> 15) << 63;
-    if (magnitude >= 1 << fraction && magnitude < infinity) return read_as<double>(&wide);
-    double special = magnitude > infinity ? NAN : magnitude == infinity ? INFINITY : std::ldexp(magnitude, 1 - bias - fraction);
-    return bits >> 15 ? -special : special;
-  }
-};
 
 template <class T>
 struct Native {
@@ -101,13 +80,5 @@ double rounded(Type type, double value, Rounding mode) {
     default: return toward;
   }
 }
-
-uint16_t narrow(Type type, double value) {
-  uint16_t bits;
-  store(type, &value, &bits, 1);
-  return bits;
-}
-
-float widen(Type type, uint16_t bits) { return load(type, &bits); }
 
 }  // namespace checker

@@ -20,7 +20,6 @@ void report(const std::string& object);
 
 // Faults and warnings name the call and the block that are running.
 extern Call current_call;
-extern int64_t current_block;
 
 [[noreturn]] void fault(const char* code, const std::string& message, const std::string& hint = "");
 // Once for each line and code.

@@ -61,7 +61,7 @@ void select(Call call, Lanes lanes, Operand to, const Local& given_mask, Operand
   Tensor mask = use(given_mask, "selMask");
   int size = size_of(type);
   require_type(type, FLOATS, FLOATS);
-  require_type(mask.type, types({U8, U16, U32, U64}), types({U8, U16, U32, U64}));
+  require_type(mask.type, BYTES | types({U16, U32, U64}), BYTES | types({U16, U32, U64}));
   if ((mode == TENSOR_SCALAR) != !b.tensor) fault("unsupported", "VSEL_TENSOR_SCALAR_MODE goes with a scalar src1, and only with one");
   if (mode != ONE_MASK) require_api_scratch();
   Walk walk(lanes, size);

@@ -26,6 +26,11 @@ Scratch scratch_of_power(int64_t count, int size, bool is_integer, bool has_scal
   return {factor * REPEAT + extra, factor * std::max(round_up(count * 4, BLOCK), REPEAT) + extra};
 }
 
+Scratch scratch_of_padding(int64_t rows, int64_t columns, int size, bool adds) {
+  if (adds ? columns * size % BLOCK == 0 : soc.is_910b) return {0, 0};
+  return {2 * 16 * BLOCK, 2 * round_up(rows * columns, 16) * BLOCK};
+}
+
 Scratch scratch_of_broadcast(int64_t src_count, int64_t rows, int64_t columns, int axis, int size) {
   // Bytes are broadcast as halves.
   int64_t widened = size == 1 ? 2 * (round_up(src_count, 16) + round_up(rows * columns, 16)) : 0;

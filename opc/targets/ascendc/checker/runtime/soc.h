@@ -24,6 +24,7 @@ struct Scratch {
 
 Scratch scratch_of_function(const char* name, int64_t count, int size, bool reuses_source);
 Scratch scratch_of_power(int64_t count, int size, bool is_integer, bool has_scalar);
+Scratch scratch_of_padding(int64_t rows, int64_t columns, int size, bool adds);
 Scratch scratch_of_broadcast(int64_t src_count, int64_t rows, int64_t columns, int axis, int size);
 
 }  // namespace checker

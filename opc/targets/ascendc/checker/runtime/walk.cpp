@@ -38,6 +38,13 @@ void Walk::by_repeats() {
   if (std::exchange(is_one_step_, false)) steps_ = ceil_div(total_, width_);
 }
 
+void Walk::count_each(int64_t repeats) {
+  require_range("repeatTime", repeats, 0, 255);
+  require_range("the mask's count", total_, 0, soc.ub_bytes / (REPEAT / width_));
+  steps_ = total_ ? repeats : 0;
+  activate(std::exchange(total_, 0));
+}
+
 Strided Walk::operand(const Operand& given, const char* role, int64_t widest_stride) const {
   Tensor tensor = use(*given.tensor, role);
   if (is_count_form_) return {tensor, 1, width_ * tensor.size() / BLOCK};

@@ -21,6 +21,8 @@ class Walk {
   Walk(const Lanes&, int widest, int64_t most_repeats = 255);
   // Takes a count form repeat by repeat, as the device does.
   void by_repeats();
+  // Copy's counter mode: the count is that of each repeat, and `repeats` holds.
+  void count_each(int64_t repeats);
   Strided operand(const Operand&, const char* role, int64_t widest_stride = 255) const;
 
   // Moves to the next step, if there is one.

@@ -71,11 +71,9 @@ enum class QueueFact : uint8_t { WAITING, IDLE };
 
 [[noreturn]] void stop(Call, const char* code, const char* format, ...);
 void print(const char* format, ...);
-uint16_t narrow(Type, double);
-float widen(Type, uint16_t);
 
-int64_t block_index();
-int64_t block_count();
+extern int64_t current_block, block_count;
+void accept_tiling_key();
 bool tiling_key_is(Site, uint64_t key);
 void read_tiling(Site, void* to, const uint8_t* from, size_t bytes);
 uint8_t* system_workspace();
@@ -146,6 +144,9 @@ void transpose_channels(Call, const Local& dst, const Local& src, const Local& t
 Local tensor_at(Call, uint64_t address, Type);
 void transpose_blocks(Call, const Local* dst, const Local* src, bool dst_high, bool src_high, int64_t repeats,
                       int64_t dst_stride, int64_t src_stride);
+void pad_rows(Call, const Local& dst, const Local& src, const Local* tmp, int64_t rows, int64_t columns,
+              int64_t valid_columns, int64_t left, int64_t right, const void* value);
+void unpad_rows(Call, const Local& dst, const Local& src, const Local* tmp, int64_t rows, int64_t columns, int64_t right);
 void broadcast(Call, const Local& dst, const Local& src, const uint32_t* dst_shape, const uint32_t* src_shape,
                int rank, int axis, const Local* tmp);
 

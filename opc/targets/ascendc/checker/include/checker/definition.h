@@ -76,8 +76,13 @@ struct OpAttrDef {
 };
 
 struct OpAICoreConfig {
-  const char *file = nullptr, *entry = nullptr;
+  const char *soc = nullptr, *file = nullptr, *entry = nullptr;
+  // These replace the operator's tensors of the same names on this SoC.
+  checker::List<OpParamDef*> tensors;
+
   OpAICoreConfig(const char* = nullptr) {}
+  OpParamDef& Input(const char* name);
+  OpParamDef& Output(const char* name) { return Input(name); }
   OpAICoreConfig& DynamicCompileStaticFlag(bool) { return *this; }
   OpAICoreConfig& DynamicFormatFlag(bool) { return *this; }
   OpAICoreConfig& DynamicRankSupportFlag(bool) { return *this; }
@@ -93,13 +98,13 @@ struct OpAICoreConfig {
 
 struct OpAICoreDef {
   checker::HostFunctions* functions;
-  checker::List<const char*> socs;
-  OpAICoreConfig config;
+  checker::List<OpAICoreConfig> configs;
   bool launches_empty = false;
 
   OpAICoreDef& SetTiling(decltype(functions->tiling) function) { return functions->Tiling(function), *this; }
-  OpAICoreDef& AddConfig(const char* soc) { return socs.push_back(checker::kept(soc)), *this; }
-  OpAICoreDef& AddConfig(const char* soc, const OpAICoreConfig& given) { return config = given, AddConfig(soc); }
+  OpAICoreDef& AddConfig(const char* soc, OpAICoreConfig config = {}) {
+    return config.soc = checker::kept(soc), configs.push_back(config), *this;
+  }
   OpAICoreDef& LaunchWithZeroEleOutputTensors(bool launches) { return launches_empty = launches, *this; }
 };
 

@@ -1,7 +1,11 @@
 // Instructions that rearrange elements within the Unified Buffer.
 #pragma once
 
+#include "pad_tiling.h"
 #include "vector.h"
+
+using AscendC::tiling::PadTiling;
+using AscendC::tiling::UnPadTiling;
 
 namespace AscendC {
 
@@ -85,6 +89,31 @@ void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src, const Local
   }
 CHECKER_TRANSPOSE_BLOCKS(LocalTensor<T>, entry.view)
 CHECKER_TRANSPOSE_BLOCKS(uint64_t, checker::tensor_at(call, entry, checker::type_of<T>))
+
+struct PadParams {
+  uint16_t leftPad = 0, rightPad = 0;
+  int32_t padValue = 0;
+};
+
+struct UnPadParams {
+  uint16_t leftPad = 0, rightPad = 0;
+};
+
+#define CHECKER_PADDING(scratch, ...)                                                                         \
+  template <class T>                                                                                          \
+  void Pad(const LocalTensor<T>& dst, const LocalTensor<T>& src, const PadParams& p, ##__VA_ARGS__,           \
+           const PadTiling& shape, CHECKER_SITE) {                                                            \
+    T value = static_cast<T>(p.padValue);                                                                     \
+    checker::pad_rows(CHECKER_CALL, dst.view, src.view, scratch, shape.srcHeight, shape.srcWidth,             \
+                      shape.srcOriWidth, p.leftPad, p.rightPad, &value);                                      \
+  }                                                                                                           \
+  template <class T>                                                                                          \
+  void UnPad(const LocalTensor<T>& dst, const LocalTensor<T>& src, const UnPadParams& p, ##__VA_ARGS__,       \
+             const UnPadTiling& shape, CHECKER_SITE) {                                                        \
+    checker::unpad_rows(CHECKER_CALL, dst.view, src.view, scratch, shape.srcHeight, shape.srcWidth, p.rightPad); \
+  }
+CHECKER_PADDING(nullptr)
+CHECKER_PADDING(&tmp.view, const LocalTensor<uint8_t>& tmp)
 
 #define CHECKER_BROADCAST(Name)                                                                               \
   template <class T, int32_t rank, int32_t axis, bool isReuseSource = false>                                  \

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi.h"
+#include "float16.h"
 
 #define __aicore__
 #define __global__
@@ -28,9 +29,9 @@ struct Float16 {
   uint16_t bits;
   Float16() = default;
   template <class T, class = decltype(static_cast<double>(T()))>
-  Float16(T value) : bits(narrow(kind, static_cast<double>(value))) {}
-  operator float() const { return widen(kind, bits); }
-  Float16 operator-() const { return -float(*this); }
+  constexpr Float16(T value) : bits(Format16<kind == F16 ? 10 : 7>::from(static_cast<double>(value))) {}
+  constexpr operator float() const { return Format16<kind == F16 ? 10 : 7>::to(bits); }
+  constexpr Float16 operator-() const { return -float(*this); }
   Float16& operator+=(float other) { return *this = float(*this) + other; }
   Float16& operator-=(float other) { return *this = float(*this) - other; }
   Float16& operator*=(float other) { return *this = float(*this) * other; }
@@ -63,6 +64,15 @@ template <Type kind> double printable(Float16<kind> value) { return float(value)
 
 using half = checker::Float16<checker::F16>;
 using bfloat16_t = checker::Float16<checker::BF16>;
+using float16_t = half;
+using float32_t = float;
+
+// The device's built-in. As a template it yields to the standard library's, where a kernel includes that.
+template <class = void>
+float sqrt(float value) { return __builtin_sqrtf(value); }
+
+// The built-in variables.
+inline const int64_t &block_idx = checker::current_block, &block_num = checker::block_count;
 
 namespace AscendC {
 
@@ -93,8 +103,8 @@ constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
 inline float ToFloat(const bfloat16_t& value) { return value; }
 inline bfloat16_t ToBfloat16(const float& value) { return value; }
 
-inline int64_t GetBlockIdx() { return checker::block_index(); }
-inline int64_t GetBlockNum() { return checker::block_count(); }
+inline int64_t GetBlockIdx() { return block_idx; }
+inline int64_t GetBlockNum() { return block_num; }
 inline int64_t GetSubBlockIdx() { return 0; }
 inline int64_t GetTaskRation() { return 1; }
 inline void InitSocState() {}

@@ -3,6 +3,7 @@
 
 #include "functions.h"
 #include "graph.h"
+#include "pad_tiling.h"
 
 namespace platform_ascendc {
 
@@ -35,6 +36,8 @@ void function_scratch(const char* name, int64_t count, uint32_t type_bytes, bool
 
 namespace AscendC {
 
+using TensorShape = ge::Shape;
+
 #define CHECKER_SCRATCH_QUERY(Name, ...)                                                                      \
   inline void Get##Name##MaxMinTmpSize(const ge::Shape& shape, uint32_t typeSize, bool isReuseSource,         \
                                        uint32_t& most, uint32_t& least) {                                     \
@@ -49,6 +52,9 @@ CHECKER_SCRATCH_QUERY(Fmod)
 
 void GetPowerMaxMinTmpSize(const ge::Shape& base, const ge::Shape& exponent, bool isInteger, uint32_t typeSize,
                            bool isReuseSource, uint32_t& most, uint32_t& least);
+void GetPadMaxMinTmpSize(const ge::Shape&, uint32_t typeSize, uint32_t& most, uint32_t& least);
+void GetUnPadMaxMinTmpSize(const platform_ascendc::PlatformAscendC&, const ge::Shape&, uint32_t typeSize, uint32_t& most,
+                           uint32_t& least);
 void GetBroadCastMaxMinTmpSize(const platform_ascendc::PlatformAscendC&, const ge::Shape& src, const ge::Shape& dst,
                                uint32_t typeSize, bool isReuseSource, uint32_t& most, uint32_t& least);
 
@@ -102,3 +108,32 @@ bool add_tiling(const char* op, const optiling::TilingDef*);
 #define END_TILING_DATA_DEF };
 #define REGISTER_TILING_DATA_CLASS(Op, Name) \
   static const bool checker_tiling_data_##Op = ::checker::add_tiling(#Op, new Name);
+
+namespace optiling {
+
+BEGIN_TILING_DATA_DEF(PadTiling)
+TILING_DATA_FIELD_DEF(uint32_t, srcHeight) TILING_DATA_FIELD_DEF(uint32_t, srcWidth) TILING_DATA_FIELD_DEF(uint32_t, srcOriWidth)
+END_TILING_DATA_DEF
+
+BEGIN_TILING_DATA_DEF(UnPadTiling)
+TILING_DATA_FIELD_DEF(uint32_t, srcHeight) TILING_DATA_FIELD_DEF(uint32_t, srcWidth)
+END_TILING_DATA_DEF
+
+}  // namespace optiling
+
+namespace AscendC {
+
+inline void PadTilingFunc(const ge::Shape& shape, const ge::Shape& valid, uint32_t, uint32_t, tiling::PadTiling& data) {
+  data = {uint32_t(shape.GetDim(0)), uint32_t(shape.GetDim(1)), uint32_t(valid.GetDim(1))};
+}
+inline void PadTilingFunc(const ge::Shape& shape, const ge::Shape& valid, uint32_t, uint32_t, optiling::PadTiling& data) {
+  data.set_srcHeight(shape.GetDim(0)), data.set_srcWidth(shape.GetDim(1)), data.set_srcOriWidth(valid.GetDim(1));
+}
+inline void UnPadTilingFunc(const ge::Shape& shape, uint32_t, uint32_t, tiling::UnPadTiling& data) {
+  data = {uint32_t(shape.GetDim(0)), uint32_t(shape.GetDim(1))};
+}
+inline void UnPadTilingFunc(const ge::Shape& shape, uint32_t, uint32_t, optiling::UnPadTiling& data) {
+  data.set_srcHeight(shape.GetDim(0)), data.set_srcWidth(shape.GetDim(1));
+}
+
+}  // namespace AscendC

@@ -1,0 +1,180 @@
+"""One operator of a project: its inference and its launches."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opc.errors import Diagnostic, VerifyError, suggestion
+from opc.shapes.dtypes import Array, as_dtype
+from opc.targets.ascendc.checker.definition import DTYPES, TYPE_CODES, UNDEFINED_TYPE, Definition, Spec
+from opc.targets.ascendc.checker.kernel import Kernel
+from opc.targets.ascendc.checker.runner import Runner, scratch_folder
+
+_MAX_RANK = 25
+
+
+@dataclass(frozen=True)
+class CoreCounts:
+    """What one block did. Bytes are those of global memory, by tensor name and `workspace`."""
+
+    bytes_read: dict[str, int]
+    bytes_written: dict[str, int]
+    vector_instructions: int
+    copies: int
+    scalar_accesses: int
+    ub_bytes: int
+    buffers: tuple[tuple[int, int, int], ...]
+    """Each buffer's first byte and end in the Unified Buffer, and the number of its queue or else -1."""
+
+    @property
+    def bytes_moved(self) -> int:
+        return sum(self.bytes_read.values()) + sum(self.bytes_written.values())
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A run with no fault. `cores` is empty if the kernel was skipped because every output is empty."""
+
+    outputs: list[Array]
+    cores: list[CoreCounts]
+    tiling_key: int
+    ub_capacity: int
+    warnings: tuple[Diagnostic, ...]
+    printed: str
+
+
+class Operator:
+    def __init__(self, definition: Definition, kernel: Kernel, runner: Runner) -> None:
+        self.definition, self.soc = definition, runner.soc
+        self.inputs, self.outputs = definition.inputs, definition.outputs
+        self.attributes = definition.attributes
+        self._kernel = kernel
+        self._runner = replace(runner, op=definition.type, host_place=definition.location)
+
+    def infer(self, inputs: Sequence[Spec | None], attributes: Mapping[str, Any] | None = None) -> list[Spec]:
+        """The outputs' types, as at graph-compile time. `None` leaves an optional input out."""
+        specs = [spec and Spec(as_dtype(spec[0]), tuple(spec[1])) for spec in inputs]
+        self._check_inputs(specs)
+        with scratch_folder() as folder:
+            return self._infer(specs, attributes or {}, {}, folder)
+
+    def run(
+        self,
+        inputs: Sequence[Array | None],
+        attributes: Mapping[str, Any] | None = None,
+        outputs: Mapping[str, Spec] | None = None,
+    ) -> Launch:
+        """Calls the tiling function, and runs every block. Outputs that are not given are inferred."""
+        definition, attributes = self.definition, attributes or {}
+        definition.require_runnable(self.soc)
+        if not definition.has_tiling:
+            raise self._error(
+                "the operator has no tiling function", "definition", "register one with SetTiling"
+            )
+        arrays = [None if array is None else np.asarray(array) for array in inputs]
+        specs = [None if array is None else Spec(as_dtype(array.dtype), array.shape) for array in arrays]
+        self._check_inputs(specs)
+        with scratch_folder() as folder:
+            for index, (array, spec) in enumerate(zip(arrays, specs)):
+                if array is not None and spec:
+                    np.ascontiguousarray(array, spec.dtype.dtype).tofile(folder / f"input{index}")
+            results = self._infer(specs, attributes, outputs or {}, folder)
+            for output, (_, shape) in zip(self.outputs, results):
+                if min(shape, default=0) < 0 or len(shape) > _MAX_RANK or np.prod(shape, dtype=float) > 2**40:
+                    raise self._error(
+                        f"output {output.name!r} cannot have the shape {list(shape)}", "infer-shape"
+                    )
+            tensors = [*specs, *results]
+            dtypes = definition.complete_dtypes([spec and spec.dtype for spec in tensors])
+            request = self._request(tensors, attributes)
+            runner = replace(self._runner, kernel_place=self._kernel.location)
+            needs_key = self._kernel.entry.is_template
+            key = runner.ask("tile", request, folder).of_kind("plan")[0]["key"] if needs_key else None
+            answer = runner.ask("run", [*request, self._kernel.library(dtypes, key)], folder)
+            returned = [
+                np.fromfile(folder / f"output{index}", dtype.dtype).reshape(shape)
+                for index, (dtype, shape) in enumerate(results)
+            ]
+        cores = [self._counts(record) for record in answer.of_kind("core")]
+        (plan,) = answer.of_kind("plan")
+        return Launch(returned, cores, plan["key"], plan["ub"], answer.warnings, answer.printed)
+
+    def _error(self, message: str, code: str, hint: str | None = None) -> VerifyError:
+        return VerifyError(
+            message, code=code, location=self.definition.location, op=self.definition.type, hint=hint
+        )
+
+    def _check_inputs(self, specs: Sequence[Spec | None]) -> None:
+        names = ", ".join(parameter.name for parameter in self.inputs)
+        if len(specs) != len(self.inputs):
+            raise self._error(
+                f"the operator takes {len(self.inputs)} inputs ({names}), not {len(specs)}", "input"
+            )
+        for parameter, spec in zip(self.inputs, specs):
+            if not spec and not parameter.is_optional:
+                raise self._error(f"input {parameter.name!r} is missing", "input")
+            if spec and len(spec.shape) > _MAX_RANK:
+                raise self._error(f"input {parameter.name!r} has more than {_MAX_RANK} axes", "input-shape")
+
+    def _infer(
+        self,
+        inputs: Sequence[Spec | None],
+        attributes: Mapping[str, Any],
+        given: Mapping[str, Spec],
+        folder: Path,
+    ) -> list[Spec]:
+        definition, names = self.definition, [output.name for output in self.outputs]
+        for name in given:
+            if name not in names:
+                raise self._error(f"there is no output {name!r}", "output", suggestion(name, names))
+        given = {name: Spec(as_dtype(dtype), tuple(shape)) for name, (dtype, shape) in given.items()}
+        if len(given) == len(names):
+            return [given[name] for name in names]
+        input_dtypes = [spec and spec.dtype for spec in inputs]
+        definition.complete_dtypes([*input_dtypes, *(None for _ in names)])
+        request = self._request([*inputs, *(None for _ in names)], attributes)
+        inferred = self._runner.ask("infer", request, folder).of_kind("output")
+        by_name = {parameter.name: spec for parameter, spec in zip(self.inputs, inputs)}
+        dtypes, shapes = [], []
+        for output, record in zip(self.outputs, inferred):
+            dtype_source = by_name.get(output.dtype_follows or "")
+            shape_source = by_name.get(output.shape_follows or "")
+            if output.name in given:
+                dtype_source = shape_source = given[output.name]
+            elif not shape_source and not definition.infers_shapes:
+                message = (
+                    f"the operator has no InferShape, so the type of output {output.name!r} must be given"
+                )
+                raise self._error(message, "output", f"add --output {output.name}=TYPE, as in f16[16,3]")
+            dtypes.append(dtype_source.dtype if dtype_source else DTYPES.get(record["type"]))
+            shapes.append(shape_source.shape if shape_source else tuple(record["shape"]))
+        dtypes = definition.complete_dtypes([*input_dtypes, *dtypes])[len(inputs) :]
+        if None in dtypes:
+            raise self._error(
+                f"nothing gives the element type of output {names[dtypes.index(None)]!r}", "output"
+            )
+        return [Spec(as_dtype(dtype), shape) for dtype, shape in zip(dtypes, shapes)]
+
+    def _request(
+        self, tensors: Sequence[Spec | None], attributes: Mapping[str, Any]
+    ) -> list[int | str | bytes]:
+        fields: list[int | str | bytes] = [self.definition.type]
+        for spec in tensors:
+            fields += (
+                [TYPE_CODES[spec.dtype], len(spec.shape), *map(int, spec.shape)]
+                if spec
+                else [UNDEFINED_TYPE, -1]
+            )
+        return fields + [part for pair in self.definition.encode_attributes(attributes) for part in pair]
+
+    def _counts(self, record: Mapping[str, Any]) -> CoreCounts:
+        names = [*(parameter.name for parameter in (*self.inputs, *self.outputs)), "workspace"]
+        read, written = (dict(zip(names, record[key])) for key in ("read", "written"))
+        vector, copies, scalar, ub_bytes = record["counts"]
+        buffers = tuple(zip(*(record["buffers"][field::3] for field in range(3))))
+        return CoreCounts(read, written, vector, copies, scalar, ub_bytes, buffers)
