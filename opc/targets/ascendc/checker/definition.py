@@ -99,7 +99,6 @@ class Definition:
     kernel_file: str
     has_tiling: bool
     infers_shapes: bool
-    infers_types: bool
     problem: str | None
     """Why the checker cannot run the operator, if it cannot."""
 
@@ -124,7 +123,8 @@ class Definition:
             tuple(record["socs"]),
             entry,
             record["kernel_file"] or entry,
-            *(bool(record[key]) for key in ("has_tiling", "infers_shapes", "infers_types")),
+            has_tiling=bool(record["has_tiling"]),
+            infers_shapes=bool(record["infers_shapes"]),
             problem=f"{dynamic[0]!r} is a list of tensors (DYNAMIC)" if dynamic else None,
         )
 

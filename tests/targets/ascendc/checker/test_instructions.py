@@ -174,7 +174,7 @@ case(
 )
 
 case(
-    "SetMaskCount(); SetVectorMask<float, MaskMode::COUNTER>(8); Copy<float, false>(c, a, 0, 4, {1, 1, 1, 8})",
+    "SetMaskCount(); SetVectorMask<float, MaskMode::COUNTER>(8);Copy<float, false>(c, a, 0, 4, {1, 1, 1, 8})",
     ROWS[:, :8].ravel(),
 )
 case(

@@ -178,8 +178,7 @@ void describe_operators() {
            ",\"inputs\":" + json_list(parts.inputs, describe_tensor) + ",\"outputs\":" + json_list(parts.outputs, describe_tensor) +
            ",\"attributes\":" + json_list(parts.attributes, describe_attribute) + ",\"socs\":" + json_list(parts.core.configs, [](auto& other) { return quoted(other.soc); }) +
            ",\"kernel_file\":" + json_text(config.file) + ",\"entry\":" + json_text(config.entry) +
-           text(",\"line\":%d,\"has_tiling\":%d,\"infers_shapes\":%d,\"infers_types\":%d}", site.line, !!functions.tiling,
-                !!functions.infer_shape, !!functions.infer_type));
+           text(",\"line\":%d,\"has_tiling\":%d,\"infers_shapes\":%d}", site.line, !!functions.tiling, !!functions.infer_shape));
   }
 }
 
