@@ -11,7 +11,7 @@ demo: $(VENV)/.base
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto
 
-lint: $(VENV)/.lint
+lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -40,5 +40,5 @@ $(VENV)/.base: pyproject.toml
 	@touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
-	$(BIN)/pip install --quiet -e '.[$*]'
+	$(BIN)/pip install --quiet --no-compile -e '.[$*]'
 	@touch $@
