@@ -23,7 +23,7 @@ BLOCK = 1 << 13
 
 
 def _is_long(op: Op) -> bool:
-    if not isinstance(op, Reduce) or not op.inner_extents() or set(op.out_shape) - {1}:
+    if not isinstance(op, Reduce) or not op.is_known or not op.inner_extents() or set(op.out_shape) - {1}:
         return False
     return dims.interval(op.x.size)[1] >= 2 * LONG
 

@@ -13,6 +13,7 @@ from scipy.special import softmax
 
 import opc
 import opc.array_api as xp
+from opc.api.pipeline import emit_stage
 
 rng = np.random.default_rng(0)
 
@@ -187,3 +188,10 @@ def test_importing_opc_is_light():
     assert (
         python("import sys, opc; print({'numpy', 'xdsl', 'lark'} & sys.modules.keys())").stdout == "set()\n"
     )
+
+
+def test_a_stage_that_needs_the_axes_says_so():
+    g = opc.Graph()
+    g.output("y", g.reduce(g.input("x", "f32[2,3]"), "min", g.input("axes", "i64[1]")))
+    with pytest.raises(opc.UnsupportedError, match="known types"):
+        emit_stage(g.build(), "scheduled")

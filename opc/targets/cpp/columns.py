@@ -28,7 +28,7 @@ LARGE = 1 << 17
 
 def _as_columns(op: Op) -> tuple[Size, Size, Size] | None:
     """The sizes before, of and after the reduced axes, if those are adjacent, long and not the last."""
-    if not isinstance(op, Reduce):
+    if not isinstance(op, Reduce) or not op.is_known:
         return None
     shape = op.x.shape
     axes = [axis for axis in op.reduced if shape[axis] != 1]
