@@ -23,7 +23,7 @@ def test_sorting_is_stable_and_puts_nan_last(target, symbolic):
         falling = np.lexsort((np.where(np.isnan(keys), 0, -keys), ~np.isnan(keys)), axis)
         b.op("argsort", [x], falling, axis=axis, descending=True)
         b.op("sort", [x], np.take_along_axis(x, falling, axis), axis=axis, descending=True)
-    b.check(target, one_in=13 if symbolic else 2)
+    b.check(target, one_in=15 if symbolic else 4, turn=3)
 
 
 @pytest.mark.parametrize("symbolic", [False, True])
