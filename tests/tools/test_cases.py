@@ -191,7 +191,7 @@ def test_random_data_follows_its_distribution():
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_from_windows_reads_the_same(encoding):
     clean = read_cases(path := write(case(name="größe")))
-    path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
+    path.write_bytes(path.read_text().replace(" 2,", " 2.0,").replace("\n", "\r\n").encode(encoding))
     assert read_cases(path) == clean
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from opc.api.backends.steps import Launch, Step, Steps
 from opc.api.folder import Stored
 from opc.api.module import Module
 from opc.dialect.function import entry
+from opc.dialect.weights import Weight
 from opc.errors import Diagnostic
 from opc.lowering.program import Program
 from opc.shapes.dtypes import Array
@@ -42,7 +44,8 @@ class _Placed(Build):
     """With a `folder`, the operators are the files that it holds now."""
 
     def __init__(self, module: Module, options: Options, folder: Path | None = None) -> None:
-        self.options, self.soc, self.folder = options, options.soc or SOCS[0], folder
+        self.soc, self.folder = options.soc or SOCS[0], folder
+        self.options = replace(options, soc=self.soc)
         self.steps = Steps(module, options.dtypes, ascendc.lower)
         self.refusals: dict[str, Diagnostic] = {}
         for step in self.steps.steps:
@@ -88,13 +91,37 @@ class _Placed(Build):
         own = {**self._cpu.files, **project.surroundings(self._implementations)} if self.refusals else {}
         return {**self._core_files, **{f"{AICPU_FOLDER}/{name}": data for name, data in own.items()}}
 
-    def manifest(self) -> Mapping[str, Any]:
-        def entry(operator: Operator) -> dict[str, str]:
-            refusal = self.refusals.get(operator.name)
-            unit = {"unit": "aicpu", "reason": refusal.message} if refusal else {"unit": "aicore"}
-            return {"operator": operator.name, **unit}
+    def weights(self) -> Iterator[Weight]:
+        return (weight for program in self.steps.programs for weight in program.weights.values())
 
-        return {"placement": [entry(step.operator) for step in self.steps.steps]}
+    def manifest(self) -> Mapping[str, Any]:
+        forms = enumerate(self.steps.operator.forms)
+        return {
+            "placement": [
+                {"types": str(form), "choices": form.choices, **self._wiring(k)} for k, form in forms
+            ]
+        }
+
+    def _wiring(self, form: int) -> dict[str, Any]:
+        """What it takes to join the operators into a graph on a device: where each tensor comes from."""
+        program, operators = self.steps.programs[form], []
+        origins = {x: {"input": name} for name, x in zip(program.signature.inputs, program.inputs)}
+        origins |= {x: {"weight": weight.name} for x, weight in program.weights.items()}
+        for step in (step for step in self.steps.steps if form in step.forms):
+            operator, own = step.operator, step.forms.index(form)
+            refusal = self.refusals.get(operator.name)
+            operators.append(
+                {
+                    "operator": operator.name,
+                    **({"unit": "aicpu", "reason": refusal.message} if refusal else {"unit": "aicore"}),
+                    "inputs": {p.name: origins[step.outlined[own].values[p.source]] for p in operator.inputs},
+                    "attributes": {attribute.name: attribute.source for attribute in operator.attributes},
+                }
+            )
+            for x, port in zip(step.kernels[own].results, operator.outputs):
+                origins[x] = {"operator": operator.name, "output": port.name}
+        outputs = {name: origins[x] for name, x in zip(program.signature.outputs, program.outputs)}
+        return {"operators": operators, "outputs": outputs}
 
     def notes(self) -> Iterator[str]:
         for step in self.steps.steps:

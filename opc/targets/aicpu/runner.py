@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 import os
+import re
 import shlex
 import signal
 import struct
@@ -32,6 +33,8 @@ _REFUSERS = {10: "verifier", 11: "infer function", 12: "kernel"}
 _NO_MEMORY = 13
 _SUFFIXES = (".cc", ".cpp")
 _MAX_LOG = 3000
+_NOT_SOURCE = re.compile(r"/(\.|CMakeFiles/)")
+"""What editors, file managers and CMake leave among the sources."""
 
 
 class Refusal(VerifyError):
@@ -44,8 +47,9 @@ class Refusal(VerifyError):
 def read_sources(folder: Path, parts: Sequence[str] = SOURCE_FOLDERS) -> dict[str, bytes]:
     """The files of a project that running it needs, as they are now."""
     paths = (path for name in parts for path in sorted((folder / name).rglob("*")) if path.is_file())
+    named = {path.relative_to(folder).as_posix(): path for path in paths}
     try:
-        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        return {name: path.read_bytes() for name, path in named.items() if not _NOT_SOURCE.search(name)}
     except OSError as error:
         raise BuildError(f"cannot read {error.filename}: {error.strerror}", code="file") from None
 

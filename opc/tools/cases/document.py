@@ -39,9 +39,18 @@ class Record(dict[str, Any]):
         return found
 
 
+def _number(text: str) -> int | float:
+    """JSON has one kind of number, so `2.0` is as good a size as `2`."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 and str(number) != "-0.0" else number
+
+
 def read_json(path: Path) -> Any:
     text = read_text(path)
-    file, decoder = SourceFile.holding(str(path), text), json.JSONDecoder(object_pairs_hook=list)
+    file, decoder = (
+        SourceFile.holding(str(path), text),
+        json.JSONDecoder(object_pairs_hook=list, parse_float=_number),
+    )
 
     def parse_object(state: tuple[str, int], *args: Any) -> tuple[Record, int]:
         pairs, end = json.decoder.JSONObject(state, *args)  # type: ignore[attr-defined]

@@ -120,6 +120,7 @@ def test_its_case_file_passes_and_so_does_the_example(project, tmp_path):
 
 def test_a_folder_runs_its_own_edited_files(copy):
     edit(copy / KERNEL, "attributes.base = value->GetFloat()", "attributes.base = value->GetFloat() + 1")
+    (copy / "op_proto" / "._log_space.cc").write_bytes(b"\0\5\26\7")
     assert opc.load_compiled(copy)(TWO, TWO, steps=1, base=2).tolist() == [9]
 
 
