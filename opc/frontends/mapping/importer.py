@@ -23,6 +23,8 @@ from opc.shapes.signature import Signature
 from opc.shapes.types import UNKNOWN, TensorType
 
 _MAX_LISTED = 3
+Difference = tuple[object, object]
+"""What was declared, and what was inferred: two element types, two sizes, or a step in rank."""
 
 
 class Importer:
@@ -43,6 +45,8 @@ class Importer:
         self._unsupported: dict[str, tuple[int, list[Location]]] = {}
         self._unbuilt: dict[str, Location] = {}
         self._inputs = Signature({}, {})
+        self._misdeclared: dict[Value, frozenset[Difference]] = {}
+        self._doubted: set[Difference] = set()
 
     def place(self, node: str | None = None) -> Location:
         return Location(self.file, name=node)
@@ -102,14 +106,14 @@ class Importer:
     ) -> tuple[Any, ...]:
         """The results of a call, at least `call.count`, under the names in `outputs`.
 
-        The types that the source has `declared` are compared with the inferred ones. For an unsupported op
+        The types that the source has `declared` are compared with the inferred ones. For a node that fails
         they stand in for them.
         """
         rule = self.table.find(call.op, call.version)
         if rule is None:
             results = self.unsupported(call, location, declared)
         else:
-            results = tuple(self.unknown() for _ in range(call.count))
+            results = self.stand_ins(call, declared)
             with self.reporting(location, call.op):
                 results = self.apply(rule, call, location)
         for name, value in zip(outputs, results):
@@ -121,6 +125,14 @@ class Importer:
 
     def apply(self, rule: Rule, call: Call, location: Location) -> tuple[Any, ...]:
         """Run a rule, now or at the call. It raises, so use it within `reporting`."""
+        results = self._run(rule, call, location)
+        if self._misdeclared:
+            operands = _values_in(call.args, call.kwargs)
+            inherited = frozenset[Difference]().union(*(self._misdeclared.get(x, ()) for x in operands))
+            self._misdeclared.update(dict.fromkeys(_values_in(results), inherited))
+        return results
+
+    def _run(self, rule: Rule, call: Call, location: Location) -> tuple[Any, ...]:
         if rule.only_types:
             self._unbuilt.setdefault(call.op, location)
             self.g.block = None
@@ -149,12 +161,16 @@ class Importer:
         )
         self.errors[position : position + 1] = [error]
         self.g.block = None
+        return self.stand_ins(call, declared)
+
+    def stand_ins(self, call: Call, declared: Sequence[TensorType | None]) -> tuple[Value, ...]:
+        """The results of a node that fails: its declared types, so that later nodes are still checked."""
         return tuple(self.unknown(type) for type in [*declared, *[None] * (call.count - len(declared))])
 
     def _remedy(self, call: Call) -> str:
         if rules := self.table.rules.get(call.op):
             return f"opc reads it from version {rules[-1].since} on, and this is version {call.version}"
-        close = difflib.get_close_matches(call.op, self.table.rules, n=1, cutoff=0.93)
+        close = difflib.get_close_matches(call.op, self.table.rules, n=1, cutoff=0.88)
         return f"did you mean {close[0]!r}?" if close else "opc.register_op gives it a rule, or just a shape"
 
     def compare(
@@ -162,25 +178,39 @@ class Importer:
     ) -> None:
         """A declared type that cannot be the inferred one is an error; one that need not be is a warning.
 
-        A declared dim that the inputs do not define names whatever size is there.
+        A declared dim that the inputs do not define names whatever size is there. A difference is not
+        reported again on the values that follow from it.
         """
         if declared is None or not isinstance(value, Value) or declared == value.type:
             return
-        inferred = value.type
-        agree: list[logic.Condition] = [len({declared.dtype, inferred.dtype} - {None}) < 2]
-        if declared.shape is not None and inferred.shape is not None:
-            pairs = [pair for pair in zip(declared.shape, inferred.shape) if all(map(self.is_bound, pair))]
-            agree += [declared.rank == inferred.rank, *(logic.equal(a, b) for a, b in pairs)]
+        differences = self._differences(declared, value.type)
         what = f'"{name}"' if name else "the result"
-        message = f"{what} is declared as {declared}, but it is {inferred}"
+        message = f"{what} is declared as {declared}, but it is {value.type}"
         hint = "correct the declared type, or leave it for inference to fill in"
-        if any(condition == 0 for condition in agree):
-            self.errors.append(
-                VerifyError(message, code="declared-type", location=location, op=op, hint=hint)
-            )
-        elif doubts := [c for c in agree if c != 1 and c not in self.g.guards]:
-            message += f"; they agree only if {logic.all_of(*doubts)}"
+        if wrong := {difference for difference, condition in differences.items() if condition == 0}:
+            reported = self._misdeclared.get(value, frozenset())
+            self._misdeclared[value] = reported | wrong
+            if not wrong <= reported:
+                self.errors.append(VerifyError(message, code="declared-type", location=location, op=op, hint=hint))
+        elif not differences.keys() <= self._doubted:
+            self._doubted |= differences.keys()
+            message += f"; they agree only if {logic.all_of(*differences.values())}"
             self.warn("declared-type", message, location, op, hint)
+
+    def _differences(self, declared: TensorType, inferred: TensorType) -> dict[Difference, logic.Condition]:
+        """Each with the condition under which it is none."""
+        found: dict[Difference, logic.Condition] = {}
+        if len({declared.dtype, inferred.dtype} - {None}) > 1:
+            found[declared.dtype, inferred.dtype] = 0
+        if declared.shape is None or inferred.shape is None:
+            return found
+        if step := len(declared.shape) - len(inferred.shape):
+            return found | {("rank", step): 0}
+        for a, b in zip(declared.shape, inferred.shape):
+            condition = logic.equal(a, b) if self.is_bound(a) and self.is_bound(b) else 1
+            if condition != 1 and condition not in self.g.guards:
+                found[a, b] = condition
+        return found
 
     def is_bound(self, size: Size) -> bool:
         """Whether the inputs determine `size`."""

@@ -176,13 +176,16 @@ class _Walker:
         inputs = [self.value(name, scope, location, op) for name in _trimmed(node.input)]
         call = Call(_op(node), inputs, {}, scope.opsets.get(_domain(node.domain), 0), len(names))
         declared = [scope.declared.get(name) for name in names]
-        results: Inputs = [importer.unknown() for _ in names]
+        results: Inputs = importer.stand_ins(call, declared)
         with importer.reporting(location, op):
             if self.supports(node, scope):
                 results = [x and settled(importer.g, x) for x in self.translate(node, call, scope, location)]
             else:
                 _check_opset(node, call.version)
-                results = importer.unsupported(replace(call, op=op), location, declared)
+                schema = find_schema(_domain(node.domain), node.op_type, call.version)
+                guessed = schema.result_types(node, inputs) if schema else {}
+                types = [own if own and own.rank is not None else guessed.get(name, own) for name, own in zip(names, declared)]
+                results = importer.unsupported(replace(call, op=op), location, types)
                 self.survey(node, scope)
         for name, type, value in zip(names, declared, results):
             if name in scope.values.maps[0]:

@@ -10,12 +10,15 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, defs
 
-from opc.dialect.value import Value
-from opc.errors import VerifyError, suggestion
-from opc.frontends.onnx.protos import CODES, DTYPES, attribute_value
+from opc.dialect.value import Unknown, Value
+from opc.errors import OpcError, VerifyError, suggestion
+from opc.frontends.onnx.protos import CODES, DTYPES, attribute_value, type_of
+from opc.shapes import dims
 from opc.shapes.dtypes import DType
+from opc.shapes.types import TensorType
 
 _BY_SPELLING = {f"tensor({onnx.TensorProto.DataType.Name(code).lower()})": t for code, t in DTYPES.items()}
+_ONNX_ERRORS = (RuntimeError, ValueError, LookupError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
 _OPTION = defs.OpSchema.FormalParameterOption
 
 
@@ -109,6 +112,16 @@ class Schema:
                 message = f"{first} and {name} need one element type, but are {other} and {value}"
                 raise VerifyError(message, code="dtype", hint="ONNX does not promote types; insert a Cast")
 
+    def result_types(self, node: onnx.NodeProto, inputs: Sequence[Value | None]) -> dict[str, TensorType]:
+        """What ONNX's own inference says of an op that opc lacks."""
+        given = {name: value for name, value in zip(node.input, inputs) if value}
+        sizes = {str(size): size for value in given.values() for size in value.type.shape or ()}
+        with suppress(*_ONNX_ERRORS, Unknown, OpcError):
+            protos = {name: _type_proto(value) for name, value in given.items()}
+            found = onnx.shape_inference.infer_node_outputs(self._schema, node, protos)
+            return {name: type_of(proto, lambda text: sizes.get(text, dims.fresh())) for name, proto in found.items()}
+        return {}
+
     @property
     def has_body(self) -> bool:
         schema: Any = self._schema
@@ -124,7 +137,7 @@ class Schema:
         if any(value and value.type.dtype is None for value in inputs):
             return None
         types, data = [_type_proto(value).SerializeToString() for value in inputs], b""
-        with suppress(RuntimeError, ValueError, IndexError, onnx.shape_inference.InferenceError):
+        with suppress(*_ONNX_ERRORS):
             data = schema.get_context_dependent_function_with_opset_version(
                 version, node.SerializeToString(), types
             )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node
 from opc.frontends.onnx.protos import dtype_of
@@ -13,11 +14,18 @@ from opc.frontends.onnx.rules.table import Integers, direct, exact_rank, min_ran
 from opc.shapes import dims, logic
 from opc.shapes.dtypes import Array, DType
 
-direct("Expand", "expand", convention="onnx")
 direct("Reshape", "reshape", convention="onnx")
 direct("Tile", "tile", convention="onnx")
 direct("Unsqueeze", "unsqueeze", convention="onnx")
 direct("Range", "arange")
+
+
+@rule("Expand", is_direct=True)
+def _expand(node: Node, x: Value, shape: Value) -> Value:
+    if x.type.shape is None:
+        # A bad target is a fault of its own, even after one that left `x` unknown.
+        Builder(types_only=True).expand(0, Value(shape.type), convention="onnx")
+    return node.g.expand(x, shape, convention="onnx")
 
 
 @rule("Range", since=27, is_direct=True)
