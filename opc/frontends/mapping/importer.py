@@ -191,7 +191,9 @@ class Importer:
             reported = self._misdeclared.get(value, frozenset())
             self._misdeclared[value] = reported | wrong
             if not wrong <= reported:
-                self.errors.append(VerifyError(message, code="declared-type", location=location, op=op, hint=hint))
+                self.errors.append(
+                    VerifyError(message, code="declared-type", location=location, op=op, hint=hint)
+                )
         elif not differences.keys() <= self._doubted:
             self._doubted |= differences.keys()
             message += f"; they agree only if {logic.all_of(*differences.values())}"

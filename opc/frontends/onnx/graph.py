@@ -184,7 +184,10 @@ class _Walker:
                 _check_opset(node, call.version)
                 schema = find_schema(_domain(node.domain), node.op_type, call.version)
                 guessed = schema.result_types(node, inputs) if schema else {}
-                types = [own if own and own.rank is not None else guessed.get(name, own) for name, own in zip(names, declared)]
+                types = [
+                    own if own and own.rank is not None else guessed.get(name, own)
+                    for name, own in zip(names, declared)
+                ]
                 results = importer.unsupported(replace(call, op=op), location, types)
                 self.survey(node, scope)
         for name, type, value in zip(names, declared, results):

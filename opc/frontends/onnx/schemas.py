@@ -18,7 +18,13 @@ from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
 
 _BY_SPELLING = {f"tensor({onnx.TensorProto.DataType.Name(code).lower()})": t for code, t in DTYPES.items()}
-_ONNX_ERRORS = (RuntimeError, ValueError, LookupError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
+_ONNX_ERRORS = (
+    RuntimeError,
+    ValueError,
+    LookupError,
+    onnx.shape_inference.InferenceError,
+    onnx.checker.ValidationError,
+)
 _OPTION = defs.OpSchema.FormalParameterOption
 
 
@@ -119,7 +125,10 @@ class Schema:
         with suppress(*_ONNX_ERRORS, Unknown, OpcError):
             protos = {name: _type_proto(value) for name, value in given.items()}
             found = onnx.shape_inference.infer_node_outputs(self._schema, node, protos)
-            return {name: type_of(proto, lambda text: sizes.get(text, dims.fresh())) for name, proto in found.items()}
+            return {
+                name: type_of(proto, lambda text: sizes.get(text, dims.fresh()))
+                for name, proto in found.items()
+            }
         return {}
 
     @property
@@ -128,7 +137,7 @@ class Schema:
         return bool(schema.has_function or schema.has_context_dependent_function)
 
     def body(self, node: onnx.NodeProto, inputs: Sequence[Value | None]) -> onnx.FunctionProto | None:
-        """The function that defines the op for this node, or `None` if ONNX needs to know more of the types."""
+        """The function that defines the op for this node, or `None` if that needs more of the types."""
         schema: Any = self._schema
         versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
         version = max((v for v in versions if v <= self._opset), default=min(versions))

@@ -1,5 +1,7 @@
 """What ONNX's own cases leave out: symbolic dims, older opsets, and types that only the call settles."""
 
+# ruff: noqa: E501  (one model to a line)
+
 import json
 import pickle
 from pathlib import Path

@@ -18,7 +18,7 @@ RECURSIVE = '<domain: "local", opset_import: ["" : 18, "local" : 1]> F (a) => (b
 
 # The node, then the error's code and some words of it.
 FAULTS = [
-    (ints("s", -1, 5) + "y = Expand(column, s)", "negative-size", "PyTorch's and Paddle's way to keep a dim; ONNX writes 1"),
+    (ints("s", -1, 5) + "y = Expand(column, s)", "negative-size", "way to keep a dim; ONNX writes 1"),
     ("y = MatMul(h, w)", "size", "f32[n,64], f32[32,10]"),
     ("y = Add(h, w)", "broadcast", "64 and 10"),
     ("y = Add(h, ids)", "dtype", "insert a Cast"),
@@ -46,7 +46,7 @@ FAULTS = [
     ("y = MaxPool <kernel_shape = [9, 2]> (image)", "window", "does not fit"),
     ("y = DepthToSpace <blocksize = 2> (image)", "size", "multiple of 4"),
     ('y = Einsum <equation = "ij,jk"> (h, w)', "size", "both 64 and 32"),
-    (floats("c", 1, 2, 3) + "y = InstanceNormalization(image, c, c)", "size", "2 and 3"),
+    (floats("v", 1, 2, 3) + "y = InstanceNormalization(image, v, v)", "size", "2 and 3"),
     ("y = Gemm <transB = 1> (w, w, h)", "broadcast", "64"),
     ("y = local.F(h)", "function", "recursive"),
 ]  # fmt: skip
@@ -82,7 +82,8 @@ def test_independent_faults_come_in_one_run():
 
 def test_unsupported_ops_are_listed_once_each_and_passed():
     body = """a = com.acme.Pick(h)  b = com.acme.Pick(h)  i = NonZero(h)  r = Bernoulli(h)  c = Greater(h, h)
-        l = Loop ("", c) <body = g (k, go) => (on, out) { on = Identity(go)  out = Det(w) }>  y = Relu(a)"""
+        l = Loop ("", c) <body = g (k, go) => (on, out) { on = Identity(go)  out = Det(w) }>
+        y = Relu(a)"""
     proto = model(INPUTS, body)
     proto.graph.value_info.append(onnx.helper.make_tensor_value_info("a", 1, ["kept", 64]))
     report = opc.verify(proto)
@@ -171,12 +172,19 @@ def test_json_holds_errors_guards_and_types():
     assert result.exit_code == 1 and list(found) == ["format_version", "ok", "diagnostics", "guards", "types"]
     (error,), (guard,) = found["diagnostics"], found["guards"]
     assert (error["op"], error["code"], error["location"]["name"]) == ("MatMul", "size", "y")
-    assert (guard["condition"], guard["location"]["name"], found["types"]["j"]) == ("m==n", "join", "f32[n,65]")
+    assert (guard["condition"], guard["location"]["name"], found["types"]["j"]) == (
+        "m==n",
+        "join",
+        "f32[n,65]",
+    )
 
 
 def test_narrowed_inputs_reach_every_value():
     text = model_text("float[n,4] x", '"/层/out:0" = Concat <axis = 0> (x, x)  y = Identity("/层/out:0")')
-    assert "/层/out:0: f32[6,4]\ny: f32[6,4]" in verify("-", "--shapes", "--input", "x=f32[3,4]", input=text).stdout
+    assert (
+        "/层/out:0: f32[6,4]\ny: f32[6,4]"
+        in verify("-", "--shapes", "--input", "x=f32[3,4]", input=text).stdout
+    )
 
 
 def test_annotated_shapes_are_those_of_a_run(tmp_path):
