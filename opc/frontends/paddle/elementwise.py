@@ -21,13 +21,17 @@ _OF_FLOATS = "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 
 _OF_FLOATS += " sigmoid sin sinh sqrt tan tanh"
 _UNARY = {
     **_alike("abs ceil floor isfinite isinf isnan logical_not relu sign silu softsign square trunc"),
-    "bitwise_not": "bitwise_invert", "hardswish": "hard_swish", "swish": "silu",
+    "bitwise_not": "bitwise_invert",
+    "hardswish": "hard_swish",
+    "swish": "silu",
 }
 _BINARY = {
     **_alike("add subtract multiply maximum minimum remainder floor_divide copysign"),
     **_alike("equal not_equal less_equal greater_equal"),
     **_alike("logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"),
-    "less_than": "less", "greater_than": "greater", "elementwise_pow": "pow",
+    "less_than": "less",
+    "greater_than": "greater",
+    "elementwise_pow": "pow",
 }
 
 
