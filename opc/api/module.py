@@ -75,6 +75,11 @@ class Module:
         arrays = [weight.array for weight in large_weights(self._ir)]
         return _unpickled, (str(self), arrays, self.name, self._types)
 
+    def _repr_html_(self) -> str:
+        from opc.api.drawing import notebook_view
+
+        return notebook_view(self.name, self._function)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the text. Large constants go beside it, in `NAME.weights.safetensors`."""
         path, large = Path(path), large_weights(self._ir)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import math
 import operator
 import os
 import re
@@ -154,6 +155,8 @@ class Walker:
         if node.target is operator.getitem:
             is_there = isinstance(args[0], list | tuple) and args[1] < len(args[0])
             return self.importer.define(name, args[0][args[1]] if is_there else self.importer.unknown())
+        if op.startswith("aten.as_strided"):
+            kwargs["order"] = _memory_order(node.all_input_nodes[0].meta.get("val"))
         if op == "higher_order.cond":
             return self._choose(name, place, *args)
         if not isinstance(node.target, OpOverload) and all(map(sizes.is_exact, args)):
@@ -222,6 +225,20 @@ def _mapped(argument: Any, value_of: Any) -> Any:
     if isinstance(argument, list | tuple):
         return [_mapped(entry, value_of) for entry in argument]
     return value_of(argument) if isinstance(argument, fx.Node) else argument
+
+
+def _memory_order(example: Any) -> list[int] | None:
+    """The axes from the outermost to the innermost, for a tensor without gaps or an offset."""
+    numbers = [*example.shape, *example.stride(), example.storage_offset()]
+    *hints, offset = (number if isinstance(number, int) else number.node.hint for number in numbers)
+    if offset != 0 or None in hints:
+        return None
+    shape, strides = hints[: example.ndim], hints[example.ndim :]
+    order = sorted(range(example.ndim), key=lambda axis: -strides[axis])
+    inner = (math.prod(shape[axis] for axis in order[k + 1 :]) for k in range(example.ndim))
+    return (
+        order if all(shape[axis] == 1 or strides[axis] == size for axis, size in zip(order, inner)) else None
+    )
 
 
 def _examples(node: fx.Node) -> list[Any]:

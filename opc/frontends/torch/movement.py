@@ -10,6 +10,7 @@ from opc.frontends.mapping import Node, idioms
 from opc.frontends.torch.table import TABLE, Operand, aten, axes_of, convert, result_type
 from opc.shapes import dims, logic
 from opc.shapes.dims import Dim, Size
+from opc.shapes.dtypes import DType
 
 for _op, _target in {
     **dict.fromkeys(("view", "reshape", "_unsafe_view", "view_copy"), "reshape"),
@@ -87,7 +88,7 @@ def _from_front(index: Size, size: Size) -> Size:
     return logic.where(logic.less(index, 0), index + size, index)
 
 
-@aten("narrow")
+@aten("narrow narrow_copy")
 def narrow_(node: Node, x: Value, dim: int, start: Size, length: Size) -> Value:
     axis = node.axis(dim, x.rank)
     return narrow(node.g, x, axis, _from_front(start, x.shape[axis]), length)
@@ -193,6 +194,20 @@ def unfold(node: Node, x: Value, dim: int, width: int, step: int) -> Value:
         return g.broadcast_to(x, [width])
     windows = g.windows(idioms.move_axis(g, x, axis, x.rank - 1), [width], [step])
     return idioms.move_axis(g, windows, x.rank - 1, axis)
+
+
+@aten("as_strided as_strided_copy")
+def as_strided(
+    node: Node, x: Value, shape: list[Size], strides: list[Size], offset: Size | None, *, order: Any = None
+) -> Value:
+    """`order` is that of the axes of `x` in memory, if it fills its storage."""
+    g = node.g
+    if order is None:
+        node.refuse("it reads the memory around a view", "call it on a contiguous copy")
+    positions = g.full(shape, offset or 0, DType.i64)
+    for axis, stride in enumerate(strides):
+        positions += g.iota(shape, axis) * stride
+    return g.gather(g.reshape(g.transpose(x, order), [x.size]), positions)
 
 
 @aten("repeat_interleave.self_int")

@@ -60,12 +60,12 @@ def compilation(
 
 def _canonical(found: Compilation, module: Module, options: Options) -> ModuleOp:
     ir = new_module([graph_of(module).clone()])
-    found.record("source", "The model as it was read, with every type inferred.", ir)
+    found.record("source", "The model as it was read, with every type inferred", ir)
     if options.target in ("aicpu", "ascendc"):
         from opc.targets.operators import variants
 
         ir = variants(graph_of(module), options.dtypes)[0].ir()
-        found.record("canonical", "The operator's first variant, in strict ops and guards.", ir)
+        found.record("canonical", "The operator's first variant, in strict ops and guards", ir)
     else:
         found.run(pipeline.passes_until("canonical", "source"), ir)
     found.guards = guards_of(entry(ir))

@@ -74,7 +74,7 @@ class Compilation:
     def run(self, passes: Iterable[ModulePass], ir: ModuleOp) -> None:
         for step in passes:
             pipeline.run([step], ir)
-            self.record(step.name, " ".join((step.__doc__ or "").partition("\n\n")[0].split()), ir)
+            self.record(step.name, " ".join((step.__doc__ or "").split()).partition(". ")[0].rstrip("."), ir)
 
     def take(self, program: Program) -> None:
         by_source = {f"{node.op} {node.name}": node for node in self.nodes if node.kind == "op"}

@@ -116,6 +116,7 @@ def movement(x, i):
             x.roll(5),
         ),
         *(
+            x.transpose(0, 2).as_strided((n, 3), (5, 2), 1),
             x.tril(),
             x.triu(1),
             x.diagonal(1, 1, 2),
