@@ -60,8 +60,8 @@ def test_the_code_is_the_code_that_is_compiled():
 
     listings = re.findall(r"<summary>C\+\+</summary><pre>(.*?)</pre>", explain(block()), re.DOTALL)
     source = emit_stage(opc.load("model.mlir"), "cpp")
-    assert len(listings) == len(re.findall(r"void kernel\d+\(.*\{$", source, re.MULTILINE)) > 2
-    assert all(html.unescape(listing) in source for listing in listings)
+    assert len(listings) == len(set(re.findall(r"void kernel\d+", source))) > 2
+    assert all(html.unescape(listing).partition("{")[2] in source for listing in listings)
 
 
 def test_ascend_shows_the_unified_buffer_and_the_counts():

@@ -46,7 +46,8 @@ def command(
     if not force and not _is_replaceable(output, MARK):
         message = f"{output} is there, and opc explain did not write it"
         raise BuildError(message, code="file", hint="choose another name with -o, or use --force")
-    chosen = Options(**options | {"dtypes": tuple(filter(None, options.get("dtypes", "").split(",")))})
+    dtypes = tuple(filter(None, options.pop("dtypes", "").split(",")))
+    chosen = Options(**options, dtypes=dtypes)
     module = load_model(model, types, bound)
     # Without an example, as for an input of unknown rank, the page gives sizes as formulas.
     needs_example = files or sizes or attributes or chosen.target == "ascendc"

@@ -172,6 +172,11 @@ def power(node: Node, x: Value, exponent: Operand) -> Value:
     return computed(g, lambda base: g.pow(base, convert(g, exponent, base.dtype)), [x], dtype)
 
 
+@aten("exp2")
+def power_of_two(node: Node, x: Value) -> Value:
+    return computed(node.g, node.g.power, [2, x], floating(x.dtype))
+
+
 @aten("sign sgn")
 def sign(node: Node, x: Value) -> Value:
     g = node.g

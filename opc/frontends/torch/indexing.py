@@ -145,7 +145,7 @@ def masked_scatter(node: Node, x: Value, mask: Value, source: Value) -> Value:
     g = node.g
     x, mask = g.apply("broadcast_arrays", x, mask)
     if source.size == 0:
-        return x
+        return g.coerce(x, source.dtype)
     ranks = g.reshape(g.cumsum(g.reshape(mask, [mask.size])), mask.shape)
     return g.where(mask, g.gather(g.reshape(source, [source.size]), g.where(mask, ranks - 1, 0)), x)
 

@@ -115,7 +115,7 @@ def split_with_sizes(node: Node, x: Value, sizes: list[Size], dim: int) -> list[
     return idioms.split(node, x, node.axis(dim, x.rank), sizes)
 
 
-@aten("split.Tensor unsafe_split.Tensor")
+@aten("split.Tensor split_copy.Tensor unsafe_split.Tensor")
 def split(node: Node, x: Value, width: Size, dim: int) -> list[Value]:
     size = x.shape[node.axis(dim, x.rank)]
     whole = _count(node, dims.maximum(dims.ceildiv(size, width), 1)) - 1
@@ -128,7 +128,7 @@ def chunk(node: Node, x: Value, count: int, dim: int) -> list[Value]:
     return [x] * count if size == 0 else split(node, x, dims.ceildiv(size, count), dim)
 
 
-@aten("unbind.int")
+@aten("unbind.int unbind_copy.int")
 def unbind(node: Node, x: Value, dim: int) -> list[Value]:
     axis = node.axis(dim, x.rank)
     return idioms.unstack(node, x, axis, _count(node, x.shape[axis]))

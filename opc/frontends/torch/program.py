@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -56,24 +56,24 @@ def _rewritten(program: ExportedProgram) -> tuple[ExportedProgram, str | None]:
         return program, f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
+def _dim_name(symbol: Any, environment: Any, taken: Container[str]) -> str:
+    """The name of the user's `Dim`. A `.pt2` file does not keep it."""
+    sources = (source.name for source in environment.var_to_sources.get(symbol, ()))
+    names = (environment.source_name_to_debug_name.get(source, source) for source in sources)
+    return next((name for name in names if name.isidentifier() and name not in taken), str(symbol))
+
+
 def _name_symbols(walker: Walker, examples: Mapping[str, Any]) -> None:
-    """An integer input names its symbol. A `Dim` does too, but a `.pt2` file does not keep that name."""
-    names: dict[str, str] = {}
-    for name, example in examples.items():
-        if isinstance(example, torch.SymInt) and example.node.expr.is_Symbol:
-            names.setdefault(str(example.node.expr), name)
-            if example.node.expr.is_nonnegative:
-                walker.symbols.setdefault(str(example.node.expr), dims.symbol(name))
-    for example in examples.values():
-        for size in example.shape if isinstance(example, torch.Tensor) else ():
-            for symbol in size.node.expr.free_symbols if isinstance(size, torch.SymInt) else ():
-                known = size.node.shape_env
-                sources = [source.name for source in known.var_to_sources.get(symbol, ())]
-                given = (known.source_name_to_debug_name.get(source, source) for source in sources)
-                name = next((n for n in given if n.isidentifier() and n not in examples), str(symbol))
-                walker.symbols.setdefault(str(symbol), dims.symbol(names.get(str(symbol), name)))
-    for symbol, name in names.items():
-        walker.symbols.setdefault(symbol, dims.Symbol(name, signed=True).dim)
+    """A symbol that an integer input gives has that input's name."""
+    integers = {name: each.node.expr for name, each in examples.items() if isinstance(each, torch.SymInt)}
+    given = {symbol: name for name, symbol in reversed(integers.items()) if symbol.is_Symbol}
+    shapes: list[Any] = [each.shape for each in examples.values() if isinstance(each, torch.Tensor)]
+    for size in (size for shape in shapes for size in shape if isinstance(size, torch.SymInt)):
+        for symbol in size.node.expr.free_symbols:
+            name = given.get(symbol) or _dim_name(symbol, size.node.shape_env, examples)
+            walker.symbols[str(symbol)] = dims.symbol(name)
+    for symbol, name in given.items():
+        walker.symbols.setdefault(str(symbol), dims.Symbol(name, signed=not symbol.is_nonnegative).dim)
     walker.least = {v.name: 1 for size in walker.symbols.values() for v in dims.variables(size)}
 
 

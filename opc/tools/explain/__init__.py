@@ -14,7 +14,8 @@ from opc.api.drawing.nodes import Node
 from opc.api.drawing.svg import picture
 from opc.api.module import Module
 from opc.shapes.dtypes import Array
-from opc.tools.explain.compilation import Kernel, compilation
+from opc.tools.explain.compilation import compilation
+from opc.tools.explain.facts import Kernel
 from opc.tools.explain.memory import memory_plan
 from opc.version import __version__
 
