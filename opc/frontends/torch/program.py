@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._decomp import get_decompositions
 from torch._ops import OperatorBase
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
@@ -27,7 +28,8 @@ from opc.shapes import dims, logic
 
 def without_rules(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
     """PyTorch's own definitions of the ops that have no rule here."""
-    return {op: function for op, function in decompositions.items() if TABLE.find(op_name(op)) is None}
+    table = {**get_decompositions([torch.ops.aten.grid_sampler_2d]), **decompositions}
+    return {op: function for op, function in table.items() if TABLE.find(op_name(op)) is None}
 
 
 def has_rule(node: fx.Node) -> bool:

@@ -253,10 +253,10 @@ def open_sizes(x, i):
     return [F.interpolate(x.transpose(0, 2), scale_factor=1.7), x[: int(x.shape[0] * 0.5)]]
 
 
-def control(x, i):
+def rewritten_by_pytorch(x, i):
     with torch.no_grad():
         chosen = torch.cond(x[0, 0, 0] > x[-1, 0, 0], lambda v: v.sin(), lambda v: v * 2, (x,))
-    return [chosen]
+    return [chosen, F.grid_sample(x[:, None], x.view(-1, 4, 3, 2).tanh(), align_corners=False)]
 
 
 class Wrapper(torch.nn.Module):
@@ -280,7 +280,7 @@ def inputs(count):
     "function",
     [
         *(arithmetic, promotion, activations, creation, movement, indexing, mutation, reductions),
-        *(layers, attention, windows, open_sizes, control),
+        *(layers, attention, windows, open_sizes, rewritten_by_pytorch),
     ],
 )
 def test_results_are_pytorchs(function):
