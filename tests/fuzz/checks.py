@@ -1,0 +1,101 @@
+"""What is asked of a model. Each check gives the cases that fail it, with how."""
+
+import io
+import shutil
+import subprocess
+import traceback
+from functools import partial
+
+from xdsl.printer import Printer
+
+import opc
+from opc.api import pipeline
+from opc.api.module import graph_of
+from opc.dialect.context import new_module
+from opc.dialect.function import entry
+from opc.passes.reference import run_reference
+from opc.runtime.toolchain import CPUS
+from tests.fuzz.graphs import Model
+
+_CPU = CPUS["x86-64-v3"]
+
+
+def results(model, target, **options):
+    run = opc.compile(model.module, target, **options)
+    for call in range(model.calls):
+        yield from model.mismatches(call, run(*model.inputs(call)))
+
+
+def passes(model):
+    """The graph as built, and after each pass that changes it, on the primitives' references."""
+    ir, before = new_module([graph_of(model.module).clone()]), None
+    for step in [None, *pipeline.passes_until("fused", "source", _CPU)]:
+        pipeline.run([step] if step else [], ir)
+        if before != (before := str(ir)):
+            for call in range(model.calls):
+                found = run_reference(entry(ir), dict(zip(model.module.inputs, model.inputs(call))))
+                for case, problem in model.mismatches(call, found):
+                    yield case, f"after {step.name if step else 'building'}, {problem}"
+
+
+def stages(model):
+    ir = new_module([graph_of(model.module).clone()])
+    for earlier, stage in zip(("source", *pipeline.STAGES), pipeline.STAGES):
+        pipeline.advance(ir, earlier, stage, _CPU)
+        yield stage, ir
+
+
+def text(model):
+    """Each stage prints, parses back unchanged and verifies."""
+    for stage, ir in stages(model):
+        parsed = opc.parse(printed := f"{ir!s}\n")
+        parsed._ir.verify()
+        if str(parsed) != printed:
+            changed = (f"{a}\n{b}" for a, b in zip(printed.split("\n"), str(parsed).split("\n")) if a != b)
+            yield from (
+                (case, f"{stage} reads back changed:\n{next(changed, '')}") for case in model.cases[:1]
+            )
+
+
+def has_mlir():
+    return shutil.which("iree-opt") is not None
+
+
+def mlir(model):
+    """MLIR's own parser accepts the generic form of each stage."""
+    stream = io.StringIO()
+    for _, ir in stages(model):
+        Printer(stream, print_generic_format=True).print_op(ir)
+        stream.write("\n// -----\n")
+    command = ["iree-opt", "--allow-unregistered-dialect", "--split-input-file"]
+    done = subprocess.run(command, input=stream.getvalue(), capture_output=True, text=True)
+    if done.returncode:
+        yield from ((case, done.stderr[:600]) for case in model.cases)
+
+
+CHECKS = {
+    "interp": partial(results, target="interp"),
+    "passes": passes,
+    "text": text,
+    "mlir": mlir,
+    "cpp": partial(results, target="cpp"),
+    "aicpu": partial(results, target="aicpu"),
+    "ascend910b": partial(results, target="ascendc", soc="ascend910b", fallback="aicpu"),
+    "ascend310p": partial(results, target="ascendc", soc="ascend310p", fallback="aicpu"),
+}
+
+
+def problems(check, cases):
+    """The first problem of each failing case, by its position. An exception counts against all of them."""
+    found = {}
+    try:
+        for case, problem in CHECKS[check](Model(cases)):
+            found.setdefault(cases.index(case), problem)
+    except Exception as error:
+        told = (
+            f"{type(error).__name__}: {error}"
+            if isinstance(error, opc.OpcError)
+            else traceback.format_exc(-4)
+        )
+        return dict.fromkeys(range(len(cases)), told[:2000])
+    return found
