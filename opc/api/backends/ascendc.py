@@ -17,11 +17,13 @@ from opc.api.module import Module
 from opc.errors import BuildError
 from opc.lowering.lower import Lower
 from opc.passes.fuse import Fuse
+from opc.passes.simplify import EliminateDead
 from opc.shapes.dtypes import Array, DType
 from opc.shapes.signature import Number
 from opc.targets import Call
 from opc.targets.aicpu.runner import read_sources
 from opc.targets.ascendc import caller, project, tiling
+from opc.targets.ascendc.share import ShareReductions
 from opc.targets.ascendc.tiling import refusal as refusal
 from opc.targets.operators import Operator
 
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
 
 Files = Mapping[str, bytes]
 
-LOWERING = (Fuse(precomputes=False), Lower(cuts=False))
+LOWERING = (ShareReductions(), EliminateDead(), Fuse(precomputes=False), Lower(cuts=False))
 """An operator has no load time to precompute at, and the 310p cannot write the short rows of a cut loop."""
 
 

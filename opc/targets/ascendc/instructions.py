@@ -33,6 +33,7 @@ _STAY_IN_RANGE = {"maximum", "minimum", "fmod", "bitwise_right_shift", *_LOGIC}
 _MAY_TURN_NEGATIVE = {"subtract", "negative"}
 _MISSING = {
     "opc.running": "it has no scan",
+    "opc.routine": "it neither sorts nor scatters",
     "opc.bind": "it cannot read at an index that is data",
     "opc.check": "it cannot read at an index that is data",
 }
@@ -106,8 +107,7 @@ class Selection:
 
     def _value(self, op: Operation) -> Value:
         if not isinstance(op, ir.LoadOp | ir.ScalarOp | ir.FoldOp | ir.ComputeOp):
-            name = getattr(op, "function", op.name)
-            raise Refusal(_MISSING.get(op.name, f"it has no {name}"), name)
+            raise Refusal(_MISSING.get(op.name, f"it has nothing for {op.name}"))
         dtype = ir.dtype_of(op.results[0])
         if dtype is BF16 and not self._has_bf16:
             raise Refusal("it has no bf16")

@@ -3,7 +3,11 @@
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import opc
+import opc.array_api as xp
 
 counting = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "ascend_counts.py"))
 
@@ -21,3 +25,11 @@ def test_workload_on_910b(name):
 def test_short_rows_need_no_scalar_access_on_310p(name):
     """But for the 12 bytes of one input. `benchmarks/ascend_counts.py` checks the other workloads."""
     assert (counting["run_workload"](name, "ascend310p").scalar_accesses > 0) == (name == "tiny_call")
+
+
+def test_a_reduction_with_few_results_uses_all_cores():
+    x = np.random.default_rng(0).integers(-4, 5, (2, 100_003, 3)).astype(np.float32)
+    module = opc.trace(lambda x: xp.sum(x, axis=(0, 1)), "f32[2,100003,3]")
+    (result,), counts = counting["measure"](module, [x], "ascend910b")
+    np.testing.assert_array_equal(result, x.sum((0, 1)))
+    assert max(counts.traffic, counts.balance) <= 1.25

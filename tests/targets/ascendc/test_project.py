@@ -1,0 +1,196 @@
+"""The emitted project: its files, its host code, its caller, and what it refuses."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from xdsl.parser import Parser
+
+import opc
+import opc.array_api as xp
+from opc.api.backends import ascendc
+from opc.api.backends.steps import Steps
+from opc.dialect.context import new_context
+from opc.runtime.toolchain import find_compiler
+from opc.shapes.dtypes import DType
+from opc.targets.ascendc import dialect
+from opc.targets.ascendc.checker import Project, Spec
+
+SCALED = """
+    opc.func @main(%x: f32[n,1], %y: f32[m,8], %scale: f32 = 2.0) {
+      %sum = opc.add(%x, %y)
+      %scaled = opc.multiply(%sum, %scale)
+      opc.return %scaled
+    }"""
+
+
+def saved(module, folder, name, **options):
+    module.name = name
+    opc.compile(module, "ascendc", **options).save(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def scaled(tmp_path_factory):
+    return saved(opc.parse(SCALED), tmp_path_factory.mktemp("scaled"), "scaled_sum", dtypes="f32,f16")
+
+
+def test_layout_and_prototype(scaled):
+    expected = """
+        scaled_sum.json CMakeLists.txt CMakePresets.json README.md op_host/CMakeLists.txt op_host/scaled_sum.cpp
+        op_kernel/CMakeLists.txt op_kernel/scaled_sum.cpp op_kernel/scaled_sum_tiling.h aclnn_invocation/main.cpp
+    """
+    assert [name for name in expected.split() if not (scaled / name).is_file()] == []
+    assert (scaled / "build.sh").stat().st_mode & 0o100
+    (prototype,) = json.loads((scaled / "scaled_sum.json").read_text())
+    assert prototype["op"] == "ScaledSum"
+    assert [(x["name"], x["type"]) for x in prototype["input_desc"]] == [
+        (name, ["float", "float16"]) for name in "xy"
+    ]
+    assert [(a["name"], a["type"], a["default_value"]) for a in prototype["attr"]] == [
+        ("scale", "float", 2.0)
+    ]
+    (preset,) = json.loads((scaled / "CMakePresets.json").read_text())["configurePresets"]
+    assert preset["cacheVariables"]["ASCEND_COMPUTE_UNIT"]["value"] == "ascend910b"
+
+
+def test_infer_shape_passes_unknown_dims_on(scaled):
+    operator = Project.open(scaled).operators["ScaledSum"]
+    for rows, other, expected in [(-1, -1, -1), (5, 1, 5), (0, 1, 0)]:
+        inputs = [Spec(DType.f16, (rows, 1)), Spec(DType.f16, (other, 8))]
+        assert operator.infer(inputs) == [Spec(DType.f16, (expected, 8))]
+
+
+def test_tiling_refuses_shapes_that_break_a_guard(scaled):
+    operator = Project.open(scaled).operators["ScaledSum"]
+    (output,), x = operator.outputs, np.ones((3, 1), np.float32)
+    with pytest.raises(opc.VerifyError, match="do not broadcast") as caught:
+        operator.run([x, np.ones((4, 8), np.float32)], outputs={output.name: Spec(DType.f32, (4, 8))})
+    assert caught.value.diagnostics[0].code == "tiling"
+    with pytest.raises(opc.VerifyError, match="an output has the wrong shape"):
+        operator.run([x, np.ones((3, 8), np.float32)], outputs={output.name: Spec(DType.f32, (2, 8))})
+
+
+def test_a_folder_runs_its_own_edited_kernel(scaled, tmp_path):
+    x, y = np.float32([[1], [2]]), np.arange(16, dtype=np.float32).reshape(2, 8)
+    np.testing.assert_array_equal(opc.load_compiled(scaled)(x, y, scale=3.0), (x + y) * 3)
+    kernel = shutil.copytree(scaled, tmp_path / "edited") / "op_kernel" / "scaled_sum.cpp"
+    kernel.write_text(kernel.read_text().replace("AscendC::Add(", "AscendC::Sub("))
+    np.testing.assert_array_equal(opc.load_compiled(tmp_path / "edited")(x, y), (x - y) * 2)
+    kernel.write_text(kernel.read_text().replace("barrier();", ""))
+    with pytest.raises(opc.VerifyError, match="scaled_sum.cpp"):
+        opc.load_compiled(tmp_path / "edited")(x, y)
+
+
+def test_writing_a_project_needs_no_compiler(tmp_path, monkeypatch):
+    monkeypatch.setattr(subprocess, "Popen", None)
+    first, second = (saved(opc.parse(SCALED), tmp_path / name, "model") for name in "ab")
+    assert (first / "manifest.json").read_bytes() == (second / "manifest.json").read_bytes()
+
+
+def test_names_from_the_model_stay_text(tmp_path):
+    g = opc.Graph("model")
+    names = ["int", "plan", '*/ "\n#error $(id)', "../../x", "v0", "tiling_data", "rule"]
+    inputs = [g.input(name, 'f32["*/\\n\\\\"]') for name in names]
+    total = sum(inputs[1:], inputs[0]) * g.parameter("name", 2.0, "f32")
+    g.output("in0", g.abs(total, name="*/\n#error \\"))
+    folder = saved(g.build(), tmp_path / "inner" / "project", '../$(rm) "class"\n')
+    assert [path.name for path in folder.parent.iterdir()] == ["project"]
+    x = np.float32([1, -2, 3])
+    np.testing.assert_array_equal(opc.load_compiled(folder)(*[x] * 7), np.abs(x) * 14)
+
+
+def test_the_caller_runs_the_operators_in_order(tmp_path):
+    g = opc.Graph("chain")
+    x, gain = g.input("x", "f32[n,3]"), g.parameter("gain", 2.0, "f32")
+    g.output("total", g.sum(g.exp(x) * g.constant(np.float32([1, 2, 3])), axes=[0]) * gain)
+    g.output("signs", x > 0)
+    folder = saved(g.build(), tmp_path / "chain", "chain")
+    fake, headers = Path(__file__).with_name("fake_acl.h"), tmp_path / "include"
+    stems = sorted(path.stem for path in folder.glob("chain_k*.json"))
+    texts = dict.fromkeys(["acl/acl_rt.h", "aclnn/acl_meta.h", "aclnn/aclnn_base.h"], "")
+    texts |= {f"aclnn_{stem}.h": f"FAKE_OPERATOR({stem.title().replace('_', '')})" for stem in stems}
+    for name, text in texts.items():
+        (headers / name).parent.mkdir(parents=True, exist_ok=True)
+        (headers / name).write_text(f'#include "{fake}"\n{text}\n')
+    caller = folder / "aclnn_invocation"
+    flags = ["-std=c++17", f"-I{headers}", f"-I{folder / 'op_host'}", f'-DCALLER_FOLDER="{caller}"']
+    subprocess.run([*find_compiler(), *flags, caller / "main.cpp", "-o", tmp_path / "run"], check=True)
+
+    def run(array, *options):
+        np.save(tmp_path / "x.npy", array)
+        return subprocess.run(
+            [tmp_path / "run", tmp_path / "x.npy", tmp_path, *options], capture_output=True, text=True
+        )
+
+    launches = [line.split() for line in run(np.ones((5, 3), np.float32), "gain=0.5").stdout.splitlines()]
+    assert [launch[0] for launch in launches] == [f"ChainK{number}" for number in range(len(stems))]
+    assert launches[-1][1:] == ["0:5,3,", "12:5,3,"]
+    assert launches[-2][-2:] == ["0.5", "0:3,"]
+    np.testing.assert_array_equal(np.load(tmp_path / "signs.npy"), np.ones((5, 3), bool), strict=True)
+    refused = run(np.ones((5, 4), np.float32))
+    assert (refused.returncode, refused.stderr) == (1, "error: dim 1 of input 'x' must be 3\n")
+
+
+@pytest.mark.parametrize(
+    ("function", "type", "op", "reason"),
+    [
+        (xp.exp, "f64[n]", "exp", "cannot read a tensor of f64"),
+        (xp.negative, "i64[n]", "negative", "cannot read a tensor of i64"),
+        (xp.cumulative_sum, "f32[n]", "cum", "no scan"),
+        (xp.sort, "f32[n]", "sort", "neither sorts"),
+        (lambda x: xp.take(x, x), "i32[n]", "gather", "an index that is data"),
+        (lambda x: xp.sum(x, axis=1), "i32[n,9]", "sum", "may need more"),
+        (lambda x: xp.astype(xp.astype(x, xp.float64) / 3, xp.float32), "f32[n]", "cast", "no f64"),
+        (xp.negative, "bf16[n]", "negative", "ascend310p.*no bf16"),
+    ],
+)
+def test_what_the_core_cannot_do_is_refused(function, type, op, reason):
+    with pytest.raises(opc.UnsupportedError, match=reason) as caught:
+        opc.compile(opc.trace(function, type), "ascendc", soc="ascend310p")
+    assert op in caught.value.diagnostics[0].op
+
+
+def test_all_refused_kernels_are_listed():
+    with pytest.raises(opc.UnsupportedError) as caught:
+        opc.compile(opc.trace(lambda x: (xp.sort(x), x + 1, xp.cumulative_sum(x)), "f32[n]"), "ascendc")
+    assert {diagnostic.op for diagnostic in caught.value.diagnostics} == {"sort", "cumsum"}
+
+
+def test_indices_beyond_32_bits_are_refused_by_the_tiling_function():
+    def model(x):
+        return xp.astype(xp.arange(x.shape[0]) * 2**20, xp.float32) + x
+
+    run = opc.compile(opc.trace(model, "f32[n]"), "ascendc")
+    np.testing.assert_array_equal(run(np.zeros(2000, np.float32)), np.arange(2000) * 2.0**20)
+    with pytest.raises(opc.VerifyError, match="more than 32 bits"):
+        run(np.zeros(3000, np.float32))
+
+
+def schedules(function, *types):
+    steps = Steps(opc.trace(function, *types), (), ascendc.lower)
+    return ascendc.implementations(steps.steps, "ascend910b")[-1].ir()
+
+
+def test_schedules_print_parse_and_verify():
+    def model(x, mask):
+        return xp.softmax(xp.where(mask, xp.concat([x, xp.tile(x, (1, 2))], axis=1), -np.inf), axis=1)
+
+    context, text = new_context(), str(schedules(model, "f16[n,m]", "bool[n,1]"))
+    context.load_dialect(dialect.TILE)
+    parsed = Parser(context, text).parse_module()
+    parsed.verify()
+    assert str(parsed) == text
+    assert {op.name for op in parsed.walk()} >= {op.name for op in dialect.TILE.operations}
+
+
+def test_a_long_chain_reuses_its_buffers():
+    def chain(x):
+        for _ in range(20):
+            x = xp.exp(x) * 0.5
+        return x
+
+    assert sum(isinstance(op, dialect.SlotOp) for op in schedules(chain, "f32[n]").walk()) == 1
