@@ -41,7 +41,7 @@ def explain(module, *options, status=0):
 
 
 def words(page):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page.replace("<wbr>", ""))).split())
 
 
 @pytest.mark.parametrize("target", ["cpp", "interp", "aicpu"])
@@ -66,14 +66,13 @@ def test_the_code_is_the_code_that_is_compiled():
 
 def test_ascend_shows_the_unified_buffer_and_the_counts():
     g = opc.Graph()
-    wide = g.sort(g.input("x", "f32[n]"), name="ordered")
-    g.output("y", g.exp(wide))
-    text = words(explain(g.build(), "-t", "ascendc", "--dim", "n=64"))
+    x, y = g.input("x", "f32[n]"), g.input("y", "f32[n]")
+    g.output("order", g.argsort(x))
+    g.output("sum", x + y)
+    text = words(explain(g.build(), "-t", "ascendc", "--dim", "n=4096"))
     assert "It needs --fallback aicpu" in text
-    text = words(
-        explain(opc.trace(lambda x, y: x + y, "f32[n]", "f32[n]"), "-t", "ascendc", "--dim", "n=4096")
-    )
-    assert f"Bytes moved {3 * 4096 * 4} " in text
+    # Two tensors are read and one is written, and the last tile may overlap the one before it.
+    assert 1 <= int(re.search(r"Bytes moved (\d+)", text)[1]) / (3 * 4096 * 4) < 1.1
     assert re.search(r"uses [\d.]+ K?i?B of 192.0 KiB", text)
     assert "VECIN queue" in text and "__aicore__" in text and "not device times" in text
 

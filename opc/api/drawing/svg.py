@@ -12,7 +12,7 @@ from opc.api.drawing.nodes import Node
 
 _HEIGHT, _PITCH, _MARGIN, _PADDING = 48, 74, 20, 8
 _LETTER = 6.7
-_MAX_LETTERS = 44
+_MAX_LETTERS = 52
 _FILLS = {"input": "#e3e8ee", "output": "#e3e8ee", "op": "#ffffff"}
 
 

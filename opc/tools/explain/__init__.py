@@ -30,6 +30,12 @@ def _colour(kernel: int) -> str:
     return f"hsl({(205 + kernel * _GOLDEN_ANGLE) % 360:.0f} 70% 88%)"
 
 
+def _mark(kernels: list[Kernel]) -> tuple[str, str]:
+    """A node that is in several kernels takes the first of those that each call runs."""
+    number = min(kernels, key=lambda kernel: kernel.op.setup).number
+    return f"k{number}{'+' * (len(kernels) > 1)}", _colour(number)
+
+
 def _bytes(count: object) -> str:
     if not isinstance(count, int):
         return f"{count} B"
@@ -59,10 +65,7 @@ def explain(
     for kernel in found.kernels:
         for node in kernel.nodes:
             kernels_of.setdefault(node, []).append(kernel)
-    marks = {
-        node: (f"k{own[-1].number}{'+' * (len(own) > 1)}", _colour(own[-1].number))
-        for node, own in kernels_of.items()
-    }
+    marks = {node: _mark(kernels) for node, kernels in kernels_of.items()}
     page = _template().render(
         module=module,
         options=options,
