@@ -34,8 +34,19 @@ _STANDS_FOR = {
 # The toolkit's headers bring these in, and people's files rely on that. They triple the time of a build, so
 # they are for a second try.
 _STANDARD_HEADERS = {
-    HOST: ("algorithm", "cmath", "cstring", "iostream", "limits", "map", "memory", "string", "vector"),
-    KERNEL: ("cstddef", "cstdint", "limits", "type_traits", "utility"),
+    HOST: (
+        "algorithm",
+        "cassert",
+        "cmath",
+        "cstring",
+        "iostream",
+        "limits",
+        "map",
+        "memory",
+        "string",
+        "vector",
+    ),
+    KERNEL: ("cstddef", "cstdint", "cstdio", "limits", "type_traits", "utility"),
 }
 _COMPILER_ERROR = re.compile(
     r"^(.+?):(\d+):(\d+): +(?:(?:fatal )?error: (.*)|.*(?:from here|requested here))$", re.M

@@ -29,7 +29,7 @@ call("ub-overflow", "196608", "In q; pipe.InitBuffer(q, 2, 96 * 1024)")
 call("ub-overflow", "262144", "TBuf<> t; pipe.InitBuffer(t, 256 * 1024)", **ON_310P)
 call("ub-overflow", "last 8 KiB", "fresh(47500); Select(b, loaded<uint8_t>(x), a, a, SELMODE(2), 64)")
 call("ub-overflow", "last 8 KiB", "fresh(64000); Brcb(b, a, 1, {1, 8})", **ON_310P)
-call("ub-overflow", "768 bytes of scratch", "fresh(46900); Erf(b, a, 64)")
+call("ub-overflow", "768 bytes of scratch", "fresh(48800); Erf(b, a, 64)")
 
 call("alignment", "dst starts 4 bytes", "Abs(b[1], a, 8)")
 call("alignment", "src starts 16 bytes", "DataCopy(gm(y), a[4], 8)")
@@ -237,7 +237,8 @@ SOUND = {
         for (int i = 0; i < 64; ++i) { uint64_t lane[] = {1ull << i, 0}; Abs(b, a, lane, 1, {}); }
         save(y, b);""",
     "junk that is overwritten": "save(y, fresh()); save(y, loaded(x));",
-    "junk that is not selected": """auto a = loaded(x), b = fresh(), c = fresh(); auto bits = fresh<uint8_t>();
+    "junk that is not selected": """auto a = loaded(x), b = fresh(), c = fresh();
+        auto bits = fresh<uint8_t>();
         Abs(b, a, 61); settle(); CompareScalar(bits, b, -1.f, CMPMODE::GT, 64); Abs(c, a, 64); settle();
         Select(c, bits, b, fresh(), SELMODE::VSEL_TENSOR_TENSOR_MODE, 61); save(y, c);""",
     "equal values from two cores": "auto a = loaded(x); DataCopy(gm(y), a, 64);",

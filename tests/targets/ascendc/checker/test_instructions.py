@@ -181,6 +181,8 @@ case(
     "Pad(c, a, {1, 2, 9}, {8, 5, 5})",
     np.pad(X[:40].reshape(8, 5), [(0, 0), (1, 2)], constant_values=9).ravel(),
 )
+case("fresh(47500); Erf(c, a, 256)", wide(special.erf, X), rtol=2e-7)
+case("Duplicate(c, min(sqrt(4.f), max(3, 1)), 8)", np.full(8, 2, F32))
 case("UnPad(c, a, {0, 2}, {4, 64})", ROWS[:, :62].ravel())
 case("constexpr half tiny = -1e-7f; Duplicate(c, tiny, 16)", np.full(16, -1e-7, F16))
 

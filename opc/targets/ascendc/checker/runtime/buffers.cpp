@@ -127,7 +127,7 @@ Local place_tensor(Call call, Type type, int64_t address, int64_t bytes) {
 
 Local unallocated(Call, Type type) {
   int64_t begin = core->ub_top;
-  return {begin, std::max(begin, soc.ub_bytes - API_SCRATCH), begin, Local::UNMANAGED, 0, type};
+  return {begin, std::max(begin, soc.usable_ub_bytes()), begin, Local::UNMANAGED, 0, type};
 }
 
 Local tensor_at(Call call, uint64_t address, Type type) {

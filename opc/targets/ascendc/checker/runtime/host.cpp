@@ -248,7 +248,7 @@ uint32_t PlatformAscendC::GetLibApiWorkSpaceSize() const {
 
 void PlatformAscendC::GetCoreMemSize(CoreMemType memory, uint64_t& bytes) const {
   switch (memory) {
-    case CoreMemType::UB: bytes = soc.ub_bytes - (soc.is_910b ? 256 : 0); break;
+    case CoreMemType::UB: bytes = soc.usable_ub_bytes(); break;
     case CoreMemType::L1: bytes = soc.is_910b ? 512 << 10 : 1024 << 10; break;
     case CoreMemType::L0_C: bytes = soc.is_910b ? 128 << 10 : 256 << 10; break;
     case CoreMemType::L0_A: case CoreMemType::L0_B: bytes = 64 << 10; break;

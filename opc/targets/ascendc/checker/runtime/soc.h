@@ -11,6 +11,8 @@ struct Soc {
   const char* name;
   bool is_910b;
   int64_t ub_bytes, cores, system_workspace;
+  // The system keeps the last bytes of ascend910b for messages.
+  int64_t usable_ub_bytes() const { return ub_bytes - (is_910b ? 256 : 0); }
 };
 
 constexpr Soc ASCEND910B{"ascend910b", true, 192 << 10, 48, 16 << 20};

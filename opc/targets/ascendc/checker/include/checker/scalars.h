@@ -67,9 +67,12 @@ using bfloat16_t = checker::Float16<checker::BF16>;
 using float16_t = half;
 using float32_t = float;
 
-// The device's built-in. As a template it yields to the standard library's, where a kernel includes that.
-template <class = void>
-float sqrt(float value) { return __builtin_sqrtf(value); }
+// The device's built-ins. As the loosest of templates, they yield to a kernel's own and to the standard library's.
+inline namespace checker_builtins {
+template <class = void> float sqrt(float value) { return __builtin_sqrtf(value); }
+template <class A, class B> constexpr decltype(A() + B()) min(const A& a, const B& b) { return b < a ? b : a; }
+template <class A, class B> constexpr decltype(A() + B()) max(const A& a, const B& b) { return a < b ? b : a; }
+}
 
 // The built-in variables.
 inline const int64_t &block_idx = checker::current_block, &block_num = checker::block_count;
