@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,8 @@ from opc.errors import Diagnostic, OpcError, UnsupportedError
 from opc.frontends import Imported, Rejected
 from opc.frontends.source import Source
 from opc.passes.canonicalize import guards_of
-from opc.shapes.logic import Guard
+from opc.shapes import dims, logic
+from opc.shapes.logic import Condition, Guard
 from opc.shapes.types import TensorType
 
 
@@ -76,9 +77,9 @@ def report_on(model: Any, narrow: Callable[[Module], Module]) -> Report:
     try:
         found = model._imported if isinstance(model, Module) else formats.read(model)
         if isinstance(found, Rejected):
-            return Report(list(found.diagnostics), list(found.guards), found.types)
+            return Report(list(found.diagnostics), _essential(found.guards), found.types)
         found = narrow(model if isinstance(model, Module) else module_of(found))._imported
-        return Report(list(found.warnings), _guards(found), dict(found.types))
+        return Report(list(found.warnings), _essential(_guards(found)), dict(found.types))
     except OpcError as error:
         return Report(list(error.diagnostics))
 
@@ -90,6 +91,22 @@ def write_annotated(source: Source | Module, report: Report, path: Path) -> None
     from opc.frontends.onnx.annotate import annotated
 
     write_files({path: annotated(source, report.types, path)})
+
+
+def _essential(guards: Sequence[Guard]) -> list[Guard]:
+    """Without those that an earlier or a stricter one plainly implies."""
+
+    def choices(guard: Guard) -> frozenset[Condition]:
+        found = []
+        for part in dims.applied(guard.condition, logic.ANY) or [guard.condition]:
+            size, other = dims.applied(part, logic.UNEQUAL) or (-1, -1)
+            found.append(logic.at_least(size, 1) if other == 0 and dims.nonnegative(size) else part)
+        return frozenset(found)
+
+    distinct: dict[frozenset[Condition], Guard] = {}
+    for guard in guards:
+        distinct.setdefault(choices(guard), guard)
+    return [guard for own, guard in distinct.items() if not any(other < own for other in distinct)]
 
 
 def _guards(imported: Imported) -> list[Guard]:

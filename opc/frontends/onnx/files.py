@@ -97,6 +97,6 @@ def external_data(
             if int(numbers[0]) + needed > os.fstat(file.fileno()).st_size:
                 raise _failure(f"the external data {location!r} is too short", "it may be cut short")
             file.seek(int(numbers[0]))
-            return np.fromfile(file, dtype, count)
+            return np.frombuffer(file.read(needed), dtype)
     except OSError as error:
         raise _failure(f"cannot read the external data {location!r}: {error.strerror}") from None

@@ -87,6 +87,7 @@ class _Scope:
 class _Walker:
     def __init__(self, model: onnx.ModelProto, importer: Importer, path: Path | None = None) -> None:
         self.importer, self.path = importer, path
+        self._undefined: set[str] = set()
         self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
 
     def main(self, graph: onnx.GraphProto, opsets: Mapping[str, int]) -> Imported | Rejected:
@@ -133,9 +134,11 @@ class _Walker:
         importer = self.importer
         holder = next((names for names in scope.values.maps if name in names), None)
         if holder is None:
-            message = f'"{name}" is not an input, an initializer or the output of an earlier node'
-            hint = suggestion(name, scope.values)
-            importer.fail(VerifyError(message, code="undefined-value", location=location, op=op, hint=hint))
+            if name not in self._undefined:
+                self._undefined.add(name)
+                message = f'"{name}" is not an input, an initializer or the output of an earlier node'
+                error = VerifyError(message, code="undefined-value", hint=suggestion(name, scope.values))
+                importer.fail(error.at(location, op))
             return importer.unknown()
         if isinstance(found := holder[name], Stored):
             stored, found = found, importer.unknown()

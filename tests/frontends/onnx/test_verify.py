@@ -32,7 +32,7 @@ FAULTS = [
     ('y = Add("", h)', "argument", "A is required"),
     ("y = Gelu(h)", "opset", "from opset 20 on"),
     ("y = Rellu(h)", "unknown-op", "did you mean 'Relu'"),
-    ("y = Relu(imag)", "undefined-value", "did you mean 'image'"),
+    ("y = Relu(imag)  z = Neg(imag)", "undefined-value", "did you mean 'image'"),
     ("y = Relu(y)", "undefined-value", "earlier node"),
     ("y = Relu(h)  y = Relu(h)", "redefined", "already defined"),
     ("y = Cast <to = 8> (h)", "dtype", "string is not supported"),
@@ -73,7 +73,8 @@ def test_a_fault_gives_one_error_at_its_node(body, code, words):
 
 def test_independent_faults_come_in_one_run():
     body = ints("s", -1, 5) + """["first"] a = Expand(column, s)  ["second"] b = Expand(a, s)
-        ["third"] c = MatMul(h, w)  d = Add(b, c)  e = Relu(h)  ["fourth"] y = Cast <to = 99> (d)"""  # fmt: skip
+        ["third"] c = MatMul(h, w)  d = Add(b, c)  e = Relu(h)
+        ["fourth"] y = Cast <to = 99> (d)"""  # fmt: skip
     report = opc.verify(model(INPUTS, body))
     assert [d.location.name for d in report.diagnostics] == ["first", "second", "third", "fourth"]
     assert [d.op for d in report.diagnostics] == ["Expand", "Expand", "MatMul", "Cast"]
@@ -121,6 +122,12 @@ def test_a_table_of_positions_limits_the_length():
     assert str(module.outputs["y"]) == "f32[batch,seq,4]"
     with pytest.raises(opc.VerifyError, match=r'"embed".*seq = 17'):
         opc.compile(module, "interp")(np.zeros((1, 17, 4), "f"), np.zeros((16, 4), "f"))
+
+
+def test_guards_that_follow_from_others_are_left_out():
+    body = ints("first", 0) + ints("rest", 0, -1) + "a = Gather <axis = 1> (x, first)  b = Reshape(x, rest)"
+    report = opc.verify(model("float[n,t] x", f"{body}  y = ArgMax <axis = 1> (x)"))
+    assert list(map(str, report.guards)) == ["t>=1", "n!=0"]
 
 
 def test_unsorted_nodes_run_with_a_warning():
