@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from opc.dialect.ops.creation import number_as
 from opc.lowering.memory import ALIGNMENT
 from opc.lowering.program import Program
 from opc.runtime.toolchain import CPUS, FLAGS
@@ -134,7 +135,7 @@ def _parameter(attribute: Attribute, number: int) -> str:
     dtype, value = attribute.dtype, f"attributes.{attribute.name}"
     if dtype.wide is not dtype:
         value = f"opc::f32_to_{dtype}({value})"
-    elif dtype is DType.f64:
+    elif dtype is DType.f64 and float(number_as(attribute.default, DType.f32)) != attribute.default:
         # An attribute has 32 bits, but the default need not lose the rest.
         value = f"{value} == {default_literal(attribute)} ? {cxx.literal(attribute.default, dtype)} : {value}"
     return f"auto parameter{number} = static_cast<opc::{cxx.storage(dtype)}>({value});"

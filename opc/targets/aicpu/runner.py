@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
@@ -158,7 +158,8 @@ def _api_files() -> dict[str, bytes]:
 def _build(files: Mapping[str, bytes], compiler: Sequence[str], cpu_flags: Sequence[str]) -> Path:
     """Objects are cached one by one, so the API is compiled once, and an edit costs one file."""
     api, binary = _api_files(), os.stat(compiler[0])
-    includes = [f"-I{folder}" for folder in ("cpu_api/include", *SOURCE_FOLDERS)]
+    # A prototype's header is named after the model, and on the path it could hide a system header.
+    includes = ["-Icpu_api/include", "-Icpukernel/impl", "-Iinclude"]
     tool = (*compiler, binary.st_size, binary.st_mtime_ns)
     headers = {
         is_api: repr([(n, digest(data)) for n, data in group.items() if not n.endswith(_SUFFIXES)])
@@ -168,7 +169,7 @@ def _build(files: Mapping[str, bytes], compiler: Sequence[str], cpu_flags: Seque
     for name, data in {**api, **files}.items():
         if name.endswith(_SUFFIXES):
             # Only the loops repay optimising, and they must round as they do on the device.
-            is_loops = "_loops" in PurePosixPath(name).name and name not in api
+            is_loops = re.fullmatch(r"cpukernel/impl/\w+_loops\d+\.cc", name)
             flags = [*toolchain.FLAGS, *cpu_flags] if is_loops else ["-std=c++17", "-ffp-contract=off"]
             command = [*compiler, *flags, *includes, "-pthread", "-c", name]
             units[name] = command, repr((tool, command, digest(data), headers[name in api]))

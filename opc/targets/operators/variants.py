@@ -54,6 +54,8 @@ def describe(title: str, source: FuncOp, specialised: Sequence[Variant]) -> Oper
 def variants(source: FuncOp, dtypes: Sequence[str | DType] = ()) -> list[Variant]:
     """One for each of `dtypes` as the type of the inputs, times one for each as a type parameter's value."""
     signature, given = source.signature, list(dict.fromkeys(map(as_dtype, dtypes)))
+    if not signature.outputs:
+        raise UnsupportedError("an operator needs a result, and the model has none", code="function")
     generic, selectors = _generic_inputs(signature), type_parameters(source)
     if given and not generic and not selectors:
         raise UnsupportedError("the model has no input that could take the types of dtypes", code="dtypes")

@@ -88,7 +88,7 @@ class Subjects:
                     return self._model(parent)
             elif f"REG_OP({op})".encode() in b"".join(read_sources(parent, ["op_proto"]).values()):
                 return self._project(parent)
-        for path in sorted(self.folder.iterdir()):
+        for path in sorted(self.folder.glob("*")):
             if path.suffix in _MODEL_SUFFIXES and _key(path.stem) == _key(op):
                 return self._model(path)
         return partial(self._own_op, _definition(op))

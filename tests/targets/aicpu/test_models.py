@@ -74,7 +74,9 @@ def test_the_generated_cases_pass_on_two_targets(awkward, tmp_path):
 
 
 def test_one_operator_serves_several_types():
-    run = opc.compile(opc.trace(lambda x, y: x * y + 1, "f32[n]", "f32[n]"), "aicpu", dtypes="f64,i64")
+    module = opc.trace(lambda x, y: x * y + 1, "f32[n]", "f32[n]")
+    module.name = "stdio"  # Its header must not hide the system's.
+    run = opc.compile(module, "aicpu", dtypes="f64,i64")
     for x in (np.float64([0.1, 1e200]), np.int64([3, 2**31 + 1])):
         np.testing.assert_array_equal(run(x, x[::-1]), x * x[::-1] + 1, strict=True)
     with pytest.raises(opc.VerifyError, match=r"must be \(f64, f64\) or \(i64, i64\)"):
