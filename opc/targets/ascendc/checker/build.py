@@ -21,6 +21,8 @@ _INCLUDE = _HERE / "include"
 _COMMON = ("-std=c++17", "-fsigned-char", "-ffp-contract=off", "-pipe", "-I", str(_INCLUDE))
 # A project's own code only steers the runtime, so it is built for a short wait and exact lines.
 _PROJECT = ("-O0", "-g1", "-w", "-fPIC", "-shared", "-fvisibility-inlines-hidden")
+# A kernel named `select` or `exp` must not turn into the C library's function.
+_OWN_SYMBOLS = ("-fno-builtin", "-Wl,-Bsymbolic")
 
 
 # The toolkit has hundreds of headers. Each one that a project includes stands for one of ours.
@@ -120,7 +122,7 @@ def _compile_errors(log: str, sources: Sources) -> list[Diagnostic]:
 
 
 def _build_side(side: str, sources: Sources, extra: Mapping[str, bytes], arguments: Sequence[str]) -> Path:
-    flags = [*_PROJECT, f"-I{side}", f"-I{KERNEL}", "-I.", "-Itoolkit"]
+    flags = [*_PROJECT, *_OWN_SYMBOLS, f"-I{side}", f"-I{KERNEL}", "-I.", "-Itoolkit"]
     if _is_clang(_compiler()):
         flags.append("-Wno-c++11-narrowing")
     standard = [word for header in _STANDARD_HEADERS[side] for word in ("-include", header)]

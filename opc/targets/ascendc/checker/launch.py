@@ -174,7 +174,11 @@ class Operator:
 
     def _counts(self, record: Mapping[str, Any]) -> CoreCounts:
         names = [*(parameter.name for parameter in (*self.inputs, *self.outputs)), "workspace"]
-        read, written = (dict(zip(names, record[key])) for key in ("read", "written"))
+        read, written = dict.fromkeys(names, 0), dict.fromkeys(names, 0)
+        # An input and an output may share a name.
+        for name, bytes_read, bytes_written in zip(names, record["read"], record["written"]):
+            read[name] += bytes_read
+            written[name] += bytes_written
         vector, copies, scalar, ub_bytes = record["counts"]
         buffers = tuple(zip(*(record["buffers"][field::3] for field in range(3))))
         return CoreCounts(read, written, vector, copies, scalar, ub_bytes, buffers)

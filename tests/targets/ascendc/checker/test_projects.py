@@ -202,6 +202,26 @@ def test_template_keys_among_several_operators(tmp_path):
     assert run("scale --op Fill n.npy").stdout == "y: i32[1]\n[40]\n"
 
 
+def test_in_place_under_a_name_of_the_c_library():
+    host = """
+        #include "register/op_def_registry.h"
+        struct Select : ops::OpDef {
+          Select(const char* name) : OpDef(name) {
+            Input("x"), Output("x").Follow("x");
+            AICore().SetTiling([](gert::TilingContext* c) { return c->SetBlockDim(1); });
+            AICore().AddConfig("ascend910b");
+          }
+        };
+        OP_ADD(Select);"""
+    kernel = """
+        #include "kernel_operator.h"
+        extern "C" void select(GM_ADDR x, GM_ADDR same, GM_ADDR, GM_ADDR) { same[1] = x[0] + 5; }"""
+    x = np.uint8([1, 2, 3])
+    launch = Project({"op_host/a.cpp": host, "op_kernel/b.cpp": kernel}).operators["Select"].run([x])
+    assert (launch.outputs[0].tolist(), x.tolist()) == ([1, 6, 3], [1, 2, 3])
+    assert (launch.cores[0].bytes_moved, launch.warnings) == (2, ())
+
+
 @pytest.mark.parametrize(
     ("line", "status", "words"),
     [

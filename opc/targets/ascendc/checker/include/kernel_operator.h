@@ -14,9 +14,10 @@
   Struct name;                                            \
   ::checker::read_tiling(::checker::here(), &name, (const uint8_t*)(tiling), sizeof(name))
 #define GET_TILING_DATA(name, tiling) GET_TILING_DATA_WITH_STRUCT(CheckerTilingData, name, tiling)
-#define GET_TILING_DATA_MEMBER(Struct, member, name, tiling) \
-  decltype(Struct::member) name;                             \
-  ::checker::read_tiling(::checker::here(), &name, (const uint8_t*)(tiling) + offsetof(Struct, member), sizeof(name))
+#define GET_TILING_DATA_MEMBER(Struct, member, name, tiling)                                            \
+  decltype(Struct::member) name;                                                                        \
+  ::checker::read_tiling(::checker::here(), &name, (const uint8_t*)(tiling) + offsetof(Struct, member), \
+                         sizeof(name))
 #define TILING_KEY_IS(key) (::checker::tiling_key_is(::checker::here(), key))
 #define KERNEL_TASK_TYPE_DEFAULT(type)
 #define KERNEL_TASK_TYPE(key, type)

@@ -8,7 +8,8 @@ constexpr int64_t MOST_BUFFERS = 64;
 
 void extend_ub(int64_t top) {
   if (top > soc.ub_bytes)
-    fault("ub-overflow", text("the buffers need %ld bytes, and the Unified Buffer of %s has %ld", top, soc.name, soc.ub_bytes));
+    fault("ub-overflow", text("the buffers need %ld bytes, and the Unified Buffer of %s has %ld", top,
+                              soc.name, soc.ub_bytes));
   core->ub_top = std::max(core->ub_top, top);
   core->counts.ub_bytes = std::max(core->counts.ub_bytes, top);
 }
@@ -42,17 +43,20 @@ void change(Buffer& buffer, Buffer::State state) {
 
 Queue& queue_of(Call call, int32_t id) {
   current_call = call;
-  if (id < 0 || id >= int32_t(core->queues.size()) || core->buffers[core->queues[id].first].state == Buffer::GONE)
+  if (id < 0 || id >= int32_t(core->queues.size()) ||
+      core->buffers[core->queues[id].first].state == Buffer::GONE)
     fault("queue", "the queue has no buffers", "call InitBuffer for it first");
   return core->queues[id];
 }
 
 Buffer& held_buffer(int32_t queue, const Local& tensor) {
   use(tensor, "the tensor", 1);
-  if (tensor.buffer < 0 || core->buffers[tensor.buffer].queue != queue) fault("queue", "the tensor does not come from this queue");
+  if (tensor.buffer < 0 || core->buffers[tensor.buffer].queue != queue)
+    fault("queue", "the tensor does not come from this queue");
   Buffer& buffer = core->buffers[tensor.buffer];
   if (buffer.state == Buffer::QUEUED)
-    fault("queue", "the tensor is in the queue since " + place(buffer.last_change.site), "take it out with DeQue first");
+    fault("queue", "the tensor is in the queue since " + place(buffer.last_change.site),
+          "take it out with DeQue first");
   return buffer;
 }
 
@@ -100,10 +104,12 @@ int32_t init_queue(Call call, Pipe producer, Pipe consumer, int depth, int64_t c
   require_range("the number of buffers", count, 1, 255);
   int64_t sharing = count;
   for (const Queue& other : core->queues)
-    if (other.holds_events && other.producer == producer && other.consumer == consumer) sharing += other.count;
+    if (other.holds_events && other.producer == producer && other.consumer == consumer)
+      sharing += other.count;
   if (producer != consumer && sharing > Order::EVENT_IDS)
-    fault("too-many-buffers", text("the queues of one position can have %d buffers in all, and this makes %ld",
-                                   Order::EVENT_IDS, sharing));
+    fault("too-many-buffers",
+          text("the queues of one position can have %d buffers in all, and this makes %ld", Order::EVENT_IDS,
+               sharing));
   int32_t id = core->queues.size();
   core->queues.push_back({producer, consumer, depth, int32_t(core->buffers.size()), int32_t(count)});
   while (count--) add_buffer(Buffer::FREE, bytes, id);
@@ -140,7 +146,8 @@ Local tensor_at(Call call, uint64_t address, Type type) {
     tensor.begin = offset;
     return tensor;
   }
-  if (offset < 0 || offset >= core->ub_top) fault("bounds", "the address is in no buffer of the Unified Buffer");
+  if (offset < 0 || offset >= core->ub_top)
+    fault("bounds", "the address is in no buffer of the Unified Buffer");
   return {offset, core->ub_top, 0, Local::UNMANAGED, 0, type};
 }
 
@@ -201,7 +208,8 @@ void free_events(Call call, int32_t id) {
   Queue& queue = queue_of(call, id);
   for (int32_t i = 0; i < queue.count; ++i) {
     const Buffer& buffer = core->buffers[queue.first + i];
-    if (buffer.state != Buffer::FREE) fault("queue", "a tensor of the queue is in use since " + place(buffer.last_change.site));
+    if (buffer.state != Buffer::FREE)
+      fault("queue", "a tensor of the queue is in use since " + place(buffer.last_change.site));
     core->order.wait(queue.producer, buffer.signal);
   }
   queue.holds_events = false;
@@ -211,7 +219,8 @@ int32_t queue_fact(Call call, int32_t id, QueueFact fact) {
   Queue& queue = queue_of(call, id);
   if (fact == QueueFact::WAITING) return queue.waiting.size();
   auto first = core->buffers.begin() + queue.first;
-  return std::count_if(first, first + queue.count, [](const Buffer& buffer) { return buffer.state == Buffer::FREE; });
+  return std::count_if(first, first + queue.count,
+                       [](const Buffer& buffer) { return buffer.state == Buffer::FREE; });
 }
 
 void check_block_end() {

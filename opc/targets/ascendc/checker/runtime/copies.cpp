@@ -13,13 +13,16 @@ bool moves(const Bursts& bursts, Type type) {
   require_range("blockCount", bursts.count, 0, 4095);
   if (is_nothing("blockCount", bursts.count) || is_nothing("the length", bursts.length)) return false;
   if (bursts.form == Bursts::COUNT && bursts.length % BLOCK)
-    fault("copy-length", text("%ld elements are %ld bytes, which the device rounds down to %ld", bursts.length / size_of(type),
-                              bursts.length, bursts.length / BLOCK * BLOCK),
+    fault("copy-length",
+          text("%ld elements are %ld bytes, which the device rounds down to %ld",
+               bursts.length / size_of(type), bursts.length, bursts.length / BLOCK * BLOCK),
           soc.is_910b ? "copy a multiple of 32 bytes, or use DataCopyPad" : "copy a multiple of 32 bytes");
   if (bursts.form == Bursts::BLOCKS) require_range("blockLen", bursts.length / BLOCK, 1, UINT16_MAX);
-  if (is_padded(bursts)) require_range("blockLen", bursts.length, 1, bursts.form == Bursts::PADDED ? 2097151 : UINT16_MAX);
+  if (is_padded(bursts))
+    require_range("blockLen", bursts.length, 1, bursts.form == Bursts::PADDED ? 2097151 : UINT16_MAX);
   if (bursts.length % size_of(type))
-    fault("copy-length", text("blockLen is %ld bytes, which is not a whole number of %s", bursts.length, name_of(type)));
+    fault("copy-length",
+          text("blockLen is %ld bytes, which is not a whole number of %s", bursts.length, name_of(type)));
   int64_t widest_gap = bursts.form == Bursts::PADDED ? UINT32_MAX : UINT16_MAX;
   require_range("srcStride", bursts.src_gap, 0, widest_gap);
   require_range("dstStride", bursts.dst_gap, 0, widest_gap);
@@ -29,7 +32,8 @@ bool moves(const Bursts& bursts, Type type) {
 Address locate_burst(const Global& tensor, const Bursts& bursts, int64_t gap, int64_t index) {
   Address at = locate(tensor, index * (bursts.length + gap * (is_padded(bursts) ? 1 : BLOCK)), bursts.length);
   if (!is_padded(bursts) && at.offset % size_of(tensor.type))
-    fault("alignment", text("byte %ld of %s is not the start of a %s", at.offset, at.region->name.c_str(), name_of(tensor.type)));
+    fault("alignment", text("byte %ld of %s is not the start of a %s", at.offset, at.region->name.c_str(),
+                            name_of(tensor.type)));
   return at;
 }
 
@@ -39,9 +43,12 @@ void pad(Bytes burst, int64_t left, int64_t length, int64_t bytes, const Padding
   for (auto [from, to] : {std::pair{int64_t(0), left}, {left + length, bytes}}) {
     if (from == to) continue;
     Bytes gap = burst + from;
-    if (!padding.left && !padding.right) gap.copy(burst, size);
-    else if (value) gap.define(value, size);
-    else gap.spoil(junk_from("the padding of DataCopyPad"), size);
+    if (!padding.left && !padding.right)
+      gap.copy(burst, size);
+    else if (value)
+      gap.define(value, size);
+    else
+      gap.spoil(junk_from("the padding of DataCopyPad"), size);
     gap.extend(size, to - from);
   }
 }
@@ -52,7 +59,8 @@ void copy(Call call, const Local& to, const Global& src, Bursts bursts, const Pa
   issue(call, MTE2);
   if (!moves(bursts, to.type)) return;
   Tensor dst = use(to, "dst");
-  int64_t size = dst.size(), left = padding ? padding->left * size : 0, right = padding ? padding->right * size : 0;
+  int64_t size = dst.size(), left = padding ? padding->left * size : 0,
+          right = padding ? padding->right * size : 0;
   require_range("leftPadding, in bytes,", left, 0, BLOCK);
   require_range("rightPadding, in bytes,", right, 0, BLOCK);
   if (padding && padding->has_value && size == 8 && read_as<uint64_t>(padding->value))
@@ -70,7 +78,8 @@ void copy(Call call, const Global& dst, const Local& from, Bursts bursts) {
   if (!moves(bursts, from.type)) return;
   Tensor src = use(from, "src");
   if (core->atomic != Atomic::NONE && core->atomic_type != src.type)
-    fault("unsupported", text("the atomic operation is set for %s, and the copy is of %s", name_of(core->atomic_type), name_of(src.type)));
+    fault("unsupported", text("the atomic operation is set for %s, and the copy is of %s",
+                              name_of(core->atomic_type), name_of(src.type)));
   int64_t pitch = round_up(bursts.length, BLOCK) + bursts.src_gap * BLOCK;
   for (int64_t i = 0; i < bursts.count; ++i) {
     Bytes burst = core->ub->read(src, i * pitch, bursts.length);
@@ -84,7 +93,8 @@ void copy(Call call, const Local& to, const Local& from, Bursts bursts) {
   Tensor dst = use(to, "dst"), src = use(from, "src");
   for (int64_t i = 0; i < bursts.count; ++i) {
     Bytes burst = core->ub->read(src, i * (bursts.length + bursts.src_gap * BLOCK), bursts.length);
-    core->ub->write(dst, i * (bursts.length + bursts.dst_gap * BLOCK), bursts.length).copy(burst, bursts.length);
+    core->ub->write(dst, i * (bursts.length + bursts.dst_gap * BLOCK), bursts.length)
+        .copy(burst, bursts.length);
   }
 }
 
@@ -106,7 +116,8 @@ void fill(Call call, const Global& dst, int64_t count, const void* value) {
 void set_atomic(Call call, Atomic atomic, Type type) {
   current_call = call;
   constexpr Types ON_BOTH = FLOATS | types({I16});
-  if (atomic != Atomic::NONE) require_type(type, ON_BOTH | types({I8, I32, BF16}), atomic == Atomic::ADD ? ON_BOTH : 0);
+  if (atomic != Atomic::NONE)
+    require_type(type, ON_BOTH | types({I8, I32, BF16}), atomic == Atomic::ADD ? ON_BOTH : 0);
   core->atomic = atomic;
   core->atomic_type = type;
 }

@@ -69,8 +69,9 @@ Tensor use(const Local& tensor, const char* role, int64_t alignment) {
 void require_inside(const Tensor& tensor, int64_t offset, int64_t bytes) {
   int64_t from = tensor.begin + offset;
   if (bytes < 0 || from < tensor.floor || from > tensor.end - bytes)
-    fault("bounds", text("%s needs bytes %ld to %ld of a buffer of %ld bytes in the Unified Buffer", tensor.role,
-                         from - tensor.floor, from - tensor.floor + bytes, tensor.end - tensor.floor));
+    fault("bounds",
+          text("%s needs bytes %ld to %ld of a buffer of %ld bytes in the Unified Buffer", tensor.role,
+               from - tensor.floor, from - tensor.floor + bytes, tensor.end - tensor.floor));
 }
 
 void require_apart(const Tensor& a, int64_t a_bytes, const Tensor& b, int64_t b_bytes) {
@@ -85,32 +86,38 @@ void require_type(Type type, Types on_910b, Types on_310p) {
   std::string names;
   for (int other = 0; other < OTHER; ++other)
     if (allowed >> other & 1) names += text("%s%s", names.empty() ? "" : ", ", name_of(Type(other)));
-  fault("unsupported", text("%s does not have this call for %s", soc.name, name_of(type)), "it takes " + names);
+  fault("unsupported", text("%s does not have this call for %s", soc.name, name_of(type)),
+        "it takes " + names);
 }
 
 void require_range(const char* what, int64_t value, int64_t least, int64_t most) {
-  if (value < least || value > most) fault("count", text("%s is %ld, and must be %ld to %ld", what, value, least, most));
+  if (value < least || value > most)
+    fault("count", text("%s is %ld, and must be %ld to %ld", what, value, least, most));
 }
 
 bool is_nothing(const char* what, int64_t amount) {
   if (amount < 0) fault("count", text("%s is negative: %ld", what, amount));
   if (amount == 0 && !soc.is_910b)
-    fault("count", text("%s is 0, which is not documented as harmless on %s", what, soc.name), "skip the call");
+    fault("count", text("%s is 0, which is not documented as harmless on %s", what, soc.name),
+          "skip the call");
   return amount == 0;
 }
 
 void require_api_scratch() {
   if (core->ub_top > soc.ub_bytes - API_SCRATCH)
-    fault("ub-overflow", text("the call works in the last 8 KiB of the Unified Buffer, so buffers may take %ld bytes, but "
-                              "they take %ld", soc.ub_bytes - API_SCRATCH, core->ub_top));
+    fault("ub-overflow",
+          text("the call works in the last 8 KiB of the Unified Buffer, so buffers may take %ld bytes, but "
+               "they take %ld",
+               soc.ub_bytes - API_SCRATCH, core->ub_top));
 }
 
 Tensor claim_scratch(const Local* tmp, Scratch need) {
   Tensor scratch = use(tmp ? *tmp : unallocated(current_call, U8), "tmp");
   int64_t bytes = scratch.end - scratch.begin;
   if (bytes < need.least)
-    fault(tmp ? "bounds" : "ub-overflow", text("the call needs %ld bytes of scratch, and %s has %ld", need.least,
-                                               tmp ? "tmp" : "the unallocated Unified Buffer", bytes));
+    fault(tmp ? "bounds" : "ub-overflow",
+          text("the call needs %ld bytes of scratch, and %s has %ld", need.least,
+               tmp ? "tmp" : "the unallocated Unified Buffer", bytes));
   scratch.end = scratch.begin + std::min(bytes, need.most);
   return scratch;
 }
@@ -125,7 +132,8 @@ void get_value(Call call, const Local& from, int64_t index, void* value, size_t 
   issue(call, SCALAR);
   Bytes element = core->ub->read(use(from, "the tensor", 1), index * bytes, bytes);
   if (Junk junk = junk_in(element.junk, bytes))
-    fault("uninitialised", text("element %ld is uninitialised: it comes from %s", index, origin_of(junk).c_str()));
+    fault("uninitialised",
+          text("element %ld is uninitialised: it comes from %s", index, origin_of(junk).c_str()));
   memcpy(value, element.values, bytes);
 }
 

@@ -11,12 +11,12 @@ namespace {
 // `values_result` holds the destination's old values on entry, for an instruction that reads them.
 using Loop = void (*)(int64_t count);
 
-#define REAL(value)                                                                       \
-  [](int64_t count) {                                                                     \
-    for (int64_t i = 0; i < count; ++i) {                                                 \
-      [[maybe_unused]] double x = values_a[i], y = values_b[i], old = values_result[i];   \
-      values_result[i] = (value);                                                         \
-    }                                                                                     \
+#define REAL(value)                                                                     \
+  [](int64_t count) {                                                                   \
+    for (int64_t i = 0; i < count; ++i) {                                               \
+      [[maybe_unused]] double x = values_a[i], y = values_b[i], old = values_result[i]; \
+      values_result[i] = (value);                                                       \
+    }                                                                                   \
   }
 
 struct Rule {
@@ -38,7 +38,8 @@ int64_t integer_power(int64_t base, int64_t exponent) {
 
 const Rule& rule_of(const char* name) {
   constexpr auto NUMERIC = Rule::NUMERIC, ACCUMULATING = Rule::ACCUMULATING;
-  constexpr Types SHIFTED = SHORTS | types({I32, U32}), WITH_I16 = FLOATS | types({I16}), WITH_I32 = FLOATS | types({I32});
+  constexpr Types SHIFTED = SHORTS | types({I32, U32}), WITH_I16 = FLOATS | types({I16}),
+                  WITH_I32 = FLOATS | types({I32});
   static const Rule add{NUMERIC, ARITHMETIC, ARITHMETIC, REAL(x + y), INTEGER(x + y)};
   static const Rule mul{NUMERIC, ARITHMETIC, ARITHMETIC, REAL(x * y), INTEGER(x * y)};
   static const Rule max{NUMERIC, ARITHMETIC, ARITHMETIC, REAL(maximum(x, y))};
@@ -47,7 +48,14 @@ const Rule& rule_of(const char* name) {
   static const Rule rectified{ACCUMULATING, FLOATS, FLOATS, REAL(maximum(x * old + y, 0))};
 #define CHECKER_RULE(Name, half, single, value) {#Name, {NUMERIC, FLOATS, FLOATS, REAL(value)}},
   static const std::unordered_map<std::string_view, Rule> rules{
-      {"Add", add}, {"Adds", add}, {"Mul", mul}, {"Muls", mul}, {"Max", max}, {"Maxs", max}, {"Min", min}, {"Mins", min},
+      {"Add", add},
+      {"Adds", add},
+      {"Mul", mul},
+      {"Muls", mul},
+      {"Max", max},
+      {"Maxs", max},
+      {"Min", min},
+      {"Mins", min},
       {"Sub", {NUMERIC, ARITHMETIC, ARITHMETIC, REAL(x - y), INTEGER(x - y)}},
       {"Div", {NUMERIC, FLOATS, FLOATS, REAL(x / y)}},
       {"Exp", {NUMERIC, FLOATS, FLOATS, REAL(std::exp(x))}},
@@ -60,7 +68,10 @@ const Rule& rule_of(const char* name) {
       {"LeakyRelu", {NUMERIC, FLOATS, FLOATS, REAL(x < 0 ? x * y : x)}},
       {"AddRelu", {NUMERIC, WITH_I16, WITH_I16, REAL(maximum(x + y, 0))}},
       {"SubRelu", {NUMERIC, WITH_I16, WITH_I16, REAL(maximum(x - y, 0))}},
-      {"Axpy", multiply_add}, {"MulAddDst", multiply_add}, {"MulAddRelu", rectified}, {"FusedMulAddRelu", rectified},
+      {"Axpy", multiply_add},
+      {"MulAddDst", multiply_add},
+      {"MulAddRelu", rectified},
+      {"FusedMulAddRelu", rectified},
       {"FusedMulAdd", {ACCUMULATING, FLOATS, FLOATS, REAL(x * old + y)}},
       {"And", {Rule::BITWISE, SHORTS, SHORTS, nullptr, INTEGER(x & y)}},
       {"Or", {Rule::BITWISE, SHORTS, SHORTS, nullptr, INTEGER(x | y)}},
@@ -82,7 +93,8 @@ void compute_bits(const Rule& rule, int64_t bytes, bool is_binary) {
     Junk x_junk = packed_a.junk[i], y_junk = is_binary ? packed_b.junk[i] : 0;
     int64_t x = packed_a.values[i], y = packed_b.values[i];
     packed_result.values[i] = rule.integer(x, y);
-    unsigned open = x_junk | y_junk ? rule.integer(x | x_junk, y | y_junk) ^ rule.integer(x & ~x_junk, y & ~y_junk) : 0;
+    unsigned open =
+        x_junk | y_junk ? rule.integer(x | x_junk, y | y_junk) ^ rule.integer(x & ~x_junk, y & ~y_junk) : 0;
     packed_result.junk[i] = junk_bits(x_junk ?: y_junk, open & ALL_BITS);
   }
 }
@@ -136,25 +148,43 @@ void run_elementwise(const Lanes& lanes, const Operand& to, const Operand& a, co
     if (rule.kind == Rule::ACCUMULATING) walk.pack(dst, packed_result + 0, true);
     walk.require_same_or_apart(dst, a);
     walk.require_same_or_apart(dst, b);
-    if (rule.kind == Rule::BITWISE) compute_bits(rule, walk.active() * dst.size(), is_binary);
-    else if (rule.kind != Rule::MOVING) compute_numbers(rule, walk.active(), type, source, is_binary);
+    if (rule.kind == Rule::BITWISE)
+      compute_bits(rule, walk.active() * dst.size(), is_binary);
+    else if (rule.kind != Rule::MOVING)
+      compute_numbers(rule, walk.active(), type, source, is_binary);
     walk.unpack((rule.kind == Rule::MOVING ? packed_a : packed_result) + 0, dst);
   }
 }
 
 void require_cast(Type from, Type to, Rounding mode) {
-  constexpr int PLAIN = 1 << NONE, FIVE = 1 << RINT | 1 << FLOOR | 1 << CEIL | 1 << ROUND | 1 << TRUNC, ANY = 0x7f;
+  constexpr int PLAIN = 1 << NONE, FIVE = 1 << RINT | 1 << FLOOR | 1 << CEIL | 1 << ROUND | 1 << TRUNC,
+                ANY = 0x7f;
   static constexpr struct {
     Type from, to;
     int on_910b, on_310p;
-  } pairs[] = {
-      {F16, F32, PLAIN, PLAIN}, {I8, F16, PLAIN, PLAIN}, {U8, F16, PLAIN, PLAIN}, {I32, I16, PLAIN, PLAIN},
-      {F32, F16, ANY, PLAIN | 1 << ODD}, {F16, I32, FIVE, FIVE}, {F32, I32, FIVE, FIVE},
-      {I32, F32, FIVE | PLAIN, PLAIN}, {I16, F16, FIVE | PLAIN, PLAIN}, {F16, I16, FIVE, 1 << RINT},
-      {F16, I8, FIVE | PLAIN, (FIVE | PLAIN) & ~(1 << RINT)}, {F16, U8, FIVE | PLAIN, (FIVE | PLAIN) & ~(1 << RINT)},
-      {BF16, F32, PLAIN, 0}, {I16, F32, PLAIN, 0}, {I32, I64, PLAIN, 0}, {I64, I32, PLAIN, 0},
-      {F32, BF16, FIVE, 0}, {F32, I16, FIVE, 0}, {F32, F32, FIVE, 0}, {BF16, I32, FIVE, 0}, {I64, F32, FIVE, 0},
-      {F32, I64, FIVE, 0}, {I32, F16, ANY, ANY}};
+  } pairs[] = {{F16, F32, PLAIN, PLAIN},
+               {I8, F16, PLAIN, PLAIN},
+               {U8, F16, PLAIN, PLAIN},
+               {I32, I16, PLAIN, PLAIN},
+               {F32, F16, ANY, PLAIN | 1 << ODD},
+               {F16, I32, FIVE, FIVE},
+               {F32, I32, FIVE, FIVE},
+               {I32, F32, FIVE | PLAIN, PLAIN},
+               {I16, F16, FIVE | PLAIN, PLAIN},
+               {F16, I16, FIVE, 1 << RINT},
+               {F16, I8, FIVE | PLAIN, (FIVE | PLAIN) & ~(1 << RINT)},
+               {F16, U8, FIVE | PLAIN, (FIVE | PLAIN) & ~(1 << RINT)},
+               {BF16, F32, PLAIN, 0},
+               {I16, F32, PLAIN, 0},
+               {I32, I64, PLAIN, 0},
+               {I64, I32, PLAIN, 0},
+               {F32, BF16, FIVE, 0},
+               {F32, I16, FIVE, 0},
+               {F32, F32, FIVE, 0},
+               {BF16, I32, FIVE, 0},
+               {I64, F32, FIVE, 0},
+               {F32, I64, FIVE, 0},
+               {I32, F16, ANY, ANY}};
   static constexpr const char* names[] = {"NONE", "RINT", "FLOOR", "CEIL", "ROUND", "TRUNC", "ODD"};
   int modes = 0;
   for (auto& pair : pairs)
@@ -175,14 +205,16 @@ void elementwise(Call call, Lanes lanes, Operand dst, Operand a, Operand b) {
   run_elementwise(lanes, dst, a, b);
 }
 
-void math(Call call, const Local& to, Operand a, Operand b, const Local* tmp, int64_t count, bool reuses_source) {
+void math(Call call, const Local& to, Operand a, Operand b, const Local* tmp, int64_t count,
+          bool reuses_source) {
   issue(call, VECTOR);
   std::string_view name = call.name;
   Tensor dst = use(to, "dst");
   require_type(dst.type, rule_of(call.name).on_910b, rule_of(call.name).on_310p);
   int64_t bytes = count * dst.size();
-  Tensor scratch = claim_scratch(tmp, name == "Power" ? scratch_of_power(count, dst.size(), dst.type == I32, !a.tensor || !b.tensor)
-                                                      : scratch_of_function(call.name, count, dst.size(), reuses_source));
+  Tensor scratch = claim_scratch(
+      tmp, name == "Power" ? scratch_of_power(count, dst.size(), dst.type == I32, !a.tensor || !b.tensor)
+                           : scratch_of_function(call.name, count, dst.size(), reuses_source));
   int64_t scratch_bytes = scratch.end - scratch.begin;
   require_apart(scratch, scratch_bytes, dst, bytes);
   bool works_in_place = name == "Gelu" || name == "Round" || name == "Trunc" || name.substr(0, 3) == "Log";
@@ -197,7 +229,8 @@ void math(Call call, const Local& to, Operand a, Operand b, const Local* tmp, in
       if (std::fabs(values_a[i]) > 65504 && std::isfinite(values_a[i]) && !packed_a.junk[i * dst.size()])
         warn("range", "an argument is beyond 65504, where the device's result is not documented");
   spoil_scratch(scratch, scratch_bytes);
-  if (reuses_source && dst.type == F32 && (name == "Sin" || name == "Cos")) spoil_scratch(use(*a.tensor, "src"), bytes);
+  if (reuses_source && dst.type == F32 && (name == "Sin" || name == "Cos"))
+    spoil_scratch(use(*a.tensor, "src"), bytes);
 }
 
 void set_dequant_scale(float scale) { core->dequant_scale = scale; }
@@ -208,7 +241,8 @@ void cast(Call call, Lanes lanes, Operand to, Operand from, int given_mode) {
   Rounding mode = Rounding(given_mode);
   require_cast(source, type, mode);
   bool is_scaled = source == I32 && type == F16;
-  if (is_scaled && !core->dequant_scale) fault("unsupported", "a cast from int32_t to half needs SetDeqScale first");
+  if (is_scaled && !core->dequant_scale)
+    fault("unsupported", "a cast from int32_t to half needs SetDeqScale first");
   Walk walk(lanes, std::max(size_of(type), size_of(source)));
   Strided dst = walk.operand(to, "dst"), src = walk.operand(from, "src");
   if (dst.size() != src.size() && dst.floor < src.end && src.floor < dst.end) walk.by_repeats();
@@ -218,9 +252,12 @@ void cast(Call call, Lanes lanes, Operand to, Operand from, int given_mode) {
     walk.require_same_or_apart(dst, from);
     load(source, packed_a.values, values_a, count);
     double *first = values_a, *last = values_a + count;
-    if (is_scaled) std::for_each(first, last, [](double& x) { x *= *core->dequant_scale; });
-    else if (type == source || !is_float(type)) std::for_each(first, last, [=](double& x) { x = rounded_to_integer(x, mode); });
-    else if (mode > RINT) std::for_each(first, last, [=](double& x) { x = rounded(type, x, mode); });
+    if (is_scaled)
+      std::for_each(first, last, [](double& x) { x *= *core->dequant_scale; });
+    else if (type == source || !is_float(type))
+      std::for_each(first, last, [=](double& x) { x = rounded_to_integer(x, mode); });
+    else if (mode > RINT)
+      std::for_each(first, last, [=](double& x) { x = rounded(type, x, mode); });
     store(type, values_a, packed_result.values, count);
     spread_junk(packed_result + 0, dst.size(), packed_a + 0, src.size(), count, false);
     walk.unpack(packed_result + 0, dst);
@@ -237,7 +274,9 @@ void count_from(Call call, Lanes lanes, Operand to, const void* first, const voi
   Walk walk(lanes, size_of(type));
   Strided dst = walk.operand(to, "dst");
   while (walk.next()) {
-    walk.for_each_lane([&](int64_t at, int64_t lane) { values_a[at] = start + step * (walk.step() * walk.lanes_per_repeat() + lane); });
+    walk.for_each_lane([&](int64_t at, int64_t lane) {
+      values_a[at] = start + step * (walk.step() * walk.lanes_per_repeat() + lane);
+    });
     store(type, values_a, packed_result.values, walk.active());
     std::fill_n(packed_result.junk, walk.active() * dst.size(), 0);
     walk.unpack(packed_result + 0, dst);

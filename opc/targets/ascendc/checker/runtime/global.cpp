@@ -45,7 +45,8 @@ uint32_t current_store(Atomic atomic) {
   static uint64_t seen_progress = 0, idle_stores = 0;
   if (stores.back().stamp != core->order.stamp) {
     idle_stores = std::exchange(seen_progress, uint64_t(progress)) == progress ? idle_stores + 1 : 0;
-    if (idle_stores > 1 << 22) fault("hang", "the kernel keeps storing to the same addresses, and does not finish");
+    if (idle_stores > 1 << 22)
+      fault("hang", "the kernel keeps storing to the same addresses, and does not finish");
     stores.push_back({current_call, core->order.stamp, int32_t(current_block), int32_t(epoch), atomic});
   }
   return stores.size() - 1;
@@ -55,7 +56,8 @@ uint32_t current_store(Atomic atomic) {
 template <class Visit>
 void for_each_store(const Region& region, int64_t offset, int64_t bytes, Visit visit) {
   const uint32_t* last = region.stores;
-  if (bytes && (!region.was_written || !memcmp(last + offset, last + offset + 1, (bytes - 1) * sizeof(*last))))
+  if (bytes &&
+      (!region.was_written || !memcmp(last + offset, last + offset + 1, (bytes - 1) * sizeof(*last))))
     return visit(region.was_written ? last[offset] : 0, offset, offset + bytes);
   for (int64_t from = offset, to = offset, end = offset + bytes; from < end; from = to) {
     while (to < end && last[to] == last[from]) ++to;
@@ -64,15 +66,17 @@ void for_each_store(const Region& region, int64_t offset, int64_t bytes, Visit v
 }
 
 [[noreturn]] void fault_shared_line(const Region& region, int64_t line, const Store& other) {
-  fault("race", text("a scalar store writes back its whole 64-byte line, from %s on, and %s writes to that line too",
-                     element_at(region, line * CACHE_LINE).c_str(), author(other).c_str()),
+  fault("race",
+        text("a scalar store writes back its whole 64-byte line, from %s on, and %s writes to that line too",
+             element_at(region, line * CACHE_LINE).c_str(), author(other).c_str()),
         "give each core whole lines, or copy the values out of the Unified Buffer");
 }
 
 // `from` is null for a store through a pointer, whose value is not known yet.
 void record_store(Address at, int64_t bytes, const Bytes* from, Atomic atomic) {
   Region& region = *at.region;
-  if (region.kind == Region::INPUT || region.kind == Region::TILING) warn("input-written", "writes to " + region.name);
+  if (region.kind == Region::INPUT || region.kind == Region::TILING)
+    warn("input-written", "writes to " + region.name);
   core->counts.bytes_written[region.index] += bytes;
   for_each_store(region, at.offset, bytes, [&](uint32_t index, int64_t begin, int64_t end) {
     if (!index) return void(progress = progress + 1);
@@ -85,7 +89,9 @@ void record_store(Address at, int64_t bytes, const Bytes* from, Atomic atomic) {
         ++differs;
     if (differs == end) return;
     if (is_concurrent(earlier))
-      fault("race", text("writes %s, where %s writes a different value", element_at(region, differs).c_str(), author(earlier).c_str()),
+      fault("race",
+            text("writes %s, where %s writes a different value", element_at(region, differs).c_str(),
+                 author(earlier).c_str()),
             "a copy that is rounded up to 32 bytes may reach into another core's part");
     core->order.require_after(earlier.stamp, WRITE_AFTER_WRITE, region.name.c_str());
   });
@@ -94,7 +100,8 @@ void record_store(Address at, int64_t bytes, const Bytes* from, Atomic atomic) {
   region.was_written = true;
   if (core->order.pipe != SCALAR) return;
   uint32_t& dirtied = region.dirty_lines[at.offset / CACHE_LINE];
-  if (dirtied && is_concurrent(stores[dirtied])) fault_shared_line(region, at.offset / CACHE_LINE, stores[dirtied]);
+  if (dirtied && is_concurrent(stores[dirtied]))
+    fault_shared_line(region, at.offset / CACHE_LINE, stores[dirtied]);
   dirtied = index;
 }
 
@@ -103,14 +110,16 @@ void combine(Atomic atomic, Type type, Bytes into, Bytes from, int64_t bytes) {
     double a = load(type, into.values + at), b = load(type, from.values + at);
     double result = atomic == Atomic::ADD ? a + b : atomic == Atomic::MAX ? maximum(a, b) : minimum(a, b);
     int64_t wrapped = is_float(type) ? 0 : int64_t(result);
-    is_float(type) ? store(type, &result, into.values + at, 1) : void(memcpy(into.values + at, &wrapped, size));
+    is_float(type) ? store(type, &result, into.values + at, 1)
+                   : void(memcpy(into.values + at, &wrapped, size));
     std::fill_n(into.junk + at, size, junk_in(into.junk + at, size) ?: junk_in(from.junk + at, size));
   }
 }
 
 void require_defined(Address at, const Junk* junk, int64_t bytes) {
   if (Junk found = junk_in(junk, bytes))
-    fault("uninitialised", element_at(*at.region, at.offset) + " is uninitialised: it comes from " + origin_of(found));
+    fault("uninitialised",
+          element_at(*at.region, at.offset) + " is uninitialised: it comes from " + origin_of(found));
 }
 
 void peek(Address at, int64_t bytes, Bytes into) {
@@ -119,7 +128,8 @@ void peek(Address at, int64_t bytes, Bytes into) {
   if (region.has_junk) memcpy(into.junk, region.junk + at.offset, bytes * sizeof(Junk));
   for_each_store(region, at.offset, bytes, [&](uint32_t index, int64_t begin, int64_t end) {
     if (!index && !region.starts_defined)
-      (into + (begin - at.offset)).spoil(junk_from("global memory that is read before it is written"), end - begin);
+      (into + (begin - at.offset))
+          .spoil(junk_from("global memory that is read before it is written"), end - begin);
   });
 }
 
@@ -129,9 +139,11 @@ void on_raw_access(uint8_t* pointer, int64_t bytes, bool is_store) {
   if (uint64_t offset = pointer - core->ub->memory.values; offset < LARGEST_UB) {
     Local tensor = tensor_at(call, uint64_t(pointer), U8);
     std::vector<uint8_t> value(pointer, pointer + bytes);
-    return is_store ? set_value(call, tensor, 0, value.data(), bytes) : get_value(call, tensor, 0, value.data(), bytes);
+    return is_store ? set_value(call, tensor, 0, value.data(), bytes)
+                    : get_value(call, tensor, 0, value.data(), bytes);
   }
-  if (uintptr_t(pointer) < lowest_address || uintptr_t(pointer) > highest_address || !region_near(pointer)) return;
+  if (uintptr_t(pointer) < lowest_address || uintptr_t(pointer) > highest_address || !region_near(pointer))
+    return;
   issue(call, SCALAR);
   Address at = locate({pointer, pointer, nullptr, U8}, 0, bytes);
   if (is_store) {
@@ -147,14 +159,17 @@ void on_raw_access(uint8_t* pointer, int64_t bytes, bool is_store) {
 
 }  // namespace
 
-Region& add_region(Region::Kind kind, const std::string& name, int64_t bytes, int element_bytes, bool starts_defined) {
+Region& add_region(Region::Kind kind, const std::string& name, int64_t bytes, int element_bytes,
+                   bool starts_defined) {
   uint8_t* values = reserve(bytes + 2 * MOAT, PROT_NONE) + MOAT;
-  if (mprotect(values, bytes, PROT_READ | PROT_WRITE)) fault("memory", text("there is not enough memory for %s", name.c_str()));
+  if (mprotect(values, bytes, PROT_READ | PROT_WRITE))
+    fault("memory", text("there is not enough memory for %s", name.c_str()));
   lowest_address = std::min(lowest_address, uintptr_t(values - MOAT));
   highest_address = std::max(highest_address, uintptr_t(values + bytes + MOAT));
   auto* junk = reinterpret_cast<Junk*>(reserve(bytes * sizeof(Junk), PROT_READ | PROT_WRITE));
   auto* last_stores = reinterpret_cast<uint32_t*>(reserve(bytes * sizeof(uint32_t), PROT_READ | PROT_WRITE));
-  regions.push_back({kind, name, regions.size(), values, bytes, element_bytes, starts_defined, junk, last_stores});
+  regions.push_back(
+      {kind, name, regions.size(), values, bytes, element_bytes, starts_defined, junk, last_stores});
   return regions.back();
 }
 
@@ -164,10 +179,11 @@ Address locate(const Global& tensor, int64_t offset, int64_t bytes) {
   if (!region) fault("bounds", "the global tensor starts far outside every tensor of the operator");
   int64_t from = tensor.begin - region->values + offset;
   if (from < 0 || from > region->bytes - bytes)
-    fault("bounds", text("needs bytes %ld to %ld of %s, which has %ld bytes in global memory", from, from + bytes,
-                         region->name.c_str(), region->bytes));
+    fault("bounds", text("needs bytes %ld to %ld of %s, which has %ld bytes in global memory", from,
+                         from + bytes, region->name.c_str(), region->bytes));
   if (tensor.end && region->values + from + bytes > tensor.end)
-    warn("declared-length", "goes past the length that SetGlobalBuffer gave, though it stays inside " + region->name);
+    warn("declared-length",
+         "goes past the length that SetGlobalBuffer gave, though it stays inside " + region->name);
   return {region, from};
 }
 
@@ -179,9 +195,11 @@ void read_global(Address at, int64_t bytes, Bytes into) {
     if (!index) return;
     const Store& earlier = stores[index];
     if (is_concurrent(earlier))
-      fault("race", text("reads %s, which %s writes", element_at(region, begin).c_str(), author(earlier).c_str()),
+      fault("race",
+            text("reads %s, which %s writes", element_at(region, begin).c_str(), author(earlier).c_str()),
             "put SyncAll between them");
-    if (earlier.epoch == epoch) core->order.require_after(earlier.stamp, READ_AFTER_WRITE, region.name.c_str());
+    if (earlier.epoch == epoch)
+      core->order.require_after(earlier.stamp, READ_AFTER_WRITE, region.name.c_str());
   });
   peek(at, bytes, into);
 }
@@ -206,26 +224,31 @@ void check_outputs() {
       const Store& scalar = stores[index];
       current_call = scalar.call, current_block = scalar.block;
       int64_t begin = line * CACHE_LINE;
-      for_each_store(region, begin, std::min(CACHE_LINE, region.bytes - begin), [&, line = line](uint32_t other, int64_t, int64_t) {
-        if (other && are_concurrent(scalar, stores[other])) fault_shared_line(region, line, stores[other]);
-      });
+      for_each_store(region, begin, std::min(CACHE_LINE, region.bytes - begin),
+                     [&, line = line](uint32_t other, int64_t, int64_t) {
+                       if (other && are_concurrent(scalar, stores[other]))
+                         fault_shared_line(region, line, stores[other]);
+                     });
     }
     if (region.kind != Region::OUTPUT) continue;
     for_each_store(region, 0, region.bytes, [&](uint32_t index, int64_t begin, int64_t end) {
       if (!index && !region.starts_defined) {
         // The nearest store is the likeliest to have stopped short.
-        const Store& nearest = stores[begin ? region.stores[begin - 1] : end < region.bytes ? region.stores[end] : 0];
+        const Store& nearest = stores[begin                ? region.stores[begin - 1]
+                                      : end < region.bytes ? region.stores[end]
+                                                           : 0];
         current_call = nearest.call, current_block = -1;
         int64_t size = region.element_bytes;
-        fault("unwritten", text("elements %ld to %ld of %s, which has %ld, are never written", begin / size, (end - 1) / size,
-                                region.name.c_str(), region.bytes / size),
+        fault("unwritten",
+              text("elements %ld to %ld of %s, which has %ld, are never written", begin / size,
+                   (end - 1) / size, region.name.c_str(), region.bytes / size),
               nearest.stamp ? "the line shown writes the elements next to them" : "");
       }
       if (!region.has_junk || is_defined(region.junk + begin, end - begin)) return;
       while (!region.junk[begin]) ++begin;
       current_call = stores[index].call, current_block = stores[index].block;
-      fault("uninitialised", text("writes uninitialised data to %s: it comes from %s", element_at(region, begin).c_str(),
-                                  origin_of(region.junk[begin]).c_str()));
+      fault("uninitialised", text("writes uninitialised data to %s: it comes from %s",
+                                  element_at(region, begin).c_str(), origin_of(region.junk[begin]).c_str()));
     });
   }
 }
@@ -258,14 +281,18 @@ void dump(Call call, const Global& from, uint32_t tag, int64_t count) {
 
 }  // namespace checker
 
-#define CHECKER_HOOKS(suffix, bytes, ...)                                                      \
-  extern "C" void __asan_load##suffix##_noabort(uint8_t* pointer, ##__VA_ARGS__) {             \
-    if (checker::core) checker::on_raw_access(pointer, bytes, false);                          \
-  }                                                                                            \
-  extern "C" void __asan_store##suffix##_noabort(uint8_t* pointer, ##__VA_ARGS__) {            \
-    if (checker::core) checker::on_raw_access(pointer, bytes, true);                           \
+#define CHECKER_HOOKS(suffix, bytes, ...)                                           \
+  extern "C" void __asan_load##suffix##_noabort(uint8_t* pointer, ##__VA_ARGS__) {  \
+    if (checker::core) checker::on_raw_access(pointer, bytes, false);               \
+  }                                                                                 \
+  extern "C" void __asan_store##suffix##_noabort(uint8_t* pointer, ##__VA_ARGS__) { \
+    if (checker::core) checker::on_raw_access(pointer, bytes, true);                \
   }
-CHECKER_HOOKS(1, 1) CHECKER_HOOKS(2, 2) CHECKER_HOOKS(4, 4) CHECKER_HOOKS(8, 8) CHECKER_HOOKS(16, 16)
+CHECKER_HOOKS(1, 1)
+CHECKER_HOOKS(2, 2)
+CHECKER_HOOKS(4, 4)
+CHECKER_HOOKS(8, 8)
+CHECKER_HOOKS(16, 16)
 CHECKER_HOOKS(N, bytes, size_t bytes)
 extern "C" void __asan_handle_no_return() {}
 extern "C" void __asan_before_dynamic_init(const char*) {}

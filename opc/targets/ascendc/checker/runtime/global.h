@@ -29,7 +29,8 @@ inline std::deque<Region> regions;
 inline int64_t epoch = 0;
 
 // Unreadable memory surrounds each region, so that a stray pointer names the tensor that it left.
-Region& add_region(Region::Kind, const std::string& name, int64_t bytes, int element_bytes, bool starts_defined);
+Region& add_region(Region::Kind, const std::string& name, int64_t bytes, int element_bytes,
+                   bool starts_defined);
 
 // A checked place in a region.
 struct Address {

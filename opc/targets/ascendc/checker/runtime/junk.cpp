@@ -18,7 +18,9 @@ std::vector<Origin> origins{{"memory that was never written", Site()}};
 Junk junk_from(const char* what) {
   Site site = current_call.site;
   size_t index = 0;
-  auto is_same = [&](const Origin& other) { return other.what == what && other.site.line == site.line && other.site.file == site.file; };
+  auto is_same = [&](const Origin& other) {
+    return other.what == what && other.site.line == site.line && other.site.file == site.file;
+  };
   while (index < origins.size() && !is_same(origins[index])) ++index;
   if (index > 0xff) return ALL_BITS;
   if (index == origins.size()) origins.push_back({what, site});

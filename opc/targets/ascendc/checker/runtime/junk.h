@@ -50,11 +50,13 @@ struct Bytes {
     if (!count) return;
     memset(values, JUNK_BYTE, count);
     junk[0] = with;
-    for (int64_t done = 1; done < count; done *= 2) memcpy(junk + done, junk, std::min(done, count - done) * sizeof(Junk));
+    for (int64_t done = 1; done < count; done *= 2)
+      memcpy(junk + done, junk, std::min(done, count - done) * sizeof(Junk));
   }
   // Repeats the first `period` bytes.
   void extend(int64_t period, int64_t count) const {
-    for (int64_t done = period; done < count; done *= 2) (*this + done).copy(*this, std::min(done, count - done));
+    for (int64_t done = period; done < count; done *= 2)
+      (*this + done).copy(*this, std::min(done, count - done));
   }
 };
 

@@ -78,7 +78,8 @@ void resume(Block& block) {
 void check_tiling_key() {
   if (is_key_handled || (!key_test && launch->tiling_key == 0)) return;
   current_call = key_test.value_or(Call{nullptr, Site()}), current_block = -1;
-  fault("tiling-key", text("the tiling function chose the key %lu, and no TILING_KEY_IS tests for it", launch->tiling_key),
+  fault("tiling-key",
+        text("the tiling function chose the key %lu, and no TILING_KEY_IS tests for it", launch->tiling_key),
         "each key needs its own `if` or `else if`; a bare `else` does not count");
 }
 
@@ -100,7 +101,8 @@ std::vector<Counts> run_blocks(const Launch& given) {
   while (!waiting.empty()) {
     if (int64_t(waiting.size()) < given.blocks) {
       current_call = *waiting[0]->waits_at, current_block = waiting[0]->index;
-      fault("hang", text("only %zu of the %ld blocks arrive, so they wait for ever", waiting.size(), given.blocks));
+      fault("hang",
+            text("only %zu of the %ld blocks arrive, so they wait for ever", waiting.size(), given.blocks));
     }
     ++epoch;
     for (auto& block : std::exchange(waiting, {})) advance(std::move(block));
@@ -116,9 +118,11 @@ void accept_tiling_key() { is_key_handled = true; }
 
 void sync_all(Call call, bool by_hardware) {
   current_call = call;
-  if (by_hardware && !soc.is_910b) fault("unsupported", text("%s has only the form with workspaces", soc.name));
+  if (by_hardware && !soc.is_910b)
+    fault("unsupported", text("%s has only the form with workspaces", soc.name));
   if (launch->blocks > soc.cores)
-    fault("hang", text("%ld blocks cannot meet, since %s runs %ld at a time", launch->blocks, soc.name, soc.cores));
+    fault("hang",
+          text("%ld blocks cannot meet, since %s runs %ld at a time", launch->blocks, soc.name, soc.cores));
   running->waits_at = call;
   swapcontext(&running->context, &scheduler);
   core->order.drain_all();
@@ -133,9 +137,11 @@ bool tiling_key_is(Site site, uint64_t key) {
 void read_tiling(Site site, void* to, const uint8_t* from, size_t bytes) {
   current_call = {"GET_TILING_DATA", site};
   const Region& tiling = regions.back();
-  if (from < tiling.values || from > tiling.values + tiling.bytes) fault("tiling", "the pointer is not the kernel's last parameter");
+  if (from < tiling.values || from > tiling.values + tiling.bytes)
+    fault("tiling", "the pointer is not the kernel's last parameter");
   if (from + bytes > tiling.values + tiling.bytes)
-    fault("tiling", text("the kernel reads %zu bytes of tiling data, and the tiling function gave %ld", from - tiling.values + bytes, tiling.bytes));
+    fault("tiling", text("the kernel reads %zu bytes of tiling data, and the tiling function gave %ld",
+                         from - tiling.values + bytes, tiling.bytes));
   memcpy(to, from, bytes);
 }
 

@@ -1,5 +1,5 @@
-// The runner. It reads a request from its standard input, in the folder that holds the tensors' files, and writes
-// its answer to `report.jsonl`. runner.py describes the request.
+// The runner. It reads a request from its standard input, in the folder that holds the tensors' files, and
+// writes its answer to `report.jsonl`. runner.py describes the request.
 #include <dlfcn.h>
 
 #include <cstdio>
@@ -22,7 +22,8 @@ int64_t read_number() {
 std::string read_bytes() {
   std::string bytes(read_number(), 0);
   getchar();
-  if (fread(bytes.data(), 1, bytes.size(), stdin) != bytes.size()) fault("request", "the request is cut short");
+  if (fread(bytes.data(), 1, bytes.size(), stdin) != bytes.size())
+    fault("request", "the request is cut short");
   return bytes;
 }
 
@@ -91,17 +92,24 @@ class Invocation {
   void run(const char* kernel_library) {
     gert::TilingContext::Plan plan = tile();
     auto is_empty = [](const gert::Tensor& tensor) { return tensor.GetShapeSize() == 0; };
-    bool is_skipped = !op_.core.launches_empty && !outputs_.empty() && std::all_of(outputs_.begin(), outputs_.end(), is_empty);
+    bool is_skipped = !op_.core.launches_empty && !outputs_.empty() &&
+                      std::all_of(outputs_.begin(), outputs_.end(), is_empty);
     std::vector<uint8_t*> arguments = lay_out_memory(plan);
     if (!is_skipped) {
       current_call = {plan.file ? "SetBlockDim" : nullptr, Site(plan.file, plan.line)};
       if (plan.blocks < 1 || plan.blocks > 65535)
-        fault("tiling", text("the tiling function asks for %u blocks, and a launch has 1 to 65535", plan.blocks));
+        fault("tiling",
+              text("the tiling function asks for %u blocks, and a launch has 1 to 65535", plan.blocks));
       current_call = {nullptr, Site()};
-      auto entry = reinterpret_cast<void (*)(uint8_t**)>(dlsym(load_library(kernel_library), "checker_launch"));
+      auto entry =
+          reinterpret_cast<void (*)(uint8_t**)>(dlsym(load_library(kernel_library), "checker_launch"));
       for (const Counts& counts : run_blocks({entry, arguments, plan.blocks, plan.key}))
-        report("{\"kind\":\"core\",\"read\":" + json_numbers(counts.bytes_read) + ",\"written\":" + json_numbers(counts.bytes_written) +
-               ",\"buffers\":" + json_numbers(counts.buffers) + ",\"counts\":" + json_numbers({counts.vector_instructions, counts.copies, counts.scalar_accesses, counts.ub_bytes}) + "}");
+        report("{\"kind\":\"core\",\"read\":" + json_numbers(counts.bytes_read) +
+               ",\"written\":" + json_numbers(counts.bytes_written) +
+               ",\"buffers\":" + json_numbers(counts.buffers) + ",\"counts\":" +
+               json_numbers(
+                   {counts.vector_instructions, counts.copies, counts.scalar_accesses, counts.ub_bytes}) +
+               "}");
     }
     for (size_t i = 0; i < outputs_.size(); ++i)
       if (!transfer(text("output%zu", i), arguments[inputs_.size() + i], outputs_[i].GetSize(), true))
@@ -111,7 +119,8 @@ class Invocation {
 
  private:
   gert::Node node() {
-    return {op_.type, inputs_.size(), outputs_.size(), inputs_.data(), outputs_.data(), {attributes_.size(), attributes_.data()}};
+    return {op_.type,       inputs_.size(),  outputs_.size(),
+            inputs_.data(), outputs_.data(), {attributes_.size(), attributes_.data()}};
   }
 
   static void require_success(ge::graphStatus status, const char* code, const char* function) {
@@ -123,7 +132,8 @@ class Invocation {
     gert::TilingContext context{{node()}, {}};
     context.plan.data = {TILING_CAPACITY, 0, reinterpret_cast<uint8_t*>(data)};
     require_success(op_.core.functions->tiling(&context), "tiling", "the tiling function");
-    if (context.plan.data.size > TILING_CAPACITY) fault("tiling", "the tiling data is larger than its buffer");
+    if (context.plan.data.size > TILING_CAPACITY)
+      fault("tiling", "the tiling data is larger than its buffer");
     return context.plan;
   }
 
@@ -133,18 +143,32 @@ class Invocation {
     auto add = [&](Region::Kind kind, const ops::OpParamDef* declared, const gert::Tensor& tensor) {
       int64_t bytes = tensor.is_absent ? 0 : tensor.GetSize();
       std::string name = text("the %s %s", kind == Region::INPUT ? "input" : "output", declared->name);
-      Region& region = add_region(kind, name, bytes, ge::GetSizeByDataType(tensor.type), kind == Region::INPUT || declared->is_zeroed);
+      Region& region = add_region(kind, name, bytes, ge::GetSizeByDataType(tensor.type),
+                                  kind == Region::INPUT || declared->is_zeroed);
       arguments.push_back(tensor.is_absent ? nullptr : region.values);
-      if (kind == Region::INPUT && bytes && !transfer(text("input%zu", region.index), region.values, bytes, false))
+      if (kind == Region::INPUT && bytes &&
+          !transfer(text("input%zu", region.index), region.values, bytes, false))
         fault("file", "cannot read an input from the temporary folder");
     };
     for (size_t i = 0; i < inputs_.size(); ++i) add(Region::INPUT, op_.inputs[i], inputs_[i]);
-    for (size_t i = 0; i < outputs_.size(); ++i) add(Region::OUTPUT, op_.outputs[i], outputs_[i]);
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      add(Region::OUTPUT, op_.outputs[i], outputs_[i]);
+      // An output with an input's name is that input, changed in place.
+      for (size_t input = 0; input < inputs_.size(); ++input) {
+        if (strcmp(op_.inputs[input]->name, op_.outputs[i]->name)) continue;
+        if (regions[input].bytes != regions.back().bytes)
+          fault("output", regions.back().name + " must be as large as the input of its name");
+        regions[input].kind = Region::OUTPUT, regions.back().bytes = 0;
+        arguments.back() = regions[input].values;
+      }
+    }
     int64_t workspace = plan.workspaces[0];
-    if (workspace < 0 || workspace > int64_t(1) << 40) fault("tiling", text("the workspace size is %zu bytes", plan.workspaces[0]));
+    if (workspace < 0 || workspace > int64_t(1) << 40)
+      fault("tiling", text("the workspace size is %zu bytes", plan.workspaces[0]));
     if (reserves_system_workspace && workspace >= soc.system_workspace) workspace -= soc.system_workspace;
     arguments.push_back(add_region(Region::WORKSPACE, "the workspace", workspace, 1, false).values);
-    arguments.push_back(add_region(Region::TILING, "the tiling data", round_up(plan.data.size, 8), 1, true).values);
+    arguments.push_back(
+        add_region(Region::TILING, "the tiling data", round_up(plan.data.size, 8), 1, true).values);
     memcpy(arguments.back(), plan.data.data, plan.data.size);
     return arguments;
   }

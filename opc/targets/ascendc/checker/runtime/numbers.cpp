@@ -13,7 +13,10 @@ struct Native {
   static T from(double value) {
     using Limits = std::numeric_limits<T>;
     if (!Limits::is_integer) return T(value);
-    return value != value ? 0 : value <= double(Limits::min()) ? Limits::min() : value >= double(Limits::max()) ? Limits::max() : T(value);
+    return value != value                   ? 0
+           : value <= double(Limits::min()) ? Limits::min()
+           : value >= double(Limits::max()) ? Limits::max()
+                                            : T(value);
   }
 };
 
@@ -40,7 +43,8 @@ void with_format(Type type, Visit visit) {
 void load(Type type, const void* from, double* to, int64_t count) {
   with_format(type, [=](auto format) {
     using Stored = decltype(format.from(0));
-    for (int64_t i = 0; i < count; ++i) to[i] = format.to(read_as<Stored>((const char*)from + i * sizeof(Stored)));
+    for (int64_t i = 0; i < count; ++i)
+      to[i] = format.to(read_as<Stored>((const char*)from + i * sizeof(Stored)));
   });
 }
 

@@ -21,7 +21,8 @@ constexpr Types types(std::initializer_list<Type> list) {
 }
 
 constexpr Types FLOATS = types({F16, F32}), ARITHMETIC = FLOATS | types({I16, I32});
-constexpr Types BYTES = types({I8, U8}), SHORTS = types({I16, U16}), WORDS = SHORTS | FLOATS | types({I32, U32});
+constexpr Types BYTES = types({I8, U8}), SHORTS = types({I16, U16}),
+                WORDS = SHORTS | FLOATS | types({I32, U32});
 
 inline int size_of(Type type) {
   static constexpr int sizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 1};
@@ -29,8 +30,9 @@ inline int size_of(Type type) {
 }
 
 inline const char* name_of(Type type) {
-  static constexpr const char* names[] = {"bool",    "int8_t",   "uint8_t", "int16_t",    "uint16_t", "int32_t", "uint32_t",
-                                          "int64_t", "uint64_t", "half",    "bfloat16_t", "float",    "double",  "this type"};
+  static constexpr const char* names[] = {"bool",       "int8_t",   "uint8_t", "int16_t",  "uint16_t",
+                                          "int32_t",    "uint32_t", "int64_t", "uint64_t", "half",
+                                          "bfloat16_t", "float",    "double",  "this type"};
   return names[type];
 }
 

@@ -60,9 +60,12 @@ void Order::on_conflict(Stamp earlier, const char* how, const char* operand) {
   if (is_scalar && sync_mode == Sync::AUTO) return wait(pipe, signal(other));
   bool is_remembered = serial - earlier / PIPES < REMEMBERED;
   Call call = is_remembered ? recent_calls[earlier / PIPES % REMEMBERED] : Call{"a call", Site()};
-  std::string hint = other == pipe ? text("put PipeBarrier<PIPE_%s>() between them", PIPE_NAMES[pipe])
-                                   : "put SetFlag and WaitFlag of HardEvent::" + event_name(other, pipe) + " between them";
-  if (other != pipe) hint += is_scalar ? "; `--sync auto` leaves this to the device compiler" : ", or pass the tensor through a queue";
+  std::string hint =
+      other == pipe ? text("put PipeBarrier<PIPE_%s>() between them", PIPE_NAMES[pipe])
+                    : "put SetFlag and WaitFlag of HardEvent::" + event_name(other, pipe) + " between them";
+  if (other != pipe)
+    hint += is_scalar ? "; `--sync auto` leaves this to the device compiler"
+                      : ", or pass the tensor through a queue";
   fault("sync", text(how, operand, call.name, place(call.site).c_str()), hint);
 }
 
@@ -78,7 +81,8 @@ void set_flag(Call call, Pipe from, Pipe to, int64_t id) {
 void wait_flag(Call call, Pipe from, Pipe to, int64_t id) {
   Order::Event& flag = event(call, from, to, id);
   if (!flag.signal)
-    fault("event", text("%s with id %ld is not set, so the core would wait for ever", event_name(from, to).c_str(), id));
+    fault("event", text("%s with id %ld is not set, so the core would wait for ever",
+                        event_name(from, to).c_str(), id));
   core->order.wait(to, *flag.signal);
   flag.signal.reset();
 }

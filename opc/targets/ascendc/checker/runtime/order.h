@@ -1,7 +1,8 @@
 // Which instructions of a core are known to be over before another starts.
 //
 // Instructions run here one after another, but a device runs each pipe on its own. So each pipe has a vector
-// clock, which only flags, queues and barriers advance, and an access must be ordered after those it conflicts with.
+// clock, which only flags, queues and barriers advance, and an access must be ordered after those it
+// conflicts with.
 #pragma once
 
 #include <array>

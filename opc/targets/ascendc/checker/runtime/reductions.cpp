@@ -15,7 +15,8 @@ struct Partial {
 Partial merged(Reduction kind, Type type, const Partial& a, const Partial& b) {
   if (a.index < 0 || b.index < 0) return a.index < 0 ? b : a;
   Junk junk = a.junk ?: b.junk;
-  if (kind == Reduction::SUM) return {type == F32 ? float(a.value + b.value) : rounded(type, a.value + b.value), a.index, junk};
+  if (kind == Reduction::SUM)
+    return {type == F32 ? float(a.value + b.value) : rounded(type, a.value + b.value), a.index, junk};
   bool keeps_first = a.value != a.value || (kind == Reduction::MAX ? a.value >= b.value : a.value <= b.value);
   return keeps_first ? Partial{a.value, a.index, junk} : Partial{b.value, b.index, junk};
 }
@@ -23,7 +24,8 @@ Partial merged(Reduction kind, Type type, const Partial& a, const Partial& b) {
 // Overwrites the partials.
 Partial tree(Reduction kind, Type type, Partial* partials, int64_t count) {
   for (int64_t gap = 1; gap < count; gap *= 2)
-    for (int64_t i = 0; i + gap < count; i += 2 * gap) partials[i] = merged(kind, type, partials[i], partials[i + gap]);
+    for (int64_t i = 0; i + gap < count; i += 2 * gap)
+      partials[i] = merged(kind, type, partials[i], partials[i + gap]);
   return count ? partials[0] : Partial();
 }
 
@@ -36,7 +38,8 @@ Partial* read_repeat(const Walk& walk, const Strided& src, int64_t first_index =
   int size = src.size();
   bool has_junk = !is_defined(packed_a.junk, walk.active() * size);
   walk.for_each_lane([&](int64_t at, int64_t lane) {
-    lanes[lane] = {values_a[at], first_index + lane, has_junk ? junk_in(packed_a.junk + at * size, size) : Junk(0)};
+    lanes[lane] = {values_a[at], first_index + lane,
+                   has_junk ? junk_in(packed_a.junk + at * size, size) : Junk(0)};
   });
   return lanes;
 }
@@ -72,7 +75,8 @@ int64_t rounds_scratch(Reduction kind, int64_t repeats, int size, bool with_inde
 
 }  // namespace
 
-void reduce_all(Call call, Reduction kind, Lanes lanes, const Local& to, Operand from, const Local& tmp, bool with_index) {
+void reduce_all(Call call, Reduction kind, Lanes lanes, const Local& to, Operand from, const Local& tmp,
+                bool with_index) {
   issue(call, VECTOR);
   Type type = reduced_type(from);
   int size = size_of(type);
@@ -98,11 +102,14 @@ void reduce_all(Call call, Reduction kind, Lanes lanes, const Local& to, Operand
   if (with_index) write_index(dst, size, size, result);
 }
 
-void reduce_repeats(Call call, Reduction kind, Lanes lanes, const Local& to, int64_t dst_stride, Operand from, int order) {
+void reduce_repeats(Call call, Reduction kind, Lanes lanes, const Local& to, int64_t dst_stride, Operand from,
+                    int order) {
   issue(call, VECTOR);
   Type type = reduced_type(from);
-  if (kind == Reduction::SUM) order = ONLY_VALUE;
-  else if (order >= ONLY_VALUE && !soc.is_910b) fault("unsupported", text("%s always writes both the value and the index", soc.name));
+  if (kind == Reduction::SUM)
+    order = ONLY_VALUE;
+  else if (order >= ONLY_VALUE && !soc.is_910b)
+    fault("unsupported", text("%s always writes both the value and the index", soc.name));
   int size = size_of(type), unit = order == ONLY_VALUE ? size : order == ONLY_INDEX ? 4 : 2 * size;
   Tensor dst = use(to, "dst", unit);
   require_range("dstRepStride", dst_stride, 0, UINT16_MAX);
@@ -112,11 +119,13 @@ void reduce_repeats(Call call, Reduction kind, Lanes lanes, const Local& to, int
     Partial result = tree(kind, type, read_repeat(walk, src), walk.lanes_per_repeat());
     int64_t offset = walk.step() * dst_stride * unit;
     if (order != ONLY_INDEX) write_value(dst, offset + (order == INDEX_VALUE ? size : 0), result);
-    if (order != ONLY_VALUE) write_index(dst, offset + (order == VALUE_INDEX ? size : 0), order == ONLY_INDEX ? unit : size, result);
+    if (order != ONLY_VALUE)
+      write_index(dst, offset + (order == VALUE_INDEX ? size : 0), order == ONLY_INDEX ? unit : size, result);
   }
 }
 
-void reduce_groups(Call call, Reduction kind, Lanes lanes, const Local& to, int64_t dst_stride, Operand from, bool pairs) {
+void reduce_groups(Call call, Reduction kind, Lanes lanes, const Local& to, int64_t dst_stride, Operand from,
+                   bool pairs) {
   issue(call, VECTOR);
   Type type = reduced_type(from);
   int64_t size = size_of(type), group = pairs ? 2 : BLOCK / size, groups = REPEAT / size / group;
@@ -137,13 +146,14 @@ void reduce_groups(Call call, Reduction kind, Lanes lanes, const Local& to, int6
   }
 }
 
-void reduce_axis(Call call, Reduction kind, const Local& to, const Local& from, const Local* tmp, const uint32_t* shape,
-                 int axis, bool is_padded, bool reuses_source) {
+void reduce_axis(Call call, Reduction kind, const Local& to, const Local& from, const Local* tmp,
+                 const uint32_t* shape, int axis, bool is_padded, bool reuses_source) {
   issue(call, VECTOR);
   Tensor dst = use(to, "dst"), src = use(from, "src");
   require_type(src.type, kind == Reduction::SUM ? types({F32}) : FLOATS, 0);
   int64_t size = src.size(), rows = shape[0], columns = shape[1], pitch = round_up(columns * size, BLOCK);
-  if (!is_padded && pitch != columns * size) fault("alignment", "each row must be padded to a multiple of 32 bytes");
+  if (!is_padded && pitch != columns * size)
+    fault("alignment", "each row must be padded to a multiple of 32 bytes");
   require_range("the number of rows", rows, 1, INT32_MAX);
   require_range("the number of columns", columns, 1, INT32_MAX);
   require_inside(src, 0, rows * pitch);

@@ -42,12 +42,14 @@ void write_stack() {
   }
 }
 
-void write_finding(const char* severity, const char* code, const std::string& message, const std::string& hint) {
+void write_finding(const char* severity, const char* code, const std::string& message,
+                   const std::string& hint) {
   Site site = current_call.site;
   std::string head = "{\"kind\":\"finding\",\"severity\":" + quoted(severity) + ",\"code\":" + quoted(code) +
                      ",\"message\":" + quoted(message) + ",\"hint\":" + quoted(hint) +
                      ",\"call\":" + quoted(current_call.name ?: "") + ",\"file\":" + quoted(site.file ?: "");
-  dprintf(report_file, "%s,\"line\":%d,\"block\":%ld,\"stack\":[", head.c_str(), site.line, long(current_block));
+  dprintf(report_file, "%s,\"line\":%d,\"block\":%ld,\"stack\":[", head.c_str(), site.line,
+          long(current_block));
   write_stack();
   report("]}");
 }
@@ -62,7 +64,8 @@ void on_signal(int number) {
   }
   // The heap may be locked or broken, so the default action ends the process if the report gets stuck.
   alarm(5);
-  dprintf(report_file, "\n{\"kind\":\"signal\",\"number\":%d,\"block\":%ld,\"stack\":[", number, long(current_block));
+  dprintf(report_file, "\n{\"kind\":\"signal\",\"number\":%d,\"block\":%ld,\"stack\":[", number,
+          long(current_block));
   write_stack();
   dprintf(report_file, "]}\n");
   _exit(0);
@@ -80,7 +83,8 @@ std::string text(const char* format, ...) {
 
 std::string quoted(const std::string& plain) {
   std::string result = "\"";
-  for (unsigned char c : plain) result += c < ' ' || c == '"' || c == '\\' ? text("\\u%04x", c) : std::string(1, c);
+  for (unsigned char c : plain)
+    result += c < ' ' || c == '"' || c == '\\' ? text("\\u%04x", c) : std::string(1, c);
   return result + '"';
 }
 
@@ -110,7 +114,8 @@ void fault(const char* code, const std::string& message, const std::string& hint
 
 void warn(const char* code, const std::string& message) {
   static std::set<std::tuple<const char*, int, const char*>> given;
-  if (given.emplace(current_call.site.file, current_call.site.line, code).second) write_finding("warning", code, message, "");
+  if (given.emplace(current_call.site.file, current_call.site.line, code).second)
+    write_finding("warning", code, message, "");
 }
 
 void stop(Call call, const char* code, const char* format, ...) {
@@ -143,10 +148,11 @@ void watch(int seconds) {
   alternate.ss_sp = stack;
   alternate.ss_size = sizeof(stack);
   sigaltstack(&alternate, nullptr);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = on_signal;
   action.sa_flags = SA_ONSTACK | SA_RESTART;
-  for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGPROF}) sigaction(number, &action, nullptr);
+  for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGPROF})
+    sigaction(number, &action, nullptr);
   patience = seconds;
   itimerval each_second{{1, 0}, {1, 0}};
   setitimer(ITIMER_PROF, &each_second, nullptr);

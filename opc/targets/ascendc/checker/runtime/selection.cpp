@@ -29,9 +29,11 @@ void compare(Call call, Lanes lanes, const Local& to, Operand a, Operand b, int 
   require_type(type, FLOATS | types({I32}), FLOATS);
   if (type == I32 && mode != EQ) fault("unsupported", "int32_t can be compared with CMPMODE::EQ only");
   if (lanes.form == Lanes::COUNT && lanes.count * size % REPEAT)
-    fault("count", text("%ld elements are %ld bytes, and must be a multiple of 256", lanes.count, lanes.count * size));
+    fault("count",
+          text("%ld elements are %ld bytes, and must be a multiple of 256", lanes.count, lanes.count * size));
   // Both machines ignore the mask.
-  if (lanes.form != Lanes::COUNT && !core->mask_counts) lanes = {Lanes::PREFIX, REPEAT / size, lanes.repeats, nullptr};
+  if (lanes.form != Lanes::COUNT && !core->mask_counts)
+    lanes = {Lanes::PREFIX, REPEAT / size, lanes.repeats, nullptr};
   Walk walk(lanes, size);
   while (walk.next()) {
     int64_t count = walk.active(), bytes = ceil_div(count, 8);
@@ -62,7 +64,8 @@ void select(Call call, Lanes lanes, Operand to, const Local& given_mask, Operand
   int size = size_of(type);
   require_type(type, FLOATS, FLOATS);
   require_type(mask.type, BYTES | types({U16, U32, U64}), BYTES | types({U16, U32, U64}));
-  if ((mode == TENSOR_SCALAR) != !b.tensor) fault("unsupported", "VSEL_TENSOR_SCALAR_MODE goes with a scalar src1, and only with one");
+  if ((mode == TENSOR_SCALAR) != !b.tensor)
+    fault("unsupported", "VSEL_TENSOR_SCALAR_MODE goes with a scalar src1, and only with one");
   if (mode != ONE_MASK) require_api_scratch();
   Walk walk(lanes, size);
   if (mode == ONE_MASK) walk.by_repeats();
@@ -74,10 +77,12 @@ void select(Call call, Lanes lanes, Operand to, const Local& given_mask, Operand
     walk.require_same_or_apart(dst, b);
     int64_t used = 0;
     walk.for_each_lane([&](int64_t, int64_t lane) { used = lane + 1; });
-    Bytes bits = core->ub->read(mask, mode == ONE_MASK ? 0 : walk.step() * walk.lanes_per_repeat() / 8, ceil_div(used, 8));
+    Bytes bits = core->ub->read(mask, mode == ONE_MASK ? 0 : walk.step() * walk.lanes_per_repeat() / 8,
+                                ceil_div(used, 8));
     walk.for_each_lane([&](int64_t at, int64_t lane) {
       if (!(bits.values[lane / 8] >> lane % 8 & 1)) (packed_a + at * size).copy(packed_b + at * size, size);
-      if (bits.junk[lane / 8] >> lane % 8 & 1) std::fill_n(packed_a.junk + at * size, size, bits.junk[lane / 8] | ALL_BITS);
+      if (bits.junk[lane / 8] >> lane % 8 & 1)
+        std::fill_n(packed_a.junk + at * size, size, bits.junk[lane / 8] | ALL_BITS);
     });
     walk.unpack(packed_a + 0, dst);
   }

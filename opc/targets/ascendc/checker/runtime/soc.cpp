@@ -14,7 +14,8 @@ Scratch scratch_of_function(const char* name, int64_t count, int size, bool reus
 #define CHECKER_ROW(Name, half, single, value) {#Name, half, single},
   static constexpr Row rows[] = {CHECKER_FUNCTIONS(CHECKER_ROW){"Fmod", 6, 0}};
 #undef CHECKER_ROW
-  const Row& row = *std::find_if(std::begin(rows), std::end(rows), [&](auto& row) { return !strcmp(row.name, name); });
+  const Row& row =
+      *std::find_if(std::begin(rows), std::end(rows), [&](auto& row) { return !strcmp(row.name, name); });
   bool saves_one = reuses_source && size == 4 && (!strcmp(name, "Sin") || !strcmp(name, "Cos"));
   int64_t factor = (size == 2 ? row.half : row.single) - saves_one;
   return {factor * REPEAT, factor * std::max(count * size, REPEAT)};
@@ -39,8 +40,9 @@ Scratch scratch_of_broadcast(int64_t src_count, int64_t rows, int64_t columns, i
   if (is_trivial || axis == 0) return {widened + BLOCK, widened + BLOCK};
   size = std::max(size, 2);
   int64_t lanes = BLOCK / size, padded_row = columns % lanes ? round_up(columns * size, BLOCK) : 0;
-  Scratch own = soc.is_910b ? Scratch{lanes * (BLOCK + padded_row), round_up(rows, 8) * BLOCK + rows * padded_row}
-                            : Scratch{BLOCK + BLOCK * ceil_div(columns, 8), BLOCK + rows * columns * size};
+  Scratch own = soc.is_910b
+                    ? Scratch{lanes * (BLOCK + padded_row), round_up(rows, 8) * BLOCK + rows * padded_row}
+                    : Scratch{BLOCK + BLOCK * ceil_div(columns, 8), BLOCK + rows * columns * size};
   return {widened + own.least, widened + std::max(own.least, own.most)};
 }
 

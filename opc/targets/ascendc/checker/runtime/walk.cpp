@@ -76,7 +76,8 @@ void Walk::pack(const Strided& tensor, Bytes into, bool may_chain) const {
     if (step_ == 0 || may_chain) return;
     for (int64_t at = tensor.begin + offset, end = at + bytes; at < end; at += BLOCK - at % BLOCK)
       if (core->ub->was_written_by(core->order.stamp, at))
-        fault("overlap", text("repeat %ld reads from %s what an earlier repeat wrote to dst", step_, tensor.role));
+        fault("overlap",
+              text("repeat %ld reads from %s what an earlier repeat wrote to dst", step_, tensor.role));
   });
 }
 
@@ -99,7 +100,8 @@ void Walk::require_same_or_apart(const Strided& dst, const Operand& given) const
   for_each_piece(dst, [&](int64_t dst_offset, int64_t dst_bytes, int64_t dst_packed) {
     for_each_piece(src, [&](int64_t src_offset, int64_t src_bytes, int64_t src_packed) {
       int64_t written = dst.begin + dst_offset, read = src.begin + src_offset;
-      if (written < read + src_bytes && read < written + dst_bytes && written - dst_packed != read - src_packed)
+      if (written < read + src_bytes && read < written + dst_bytes &&
+          written - dst_packed != read - src_packed)
         fault("overlap", "dst overlaps a source in part; they must be the same elements, or apart");
     });
   });
@@ -112,7 +114,8 @@ void spread_junk(Bytes result, int result_size, Bytes source, int source_size, i
     int64_t end = std::min(count, first + STRETCH);
     if (is_defined(source.junk + first * source_size, (end - first) * source_size)) continue;
     for (int64_t i = first; i < end; ++i)
-      if (Junk junk = junk_in(source.junk + i * source_size, source_size)) std::fill_n(result.junk + i * result_size, result_size, junk);
+      if (Junk junk = junk_in(source.junk + i * source_size, source_size))
+        std::fill_n(result.junk + i * result_size, result_size, junk);
   }
 }
 

@@ -1,5 +1,5 @@
-// The way of a vector instruction through its operands. Each step packs the active lanes of the sources, computes
-// on the packed values, and unpacks the result.
+// The way of a vector instruction through its operands. Each step packs the active lanes of the sources,
+// computes on the packed values, and unpacks the result.
 #pragma once
 
 #include "core.h"

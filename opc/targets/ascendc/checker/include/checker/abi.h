@@ -17,7 +17,9 @@ struct Site {
 };
 
 // As a default argument, this is the place of the call.
-inline Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return Site(file, line); }
+inline Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  return Site(file, line);
+}
 
 struct Call {
   const char* name;
@@ -146,7 +148,8 @@ void transpose_blocks(Call, const Local* dst, const Local* src, bool dst_high, b
                       int64_t dst_stride, int64_t src_stride);
 void pad_rows(Call, const Local& dst, const Local& src, const Local* tmp, int64_t rows, int64_t columns,
               int64_t valid_columns, int64_t left, int64_t right, const void* value);
-void unpad_rows(Call, const Local& dst, const Local& src, const Local* tmp, int64_t rows, int64_t columns, int64_t right);
+void unpad_rows(Call, const Local& dst, const Local& src, const Local* tmp, int64_t rows, int64_t columns,
+                int64_t right);
 void broadcast(Call, const Local& dst, const Local& src, const uint32_t* dst_shape, const uint32_t* src_shape,
                int rank, int axis, const Local* tmp);
 

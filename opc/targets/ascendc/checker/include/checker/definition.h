@@ -14,7 +14,9 @@ struct HostFunctions {
   HostFunctions& InferShape(decltype(infer_shape) function) { return infer_shape = function, *this; }
   HostFunctions& InferDataType(decltype(infer_type) function) { return infer_type = function, *this; }
   template <class CompileInfo>
-  HostFunctions& TilingParse(uint32_t (*)(gert::TilingParseContext*)) { return *this; }
+  HostFunctions& TilingParse(uint32_t (*)(gert::TilingParseContext*)) {
+    return *this;
+  }
 };
 
 HostFunctions& host_functions(const char* op);
@@ -38,11 +40,15 @@ struct OpParamDef {
 
   OpParamDef& ParamType(Option given) { return option = given, *this; }
   OpParamDef& DataType(const checker::List<ge::DataType>& given) { return types = given, *this; }
-  OpParamDef& DataTypeList(const checker::List<ge::DataType>& given) { return is_type_list = true, DataType(given); }
+  OpParamDef& DataTypeList(const checker::List<ge::DataType>& given) {
+    return is_type_list = true, DataType(given);
+  }
   OpParamDef& Format(const checker::List<ge::Format>& given) { return formats = given.size(), *this; }
   OpParamDef& FormatList(const checker::List<ge::Format>&) { return *this; }
   OpParamDef& UnknownShapeFormat(const checker::List<ge::Format>&) { return *this; }
-  OpParamDef& ValueDepend(Option given, DependScope = DependScope::ALL) { return is_value_dependent = given != IGNORE, *this; }
+  OpParamDef& ValueDepend(Option given, DependScope = DependScope::ALL) {
+    return is_value_dependent = given != IGNORE, *this;
+  }
   OpParamDef& Follow(const char* input, FollowType what = FollowType::ALL) {
     return follows = checker::kept(input), followed = what, *this;
   }
@@ -70,9 +76,13 @@ struct OpAttrDef {
   OpAttrDef& Bool(bool value) { return Int(value).Bool(); }
   OpAttrDef& Float(float value) { return ListFloat({value}).Float(); }
   OpAttrDef& String(const char* value) { return has_default = true, text = checker::kept(value), String(); }
-  OpAttrDef& ListInt(const checker::List<int64_t>& values) { return has_default = true, integers = values, ListInt(); }
+  OpAttrDef& ListInt(const checker::List<int64_t>& values) {
+    return has_default = true, integers = values, ListInt();
+  }
   OpAttrDef& ListBool(const checker::List<int64_t>& values) { return ListInt(values).ListBool(); }
-  OpAttrDef& ListFloat(const checker::List<float>& values) { return has_default = true, reals = values, ListFloat(); }
+  OpAttrDef& ListFloat(const checker::List<float>& values) {
+    return has_default = true, reals = values, ListFloat();
+  }
 };
 
 struct OpAICoreConfig {
@@ -136,7 +146,10 @@ namespace checker {
 bool add_operator(ops::OpDef*, const char* file, int line);
 }
 
-#define OP_ADD(Op, ...) static const bool checker_added_##Op = ::checker::add_operator(new Op(#Op), __FILE__, __LINE__)
+#define OP_ADD(Op, ...) \
+  static const bool checker_added_##Op = ::checker::add_operator(new Op(#Op), __FILE__, __LINE__)
 #define IMPL_OP(Op) static ::checker::HostFunctions& checker_functions_##Op = ::checker::host_functions(#Op)
-#define IMPL_OP_OPTILING(Op) static ::checker::HostFunctions& checker_tiling_##Op = ::checker::host_functions(#Op)
-#define IMPL_OP_INFERSHAPE(Op) static ::checker::HostFunctions& checker_infer_##Op = ::checker::host_functions(#Op)
+#define IMPL_OP_OPTILING(Op) \
+  static ::checker::HostFunctions& checker_tiling_##Op = ::checker::host_functions(#Op)
+#define IMPL_OP_INFERSHAPE(Op) \
+  static ::checker::HostFunctions& checker_infer_##Op = ::checker::host_functions(#Op)

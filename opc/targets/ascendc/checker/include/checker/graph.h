@@ -1,7 +1,8 @@
 // The host's shapes, tensors and attributes, and the contexts of tiling and inference.
 //
-// Standard containers cost more to compile than a whole operator, so these classes take any container and hold
-// their own. A file that needs the standard headers is built again with them, and with CHECKER_STANDARD_HEADERS.
+// Standard containers cost more to compile than a whole operator, so these classes take any container and
+// hold their own. A file that needs the standard headers is built again with them, and with
+// CHECKER_STANDARD_HEADERS.
 #pragma once
 
 #include <stddef.h>
@@ -17,10 +18,16 @@ template <class T>
 class List {
  public:
   List() {}
-  List(std::initializer_list<T> items) { for (const T& item : items) push_back(item); }
-  List(const List& items) { for (const T& item : items) push_back(item); }
+  List(std::initializer_list<T> items) {
+    for (const T& item : items) push_back(item);
+  }
+  List(const List& items) {
+    for (const T& item : items) push_back(item);
+  }
   template <class Container, class = decltype(Container().size())>
-  List(const Container& items) { for (const auto& item : items) push_back(item); }
+  List(const Container& items) {
+    for (const auto& item : items) push_back(item);
+  }
   List& operator=(const List& items) {
     if (this != &items) size_ = 0;
     for (size_t i = size_; i < items.size_; ++i) push_back(items[i]);
@@ -59,8 +66,24 @@ constexpr graphStatus SUCCESS = 0, FAILED = 0xFFFFFFFF;
 constexpr int64_t UNKNOWN_DIM = -1, UNKNOWN_DIM_NUM = -2;
 
 enum DataType {
-  DT_FLOAT, DT_FLOAT16, DT_INT8, DT_INT32, DT_UINT8, DT_INT16 = 6, DT_UINT16, DT_UINT32, DT_INT64, DT_UINT64,
-  DT_DOUBLE, DT_BOOL, DT_STRING, DT_COMPLEX64 = 16, DT_COMPLEX128, DT_BF16 = 27, DT_UNDEFINED, DT_INT4
+  DT_FLOAT,
+  DT_FLOAT16,
+  DT_INT8,
+  DT_INT32,
+  DT_UINT8,
+  DT_INT16 = 6,
+  DT_UINT16,
+  DT_UINT32,
+  DT_INT64,
+  DT_UINT64,
+  DT_DOUBLE,
+  DT_BOOL,
+  DT_STRING,
+  DT_COMPLEX64 = 16,
+  DT_COMPLEX128,
+  DT_BF16 = 27,
+  DT_UNDEFINED,
+  DT_INT4
 };
 enum Format { FORMAT_NCHW, FORMAT_NHWC, FORMAT_ND, FORMAT_NC1HWC0, FORMAT_FRACTAL_Z, FORMAT_FRACTAL_NZ = 29 };
 
@@ -68,7 +91,9 @@ int GetSizeByDataType(DataType);
 inline int64_t GetSizeInBytes(int64_t count, DataType type) { return count * GetSizeByDataType(type); }
 
 struct TypeUtils {
-  static bool GetDataTypeLength(DataType type, uint32_t& bytes) { return int(bytes = GetSizeByDataType(type)) > 0; }
+  static bool GetDataTypeLength(DataType type, uint32_t& bytes) {
+    return int(bytes = GetSizeByDataType(type)) > 0;
+  }
 };
 
 class Shape {
@@ -99,7 +124,9 @@ class Shape {
   static constexpr size_t kMaxDimNum = 25;
   static constexpr int64_t kInvalidDimValue = INT64_MIN;
   Shape() {}
-  Shape(std::initializer_list<int64_t> dims) { for (int64_t dim : dims) AppendDim(dim); }
+  Shape(std::initializer_list<int64_t> dims) {
+    for (int64_t dim : dims) AppendDim(dim);
+  }
   size_t GetDimNum() const { return rank_; }
   void SetDimNum(size_t rank) { rank_ = rank; }
   int64_t GetDim(size_t i) const { return i < kMaxDimNum ? dims_[i] : kInvalidDimValue; }
@@ -114,7 +141,9 @@ class Shape {
   int64_t GetShapeSize() const;
   const int64_t& operator[](size_t i) const { return dims_[i]; }
   int64_t& operator[](size_t i) { return dims_[i]; }
-  bool operator==(const Shape& other) const { return rank_ == other.rank_ && !memcmp(dims_, other.dims_, 8 * rank_); }
+  bool operator==(const Shape& other) const {
+    return rank_ == other.rank_ && !memcmp(dims_, other.dims_, 8 * rank_);
+  }
   bool operator!=(const Shape& other) const { return !(*this == other); }
 
  private:
@@ -168,13 +197,19 @@ struct RuntimeAttrs {
   size_t count = 0;
   const void* const* values = nullptr;
   size_t GetAttrNum() const { return count; }
-  template <class T> const T* GetAttrPointer(size_t i) const { return i < count ? static_cast<const T*>(values[i]) : nullptr; }
+  template <class T> const T* GetAttrPointer(size_t i) const {
+    return i < count ? static_cast<const T*>(values[i]) : nullptr;
+  }
   const int64_t* GetInt(size_t i) const { return GetAttrPointer<int64_t>(i); }
   const float* GetFloat(size_t i) const { return GetAttrPointer<float>(i); }
   const bool* GetBool(size_t i) const { return GetAttrPointer<bool>(i); }
   const char* GetStr(size_t i) const { return GetAttrPointer<char>(i); }
-  const TypedContinuousVector<int64_t>* GetListInt(size_t i) const { return GetAttrPointer<TypedContinuousVector<int64_t>>(i); }
-  const TypedContinuousVector<float>* GetListFloat(size_t i) const { return GetAttrPointer<TypedContinuousVector<float>>(i); }
+  const TypedContinuousVector<int64_t>* GetListInt(size_t i) const {
+    return GetAttrPointer<TypedContinuousVector<int64_t>>(i);
+  }
+  const TypedContinuousVector<float>* GetListFloat(size_t i) const {
+    return GetAttrPointer<TypedContinuousVector<float>>(i);
+  }
 };
 
 struct TilingData {
@@ -207,7 +242,9 @@ class ExtendedKernelContext {
   size_t GetComputeNodeInputNum() const { return node.input_count; }
   size_t GetComputeNodeOutputNum() const { return node.output_count; }
   const RuntimeAttrs* GetAttrs() const { return &node.attributes; }
-  const Tensor* GetInputDesc(size_t i) const { return i < node.input_count && !node.inputs[i].is_absent ? node.inputs + i : nullptr; }
+  const Tensor* GetInputDesc(size_t i) const {
+    return i < node.input_count && !node.inputs[i].is_absent ? node.inputs + i : nullptr;
+  }
   const Tensor* GetOutputDesc(size_t i) const { return i < node.output_count ? node.outputs + i : nullptr; }
   const Tensor* GetOptionalInputDesc(size_t i) const { return GetInputDesc(i); }
   const Tensor* GetRequiredInputDesc(size_t i) const { return GetInputDesc(i); }
@@ -218,7 +255,9 @@ class ExtendedKernelContext {
 
 class InferShapeContext : public ExtendedKernelContext {
  public:
-  const Shape* GetInputShape(size_t i) const { return GetInputDesc(i) ? &node.inputs[i].storage.shape : nullptr; }
+  const Shape* GetInputShape(size_t i) const {
+    return GetInputDesc(i) ? &node.inputs[i].storage.shape : nullptr;
+  }
   const Shape* GetOptionalInputShape(size_t i) const { return GetInputShape(i); }
   const Shape* GetRequiredInputShape(size_t i) const { return GetInputShape(i); }
   Shape* GetOutputShape(size_t i) { return GetOutputDesc(i) ? &node.outputs[i].storage.shape : nullptr; }
@@ -226,10 +265,14 @@ class InferShapeContext : public ExtendedKernelContext {
 
 class InferDataTypeContext : public ExtendedKernelContext {
  public:
-  ge::DataType GetInputDataType(size_t i) const { return GetInputDesc(i) ? node.inputs[i].type : ge::DT_UNDEFINED; }
+  ge::DataType GetInputDataType(size_t i) const {
+    return GetInputDesc(i) ? node.inputs[i].type : ge::DT_UNDEFINED;
+  }
   ge::DataType GetOptionalInputDataType(size_t i) const { return GetInputDataType(i); }
   ge::DataType GetRequiredInputDataType(size_t i) const { return GetInputDataType(i); }
-  ge::DataType GetOutputDataType(size_t i) const { return GetOutputDesc(i) ? node.outputs[i].type : ge::DT_UNDEFINED; }
+  ge::DataType GetOutputDataType(size_t i) const {
+    return GetOutputDesc(i) ? node.outputs[i].type : ge::DT_UNDEFINED;
+  }
   ge::graphStatus SetOutputDataType(size_t i, ge::DataType type) {
     return GetOutputDesc(i) ? (node.outputs[i].type = type, ge::GRAPH_SUCCESS) : ge::GRAPH_FAILED;
   }
@@ -247,10 +290,14 @@ class TilingContext : public ExtendedKernelContext {
     int line = 0;
   } plan;
 
-  const StorageShape* GetInputShape(size_t i) const { return GetInputDesc(i) ? &node.inputs[i].storage : nullptr; }
+  const StorageShape* GetInputShape(size_t i) const {
+    return GetInputDesc(i) ? &node.inputs[i].storage : nullptr;
+  }
   const StorageShape* GetOptionalInputShape(size_t i) const { return GetInputShape(i); }
   const StorageShape* GetRequiredInputShape(size_t i) const { return GetInputShape(i); }
-  const StorageShape* GetOutputShape(size_t i) const { return GetOutputDesc(i) ? &node.outputs[i].storage : nullptr; }
+  const StorageShape* GetOutputShape(size_t i) const {
+    return GetOutputDesc(i) ? &node.outputs[i].storage : nullptr;
+  }
   fe::PlatFormInfos* GetPlatformInfo() const { return (fe::PlatFormInfos*)this; }
   TilingData* GetRawTilingData() { return &plan.data; }
   template <class T>
@@ -261,10 +308,12 @@ class TilingContext : public ExtendedKernelContext {
   uint64_t GetTilingKey() const { return plan.key; }
   ge::graphStatus SetTilingKey(uint64_t key) { return plan.key = key, ge::GRAPH_SUCCESS; }
   uint32_t GetBlockDim() const { return plan.blocks; }
-  ge::graphStatus SetBlockDim(uint32_t blocks, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  ge::graphStatus SetBlockDim(uint32_t blocks, const char* file = __builtin_FILE(),
+                              int line = __builtin_LINE()) {
     return plan.blocks = blocks, plan.file = file, plan.line = line, ge::GRAPH_SUCCESS;
   }
-  ge::graphStatus SetSimdNumBlocks(uint32_t blocks, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  ge::graphStatus SetSimdNumBlocks(uint32_t blocks, const char* file = __builtin_FILE(),
+                                   int line = __builtin_LINE()) {
     return SetBlockDim(blocks, file, line);
   }
   ge::graphStatus SetScheduleMode(uint32_t) { return ge::GRAPH_SUCCESS; }

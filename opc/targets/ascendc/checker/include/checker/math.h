@@ -7,22 +7,23 @@
 namespace AscendC {
 
 // The four forms of a call: with and without scratch, with and without a count.
-#define CHECKER_FORMS(Name, a, b, size, ...)                                                                  \
-  template <class T, bool isReuseSource = false>                                                              \
-  void Name(const LocalTensor<T>& dst, __VA_ARGS__, const LocalTensor<uint8_t>& tmp, int64_t count, CHECKER_SITE) { \
-    checker::math(CHECKER_CALL, dst.view, a, b, &tmp.view, count, isReuseSource);                             \
-  }                                                                                                           \
-  template <class T, bool isReuseSource = false>                                                              \
-  void Name(const LocalTensor<T>& dst, __VA_ARGS__, const LocalTensor<uint8_t>& tmp, CHECKER_SITE) {          \
-    checker::math(CHECKER_CALL, dst.view, a, b, &tmp.view, size.GetSize(), isReuseSource);                    \
-  }                                                                                                           \
-  template <class T, bool isReuseSource = false>                                                              \
-  void Name(const LocalTensor<T>& dst, __VA_ARGS__, int64_t count, CHECKER_SITE) {                            \
-    checker::math(CHECKER_CALL, dst.view, a, b, nullptr, count, isReuseSource);                               \
-  }                                                                                                           \
-  template <class T, bool isReuseSource = false>                                                              \
-  void Name(const LocalTensor<T>& dst, __VA_ARGS__, CHECKER_SITE) {                                           \
-    checker::math(CHECKER_CALL, dst.view, a, b, nullptr, size.GetSize(), isReuseSource);                      \
+#define CHECKER_FORMS(Name, a, b, size, ...)                                                         \
+  template <class T, bool isReuseSource = false>                                                     \
+  void Name(const LocalTensor<T>& dst, __VA_ARGS__, const LocalTensor<uint8_t>& tmp, int64_t count,  \
+            CHECKER_SITE) {                                                                          \
+    checker::math(CHECKER_CALL, dst.view, a, b, &tmp.view, count, isReuseSource);                    \
+  }                                                                                                  \
+  template <class T, bool isReuseSource = false>                                                     \
+  void Name(const LocalTensor<T>& dst, __VA_ARGS__, const LocalTensor<uint8_t>& tmp, CHECKER_SITE) { \
+    checker::math(CHECKER_CALL, dst.view, a, b, &tmp.view, size.GetSize(), isReuseSource);           \
+  }                                                                                                  \
+  template <class T, bool isReuseSource = false>                                                     \
+  void Name(const LocalTensor<T>& dst, __VA_ARGS__, int64_t count, CHECKER_SITE) {                   \
+    checker::math(CHECKER_CALL, dst.view, a, b, nullptr, count, isReuseSource);                      \
+  }                                                                                                  \
+  template <class T, bool isReuseSource = false>                                                     \
+  void Name(const LocalTensor<T>& dst, __VA_ARGS__, CHECKER_SITE) {                                  \
+    checker::math(CHECKER_CALL, dst.view, a, b, nullptr, size.GetSize(), isReuseSource);             \
   }
 
 #define CHECKER_FUNCTION(Name, ...) CHECKER_FORMS(Name, {&x.view}, {}, x, const LocalTensor<T>& x)

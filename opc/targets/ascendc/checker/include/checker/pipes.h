@@ -20,7 +20,19 @@ using TEventID = int8_t;
 
 // Four times the source pipe, plus the destination pipe.
 enum class HardEvent : uint8_t {
-  S_V = 1, S_MTE2, S_MTE3, V_S, V_V, V_MTE2, V_MTE3, MTE2_S, MTE2_V, MTE2_MTE3 = 11, MTE3_S, MTE3_V, MTE3_MTE2
+  S_V = 1,
+  S_MTE2,
+  S_MTE3,
+  V_S,
+  V_V,
+  V_MTE2,
+  V_MTE3,
+  MTE2_S,
+  MTE2_V,
+  MTE2_MTE3 = 11,
+  MTE3_S,
+  MTE3_V,
+  MTE3_MTE2
 };
 
 }  // namespace AscendC
@@ -53,7 +65,9 @@ void WaitFlag(int64_t id, CHECKER_SITE) {
   checker::wait_flag(CHECKER_CALL, checker::source(event), checker::target(event), id);
 }
 template <pipe_t pipe>
-void PipeBarrier(CHECKER_SITE) { checker::barrier(CHECKER_CALL, checker::Pipe(pipe)); }
+void PipeBarrier(CHECKER_SITE) {
+  checker::barrier(CHECKER_CALL, checker::Pipe(pipe));
+}
 
 template <pipe_t from, pipe_t to>
 struct TQueSync {
@@ -62,7 +76,9 @@ struct TQueSync {
 };
 
 template <bool isAIVOnly = true>
-void SyncAll(CHECKER_SITE) { checker::sync_all(CHECKER_CALL, true); }
+void SyncAll(CHECKER_SITE) {
+  checker::sync_all(CHECKER_CALL, true);
+}
 template <bool isAIVOnly = true>
 void SyncAll(const GlobalTensor<int32_t>&, const LocalTensor<int32_t>&, int32_t = 0, CHECKER_SITE) {
   checker::sync_all(CHECKER_CALL, false);
@@ -78,9 +94,13 @@ class TQueBind {
     return LocalTensor<T>(checker::alloc_tensor(CHECKER_CALL, id, checker::type_of<T>));
   }
   template <class T>
-  void AllocTensor(LocalTensor<T>& tensor, CHECKER_SITE) { tensor = AllocTensor<T>(site); }
+  void AllocTensor(LocalTensor<T>& tensor, CHECKER_SITE) {
+    tensor = AllocTensor<T>(site);
+  }
   template <class T>
-  bool EnQue(const LocalTensor<T>& tensor, CHECKER_SITE) { return EnQue<src, dst, T>(tensor, site); }
+  bool EnQue(const LocalTensor<T>& tensor, CHECKER_SITE) {
+    return EnQue<src, dst, T>(tensor, site);
+  }
   template <TPosition from, TPosition to, class T>
   bool EnQue(const LocalTensor<T>& tensor, CHECKER_SITE) {
     checker::enqueue(CHECKER_CALL, id, tensor.view, checker::producer(from, to), checker::consumer(from, to));
@@ -91,13 +111,21 @@ class TQueBind {
     return LocalTensor<T>(checker::dequeue(CHECKER_CALL, id, checker::type_of<T>));
   }
   template <class T>
-  void DeQue(LocalTensor<T>& tensor, CHECKER_SITE) { tensor = DeQue<T>(site); }
+  void DeQue(LocalTensor<T>& tensor, CHECKER_SITE) {
+    tensor = DeQue<T>(site);
+  }
   template <TPosition from, TPosition to, class T>
-  LocalTensor<T> DeQue(CHECKER_SITE) { return DeQue<T>(site); }
+  LocalTensor<T> DeQue(CHECKER_SITE) {
+    return DeQue<T>(site);
+  }
   template <class T>
-  void FreeTensor(const LocalTensor<T>& tensor, CHECKER_SITE) { checker::free_tensor(CHECKER_CALL, id, tensor.view); }
+  void FreeTensor(const LocalTensor<T>& tensor, CHECKER_SITE) {
+    checker::free_tensor(CHECKER_CALL, id, tensor.view);
+  }
   void FreeAllEvent(CHECKER_SITE) { checker::free_events(CHECKER_CALL, id); }
-  int32_t GetTensorCountInQue(CHECKER_SITE) { return checker::queue_fact(CHECKER_CALL, id, checker::QueueFact::WAITING); }
+  int32_t GetTensorCountInQue(CHECKER_SITE) {
+    return checker::queue_fact(CHECKER_CALL, id, checker::QueueFact::WAITING);
+  }
   bool HasIdleBuffer(CHECKER_SITE) { return checker::queue_fact(CHECKER_CALL, id, checker::QueueFact::IDLE); }
   bool HasTensorInQue(CHECKER_SITE) { return GetTensorCountInQue(site) > 0; }
   bool VacantInQue(CHECKER_SITE) { return GetTensorCountInQue(site) < depth; }
@@ -114,19 +142,25 @@ class TBuf {
 
   template <class T>
   LocalTensor<T> Get(CHECKER_SITE) {
-    return LocalTensor<T>(checker::part_of(CHECKER_CALL, whole, checker::type_of<T>, 0, whole.end - whole.begin));
+    return LocalTensor<T>(
+        checker::part_of(CHECKER_CALL, whole, checker::type_of<T>, 0, whole.end - whole.begin));
   }
   template <class T>
-  LocalTensor<T> Get(uint32_t count, CHECKER_SITE) { return GetWithOffset<T>(count, 0, site); }
+  LocalTensor<T> Get(uint32_t count, CHECKER_SITE) {
+    return GetWithOffset<T>(count, 0, site);
+  }
   template <class T>
   LocalTensor<T> GetWithOffset(uint32_t count, uint32_t offset, CHECKER_SITE) {
-    LocalTensor<T> part(checker::part_of(CHECKER_CALL, whole, checker::type_of<T>, offset, count * sizeof(T)));
+    LocalTensor<T> part(
+        checker::part_of(CHECKER_CALL, whole, checker::type_of<T>, offset, count * sizeof(T)));
     part.SetSize(count);
     return part;
   }
   // A scratch buffer accepts a queue's calls, and they neither order nor free anything.
   template <class T>
-  LocalTensor<T> AllocTensor(CHECKER_SITE) { return Get<T>(site); }
+  LocalTensor<T> AllocTensor(CHECKER_SITE) {
+    return Get<T>(site);
+  }
   template <class T>
   void FreeTensor(const LocalTensor<T>&) {}
 };
@@ -142,8 +176,8 @@ class TPipe {
 
   template <TPosition src, TPosition dst, int32_t depth, auto mask>
   bool InitBuffer(TQueBind<src, dst, depth, mask>& queue, int64_t buffers, int64_t bytes, CHECKER_SITE) {
-    queue.id = checker::init_queue(CHECKER_CALL, checker::producer(src, dst), checker::consumer(src, dst), depth,
-                                   buffers, bytes);
+    queue.id = checker::init_queue(CHECKER_CALL, checker::producer(src, dst), checker::consumer(src, dst),
+                                   depth, buffers, bytes);
     return true;
   }
   template <TPosition position>
@@ -156,7 +190,9 @@ class TPipe {
     return checker::event_id(CHECKER_CALL, checker::source(event), checker::target(event), false);
   }
   template <HardEvent event>
-  TEventID FetchEventID(CHECKER_SITE) { return FetchEventID(event, site); }
+  TEventID FetchEventID(CHECKER_SITE) {
+    return FetchEventID(event, site);
+  }
   template <HardEvent event>
   TEventID AllocEventID(CHECKER_SITE) {
     return checker::event_id(CHECKER_CALL, checker::source(event), checker::target(event), true);

@@ -29,8 +29,8 @@ struct Float16 {
   uint16_t bits;
   Float16() = default;
   template <class T, class = decltype(static_cast<double>(T()))>
-  constexpr Float16(T value) : bits(Format16<kind == F16 ? 10 : 7>::from(static_cast<double>(value))) {}
-  constexpr operator float() const { return Format16<kind == F16 ? 10 : 7>::to(bits); }
+  constexpr Float16(T value) : bits(Format16 < kind == F16 ? 10 : 7 > ::from(static_cast<double>(value))) {}
+  constexpr operator float() const { return Format16 < kind == F16 ? 10 : 7 > ::to(bits); }
   constexpr Float16 operator-() const { return -float(*this); }
   Float16& operator+=(float other) { return *this = float(*this) + other; }
   Float16& operator-=(float other) { return *this = float(*this) - other; }
@@ -67,12 +67,17 @@ using bfloat16_t = checker::Float16<checker::BF16>;
 using float16_t = half;
 using float32_t = float;
 
-// The device's built-ins. As the loosest of templates, they yield to a kernel's own and to the standard library's.
+// The device's built-ins. As the loosest of templates, they yield to a kernel's own and to the standard
+// library's.
 inline namespace checker_builtins {
 template <class = void> float sqrt(float value) { return __builtin_sqrtf(value); }
-template <class A, class B> constexpr decltype(A() + B()) min(const A& a, const B& b) { return b < a ? b : a; }
-template <class A, class B> constexpr decltype(A() + B()) max(const A& a, const B& b) { return a < b ? b : a; }
+template <class A, class B> constexpr decltype(A() + B()) min(const A& a, const B& b) {
+  return b < a ? b : a;
 }
+template <class A, class B> constexpr decltype(A() + B()) max(const A& a, const B& b) {
+  return a < b ? b : a;
+}
+}  // namespace checker_builtins
 
 // The built-in variables.
 inline const int64_t &block_idx = checker::current_block, &block_num = checker::block_count;
@@ -84,10 +89,18 @@ constexpr int32_t DEFAULT_BLK_STRIDE = 1, DEFAULT_REPEAT_STRIDE = 8, NCHW_CONV_A
 constexpr uint64_t MASK_PLACEHOLDER = 0;
 constexpr int32_t AIC = 1, AIV = 2, g_coreType = AIV;
 
-template <class A, class B> struct IsSameType { static constexpr bool value = false; };
-template <class A> struct IsSameType<A, A> { static constexpr bool value = true; };
-template <bool, class A, class B> struct Conditional { using type = A; };
-template <class A, class B> struct Conditional<false, A, B> { using type = B; };
+template <class A, class B> struct IsSameType {
+  static constexpr bool value = false;
+};
+template <class A> struct IsSameType<A, A> {
+  static constexpr bool value = true;
+};
+template <bool, class A, class B> struct Conditional {
+  using type = A;
+};
+template <class A, class B> struct Conditional<false, A, B> {
+  using type = B;
+};
 
 namespace Std {
 template <class A, class B> using is_same = IsSameType<A, B>;
@@ -118,9 +131,13 @@ inline void SetSysWorkspace(uint8_t*) {}
 inline void SetSysWorkSpace(uint8_t*) {}
 
 template <class... Values>
-void printf(const char* format, Values... values) { checker::print(format, checker::printable(values)...); }
+void printf(const char* format, Values... values) {
+  checker::print(format, checker::printable(values)...);
+}
 template <class... Values>
-void PRINTF(const char* format, Values... values) { checker::print(format, checker::printable(values)...); }
+void PRINTF(const char* format, Values... values) {
+  checker::print(format, checker::printable(values)...);
+}
 inline void Trap(CHECKER_SITE) { checker::stop(CHECKER_CALL, "assert", "the kernel stopped itself"); }
 
 }  // namespace AscendC

@@ -23,7 +23,9 @@ struct Element {
     get_value({"operator()", index.site}, view, index.value, &value, sizeof(T));
     return value;
   }
-  void operator=(T value) const { set_value({"operator()", index.site}, view, index.value, &value, sizeof(T)); }
+  void operator=(T value) const {
+    set_value({"operator()", index.site}, view, index.value, &value, sizeof(T));
+  }
   void operator=(const Element& other) const { *this = T(other); }
 };
 
@@ -74,7 +76,9 @@ class LocalTensor {
   uint32_t GetSize() const { return size_ >= 0 ? size_ : (view.end - view.begin) / sizeof(T); }
   uint32_t GetLength() const { return GetSize() * sizeof(T); }
   void SetSize(uint32_t count) { size_ = count; }
-  T* GetPhyAddr(uint32_t offset = 0) const { return reinterpret_cast<T*>(checker::address_of(view)) + offset; }
+  T* GetPhyAddr(uint32_t offset = 0) const {
+    return reinterpret_cast<T*>(checker::address_of(view)) + offset;
+  }
   void SetUserTag(int32_t tag) { tag_ = tag; }
   int32_t GetUserTag() const { return tag_; }
 
@@ -89,7 +93,9 @@ class GlobalTensor {
   using PrimType = T;
   checker::Global view;
 
-  void SetGlobalBuffer(T* buffer) { view = {(uint8_t*)buffer, (uint8_t*)buffer, nullptr, checker::type_of<T>}; }
+  void SetGlobalBuffer(T* buffer) {
+    view = {(uint8_t*)buffer, (uint8_t*)buffer, nullptr, checker::type_of<T>};
+  }
   void SetGlobalBuffer(T* buffer, uint64_t count) {
     SetGlobalBuffer(buffer);
     view.end = view.begin + count * sizeof(T);
@@ -109,7 +115,9 @@ class GlobalTensor {
     return rest;
   }
   template <class U>
-  GlobalTensor<U> ReinterpretCast() const { return {{view.origin, view.begin, view.end, checker::type_of<U>}}; }
+  GlobalTensor<U> ReinterpretCast() const {
+    return {{view.origin, view.begin, view.end, checker::type_of<U>}};
+  }
   uint64_t GetSize(CHECKER_SITE) const {
     if (!view.end) checker::stop(CHECKER_CALL, "uninitialised", "SetGlobalBuffer was given no length");
     return (view.end - view.begin) / sizeof(T);
@@ -130,11 +138,17 @@ class LocalMemAllocator {
     return tensor;
   }
   template <class T, uint32_t count>
-  LocalTensor<T> Alloc(CHECKER_SITE) { return Alloc<T>(count, site); }
+  LocalTensor<T> Alloc(CHECKER_SITE) {
+    return Alloc<T>(count, site);
+  }
   template <TPosition, class T>
-  LocalTensor<T> Alloc(uint32_t count, CHECKER_SITE) { return Alloc<T>(count, site); }
+  LocalTensor<T> Alloc(uint32_t count, CHECKER_SITE) {
+    return Alloc<T>(count, site);
+  }
   template <TPosition, class T, uint32_t count>
-  LocalTensor<T> Alloc(CHECKER_SITE) { return Alloc<T>(count, site); }
+  LocalTensor<T> Alloc(CHECKER_SITE) {
+    return Alloc<T>(count, site);
+  }
 
  private:
   uint32_t top_ = 0;
