@@ -101,6 +101,9 @@ def _manifest(folder: Path) -> dict[str, Any]:
         manifest = json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise ParseError(error.msg, location=Location(str(path), error.lineno, error.colno)) from None
+    except (RecursionError, ValueError):
+        message = "it is nested too deeply, or holds too long a number"
+        raise ParseError(message, code="file", location=Location(str(path))) from None
     if not isinstance(manifest, dict) or manifest.get("format") != "opc-compiled":
         raise ParseError("it is not the manifest of an opc model", code="file", location=Location(str(path)))
     if manifest.get("format_version") != FORMAT_VERSION:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import math
 import mmap
@@ -100,4 +101,11 @@ def load(path: Path) -> list[Weight]:
                 offset += array.nbytes
             return weights
     except (SafetensorError, OSError, OpcError) as error:
-        raise ParseError(f"cannot read the weights {path}: {error}", code="weights") from None
+        raise ParseError(f"cannot read the weights {path}: {_cause(path, error)}", code="weights") from None
+
+
+def _cause(path: Path, error: Exception) -> str:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if file.read(64).startswith(b"version https://git-lfs"):
+            return "it is a Git LFS pointer; run `git lfs pull` to get the file"
+    return str(error)
