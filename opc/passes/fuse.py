@@ -30,6 +30,8 @@ from opc.shapes.dims import Index, Shape
 
 MAX_KERNEL_OPS = 256
 MAX_DEPTH = 64
+MAX_INDEX_TEXT = 1000
+"""Each reshape of a transpose can multiply the length of an index."""
 MAX_COPIES = 4
 """At how many different indices a cheap op may be computed. Views may have eight times as many."""
 MAX_RECOMPUTED_COST = 6
@@ -199,9 +201,10 @@ class _Fuser:
             return None
         if self.depths[value] > MAX_DEPTH or any(len(a.kernel.members) > MAX_KERNEL_OPS for a in accesses):
             return "the kernel that reads it is at its limit of size"
-        if copies > (
-            8 * MAX_COPIES if isinstance(op, View) else 1 if isinstance(op, Reduction) else MAX_COPIES
-        ):
+        if any(len(str(access.index)) > MAX_INDEX_TEXT for access in accesses):
+            return "its index has grown too long"
+        most = 8 * MAX_COPIES if isinstance(op, View) else 1 if isinstance(op, Reduction) else MAX_COPIES
+        if copies > most:
             return f"it is read in {copies} places"
         if isinstance(op, View):
             return None
