@@ -40,12 +40,21 @@ def read_arrays(path: Path) -> Array | dict[str, Array]:
     import numpy as np
 
     try:
-        loaded = np.load(path, allow_pickle=False)
-        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+        with path.open("rb") as file:
+            if b"version https://git-lfs" in file.peek()[:32]:
+                raise ValueError("it is a Git LFS pointer; run `git lfs pull` to get the file")
+            loaded = np.load(file if file.seekable() else io.BytesIO(file.read()), allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return loaded
+            # NumPy gives an archive's other files as bytes.
+            return {name: member for name, member in loaded.items() if isinstance(member, np.ndarray)}
     except OSError as error:
         cause = error.strerror or str(error)
-    except (ValueError, EOFError, zipfile.BadZipFile, MemoryError) as error:
+    except (ValueError, MemoryError) as error:
         cause = "it is not a .npy or .npz file of numbers" if "pickle" in str(error) else str(error)
+    except Exception as error:
+        # Each layer has errors of its own: zipfile, zlib, and the tokenizer that reads the header.
+        cause = f"it is truncated or damaged ({error})"
     raise ParseError(f"cannot read the file: {cause}", code="file", location=Location(str(path)))
 
 

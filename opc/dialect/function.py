@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
@@ -25,10 +26,11 @@ from opc.dialect.attributes import (
 )
 from opc.dialect.operation import agreement
 from opc.dialect.syntax import PlainOp, Property, type_of
-from opc.errors import OpcError, VerifyError
+from opc.errors import OpcError, UnsupportedError, VerifyError
 from opc.shapes.signature import Signature
 from opc.shapes.types import UNKNOWN
 
+MAX_OPS = 1_000_000
 _RESULT_NAME = re.compile(r"([A-Za-z_]\w*)\s*:", re.ASCII)
 
 
@@ -238,3 +240,23 @@ def entry(module: ModuleOp) -> FuncOp:
         problem = f"any of {', '.join(roots)} could be the entry" if roots else "there is no entry function"
         raise VerifyError(problem, code="function", hint="name the entry function @main")
     return found[roots[0]]
+
+
+def require_few_ops(root: str, bodies: Mapping[str, tuple[int, Sequence[str]]]) -> None:
+    """Count what inlining would make before it does, since each level of calls can double that.
+
+    `bodies` has each function's own number of ops, and its calls. Bad calls are for the inliner to refuse.
+    """
+    total, calls = 0, Counter({root: 1})
+    for _ in bodies:
+        inner: Counter[str] = Counter()
+        for name, times in calls.items():
+            count, callees = bodies.get(name, (0, ()))
+            total += times * count
+            for callee in callees:
+                inner[callee] += times
+        if total > MAX_OPS:
+            raise UnsupportedError(
+                f"with its calls inlined, @{root} has more than {MAX_OPS:,} ops", code="limit"
+            )
+        calls = inner

@@ -60,7 +60,8 @@ class SourceParser(Parser):
             # Some of xDSL's messages are only the context, such as " in block definition".
             ended = not self._text[error.span.start :].strip()
             cause = "the text ends too soon" if ended else error.msg
-            raise ParseError(re.sub("^ ", "unexpected text ", cause), location=location) from None
+            cause = re.sub("^ ", "unexpected text ", cause)
+            raise ParseError(cause, location=location, hint=self._truncation(error.span.start)) from None
         except OpcError as error:
             raise error.at(self.locate(self.pos)) from None
         except RecursionError:
@@ -71,6 +72,12 @@ class SourceParser(Parser):
             raise ParseError(f"cannot read this: {cause}", location=self.locate(self.pos)) from None
         self._check_dominance(module, set())
         return module
+
+    def _truncation(self, position: int) -> str | None:
+        """A hint for an error on the last line, where a whole file has only closing braces or locations."""
+        is_last = "\n" not in self._text[position:].rstrip()
+        is_open = self._text.count("{") > self._text.count("}")
+        return "a `{` is never closed: is the file truncated?" if is_last and is_open else None
 
     def parse_operation(self) -> Operation:
         start = self.pos

@@ -20,6 +20,8 @@ from opc.errors import UnsupportedError, VerifyError
 MAX_SIZE = 2**56
 """The most elements in a dim or a tensor. Byte counts and their sums then fit in 64 bits."""
 MAX_DIM_TEXT = 20_000
+MAX_DIM_DEPTH = 80
+"""Functions of dims recurse, with about ten of Python's thousand frames for each level."""
 RESERVED_WORDS = frozenset({"and", "or", "true", "false", "none", "inf", "nan"})
 
 _PRECEDENCE = {" or ": 0, " and ": 1, "==": 2, "!=": 2, ">=": 2, "+": 3, "//": 4, "%": 4}
@@ -34,6 +36,7 @@ class Atom:
     key: str
     interval: Interval
     variables: frozenset[Variable]
+    depth = 0
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Atom) and self.key == other.key
@@ -107,6 +110,10 @@ class Apply(Atom):
         self.key = f"{function.name}({','.join(map(_key, args))})"
         if len(self.key) > MAX_DIM_TEXT:
             raise UnsupportedError(f"a dim expression is longer than {MAX_DIM_TEXT} characters", code="limit")
+        self.depth = 1 + max((atom.depth for arg in args for m, _ in terms(arg) for atom in m), default=0)
+        if self.depth > MAX_DIM_DEPTH:
+            message = f"a dim expression is nested too deeply: the limit is {MAX_DIM_DEPTH} levels"
+            raise UnsupportedError(message, code="limit")
         if function.operator:
             parts = (_operand(arg, _PRECEDENCE[function.operator]) for arg in args)
             self.text = f"({function.operator.join(parts)})"
@@ -535,6 +542,12 @@ def _extreme(function: Function, sizes: Shape, beats: Callable[[Size, Size], boo
     for size in (part for given in sizes for part in applied(given, function) or (given,)):
         if not any(beats(other, size) for other in kept):
             kept = [*(other for other in kept if not beats(size, other)), size]
+    for size in kept if len(kept) > 1 else ():
+        # Each layer of a deep network would otherwise nest once more: max(max(n-2,0)-2,0) is max(n-4,0).
+        offset = sum(coefficient for monomial, coefficient in terms(size) if not monomial)
+        if parts := applied(size - offset, function):
+            others = (other for other in kept if other is not size)
+            return _extreme(function, (*others, *(part + offset for part in parts)), beats)
     kept.sort(key=lambda size: (isinstance(size, int), str(size)))
     return kept[0] if len(kept) == 1 else Apply(function, *kept).dim
 

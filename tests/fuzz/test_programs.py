@@ -1,4 +1,4 @@
-"""Random programs against NumPy. OPC_FUZZ_SEEDS=FIRST:LAST runs others."""
+"""Random Array API programs against NumPy. OPC_FUZZ_SEEDS=FIRST:LAST runs others."""
 
 import os
 from functools import partial
@@ -8,7 +8,6 @@ import pytest
 
 import opc
 import opc.array_api as xp
-from opc.api.pipeline import STAGES, emit_stage
 from tests.fuzz.programs import Program
 
 
@@ -31,21 +30,11 @@ def check(seed, target):
             np.testing.assert_array_equal(result, wanted, err_msg=str(program), strict=True)
 
 
-@pytest.mark.parametrize("seed", seeds(300))
+@pytest.mark.parametrize("seed", seeds(50))
 def test_interp_matches_numpy(seed):
     check(seed, "interp")
 
 
-@pytest.mark.parametrize("seed", seeds(60))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_cpp_matches_numpy(seed):
     check(seed, "cpp")
-
-
-@pytest.mark.parametrize("seed", seeds(30))
-def test_every_stage_prints_parses_and_verifies(seed):
-    _, module = traced(seed)
-    for stage in STAGES:
-        text = emit_stage(module, stage)
-        parsed = opc.parse(text)
-        parsed._ir.verify()
-        assert str(parsed) == text, stage

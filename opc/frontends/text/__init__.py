@@ -10,7 +10,7 @@ from opc.dialect.attributes import read_location
 from opc.dialect.builder import Builder
 from opc.dialect.context import check_version, new_context
 from opc.dialect.definition import definitions
-from opc.dialect.function import FuncOp, FusionOp, ReturnOp, entry
+from opc.dialect.function import CallOp, FuncOp, FusionOp, ReturnOp, entry, functions, require_few_ops
 from opc.dialect.loop import KernelOp
 from opc.dialect.operation import GraphOp, operation_class
 from opc.dialect.parser import SourceParser
@@ -49,6 +49,11 @@ def parse_ir(text: str, file_name: str) -> tuple[ModuleOp, SourceParser]:
                 op.verify_()
         except VerifyException as error:
             raise VerifyError(str(error), location=location) from None
+    bodies = {
+        name: (sum(1 for _ in f.block.walk()), [op.callee for op in f.walk() if isinstance(op, CallOp)])
+        for name, f in functions(module).items()
+    }
+    require_few_ops(entry(module).symbol, bodies)
     return module, parser
 
 
