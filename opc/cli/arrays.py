@@ -102,9 +102,13 @@ def archive(arrays: Mapping[str, Array]) -> bytes:
     """A `.npz` file. `np.savez` would take a result named `file` for its own argument."""
     import numpy as np
 
-    data = io.BytesIO()
+    data, taken = io.BytesIO(), set(arrays)
     with zipfile.ZipFile(data, "w") as archive:
         for name, array in arrays.items():
-            with archive.open(re.sub(r"[/\\\0]", "_", name) + ".npy", "w", force_zip64=True) as member:
+            safe = re.sub(r"[/\\\0]", "_", name)
+            while safe != name and safe in taken:
+                safe += "_"
+            taken.add(safe)
+            with archive.open(f"{safe}.npy", "w", force_zip64=True) as member:
                 np.save(member, array)
     return data.getvalue()

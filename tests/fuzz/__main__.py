@@ -29,10 +29,12 @@ class Plan(NamedTuple):
     """How many graphs share a module."""
     steps: int = 8
     slack: int = 1
+    usual: int = 1
     is_native: bool = False
 
 
-# The AI Core's elementary functions have wider bounds, and each of its kernels is a build.
+# The AI Core's elementary functions have wider bounds. Each of its kernels is a build, and one that falls
+# back to the AI CPU is three.
 PLANS = {
     "interp": Plan(5000),
     "passes": Plan(1000),
@@ -40,8 +42,8 @@ PLANS = {
     "mlir": Plan(300, 10),
     "cpp": Plan(1000, 25, is_native=True),
     "aicpu": Plan(300, 25, is_native=True),
-    "ascend910b": Plan(300, 15, steps=3, slack=32, is_native=True),
-    "ascend310p": Plan(300, 15, steps=3, slack=32, is_native=True),
+    "ascend910b": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
+    "ascend310p": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
 }
 
 
@@ -83,7 +85,7 @@ def failures(check, cases, attempts):
 
 def run_seeds(check, seeds, attempts):
     plan = PLANS[check]
-    cases = [generate(seed, plan.steps, plan.slack) for seed in seeds]
+    cases = [generate(seed, plan.steps, plan.slack, plan.usual) for seed in seeds]
     batches = (cases[k : k + plan.batch] for k in range(0, len(cases), plan.batch))
     return [report for batch in batches for report in failures(check, batch, attempts)]
 
@@ -124,7 +126,7 @@ def count_options(command):
 @click.option("--shrink", "attempts", default=30, help="The attempts to make each failure smaller.")
 @click.option("--sanitize/--no-sanitize", default=True, help="Build the C++ under ASan and UBSan.")
 def main(seed, jobs, attempts, sanitize, **counts):
-    """Compare random graphs with NumPy. Each check takes a number of graphs; if any is given, only those run."""
+    """Compare random graphs with NumPy. If the count of any check is given, only those checks run."""
     counts = {check: counts[check] for check in PLANS if counts[check] is not None}
     counts = counts or {check: plan.graphs for check, plan in PLANS.items()}
     if not has_mlir() and counts.pop("mlir", 0):

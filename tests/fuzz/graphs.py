@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 import opc
+from opc.shapes import logic
 from tests.batch import BF16, DTYPES, FLOATS, INTEGERS, extremes, normal, sample
 from tests.fuzz.bounds import MAX_ELEMENTS, Bounded, need
 from tests.fuzz.oracles import ORACLES, dtype_named
@@ -80,7 +81,7 @@ class _Opc:
         return self.graph.constant(data(*spec, 0))
 
     def guard(self, x, size, least):
-        self.graph.require(opc.shapes.logic.at_least(size, least), "it is too short")
+        self.graph.require(logic.at_least(size, least), "it is too short")
         return x
 
     def __getattr__(self, name):
@@ -173,7 +174,8 @@ class Variable:
 class Draft:
     """A case that grows by lines which have an answer in every call."""
 
-    def __init__(self, seed, slack):
+    def __init__(self, seed, slack, usual):
+        self.dtypes = [*DTYPES, *[*[FLOATS[2]] * 6, FLOATS[0], INTEGERS[2]] * usual]
         self.rng, self.is_symbolic = random.Random(seed), seed % 2 == 1
         self.scopes = [_scope(_NumPy(call, slack)) for call in range(CALLS if self.is_symbolic else 1)]
         self.lines, self.variables, self.results = [], [], []
@@ -186,7 +188,7 @@ class Draft:
         return self.rng.random() < chance
 
     def dtype(self):
-        return self.pick(*DTYPES, *[FLOATS[2]] * 6, FLOATS[0], INTEGERS[2])
+        return self.pick(*self.dtypes)
 
     def dim(self, sizes=SIZES, later=(0, 1, 1, 2, 4, 6, 19)):
         first = 0 if self.has_empties and self.flip(0.08) else self.pick(*sizes)
@@ -246,9 +248,9 @@ class Draft:
         return None
 
 
-def generate(seed, steps=8, slack=1):
-    """A case of up to `steps` steps. An odd seed has symbolic dims."""
-    d, made = Draft(seed, slack), []
+def generate(seed, steps=8, slack=1, usual=1):
+    """A case of up to `steps` steps. An odd seed has symbolic dims. `usual` favours f32, f16 and i32."""
+    d, made = Draft(seed, slack, usual), []
     first = d.attempt(d.pick(*OPENINGS)) if d.flip(0.15) else None
     while not first:
         dims = [d.dim() for _ in range(d.pick(0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4))]

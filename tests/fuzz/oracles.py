@@ -314,7 +314,8 @@ _amend("mean avg_pool adaptive_avg_pool resize", ulps=4)
 _amend("maximum minimum relu", either_zero=True)
 _amend("conv conv_transpose einsum resize", finite_only=True)
 _amend(
-    "equal not_equal fmod remainder floor_divide floored_quotient logical_and logical_or logical_xor logical_not "
-    "all any argmax argmin argsort order sort searchsorted bitcast nextafter sin cos tan pow power",
+    "equal not_equal fmod remainder floor_divide floored_quotient logical_and logical_or "
+    "logical_xor logical_not all any argmax argmin argsort order sort searchsorted bitcast nextafter "
+    "sin cos tan pow power",
     jumps=True,
 )

@@ -3,7 +3,7 @@
 A maker takes the `Draft` and a value `x`, whose text is its name, and gives expressions to choose from.
 """
 
-from tests.batch import DTYPES, FLOATS, INTEGERS
+from tests.batch import BOOL, DTYPES, FLOATS, INTEGERS
 from tests.dialect.ops.test_elementwise import BINARY, ROUNDED_BINARY, ROUNDED_UNARY, UNARY, refused
 from tests.fuzz.bounds import need
 from tests.fuzz.oracles import ACTIVATIONS
@@ -54,9 +54,9 @@ def binary(d, x):
     x = d.integer(x) if name.startswith("bitwise") or name == "quotient" else x
     need(name not in refused(x.dtype))
     if name in ("quotient", "pow", "power", "floored_quotient") and not x.is_float:
-        need(x.dtype != bool)
+        need(x.dtype != BOOL)
         return f"g.{name}({x}, {d.given(x.dtype, x.dims)})"
-    if d.flip(0.25) and name not in ROUNDED_BINARY and x.dtype != bool:
+    if d.flip(0.25) and name not in ROUNDED_BINARY and x.dtype != BOOL:
         y = d.pick(0, 1, 2, 3, *([-1, 0.5, -0.0, "inf"] if x.is_float else []))
     else:
         y = d.partner(x, mixed=d.flip(0.15) and name not in ("pow", "power", "floored_quotient"))
@@ -74,11 +74,11 @@ def selection(d, x):
 
 @maker(4)
 def conversion(d, x):
-    if d.flip(0.2) and x.dtype != bool:
+    if d.flip(0.2) and x.dtype != BOOL:
         dtype = d.pick(*(t for t in DTYPES[1:] if t.itemsize == x.dtype.itemsize))
         return f"g.bitcast({x}, dtype={dtype.name!r})"
     dtype = d.dtype()
-    need(x.is_exact or dtype != bool)
+    need(x.is_exact or dtype != BOOL)
     return f"g.cast({x}, dtype={dtype.name!r})"
 
 
@@ -204,14 +204,15 @@ def indexing(d, x):
 def creation(d, x):
     size, dtype = f"{x}.shape[{_axis(d, x)}]", d.dtype()
     typed, floating = f"dtype={dtype.name!r}", f"dtype={d.pick(*FLOATS).name!r}"
+    whole, convention = d.pick("int32", "int64", "float32"), f"convention={d.pick(*CONVENTIONS[:3])!r}"
     points = f"start={d.pick(-2, 0, 1)}, end={d.pick(-1, 2, 3)}, steps={size}"
     made = d.add(
         d.pick(
             f"g.full(shape={_list(*_sizes(x))}, value={d.pick(0, 1)}, {typed})",
-            f"g.iota(shape={_list(*_sizes(x))}, axis={_axis(d, x)}, dtype={d.pick('int32', 'int64', 'float32')!r})",
+            f"g.iota(shape={_list(*_sizes(x))}, axis={_axis(d, x)}, dtype={whole!r})",
             f"g.arange(start={d.pick(0, 2)}, stop={size}, step={d.pick(1, 3, -1)}, dtype='int32')",
-            f"g.linspace({points}, {floating}, convention={d.pick(*CONVENTIONS[:3])!r})",
-            f"g.logspace({points}, base={d.pick(2.0, 10.0)}, {floating}, convention={d.pick(*CONVENTIONS[:3])!r})",
+            f"g.linspace({points}, {floating}, {convention})",
+            f"g.logspace({points}, base={d.pick(2.0, 10.0)}, {floating}, {convention})",
             f"g.shape_of({x})",
         )
     )
@@ -220,7 +221,26 @@ def creation(d, x):
 
 @maker(8)
 def reduction(d, x):
-    name = d.pick(*"sum sum sum max max min prod all any mean var std logsumexp reduce argmax argmin".split())
+    name = d.pick(
+        *[
+            "sum",
+            "sum",
+            "sum",
+            "max",
+            "max",
+            "min",
+            "prod",
+            "all",
+            "any",
+            "mean",
+            "var",
+            "std",
+            "logsumexp",
+            "reduce",
+            "argmax",
+            "argmin",
+        ]
+    )
     x = d.floating(x) if name in ("mean", "var", "std", "logsumexp") else x
     keep = f"keepdims={d.flip()}"
     if name.startswith("arg"):
@@ -249,7 +269,16 @@ def along_an_axis(d, x):
 def normalisation(d, x):
     x, axis = d.floating(x), _axis(d, x)
     name = d.pick(
-        *"softmax softmax log_softmax layer_norm rms_norm instance_norm group_norm batch_norm".split()
+        *[
+            "softmax",
+            "softmax",
+            "log_softmax",
+            "layer_norm",
+            "rms_norm",
+            "instance_norm",
+            "group_norm",
+            "batch_norm",
+        ]
     )
     if name.endswith("softmax"):
         return f"g.{name}({x}, axis={d.pick(axis, -1)})"
@@ -291,13 +320,14 @@ def _window(d, count):
 def pooling(d, x):
     x, axis = d.floating(x), _axis(d, x)
     window, walk, padding = _window(d, min(x.ndim, d.pick(1, 2)))
+    manner = f"mode={d.pick('nearest', 'linear')!r}, align={d.pick('edges', 'first')!r}"
     size = f"{x}.shape[{axis}] * {d.pick(1, 2, 4)}"
     return d.pick(
         f"g.windows({x}, window={window}, {walk})",
         f"g.max_pool({x}, window={window}, {walk}, {padding})",
         f"g.avg_pool({x}, window={window}, {walk}, {padding}, count_include_pad={d.flip()})",
         f"g.adaptive_{d.pick('max', 'avg')}_pool({x}, shape={window})",
-        f"g.resize({x}, size={size}, axis={axis}, mode={d.pick('nearest', 'linear')!r}, align={d.pick('edges', 'first')!r})",
+        f"g.resize({x}, size={size}, axis={axis}, {manner})",
     )
 
 
@@ -335,7 +365,7 @@ def guarded(d, x):
 
 
 def _large(d, *choices):
-    return d.dim(choices, choices + (0, 1))
+    return d.dim(choices, (*choices, 0, 1))
 
 
 def tiled_product(d):
