@@ -12,9 +12,9 @@ STABLEHLO = sorted((ROOT / "tests" / "data" / "stablehlo").glob("*.mlir"))
 needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="no C++ compiler")
 
 
-def assert_gives_jax_results(run, path):
-    stored = dict(np.load(path.with_suffix(".npz")))
-    expected = [stored.pop(name) for name in sorted(stored) if name.startswith("out")]
-    results = run(*stored.values())
+def assert_gives_jax_results(run, *paths):
+    stored = [item for path in paths for item in np.load(path.with_suffix(".npz")).items()]
+    inputs, expected = ([array for name, array in stored if name.startswith(side)] for side in ("in", "out"))
+    results = run(*inputs)
     for result, wanted in zip(results if len(expected) > 1 else [results], expected, strict=True):
         np.testing.assert_allclose(result, wanted, rtol=2e-5, atol=2e-6, strict=True)

@@ -8,16 +8,27 @@ import pytest
 from click.testing import CliRunner
 
 import opc
+from opc.api.module import graph_of
 from opc.cli.main import main
+from opc.dialect.builder import Builder
+from opc.dialect.replay import Replay
+from opc.frontends import Imported
 from tests.targets.aicpu.models import STABLEHLO, assert_gives_jax_results, needs_compiler
 
 pytestmark = needs_compiler
 NAMES = ['a"*/\n#error\\', "../$(x)", "int", "errno", "größe", "A", "a"]
 
 
-@pytest.mark.parametrize("path", STABLEHLO, ids=lambda path: path.stem)
-def test_stablehlo_gives_jax_results(path):
-    assert_gives_jax_results(opc.compile(path, "aicpu"), path)
+def test_stablehlo_gives_jax_results():
+    """The samples stand side by side in one model, since each operator's build has a fixed cost."""
+    g, outputs = Builder(), {}
+    for module in map(opc.load, STABLEHLO):
+        inputs = [g.input(f"{module.name}_{name}", type) for name, type in module.inputs.items()]
+        results = Replay(g).outputs(graph_of(module), inputs)
+        outputs |= {f"{module.name}_{name}": value for name, value in results.items()}
+    together = opc.Module(Imported(g.finish("main", outputs), {}), "samples")
+    assert len(STABLEHLO) == 8
+    assert_gives_jax_results(opc.compile(together, "aicpu"), *STABLEHLO)
 
 
 @pytest.fixture(scope="module")
