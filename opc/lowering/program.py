@@ -39,9 +39,10 @@ class Program:
         self.slots = {
             r: slot for k in self.kernels for r, slot in zip(k.results, k.slots) if slot is not None
         }
-        self.slot_sizes: list[Size] = [0] * (max(self.slots.values(), default=-1) + 1)
+        needs: list[Size] = [0] * (max(self.slots.values(), default=-1) + 1)
         for value, slot in self.slots.items():
-            self.slot_sizes[slot] = dims.maximum(self.slot_sizes[slot], aligned(byte_count(value)))
+            needs[slot] = dims.maximum(needs[slot], byte_count(value))
+        self.slot_sizes = list(map(aligned, needs))
         self.shapes = list(
             dict.fromkeys(value_of(r).shape for kernel in self.kernels for r in kernel.results)
         )

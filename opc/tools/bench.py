@@ -36,7 +36,8 @@ class KernelTime:
 def _repeat(sample: Callable[[], list[float]], budget: float) -> list[float]:
     """The medians of what `sample` gives, after a call that warms the caches."""
     sample()
-    samples, end = [], time.perf_counter() + budget
+    samples: list[list[float]] = []
+    end = time.perf_counter() + budget
     while len(samples) < 5 or time.perf_counter() < end:
         samples.append(sample())
     return [statistics.median(column) for column in zip(*samples)]

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from xdsl.ir import SSAValue
+
 from opc.dialect import loop as ir
 from opc.dialect.function import FuncOp
 from opc.dialect.operation import value_of
 from opc.passes.base import FunctionPass
+from opc.shapes.dims import Size
 from opc.targets.cpp.schedule import estimate, instruction_count, kernels_in
 
 LARGE = 1 << 16
@@ -26,7 +29,7 @@ def _add_prefetches(outer: ir.ForOp, dependence: ir.Dependence) -> None:
     if estimate(busiest.extent) * step > MAX_ROW:
         return
     vector = outer if outer.lanes > 1 else busiest
-    wanted = {}
+    wanted: dict[tuple[SSAValue, Size], None] = {}
     for op in (op for loop in passes for op in loop.block.ops if isinstance(op, ir.LoadOp | ir.StoreOp)):
         buffer, stride = op.operands[0], dependence.stride(op.at, outer.variable)
         is_far = not isinstance(buffer.owner, ir.ScratchOp) and estimate(value_of(buffer).size) >= LARGE

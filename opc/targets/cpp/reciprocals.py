@@ -62,7 +62,8 @@ class HoistReciprocals(FunctionPass):
                 if (isinstance(op, ir.FoldOp) and op.combiner == "sum") or summed.intersection(op.operands):
                     summed.update(op.results)
                 if isinstance(op, ir.ComputeOp) and op.function == "divide" and op.operands[1] in summed:
-                    home, uses, loop = op.operands[1].owner.parent, 1, op
+                    home, uses = op.operands[1].owner.parent, 1
+                    loop: Operation = op
                     while loop.parent is not home and isinstance(outer := loop.parent_op(), ir.LoopOp):
                         loop, uses = outer, uses * estimate(outer.extent)
                     if uses >= LEAST_USES and type_of(op.results[0]).dtype is DType.f32:

@@ -59,7 +59,11 @@ template <class V> OPC_INLINE V load(const element<V>* from, int count) {
 }
 
 template <class V> OPC_INLINE void store(element<V>* to, V x, int count) {
-  for (int lane = 0; lane < count; ++lane) to[lane] = x[lane];
+  if constexpr (has_masked_move<V>) {
+    __asm__ volatile("vmaskmovps %1, %2, (%0)" : : "r"(to), "x"(x), "x"(move_mask<V>(count)) : "memory");
+  } else {
+    for (int lane = 0; lane < count; ++lane) to[lane] = x[lane];
+  }
 }
 
 #endif

@@ -75,9 +75,13 @@ template <class V> OPC_INLINE V load_strided(const element<V>* from, i64 stride)
   return every<V>(from, stride, all);
 }
 
-template <class V> OPC_INLINE V load_strided(const element<V>* from, i64 stride, int count) {
-  if (stride == 1) return load<V>(from, count);
+// It serves only the ends of loops, where a copy for each use would cost more to compile than it saves.
+template <class V> static __attribute__((noinline)) V load_lanes(const element<V>* from, i64 stride, int count) {
   return tabulate<V>(count, [&](int lane) { return from[lane * stride]; });
+}
+
+template <class V> OPC_INLINE V load_strided(const element<V>* from, i64 stride, int count) {
+  return stride == 1 ? load<V>(from, count) : load_lanes<V>(from, stride, count);
 }
 
 template <class V> OPC_INLINE void store_strided(element<V>* to, i64 stride, V x, int count = lanes<V>) {
