@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import onnx
 
 from opc.errors import BuildError
 from opc.frontends.onnx.files import parse_model
-from opc.frontends.onnx.protos import CODES
+from opc.frontends.onnx.protos import CODES, parts
 from opc.frontends.source import Source
 from opc.shapes import dims
 from opc.shapes.types import TensorType
@@ -20,7 +19,9 @@ def annotated(source: Source, types: Mapping[str, TensorType], destination: Path
     """The model with a type for each value that has one, in the encoding of the destination's suffix."""
     model = parse_model(source)
     moves = source.path and destination.parent.resolve() != source.path.parent.resolve()
-    if moves and any(tensor.data_location == tensor.EXTERNAL for tensor in _tensors(model)):
+    if moves and any(
+        getattr(part, "data_location", None) == onnx.TensorProto.EXTERNAL for part in parts(model)
+    ):
         message = f"{destination} would not find the weights that are beside the model"
         raise BuildError(message, code="external-data", hint="write it into the model's folder")
     graph = model.graph
@@ -52,13 +53,3 @@ def _write(type: TensorType, tensor: onnx.TypeProto.Tensor) -> None:
             dim.dim_value = size
         elif not any(isinstance(v, dims.Symbol) and v.is_anonymous for v in size.variables):
             dim.dim_param = size.atom.name if isinstance(size.atom, dims.Symbol) else str(size)
-
-
-def _tensors(message: Any) -> Iterator[onnx.TensorProto]:
-    if isinstance(message, onnx.TensorProto):
-        yield message
-        return
-    for field, value in message.ListFields():
-        if field.message_type:
-            for entry in [value] if hasattr(value, "ListFields") else value:
-                yield from _tensors(entry)

@@ -77,7 +77,7 @@ def _inside(model: Path, location: str) -> Path:
 def external_data(
     tensor: onnx.TensorProto, model: Path | None, dtype: np.dtype[np.generic], count: int
 ) -> Array:
-    entries = {entry.key: entry.value for entry in tensor.external_data}
+    entries = {entry.key: os.fsdecode(entry.value) for entry in tensor.external_data}
     location = entries.get("location", "")
     if model is None:
         hint = "give the model's path, or let onnx.load read the data"

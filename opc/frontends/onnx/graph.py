@@ -21,7 +21,7 @@ from opc.frontends.mapping.deferred import defer
 from opc.frontends.mapping.folding import settled
 from opc.frontends.onnx.files import parse_model
 from opc.frontends.onnx.order import producers_first, reads, subgraphs
-from opc.frontends.onnx.protos import array_of, attribute_value, dtype_of, type_of
+from opc.frontends.onnx.protos import array_of, attribute_value, check_names, dtype_of, type_of
 from opc.frontends.onnx.rules import TABLE
 from opc.frontends.onnx.schemas import Schema, find_schema, first_opset
 from opc.frontends.source import Source
@@ -354,6 +354,10 @@ def _resolved(node: onnx.NodeProto, scope: _Scope) -> dict[str, AttributeProto]:
 
 def import_model(model: onnx.ModelProto, file: str | None, path: Path | None) -> Imported | Rejected:
     opsets, place = _opsets(model.opset_import), Location(file)
+    try:
+        check_names(model)
+    except OpcError as error:
+        raise error.at(place) from None
     if not opsets:
         hint = "set opset_import; if the file had one, it is cut short"
         raise VerifyError("the model imports no opset", code="opset", location=place, hint=hint)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, numpy_helper
 
-from opc.errors import UnsupportedError, VerifyError
+from opc.errors import ParseError, UnsupportedError, VerifyError
 from opc.frontends.onnx.files import external_data
 from opc.shapes import dims
 from opc.shapes.dims import Size
@@ -36,7 +36,36 @@ DTYPES: dict[int, DType] = {
 CODES = {dtype: code for code, dtype in DTYPES.items()}
 _NAMELESS_DIMS = ("", "None", "-1", "*")
 """What exporters write for a dim that has no name. Two of them are not the same size."""
+_NAME_FIELDS: dict[type, tuple[str, ...]] = {
+    onnx.NodeProto: ("name", "op_type", "domain", "overload", "input", "output"),
+    onnx.FunctionProto: ("name", "domain", "overload", "input", "output"),
+    onnx.AttributeProto: ("name", "ref_attr_name"),
+    onnx.OperatorSetIdProto: ("domain",),
+    onnx.TensorShapeProto.Dimension: ("dim_param",),
+    **dict.fromkeys((onnx.GraphProto, onnx.ValueInfoProto, TensorProto), ("name",)),
+}
 _MAX_SPARSE = 1 << 31
+
+
+def parts(message: Any) -> Iterator[Any]:
+    """A message and all those within it. The data of tensors is not touched, as reading it makes a copy."""
+    yield message
+    if not isinstance(message, TensorProto):
+        for field, value in message.ListFields():
+            for entry in () if not field.message_type else [value] if hasattr(value, "ListFields") else value:
+                yield from parts(entry)
+
+
+def check_names(model: onnx.ModelProto) -> None:
+    """Protobuf hands over as bytes a string that is not UTF-8."""
+    for part in parts(model):
+        for field in _NAME_FIELDS.get(type(part), ()):
+            value = getattr(part, field)
+            for name in [value] if isinstance(value, str | bytes) else value:
+                if isinstance(name, bytes):
+                    raise ParseError(
+                        f"the name {name!r} is not UTF-8", code="file", hint="ONNX requires that"
+                    )
 
 
 def dtype_of(code: int) -> DType:

@@ -27,7 +27,6 @@ from opc.shapes import dims
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 from opc.shapes.signature import Signature
-from opc.shapes.types import TensorType
 
 
 class _Reported(Exception):

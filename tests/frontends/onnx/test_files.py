@@ -71,6 +71,11 @@ def test_a_file_cut_anywhere_is_an_error():
     assert "cut short" in only_error(data[: whole // 2])
 
 
+def test_a_name_in_another_encoding():
+    data = model("float[n] abcd", "y = Neg(abcd)").SerializeToString()
+    assert "not UTF-8" in only_error(data.replace(b"abcd", "输入".encode("gbk")))
+
+
 def test_a_syntax_error_has_its_line():
     (error,) = opc.verify(model_text("float[n] x", "y = Neg(x").encode()).diagnostics
     assert (error.code, error.location.line) == ("syntax", 4)
