@@ -23,6 +23,7 @@ from opc.shapes.signature import Number
 from opc.targets import Call
 from opc.targets.aicpu.runner import read_sources
 from opc.targets.ascendc import caller, project, tiling
+from opc.targets.ascendc.narrow import NarrowIntermediates
 from opc.targets.ascendc.share import ShareReductions
 from opc.targets.ascendc.tiling import refusal as refusal
 from opc.targets.operators import Operator
@@ -32,7 +33,13 @@ if TYPE_CHECKING:
 
 Files = Mapping[str, bytes]
 
-LOWERING = (ShareReductions(), EliminateDead(), Fuse(precomputes=False), Lower(cuts=False))
+LOWERING = (
+    ShareReductions(),
+    EliminateDead(),
+    Fuse(precomputes=False),
+    Lower(cuts=False),
+    NarrowIntermediates(),
+)
 """An operator has no load time to precompute at, and the 310p cannot write the short rows of a cut loop."""
 
 

@@ -1,4 +1,4 @@
-"""Seeded random graphs in the types and ops of the AI Core. One text runs on NumPy, the oracle, and on opc."""
+"""Seeded random graphs that the AI Core can run. One text runs on NumPy, the oracle, and on opc."""
 
 import random
 

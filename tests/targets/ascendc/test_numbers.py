@@ -1,4 +1,4 @@
-"""Scalar functions, casts and generators on the checker. Many are stacked, so that one kernel has them all."""
+"""Scalar functions, casts and generators on the checker. Many are stacked in one kernel."""
 
 import itertools
 

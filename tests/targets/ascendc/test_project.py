@@ -40,8 +40,9 @@ def scaled(tmp_path_factory):
 
 def test_layout_and_prototype(scaled):
     expected = """
-        scaled_sum.json CMakeLists.txt CMakePresets.json README.md op_host/CMakeLists.txt op_host/scaled_sum.cpp
-        op_kernel/CMakeLists.txt op_kernel/scaled_sum.cpp op_kernel/scaled_sum_tiling.h aclnn_invocation/main.cpp
+        scaled_sum.json CMakeLists.txt CMakePresets.json README.md op_host/CMakeLists.txt
+        op_host/scaled_sum.cpp op_kernel/CMakeLists.txt op_kernel/scaled_sum.cpp
+        op_kernel/scaled_sum_tiling.h aclnn_invocation/main.cpp
     """
     assert [name for name in expected.split() if not (scaled / name).is_file()] == []
     assert (scaled / "build.sh").stat().st_mode & 0o100

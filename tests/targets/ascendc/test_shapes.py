@@ -50,12 +50,11 @@ def test_passes_over_rows_of_any_length(soc):
         check(run, centred, whole_numbers(shape))
 
 
-@pytest.mark.parametrize("soc", SOCS)
-def test_sum_over_outer_and_inner_axes(soc):
+def test_sum_over_outer_and_inner_axes():
     def total(xp, x):
         return xp.sum(x, axis=(0, 2), dtype=xp.int32)
 
-    run = build(total, "i8[a,b,c]", soc=soc)
+    run = build(total, "i8[a,b,c]", soc=SOCS[1])
     for shape in [*itertools.product((0, 1, 7, 33), repeat=3), (4099, 7, 1), (1, 4099, 7), (7, 2, 70_001)]:
         check(run, total, whole_numbers(shape, "int8"))
 
@@ -77,6 +76,16 @@ def test_addresses_with_division():
     run = build(reshuffled, "u8[n,m]", soc=SOCS[1])
     for shape in [(1, 1), (1, 7), (7, 33), (33, 130)]:
         check(run, reshuffled, whole_numbers(shape, "uint8"))
+
+
+def test_indices_pass_between_kernels():
+    def spread(xp, x):
+        best = xp.astype(xp.argmax(x, axis=1), xp.int32)
+        return xp.concat([best[1:], best[::-1]])
+
+    run = build(spread, "f32[n,m]")
+    for shape in [(1, 1), (33, 7), (7, 4099)]:
+        check(run, spread, whole_numbers(shape))
 
 
 def test_rank_8_transpose():

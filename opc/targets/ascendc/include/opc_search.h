@@ -135,7 +135,9 @@ class Search {
       // The counts that come nearest to filling every core equally, for a few numbers of tiles on each.
       const i64 others = size_max(tiles_ / ceil_div(extents_[a], size), 1), share = ceil_div(tiles_, machine_.cores);
       for (i64 granule = 1; granule <= block_bytes; granule *= granule == 1 ? 8 : 2) {
-        for (i64 eighths = 4; eighths <= 16; eighths += 2) improved |= attempt(resized(from, a, size * eighths / 8, granule));
+        for (i64 quarters = 2; quarters <= 8; ++quarters) {
+          improved |= attempt(resized(from, a, size * quarters / 4, granule));
+        }
         for (i64 each = size_max(share - 2, 1); a < Plan::walked_count && each <= share + 2; ++each) {
           const i64 count = size_max(each * machine_.cores / others, 1);
           improved |= attempt(resized(from, a, ceil_div(extents_[a], count), granule));
