@@ -52,6 +52,9 @@ using TensorShape = ge::Shape;
 CHECKER_FUNCTIONS(CHECKER_SCRATCH_QUERY)
 CHECKER_SCRATCH_QUERY(Fmod)
 
+inline void GetGeluMaxMinTmpSize(const ge::Shape& shape, uint32_t typeSize, uint32_t& most, uint32_t& least) {
+  GetGeluMaxMinTmpSize(shape, typeSize, false, most, least);
+}
 void GetPowerMaxMinTmpSize(const ge::Shape& base, const ge::Shape& exponent, bool isInteger,
                            uint32_t typeSize, bool isReuseSource, uint32_t& most, uint32_t& least);
 void GetPadMaxMinTmpSize(const ge::Shape&, uint32_t typeSize, uint32_t& most, uint32_t& least);
