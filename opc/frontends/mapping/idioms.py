@@ -56,6 +56,23 @@ def triangle(node: Node, x: Value, diagonal: Any, is_upper: bool) -> Value:
     return g.where(above >= diagonal if is_upper else above <= diagonal, x, g.full((), 0, x.dtype))
 
 
+def diagonal_indices(
+    node: Node, x: Value, offset: int, first: int, second: int
+) -> tuple[list[int], list[Value]]:
+    """The order of axes that puts the two in front, and the indices along them."""
+    pair = [node.axis(first, x.rank), node.axis(second, x.rank)]
+    node.require(pair[0] != pair[1], "axis", "the two axes must differ")
+    starts = max(-offset, 0), max(offset, 0)
+    length = dims.maximum(dims.minimum(*(x.shape[axis] - start for axis, start in zip(pair, starts))), 0)
+    order = pair + [axis for axis in range(x.rank) if axis not in pair]
+    return order, [node.g.iota([length]) + start for start in starts]
+
+
+def diagonal(node: Node, x: Value, offset: int, first: int, second: int) -> Value:
+    order, indices = diagonal_indices(node, x, offset, first, second)
+    return move_axis(node.g, node.g.lookup(node.g.transpose(x, order), indices, "clamp"), 0, x.rank - 2)
+
+
 def roll(node: Node, x: Value, shifts: Sequence[Size], axes: Sequence[int]) -> Value:
     """With no axes, it rolls the flat tensor."""
     g = node.g

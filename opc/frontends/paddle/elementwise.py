@@ -94,6 +94,24 @@ def heaviside(node: Node, x: Value, y: Value) -> Value:
     return node.g.where(node.g.equal(x, 0), y, node.g.cast(x > 0, x.dtype))
 
 
+@op("isclose")
+def is_close(
+    node: Node, x: Value, y: Value, rtol: Scalar = 1e-5, atol: Scalar = 1e-8, equal_nan: bool = False
+) -> Value:
+    g = node.g
+    bound = scalar(node, atol, y.dtype) + scalar(node, rtol, y.dtype) * abs(y)
+    close = g.equal(x, y) | ((abs(x - y) <= bound) & g.isfinite(y))
+    return g.logical_or(close, g.isnan(x) & g.isnan(y) & equal_nan)
+
+
+@op("maxout")
+def maxout(node: Node, x: Value, groups: int, axis: int = 1) -> Value:
+    along = node.axis(axis, x.rank)
+    node.require(groups > 0, "argument", "it needs at least one group")
+    shape = (*x.shape[:along], x.shape[along] // groups, groups, *x.shape[along + 1 :])
+    return node.g.max(node.g.reshape(x, shape), [along + 1])
+
+
 @op("add_n")
 def add_all(node: Node, inputs: list[Value]) -> Value:
     node.require(bool(inputs), "argument", "it needs at least one operand")

@@ -258,3 +258,55 @@ def pad3d(
 def pixel_shuffle(node: Node, x: Value, upscale_factor: int = 1, data_format: str = "NCHW") -> Value:
     node.require(x.rank == 4 and upscale_factor > 0, "argument", "it needs rank 4 and a positive factor")
     return channels_first(node, x, data_format, lambda v: idioms.pixel_shuffle(node.g, v, upscale_factor))
+
+
+@op("pixel_unshuffle")
+def pixel_unshuffle(node: Node, x: Value, downscale_factor: int = 1, data_format: str = "NCHW") -> Value:
+    g, k = node.g, downscale_factor
+    node.require(x.rank == 4 and k > 0, "argument", "it needs rank 4 and a positive factor")
+
+    def gathered(x: Value) -> Value:
+        batch, channels, height, width = x.shape
+        blocks = g.transpose(
+            g.reshape(x, (batch, channels, height // k, k, width // k, k)), [0, 1, 3, 5, 2, 4]
+        )
+        return g.reshape(blocks, (batch, channels * k * k, height // k, width // k))
+
+    return channels_first(node, x, data_format, gathered)
+
+
+@op("channel_shuffle")
+def channel_shuffle(node: Node, x: Value, groups: int, data_format: str = "NCHW") -> Value:
+    g = node.g
+    node.require(x.rank == 4 and groups > 0, "argument", "it needs rank 4 and at least one group")
+
+    def shuffled(x: Value) -> Value:
+        grouped = g.reshape(x, (x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]))
+        return g.reshape(idioms.swap_axes(g, grouped, 1, 2), x.shape)
+
+    return channels_first(node, x, data_format, shuffled)
+
+
+@op("crop")
+def crop(node: Node, x: Value, shape: IntArray, offsets: IntArray) -> Value:
+    starts, wanted = sizes(offsets) or (0,) * x.rank, sizes(shape)
+    node.require(len(starts) == len(wanted) == x.rank, "rank", f"shape and offsets need {x.rank} entries")
+    counts = [whole - start if count == -1 else count for whole, start, count in zip(x.shape, starts, wanted)]
+    return node.g.strided(x, starts, counts, [1] * x.rank)
+
+
+@op("diagonal")
+def diagonal(node: Node, x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+    return idioms.diagonal(node, x, offset, axis1, axis2)
+
+
+@op("diag")
+def diag(node: Node, x: Value, offset: int = 0, padding_value: float = 0.0) -> Value:
+    g = node.g
+    node.require(x.rank <= 2, "rank", f"it needs a vector or a matrix, not {x}")
+    if x.rank == 2:
+        return diagonal(node, x, offset)
+    columns = g.pad(g.reshape(x, [x.size]), [max(offset, 0)], [max(-offset, 0)])
+    grid = columns.shape * 2
+    is_on = g.equal(g.iota(grid, 1) - g.iota(grid, 0), offset)
+    return g.where(is_on, columns, scalar(node, padding_value, x.dtype))

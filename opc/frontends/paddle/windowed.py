@@ -172,6 +172,24 @@ def _max_pool(
     return g.maximum(y, float(np.finfo(np.float32).min)) if may_be_empty and x.dtype.is_float else y
 
 
+@op("unfold")
+def unfold(
+    node: Node,
+    x: Value,
+    kernel_sizes: list[int],
+    strides: list[int],
+    paddings: list[int],
+    dilations: list[int],
+) -> Value:
+    g = node.g
+    node.require(x.rank == 4 and len(kernel_sizes) == 2, "rank", "it needs rank 4 and a window of two axes")
+    windows = g.windows(g.pad(x, paddings[:2], paddings[2:], axes=[2, 3]), kernel_sizes, strides, dilations)
+    batch, channels, rows, columns, height, width = windows.shape
+    return g.reshape(
+        g.transpose(windows, [0, 1, 4, 5, 2, 3]), (batch, channels * height * width, rows * columns)
+    )
+
+
 def _scaled(size: Size, factor: float) -> Size:
     if isinstance(size, int):
         return int(np.float32(size) * np.float32(factor))

@@ -54,6 +54,7 @@ def expand_as(node: Node, x: Value, other: Value) -> Value:
 
 aten("flatten.using_ints")(idioms.flatten)
 aten("roll")(idioms.roll)
+aten("diagonal diagonal_copy")(idioms.diagonal)
 
 
 @aten("unflatten.int")
@@ -161,28 +162,9 @@ def triangle(node: Node, x: Value, diagonal: Size) -> Value:
     return idioms.triangle(node, x, diagonal, node.call.op == "aten.triu")
 
 
-def _diagonal_indices(
-    node: Node, x: Value, offset: int, first: int, second: int
-) -> tuple[list[int], list[Value]]:
-    """The order of axes that puts the two in front, and the indices along them."""
-    pair = [node.axis(first, x.rank), node.axis(second, x.rank)]
-    starts = max(-offset, 0), max(offset, 0)
-    length = dims.maximum(dims.minimum(*(x.shape[axis] - start for axis, start in zip(pair, starts))), 0)
-    order = pair + [axis for axis in range(x.rank) if axis not in pair]
-    return order, [node.g.iota([length]) + start for start in starts]
-
-
-@aten("diagonal diagonal_copy")
-def diagonal(node: Node, x: Value, offset: int, first: int, second: int) -> Value:
-    order, indices = _diagonal_indices(node, x, offset, first, second)
-    return idioms.move_axis(
-        node.g, node.g.lookup(node.g.transpose(x, order), indices, "clamp"), 0, x.rank - 2
-    )
-
-
 @aten("diagonal_scatter")
 def diagonal_scatter(node: Node, x: Value, part: Value, offset: int, first: int, second: int) -> Value:
-    g, (order, indices) = node.g, _diagonal_indices(node, x, offset, first, second)
+    g, (order, indices) = node.g, idioms.diagonal_indices(node, x, offset, first, second)
     written = g.scatter(g.transpose(x, order), idioms.move_axis(g, part, part.rank - 1, 0), indices)
     return g.transpose(written, [order.index(axis) for axis in range(x.rank)])
 

@@ -299,6 +299,15 @@ def updates(x: CUBE, ids: IDS):
     ]
 
 
+def rearranging(x: IMAGE):
+    return [
+        *(F.pixel_unshuffle(x[:, :, :4], 2), F.channel_shuffle(x, 2), F.channel_shuffle(x, 4, "NHWC")),
+        *(paddle.crop(x, [1, 2, -1, 3], [1, 1, 2, 0]), x.diagonal(-1, 1, 3), paddle.diag(x[0, 0], 2)),
+        *(paddle.diag(x[0, 0, 0], -1, 3), F.unfold(x, [2, 3], 2, [1, 0, 2, 1], [2, 1]), F.maxout(x, 2)),
+        paddle.isclose(x.log(), x.flip(0).log(), 0.5, 0.3, equal_nan=True),
+    ]
+
+
 def given_at_the_call(x: CUBE, k: INDEX):
     return [
         x.sum(k),

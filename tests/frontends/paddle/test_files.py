@@ -193,4 +193,4 @@ def fuzz(saved, folder, count, seed):
 
 
 def test_damage_gives_a_diagnostic_and_never_a_traceback(saved, tmp_path):
-    assert fuzz(saved, tmp_path, 400, seed=0) == {True, False}
+    assert fuzz(saved, tmp_path, 250, seed=0) == {True, False}

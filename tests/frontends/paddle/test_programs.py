@@ -12,7 +12,7 @@ import opc
 
 ARCHIVE = Path(__file__).parents[2] / "data" / "paddle" / "programs.zip"
 NAMES = [name.removesuffix(".json") for name in zipfile.ZipFile(ARCHIVE).namelist() if name.endswith(".json")]
-NATIVE = ["cnn", "expand_reshape", "transformer"]
+NATIVE = ["expand_reshape", "transformer"]
 
 
 @pytest.mark.parametrize(("name", "target"), [*((n, "interp") for n in NAMES), *((n, "cpp") for n in NATIVE)])

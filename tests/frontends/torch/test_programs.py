@@ -183,3 +183,15 @@ def test_other_archives_are_named(saved, tmp_path):
         write()
         with pytest.raises(opc.ParseError, match=message):
             opc.load(path)
+
+
+def test_a_users_op_takes_the_arguments_of_its_schema():
+    @torch.library.custom_op("opc_test::shift", mutates_args=())
+    def shift(x: torch.Tensor, by: float = 2.0, *, twice: bool = True) -> torch.Tensor:
+        return x + by * (1 + twice)
+
+    shift.register_fake(lambda x, by=2.0, *, twice=True: torch.empty_like(x))
+    program = export(Function(shift), (torch.ones(2),))
+    assert [d.op for d in opc.verify(program).diagnostics] == ["opc_test.shift"]
+    opc.register_op("torch", "opc_test.shift", lambda x, by, *, twice: x + by * (1 + twice))
+    np.testing.assert_array_equal(opc.compile(program, "interp")(torch.ones(2)), shift(torch.ones(2)))
