@@ -193,5 +193,5 @@ def test_a_users_op_takes_the_arguments_of_its_schema():
     shift.register_fake(lambda x, by=2.0, *, twice=True: torch.empty_like(x))
     program = export(Function(shift), (torch.ones(2),))
     assert [d.op for d in opc.verify(program).diagnostics] == ["opc_test.shift"]
-    opc.register_op("torch", "opc_test.shift", lambda x, by, *, twice: x + by * (1 + twice))
+    opc.register_op("torch", "opc_test.shift")(lambda x, by, *, twice: x + by * (1 + twice))
     np.testing.assert_array_equal(opc.compile(program, "interp")(torch.ones(2)), shift(torch.ones(2)))
