@@ -12,6 +12,7 @@ from pathlib import Path
 import onnx
 from onnx import AttributeProto
 
+from opc.dialect.function import require_few_ops
 from opc.dialect.replay import MAX_CALL_DEPTH
 from opc.dialect.value import Unknown, Value
 from opc.errors import Location, OpcError, UnsupportedError, VerifyError, combined, suggestion
@@ -21,7 +22,7 @@ from opc.frontends.mapping.deferred import defer
 from opc.frontends.mapping.folding import settled
 from opc.frontends.onnx.files import parse_model
 from opc.frontends.onnx.order import producers_first, reads, subgraphs
-from opc.frontends.onnx.protos import array_of, attribute_value, check_names, dtype_of, type_of
+from opc.frontends.onnx.protos import array_of, attribute_value, check_names, dtype_of, parts, type_of
 from opc.frontends.onnx.rules import TABLE
 from opc.frontends.onnx.schemas import Schema, find_schema, first_opset
 from opc.frontends.source import Source
@@ -352,10 +353,20 @@ def _resolved(node: onnx.NodeProto, scope: _Scope) -> dict[str, AttributeProto]:
     return attributes
 
 
+def _check_size(model: onnx.ModelProto) -> None:
+    def calls(nodes: Sequence[onnx.NodeProto]) -> tuple[int, list[str]]:
+        found = [part for node in nodes for part in parts(node) if isinstance(part, onnx.NodeProto)]
+        return len(found), [f"{_domain(node.domain)}.{node.op_type}{node.overload}" for node in found]
+
+    if functions := {f"{_domain(f.domain)}.{f.name}{f.overload}": calls(f.node) for f in model.functions}:
+        require_few_ops("main", {"main": calls(model.graph.node), **functions})
+
+
 def import_model(model: onnx.ModelProto, file: str | None, path: Path | None) -> Imported | Rejected:
     opsets, place = _opsets(model.opset_import), Location(file)
     try:
         check_names(model)
+        _check_size(model)
     except OpcError as error:
         raise error.at(place) from None
     if not opsets:

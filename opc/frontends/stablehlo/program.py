@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation
 
 from opc.dialect.attributes import read_location, tensor_type
 from opc.dialect.definition import definitions
+from opc.dialect.function import require_few_ops
 from opc.dialect.operation import GraphOp
 from opc.errors import OpcError, UnsupportedError, VerifyError, suggestion
 from opc.frontends.stablehlo.attributes import attributes_of
@@ -84,6 +85,9 @@ class Program:
                 message = f"there are two functions named @{function.name}"
                 raise VerifyError(message, code="function", location=read_location(function.op.location))
         self.entry = self.functions[self._entry_name()]
+        ops = {name: list(function.op.walk()) for name, function in self.functions.items()}
+        calls = {name: (len(own), [c for op in own for c in _callees(op)]) for name, own in ops.items()}
+        require_few_ops(self.entry.name, calls)
 
     def _entry_name(self) -> str:
         if "main" in self.functions:

@@ -76,6 +76,15 @@ def test_a_name_in_another_encoding():
     assert "not UTF-8" in only_error(data.replace(b"abcd", "输入".encode("gbk")))
 
 
+def test_functions_that_would_inline_without_end():
+    header = '<domain: "local", opset_import: ["" : 18, "local" : 1]>'
+    levels = [
+        f"{header} F{k} (a) => (c) {{ b = local.F{k + 1}(a)  c = local.F{k + 1}(b) }}" for k in range(40)
+    ]
+    functions = "\n".join([*levels, f"{header} F40 (a) => (b) {{ b = Neg(a) }}"])
+    assert "[limit]" in only_error(model("float[n] x", "y = local.F0(x)", functions=functions))
+
+
 def test_a_syntax_error_has_its_line():
     (error,) = opc.verify(model_text("float[n] x", "y = Neg(x").encode()).diagnostics
     assert (error.code, error.location.line) == ("syntax", 4)
