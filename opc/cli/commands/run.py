@@ -9,8 +9,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import opc
-from opc.cli.arrays import archive, read_inputs, read_value
-from opc.cli.options import Pairs, assignments, model_options, open_executable, target_options
+from opc.cli.arrays import archive
+from opc.cli.options import (
+    Pairs,
+    assignments,
+    call_inputs,
+    input_options,
+    model_options,
+    open_executable,
+    target_options,
+)
 
 if TYPE_CHECKING:
     from opc.shapes.dtypes import Array
@@ -18,10 +26,8 @@ if TYPE_CHECKING:
 
 @click.command("run")
 @model_options
-@click.argument("files", nargs=-1, metavar="[FILE.npy | NAME=FILE.npy | FILE.npz]...")
+@input_options
 @target_options
-@assignments("--dim", "sizes", "NAME=N", "The size of a dim in random inputs.")
-@assignments("--attr", "attributes", "NAME=VALUE", "Set a parameter.")
 @click.option("-o", "output", type=click.Path(path_type=Path), metavar="OUT.npz", help="Save the results.")
 @click.option("--check", is_flag=True, help="Compare the results with the NumPy reference.")
 @click.option("--op", metavar="TYPE", help="For an Ascend C project: the operator to run.")
@@ -48,9 +54,8 @@ def command(
     sync: str | None,
 ) -> None:
     """Run a model, a compiled folder or an Ascend C project. Without files, on seeded random inputs."""
-    from opc.api.inputs import gather_inputs
     from opc.cli import project
-    from opc.tools.check import compare_with_reference, random_inputs
+    from opc.tools.check import compare_with_reference
 
     if project.is_hand_written(model) or op or results or sync:
         if not project.is_project(model):
@@ -61,17 +66,11 @@ def command(
             raise click.UsageError(f"--{names[0]} is for a model; an Ascend C project runs as it is written")
         operator = project.open_operator(model, op, options.get("soc"), sync)
         return _deliver(project.run_operator(operator, files, types, attributes, results), output)
-    if not all(size.isdecimal() for size in sizes.values()):
-        raise click.BadParameter("a size is a whole number that is not negative", param_hint="--dim")
     executable = open_executable(model, types, bound, options)
     for note in executable.notes:
         click.echo(note, err=True)
-    module, signature = executable.module, executable._signature
-    given = read_inputs(files, module.inputs, list(module.parameters))
-    given |= {name: read_value(name, text) for name, text in attributes.items()}
-    if not files:
-        given = random_inputs(module, given, {name: int(size) for name, size in sizes.items()})
-    inputs = dict(zip(signature.inputs, gather_inputs(signature, (), given)))
+    module = executable.module
+    inputs = call_inputs(module, files, sizes, attributes)
     returned = executable(**inputs)
     arrays = dict(zip(module.outputs, returned if isinstance(returned, tuple) else (returned,)))
     _deliver(arrays, output)

@@ -19,6 +19,7 @@ from opc.dialect.arguments import (
 )
 from opc.dialect.builder import Builder, Composite
 from opc.dialect.definition import Op
+from opc.dialect.ops.activations import FloatFunction
 from opc.dialect.ops.creation import number_as
 from opc.dialect.primitives import COMBINERS, Differentiable, Read, Reduction, Scan
 from opc.dialect.value import Value, literal
@@ -323,17 +324,8 @@ class Cumprod(Cumsum):
     aliases = ("cumulative_prod",)
 
 
-class _Normalisation(Composite, Differentiable, abstract=True):
+class _Normalisation(FloatFunction, Differentiable, abstract=True):
     """The gradients are closed forms, which need fewer passes over a row than the decompositions'."""
-
-    x: Tensor
-
-    def compute(self, g: Builder, x: Value) -> Value:
-        raise NotImplementedError
-
-    def decompose(self, g: Builder) -> Value:
-        self.require(self.x.dtype.is_float, "dtype", f"it takes floats, not {self.x.dtype}")
-        return g.coerce(self.compute(g, g.coerce(self.x, self.x.dtype.wide)), self.x.dtype)
 
 
 class Softmax(_Normalisation):

@@ -10,23 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opc.errors import Location, UnsupportedError, VerifyError, suggestion
-from opc.shapes.dtypes import DType
+from opc.shapes.dtypes import TYPE_CODES, DType
 
-TYPE_CODES = {
-    DType.f32: 0,
-    DType.f16: 1,
-    DType.i8: 2,
-    DType.i32: 3,
-    DType.u8: 4,
-    DType.i16: 6,
-    DType.u16: 7,
-    DType.u32: 8,
-    DType.i64: 9,
-    DType.u64: 10,
-    DType.f64: 11,
-    DType.bool: 12,
-    DType.bf16: 27,
-}
 UNDEFINED_TYPE = 28
 DTYPES = {code: dtype for dtype, code in TYPE_CODES.items()}
 _OPTIONAL, _DYNAMIC = 1, 3

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from opc.errors import Location, OpcError, VerifyError
-from opc.shapes.dtypes import DType
+from opc.shapes.dtypes import TYPE_CODES, DType
 from opc.targets.ascendc.checker.build import build_kernel
-from opc.targets.ascendc.checker.definition import DTYPES, TYPE_CODES, UNDEFINED_TYPE, Definition
+from opc.targets.ascendc.checker.definition import DTYPES, UNDEFINED_TYPE, Definition
 from opc.targets.ascendc.checker.runner import Record
 from opc.targets.ascendc.checker.sources import KERNEL, Entry, Sources
 

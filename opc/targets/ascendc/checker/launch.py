@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from opc.errors import Diagnostic, VerifyError, suggestion
-from opc.shapes.dtypes import Array, as_dtype
-from opc.targets.ascendc.checker.definition import DTYPES, TYPE_CODES, UNDEFINED_TYPE, Definition, Spec
+from opc.shapes.dtypes import TYPE_CODES, Array, as_dtype
+from opc.targets.ascendc.checker.definition import DTYPES, UNDEFINED_TYPE, Definition, Spec
 from opc.targets.ascendc.checker.kernel import Kernel
 from opc.targets.ascendc.checker.runner import Runner, scratch_folder
 
