@@ -83,9 +83,9 @@ def failures(check, cases, attempts):
     return [f"{check}: {problem}\n{case}\n" for case, problem in shrunk]
 
 
-def run_seeds(check, seeds, attempts):
+def run_seeds(check, seeds, attempts, steps=None):
     plan = PLANS[check]
-    cases = [generate(seed, plan.steps, plan.slack, plan.usual) for seed in seeds]
+    cases = [generate(seed, steps or plan.steps, plan.slack, plan.usual) for seed in seeds]
     batches = (cases[k : k + plan.batch] for k in range(0, len(cases), plan.batch))
     return [report for batch in batches for report in failures(check, batch, attempts)]
 
@@ -122,10 +122,11 @@ def count_options(command):
 @click.command()
 @count_options
 @click.option("--seed", default=0, help="The first seed.")
+@click.option("--steps", type=click.IntRange(1), help="The most steps in a graph; fewer run sooner.")
 @click.option("--jobs", type=click.IntRange(1), default=os.cpu_count(), help="How many processes.")
 @click.option("--shrink", "attempts", default=30, help="The attempts to make each failure smaller.")
 @click.option("--sanitize/--no-sanitize", default=True, help="Build the C++ under ASan and UBSan.")
-def main(seed, jobs, attempts, sanitize, **counts):
+def main(seed, steps, jobs, attempts, sanitize, **counts):
     """Compare random graphs with NumPy. If the count of any check is given, only those checks run."""
     counts = {check: counts[check] for check in PLANS if counts[check] is not None}
     counts = counts or {check: plan.graphs for check, plan in PLANS.items()}
@@ -142,7 +143,9 @@ def main(seed, jobs, attempts, sanitize, **counts):
         for check, count in counts.items():
             seeds, size = range(seed, seed + count), PLANS[check].batch if PLANS[check].is_native else 50
             parts = (seeds[k : k + size] for k in range(0, count, size))
-            tasks += [(check, len(part), pool.submit(run_seeds, check, part, attempts)) for part in parts]
+            tasks += [
+                (check, len(part), pool.submit(run_seeds, check, part, attempts, steps)) for part in parts
+            ]
         for check, count, task in tasks:
             for report in task.result():
                 click.echo(report)
