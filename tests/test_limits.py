@@ -100,6 +100,7 @@ REFUSED = {
     "nested calls of StableHLO": (stablehlo_calls(70, 1), "nested too deeply"),
     "recursion": (function("%y = opc.call @main(%x)"), "recursive"),
     "ops of inlined calls": (calls(40, 2), "1,000,000 ops"),
+    "ops of inlined calls of StableHLO": (stablehlo_calls(40, 2), "1,000,000 ops"),
     "product of sums": (typed("*".join(f"(a{k}+b{k})" for k in range(40))), "20000 characters"),
     "repeated squares": (
         chain("%s%b = opc.contract(%a, %a, inner=0)\n%b = opc.reshape(%s%b, [-1])", 40, "%v0: u8[n]").replace(
