@@ -85,11 +85,8 @@ def _ratio(g: Builder, x: Value, depth: int) -> Ratio | None:
         return None
     if (array := evaluated(x)) is not None:
         return _constant_ratio(g, array)
-    if (
-        (op := x.builder and x.builder.producer(x)) is None
-        or not op.tensors
-        or any(y.literal is not None for y in op.tensors)
-    ):
+    op = x.builder.producer(x) if x.builder else None
+    if op is None or not op.tensors or any(y.literal is not None for y in op.tensors):
         return None
     if op.name == "cast" and op.tensors[0].type.values:
         return _exact(g, x, g.cast(op.tensors[0], DType.i64), 1)

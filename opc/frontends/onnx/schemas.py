@@ -92,8 +92,9 @@ class Schema:
                     hint = "a later opset has it"
                 message = f"it has no attribute {name} in opset {self._opset}"
                 raise VerifyError(message, code="attribute", hint=hint)
-            if given.type != formal.type.value:
-                wanted, found = formal.type.name, AttributeProto.AttributeType.Name(given.type)
+            kind: Any = formal.type
+            if given.type != kind.value:
+                wanted, found = kind.name, AttributeProto.AttributeType.Name(given.type)
                 message = f"the attribute {name} must be {wanted}, not {found}"
                 raise VerifyError(message, code="attribute")
         for name, formal in self._attributes.items():
