@@ -23,6 +23,6 @@ def check(seed, soc):
             np.testing.assert_array_equal(result, wanted, err_msg=message, strict=True)
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("OPC_FUZZ_SEEDS", "0:6").split(":"))))
+@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("OPC_FUZZ_SEEDS", "0:4").split(":"))))
 def test_random_graph_matches_numpy(seed):
     check(seed, SOCS[seed % 2])

@@ -24,12 +24,18 @@ INTEGER = """
 """
 
 
-def stacked(functions, dtype, *arrays, soc=SOCS[0], **options):
-    def model(*values):
-        return xp.stack([xp.astype(function(*values), dtype) for function in functions])
+def stacked(functions, dtype, *arrays, soc=SOCS[0]):
+    """A row of results for each function. A row number picks among them, so that they fuse."""
 
-    module = opc.trace(model, *(f"{array.dtype}[n]" for array in arrays))
-    return opc.compile(module, "ascendc", soc=soc, **options)
+    def model(row, *values):
+        result = xp.astype(functions[0](*values), dtype)
+        for number, function in enumerate(functions[1:], 1):
+            result = xp.where(row == number, xp.astype(function(*values), dtype), result)
+        return result
+
+    module = opc.trace(model, "i32[r,n]", *(f"{array.dtype}[r,n]" for array in arrays))
+    rows = np.arange(len(functions), dtype=np.int32)[:, None]
+    return opc.compile(module, "ascendc", soc=soc)(*np.broadcast_arrays(rows, *arrays))
 
 
 def pairs(values):
@@ -53,7 +59,7 @@ def test_unary_functions_over_the_whole_range():
     rng, names = np.random.default_rng(0), UNARY.split()
     wide = rng.choice([-1, 1], 3000) * 10 ** rng.uniform(-12, 38.5, 3000)
     x = np.float32([*SPECIAL, *wide, *rng.uniform(-1.2, 1.2, 1000), *rng.uniform(-100, 100, 1000)])
-    results = stacked([getattr(xp, name) for name in names], xp.float32, x, soc=SOCS[1])(x)
+    results = stacked([getattr(xp, name) for name in names], xp.float32, x, soc=SOCS[1])
     for name, result in zip(names, results, strict=True):
         expected = (getattr(np, name, None) or getattr(scipy.special, name))(x.astype(np.float64))
         if name in ("sin", "cos", "tan"):
@@ -68,7 +74,7 @@ def test_unary_functions_over_the_whole_range():
 
 def test_binary_functions_of_special_values():
     names, (x, y) = (BINARY + " " + COMPARISONS).split(), pairs(SPECIAL)
-    results = stacked([getattr(xp, name) for name in names], xp.float32, x, y)(x, y)
+    results = stacked([getattr(xp, name) for name in names], xp.float32, x, y)
     for name, result in zip(names, results, strict=True):
         expected = getattr(np, name)(x.astype(np.float64), y.astype(np.float64))
         if name in ("maximum", "minimum"):
@@ -81,7 +87,7 @@ def test_remainder_of_floats_is_exact():
     rng = np.random.default_rng(0)
     drawn = rng.choice([-1, 1], 60) * 10 ** rng.uniform(-44, 38.5, 60)
     x, y = pairs(np.float32([*SPECIAL, *drawn, 0.1, 5, np.finfo(np.float32).max]))
-    (result,) = stacked([xp.remainder], xp.float32, x, y)(x, y)
+    (result,) = stacked([xp.remainder], xp.float32, x, y)
     np.testing.assert_array_equal(result, np.remainder(x, y))
 
 
@@ -103,7 +109,7 @@ def test_integers_are_exact_and_wrap(dtype, soc):
         lambda m, x, y: m.where(x > 3, x, y),
     ]
     traced = [lambda x, y, f=f: f(xp, x, y) for f in functions]
-    for number, result in enumerate(stacked(traced, getattr(xp, dtype), x, y, soc=soc)(x, y)):
+    for number, result in enumerate(stacked(traced, getattr(xp, dtype), x, y, soc=soc)):
         np.testing.assert_array_equal(result, functions[number](np, x, y).astype(dtype), f"function {number}")
 
 

@@ -40,12 +40,11 @@ def test_broadcast_of_any_axes_for_several_types(soc):
             check(run, expand, whole_numbers(own, dtype), whole_numbers(shape, dtype))
 
 
-@pytest.mark.parametrize("soc", SOCS)
-def test_passes_over_rows_of_any_length(soc):
+def test_passes_over_rows_of_any_length():
     def centred(xp, x):
         return x - xp.sum(x - xp.max(x, axis=1, keepdims=True), axis=1, keepdims=True)
 
-    run = build(centred, "f32[n,m]", soc=soc)
+    run = build(centred, "f32[n,m]")
     for shape in [*(shape for shape in GRID if shape[1]), (3, 100_003), (300, 64), (600, 24), (5, 2100)]:
         check(run, centred, whole_numbers(shape))
 

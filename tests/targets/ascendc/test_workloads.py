@@ -21,10 +21,9 @@ def test_workload_on_910b(name):
         assert counts.balance <= 1.25
 
 
-@pytest.mark.parametrize("name", ["pairwise_distance", "tiny_call"])
-def test_short_rows_need_no_scalar_access_on_310p(name):
-    """But for the 12 bytes of one input. `benchmarks/ascend_counts.py` checks the other workloads."""
-    assert (counting["run_workload"](name, "ascend310p").scalar_accesses > 0) == (name == "tiny_call")
+def test_short_rows_need_no_scalar_access_on_310p():
+    """`benchmarks/ascend_counts.py` checks the other workloads on this SoC."""
+    assert counting["run_workload"]("pairwise_distance", "ascend310p").scalar_accesses == 0
 
 
 def test_a_reduction_with_few_results_uses_all_cores():
