@@ -13,7 +13,9 @@ MAX_ELEMENTS = 300_000
 def _step(rng, name, x, pool):
     """An expression in the variable `name`, which holds `x`. It may turn out to be invalid."""
     other = rng.choice(pool)[0]
-    like, real = f"xp.astype({other}, {name}.dtype)", f"xp.astype({name}, xp.float32)"
+    # NumPy leaves a negative float as an unsigned integer undefined.
+    source = f"xp.astype({other}, xp.int32)" if x.dtype == np.uint8 else other
+    like, real = f"xp.astype({source}, {name}.dtype)", f"xp.astype({name}, xp.float32)"
     if not x.ndim:
         return rng.choice([f"{name} + {like}", f"{name}[None]"])
     axis, keep = rng.randrange(x.ndim), rng.random() < 0.5
