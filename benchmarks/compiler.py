@@ -132,9 +132,7 @@ def minilm():
     with tempfile.TemporaryDirectory() as cache:
         path = minilm_path()
         seconds, megabytes = in_child(minilm_of, path, cache=cache)
-        print(
-            f"MiniLM ({os.path.getsize(path) / 2**20:.0f} MB): compile {seconds:.1f} s, peak {megabytes:.0f} MB"
-        )
+        print(f"MiniLM, {os.path.getsize(path) >> 20} MB: compile {seconds:.1f} s, peak {megabytes:.0f} MB")
         print(f"MiniLM: verify {in_child(verify_of, path, cache=cache):.2f} s")
 
 

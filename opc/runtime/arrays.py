@@ -18,7 +18,9 @@ POOLED_BYTES = 1 << 17
 """From this size on, fresh memory costs more in page faults than most kernels take to fill it."""
 MAX_POOL_BYTES = 1 << 28
 _MAX_POOL_BLOCKS = 32
-_ALIGNMENT = 64
+_ALIGNMENT = 4096
+"""A result that lies just ahead of an input within the page makes each load wait for the store before it.
+Large arrays start a few bytes into a page, so results start with the page."""
 
 # A deque's append and pop are atomic, so no lock is needed: a finalizer could not safely take one.
 _free_blocks: deque[tuple[Array, int]] = deque()

@@ -18,10 +18,10 @@ from opc.passes.simplify import Simplifier
 from opc.shapes import dims
 from opc.shapes.dims import Size
 
-STREAMS = 16
+STREAMS = 32
 """Rows that are read side by side: about as many as a prefetcher follows."""
-WIDE = 256
-"""Narrower rows are joined until they have this many elements."""
+WIDE, LANES = 256, 16
+"""Narrower rows are joined until they have this many elements, in whole vectors."""
 TALL = 1024
 LARGE = 1 << 17
 
@@ -57,9 +57,7 @@ class _Blocker(Simplifier):
 
     def _in_blocks(self, x: Value, kind: str) -> Value:
         outer, rows, width = x.shape
-        joined = (
-            -(-WIDE // width // STREAMS) * STREAMS if isinstance(width, int) and 0 < width < WIDE // 4 else 1
-        )
+        joined = -(-WIDE // width // LANES) * LANES if isinstance(width, int) and 0 < width < WIDE // 4 else 1
         count = rows // (STREAMS * joined)
         whole = count * STREAMS * joined
         partial = self.reduce(

@@ -23,7 +23,7 @@ NARROW = 8
 MAX_WINDOW = 9
 MAX_COPIES = 16
 MAX_UNROLLED_NODES = 600
-TRANSPOSED_TILE = 64, 64
+TRANSPOSED_TILE = 16, 1024
 """Steps along the axis that is contiguous where it is read, and where it is written."""
 
 

@@ -1,7 +1,8 @@
-"""Keeping memory busy while a kernel goes over a row for the second and third time."""
+"""Asking for memory ahead of its use, where the processor would not see the need in time."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
@@ -16,40 +17,70 @@ from opc.targets.cpp.schedule import estimate, instruction_count, kernels_in
 LARGE = 1 << 16
 """The elements from which a buffer is taken to be outside the near caches."""
 MAX_ROW = 1 << 15
+AHEAD = 32
+
+Access = ir.LoadOp | ir.StoreOp
 
 
-def _add_prefetches(outer: ir.ForOp, dependence: ir.Dependence) -> None:
-    passes = list(ir.loops_in(outer.block))
-    if len(passes) < 2 or not isinstance(passes[0], ir.FoldOp):
-        return
-    if any(loop.index != passes[0].index or next(ir.loops_in(loop.block), None) for loop in passes):
-        return
-    step = outer.lanes * outer.unroll
-    busiest = max(passes[1:], key=lambda loop: sum(map(instruction_count, loop.block.ops)))
-    if estimate(busiest.extent) * step > MAX_ROW:
-        return
-    vector = outer if outer.lanes > 1 else busiest
-    wanted: dict[tuple[SSAValue, Size], None] = {}
-    for op in (op for loop in passes for op in loop.block.ops if isinstance(op, ir.LoadOp | ir.StoreOp)):
-        buffer, stride = op.operands[0], dependence.stride(op.at, outer.variable)
-        is_far = not isinstance(buffer.owner, ir.ScratchOp) and estimate(value_of(buffer).size) >= LARGE
-        if is_far and stride not in (None, 0) and dependence.stride(op.at, vector.variable) == 1:
-            assert stride is not None
-            wanted[buffer, op.at + stride * step] = None
-    for buffer, at in wanted:
-        assert busiest.block.first_op is not None
-        busiest.block.insert_op_before(ir.PrefetchOp.make([buffer], at=at), busiest.block.first_op)
+def _far_accesses(*loops: ir.LoopOp) -> Iterator[Access]:
+    for op in (op for loop in loops for op in loop.block.ops if isinstance(op, Access)):
+        buffer = op.operands[0]
+        if not isinstance(buffer.owner, ir.ScratchOp) and estimate(value_of(buffer).size) >= LARGE:
+            yield op
+
+
+def _cost(loop: ir.LoopOp) -> int:
+    return sum(map(instruction_count, loop.block.ops))
+
+
+def _is_innermost(loop: ir.LoopOp) -> bool:
+    return next(ir.loops_in(loop.block), None) is None
+
+
+def _ask(loop: ir.LoopOp, wanted: Iterable[tuple[SSAValue, Size]]) -> None:
+    for buffer, at in dict.fromkeys(wanted):
+        assert loop.block.first_op is not None
+        loop.block.insert_op_before(ir.PrefetchOp.make([buffer], at=at), loop.block.first_op)
+
+
+class _Prefetcher:
+    def __init__(self, kernel: ir.KernelOp) -> None:
+        self.dependence = ir.Dependence(kernel)
+
+    def _next_step(self, accesses: Iterable[Access], outer: ir.LoopOp) -> Iterator[tuple[SSAValue, Size]]:
+        for op in accesses:
+            if (stride := self.dependence.stride(op.at, outer.variable)) is not None and stride != 0:
+                yield op.operands[0], op.at + stride * outer.lanes * outer.unroll
+
+    def _along(self, accesses: Iterable[Access], loop: ir.LoopOp) -> list[Access]:
+        return [op for op in accesses if self.dependence.stride(op.at, loop.variable) == 1]
+
+    def visit(self, outer: ir.LoopOp) -> None:
+        passes = list(ir.loops_in(outer.block))
+        is_flat = all(loop.index == passes[0].index and _is_innermost(loop) for loop in passes)
+        if is_flat and passes[1:] and isinstance(passes[0], ir.FoldOp):
+            # Memory would idle during the later passes over a row, so the busiest asks for the next row.
+            busiest = max(passes[1:], key=_cost)
+            if estimate(busiest.extent) * outer.lanes * outer.unroll <= MAX_ROW:
+                streams = self._along(_far_accesses(*passes), outer if outer.lanes > 1 else busiest)
+                _ask(busiest, self._next_step(streams, outer))
+            return
+        for loop in passes:
+            if outer.unroll >= loop.lanes >= 8:
+                # A transpose has more rows under way than the processor follows.
+                streams = self._along(_far_accesses(loop), loop)
+                _ask(loop, ((op.operands[0], op.at + AHEAD) for op in streams))
+            self.visit(loop)
 
 
 @dataclass(frozen=True)
 class Prefetch(FunctionPass):
-    """Where several loops go over one row, lets the busiest of the later ones ask for the next row."""
+    """Asks for the next row during the later passes over this one, and ahead along the rows of a transpose."""
 
     name = "opc-prefetch"
 
     def run(self, function: FuncOp) -> None:
         for kernel in kernels_in(function):
-            dependence = ir.Dependence(kernel)
-            for op in list(kernel.block.walk()):
-                if isinstance(op, ir.ForOp):
-                    _add_prefetches(op, dependence)
+            prefetcher = _Prefetcher(kernel)
+            for nest in ir.loops_in(kernel.block):
+                prefetcher.visit(nest)

@@ -25,7 +25,10 @@ class _Rows:
     """The loops of one block, in order. Equal computations in different loops get one number."""
 
     def __init__(self, block: Block) -> None:
-        self.block = block
+        self.block, outer = block, block.parent_op()
+        # Rows that run side by side each have a part of the scratch.
+        self.rows = outer.unroll if isinstance(outer, ir.LoopOp) else 1
+        self.row = outer.index % self.rows if isinstance(outer, ir.LoopOp) else 0
         self.numbers: dict[Any, int] = {}
         self.first: dict[int, Operation] = {}
         self.scratch: dict[int, SSAValue] = {}
@@ -51,7 +54,9 @@ class _Rows:
             op = value.owner
             assert isinstance(op, Operation)
             if value.first_use and number in self.first and costs[value] >= least_cost:
-                load = ir.LoadOp.make([self._kept(number)], [type_of(value)], at=loop.index)
+                load = ir.LoadOp.make(
+                    [self._kept(number)], [type_of(value)], at=self.row * loop.extent + loop.index
+                )
                 loop.block.insert_op_before(load, op)
                 value.replace_all_uses_with(load.results[0])
             if value.first_use is None:
@@ -64,13 +69,20 @@ class _Rows:
             source = self.first[number]
             loop = source.parent_op()
             assert isinstance(loop, ir.LoopOp)
-            scratch = ir.ScratchOp.make((), [TensorType(ir.dtype_of(source.results[0]), (loop.extent,))])
+            scratch = ir.ScratchOp.make(
+                (), [TensorType(ir.dtype_of(source.results[0]), (self.rows * loop.extent,))]
+            )
             self.block.insert_op_before(scratch, loop)
             loop.block.insert_op_after(
-                ir.StoreOp.make([*scratch.results, *source.results], at=loop.index), source
+                ir.StoreOp.make([*scratch.results, *source.results], at=self.row * loop.extent + loop.index),
+                source,
             )
             self.scratch[number] = scratch.results[0]
         return self.scratch[number]
+
+
+def _are_innermost(block: Block) -> bool:
+    return all(loop.lanes > 1 for loop in ir.loops_in(block))
 
 
 def _visit(block: Block) -> None:
@@ -78,7 +90,7 @@ def _visit(block: Block) -> None:
     for loop in list(ir.loops_in(block)):
         if loop.lanes > 1 and estimate(loop.extent) <= MAX_ROW:
             rows.visit(loop)
-        elif loop.lanes == loop.unroll == 1:
+        elif loop.lanes == 1 and (loop.unroll == 1 or _are_innermost(loop.block)):
             _visit(loop.block)
 
 

@@ -25,6 +25,7 @@ HORIZONTAL_COST = 10
 ROW_COST = 2
 """The extra cost of a load whose innermost loop jumps from row to row, which defeats prefetching."""
 CACHE_LINE = 64
+SHORT_ROW, SIDE_BY_SIDE = 256, 4
 SUM_CHUNK = 128
 SMALL_WORK = 4096
 ENOUGH_STEPS = 64
@@ -141,12 +142,10 @@ class _Scheduler:
         cost, folds = sum(map(instruction_count, ops)), [op for op in ops if isinstance(op, ir.FoldOp)]
         long_folds = [fold for fold in folds if estimate(fold.extent) > 8]
         outer = loop.parent_op()
-        if (
-            isinstance(outer, ir.ForOp)
-            and not (outer.is_sequential or _is_block_loop(outer))
-            and len(list(ir.loops_in(outer.block))) == 1
-        ):
-            outer.unroll = min(self._rows(outer, loop, ops, cost), max(estimate(outer.extent), 1))
+        if isinstance(outer, ir.ForOp) and not (outer.is_sequential or _is_block_loop(outer)):
+            is_alone = len(list(ir.loops_in(outer.block))) == 1
+            wanted = self._rows(outer, loop, ops, cost) if is_alone else _short_rows(outer)
+            outer.unroll = min(wanted, max(estimate(outer.extent), 1))
         rows = outer.unroll if isinstance(outer, ir.LoopOp) else 1
         if long_folds and cost <= 12:
             most = self.registers // 2 // rows
@@ -173,6 +172,15 @@ class _Scheduler:
             op for op in loads if isinstance(fold := op.parent_op(), ir.FoldOp) and fold.factors[1:]
         ]
         return 4 if cost <= 64 and any(not self.varies(op, outer) for op in strided + in_products) else 1
+
+
+def _short_rows(outer: ir.ForOp) -> int:
+    """How many rows run side by side where each waits on the result of its reduction for much of its time."""
+    passes = list(ir.loops_in(outer.block))
+    is_flat = all(next(ir.loops_in(loop.block), None) is None for loop in passes)
+    is_short = all(estimate(loop.extent) <= SHORT_ROW for loop in passes)
+    is_light = sum(map(instruction_count, outer.block.walk())) <= 128
+    return SIDE_BY_SIDE if is_flat and is_short and is_light and isinstance(passes[0], ir.FoldOp) else 1
 
 
 def _work(loop: ir.LoopOp) -> Size:

@@ -27,7 +27,7 @@ def test_narrow_axes(dtype):
 def test_transposes_and_tall_columns(symbolic):
     b = Batch(symbolic)
     for shape, order, dtype in [
-        ((131, 203), (1, 0), np.float32),
+        ((2131, 43), (1, 0), np.float32),
         ((9, 70, 21), (2, 0, 1), np.int16),
         ((33, 5, 129), (2, 1, 0), np.float64),
     ]:

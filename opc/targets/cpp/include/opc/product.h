@@ -36,7 +36,7 @@ __attribute__((noinline)) void tile(element<V>* result, const element<V>* left, 
     row[r] = left + rows[size_min(r, count - 1)];
     OPC_UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] = V{};
   }
-  _Pragma("GCC unroll 2") for (i64 k = first; k < last; ++k, right += stride, ahead.next += ahead.step) {
+  _Pragma("GCC unroll 4") for (i64 k = first; k < last; ++k, right += stride, ahead.next += ahead.step) {
     __builtin_prefetch(reinterpret_cast<const void*>(ahead.next), 0, 2);
     V columns[Vectors];
     OPC_UNROLLED for (int v = 0; v < Vectors; ++v) columns[v] = load<V>(right + v * lanes<V>);
@@ -80,7 +80,7 @@ template <class V, int Vectors, int Width, class Depth>
 void product(element<V>* result, const element<V>* left, const i64* rows, i64 count, Depth depth, i64 length,
              Panels<element<V>> right, i64 columns) {
   // So many steps of a panel stay in the nearest cache. Summing them apart also bounds the rounding error.
-  constexpr i64 most_steps = 256, panel_width = Vectors * lanes<V>;
+  constexpr i64 most_steps = 384, panel_width = Vectors * lanes<V>;
   const i64 runs = size_max((length + most_steps - 1) / most_steps, 1), steps = (length + runs - 1) / runs;
   const i64 tiles = (count + 5) / 6, panels = (columns + panel_width - 1) / panel_width;
   const uintptr_t step = (panel_width * sizeof(element<V>) + tiles - 1) / tiles;

@@ -56,7 +56,10 @@ class Pool {
   }
 
  private:
-  static constexpr int max_threads = 256, chunks_in_share = 4;
+  static constexpr int max_threads = 256;
+  // A share's chunks shrink, so that no thread waits long for another's last one.
+  static constexpr int chunks_in_share = 7, share_units = 32;
+  static constexpr int chunk_starts[] = {0, 12, 20, 25, 28, 30, 31, share_units};
   static constexpr i64 spin_nanoseconds = 200000;
 
   static void pause(int spins) {
@@ -118,12 +121,12 @@ class Pool {
   }
 
   void work(int own) {
-    const i64 chunks = threads_ * chunks_in_share;
-    const auto border = [&](i64 chunk) { return count_ / chunks * chunk + count_ % chunks * chunk / chunks; };
+    const i64 units = threads_ * share_units;
+    const auto border = [&](i64 unit) { return count_ / units * unit + count_ % units * unit / units; };
     for (int offset = 0; offset < threads_; ++offset) {
-      const int share = (own + offset) % threads_;
+      const int share = (own + offset) % threads_, first = share * share_units;
       for (int next; (next = increase(shares_[share].next, 1)) < chunks_in_share;) {
-        const i64 begin = border(share * chunks_in_share + next), end = border(share * chunks_in_share + next + 1);
+        const i64 begin = border(first + chunk_starts[next]), end = border(first + chunk_starts[next + 1]);
         if (begin < end) task_(context_, begin, end);
       }
     }

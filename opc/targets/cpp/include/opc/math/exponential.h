@@ -61,12 +61,15 @@ template <class V> OPC_INLINE V exp(V x) {
   // Scaling saturates by itself, so it is enough to keep the polynomial positive and finite.
   Nearest<V> n = nearest_exponent(x);
   V r = limit_magnitude(minus_ln_2_times(x, n.value), 1);
-#else
-  x = at_least(at_most(x, exp_overflow<V>), exp_underflow<V>);
-  Nearest<V> n = nearest_exponent(x);
-  V r = minus_ln_2_times(x, n.value);
-#endif
   return times_power_of_two(exp_reduced(r), n);
+#else
+  // A product that underflows is slow, and masked scores make that common. So those lanes multiply zeros.
+  const auto kept = ~(unsigned_like<V>)(x < exp_underflow<V>);
+  x = (V)(to_bits(at_most(x, exp_overflow<V>)) & kept);
+  Nearest<V> n = nearest_exponent(x);
+  n.low_bits &= kept;
+  return times_power_of_two(exp_reduced(minus_ln_2_times(x, n.value)), n);
+#endif
 }
 
 template <class V> OPC_INLINE V expm1(V x) {
