@@ -22,31 +22,36 @@ from opc.frontends import Imported, Rejected
 from opc.frontends.source import Source
 from opc.passes.canonicalize import guards_of
 from opc.shapes import dims, logic
+from opc.shapes.grammar import parse_type
 from opc.shapes.logic import Condition, Guard
 from opc.shapes.types import TensorType
+
+
+def _as_value(argument: Any, is_operand: bool = False) -> Any:
+    if type(argument) is int:
+        return argument
+    if isinstance(argument, str):
+        return Value(parse_type(argument)) if is_operand or argument.endswith(("]", ">")) else argument
+    if isinstance(argument, (list, tuple)):
+        return list(map(_as_value, argument))
+    return Value(argument) if isinstance(argument, TensorType) else argument
+
+
+def _constant(array: Any) -> Value:
+    return Builder(types_only=True).constant(np.asarray(array))
 
 
 def infer(op: str, /, *operands: Any, **arguments: Any) -> tuple[TensorType, ...]:
     """The result types of an op. Operands are types, as text or `TensorType`; arrays are constants."""
 
-    def as_value(argument: Any, is_operand: bool) -> Any:
-        if isinstance(argument, str) and (is_operand or argument.endswith(("]", ">"))):
-            argument = TensorType.parse(argument)
-        if isinstance(argument, list | tuple):
-            return [as_value(entry, is_operand=False) for entry in argument]
-        return Value(argument) if isinstance(argument, TensorType) else argument
-
-    def constant(array: Any) -> Value:
-        return Builder(types_only=True).constant(np.asarray(array))
-
-    args = [as_value(operand, is_operand=True) for operand in operands]
-    kwargs = {name: as_value(a, is_operand=False) for name, a in arguments.items()}
+    args = [_as_value(operand, is_operand=True) for operand in operands]
+    kwargs = {name: _as_value(a) for name, a in arguments.items()}
     if op not in definitions():
         from opc.frontends.paddle import legacy
 
         if (found := legacy.infer(op, args, kwargs)) is not None:
             return found
-    bound = definition(op).bind(args, kwargs, constant)
+    bound = definition(op).bind(args, kwargs, _constant)
     bound.check()
     return bound.results
 

@@ -50,7 +50,7 @@ def _tensors(arguments: Any) -> tuple[Value, ...]:
 
 
 def _size(argument: Any) -> Size | Value:
-    if isinstance(argument, Value | Dim):
+    if type(argument) is int or isinstance(argument, (Value, Dim)):
         return argument
     if isinstance(argument, bool):
         raise TypeError
@@ -61,7 +61,7 @@ def _list_of(entry: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def accept(argument: Any) -> Any:
         if isinstance(argument, Value):
             return argument
-        many = isinstance(argument, list | tuple | range) or np.ndim(argument) > 0
+        many = isinstance(argument, (list, tuple, range)) or np.ndim(argument) > 0
         return tuple(map(entry, argument if many else [argument]))
 
     return accept

@@ -30,6 +30,7 @@ REQUIRED: Any = object()
 RUN_TIME_MARK = -2
 """Paddle's entry for a size that an operand gives."""
 
+_DATA = (np.ndarray, np.generic, list, tuple)
 _definitions: dict[str, type[Op]] = {}
 
 
@@ -134,6 +135,11 @@ class Op:
         return tuple(Field(name, kind, cls._defaults.get(name, REQUIRED)) for name, kind in kinds.items())
 
     @classmethod
+    @cache
+    def _names(cls) -> tuple[str, ...]:
+        return tuple(field.name for field in cls.fields())
+
+    @classmethod
     def prepare(cls, arguments: dict[str, Any]) -> None:
         """Adjust arguments that depend on each other, before each is read by its kind."""
 
@@ -149,17 +155,19 @@ class Op:
 
     @classmethod
     def _match(cls, args: list[Any], given: dict[str, Any]) -> dict[str, Any]:
-        names = [field.name for field in cls.fields()]
+        names = cls._names()
         for name in given.keys() - names:
             raise VerifyError(f"there is no argument {name!r}", code="argument", hint=suggestion(name, names))
         for field in cls.fields():
-            if field.name not in given and args:
-                spread = field.kind is TENSORS and not isinstance(args[0], list | tuple)
+            if not args:
+                break
+            if field.name not in given:
+                spread = field.kind is TENSORS and not isinstance(args[0], (list, tuple))
                 given[field.name], args = (args, []) if spread else (args[0], args[1:])
-            elif field.kind is SIZES and args and isinstance(entries := given[field.name], list | tuple):
+            elif field.kind is SIZES and isinstance(entries := given[field.name], list | tuple):
                 marked = [isinstance(entry, int) and entry == RUN_TIME_MARK for entry in entries]
                 given[field.name] = [args.pop(0) if m and args else e for m, e in zip(marked, entries)]
-            elif args and not field.is_operand:
+            elif not field.is_operand:
                 break
         if args:
             raise VerifyError(f"too many arguments; it takes {', '.join(names)}", code="argument")
@@ -173,8 +181,8 @@ class Op:
     @cached_property
     def tensors(self) -> list[Value]:
         """The tensor arguments, literals included."""
-        own = tuple(self.arguments[f.name] for f in self.fields() if f.kind in (TENSOR, TENSORS))
-        return list(values_in(own))
+        own = [self.arguments[f.name] for f in self.fields() if f.kind is TENSOR or f.kind is TENSORS]
+        return [value for argument in own for value in values_in(argument)]
 
     @property
     def out_shape(self) -> Shape:
@@ -325,13 +333,11 @@ def _accept(field: Field, given: Mapping[str, Any], constant: Callable[[Any], An
             raise VerifyError(f"the argument {field.name!r} is missing", code="argument")
         return field.default
 
-    def lift(entry: Any) -> Any:
-        return constant(entry) if isinstance(entry, np.ndarray | np.generic | list | tuple) else entry
-
     try:
         if field.kind is TENSORS:
-            return field.kind.accept([lift(entry) for entry in argument])
-        return field.kind.accept(lift(argument) if field.kind is TENSOR else argument)
+            return field.kind.accept([constant(x) if isinstance(x, _DATA) else x for x in argument])
+        is_data = field.kind is TENSOR and isinstance(argument, _DATA)
+        return field.kind.accept(constant(argument) if is_data else argument)
     except (TypeError, ValueError):
         message = f"{field.name!r} must be {field.kind.description}, not {argument!r:.80}"
         raise VerifyError(message, code="argument") from None

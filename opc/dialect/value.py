@@ -119,6 +119,8 @@ def common_dtype(*values: Value, floats_win: bool = False) -> DType:
         return dtype.is_integer + 2 * dtype.is_float
 
     tensors = [value.dtype for value in values if value.literal is None]
+    if len(tensors) == len(values):
+        return dtypes.promote(tensors, floats_win=floats_win)
     highest = max(map(kind, tensors), default=-1)
     higher = [value.dtype for value in values if value.literal is not None and kind(value.dtype) > highest]
     return dtypes.promote(tensors + higher, floats_win=floats_win)

@@ -305,6 +305,9 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def total(sizes: Iterable[Size]) -> Size:
+    sizes = list(sizes)
+    if Dim not in map(type, sizes):
+        return sum(sizes)
     return from_terms(term for size in sizes for term in terms(size))
 
 

@@ -134,6 +134,8 @@ def _promote_pair(a: DType, b: DType) -> DType:
 def promote(dtypes: Iterable[DType], *, floats_win: bool = False) -> DType:
     """NumPy's common type. With `floats_win`, PyTorch's: an integer never widens a float."""
     dtypes = list(dtypes)
+    if all(dtype is dtypes[0] for dtype in dtypes):
+        return dtypes[0]
     floats = [dtype for dtype in dtypes if dtype.is_float]
     # Floats go first because promotion is not associative: i8, u8 and f16 give f16.
     return reduce(_promote_pair, floats if floats and floats_win else floats + dtypes)

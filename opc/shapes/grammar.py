@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import operator
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -131,6 +132,10 @@ class _Reader(lark.Transformer[lark.Token, Any]):
         return items
 
 
+_DTYPES = {dtype.name: dtype for dtype in DType}
+_CONCRETE_TYPE = re.compile(rf"({'|'.join(_DTYPES)})\[([0-9]{{1,15}}(?:, ?[0-9]{{1,15}})*)\]")
+
+
 @cache
 def _parser() -> lark.Lark:
     grammar = resources.files(__package__).joinpath("grammar.lark").read_text(encoding="utf-8")
@@ -159,6 +164,9 @@ def parse(text: str, start: str) -> Any:
 
 
 def parse_type(text: str) -> TensorType:
+    # Converters ask about each concrete type once, so neither lark nor a cache would be quick enough.
+    if plain := _CONCRETE_TYPE.fullmatch(text):
+        return TensorType(_DTYPES[plain[1]], tuple(map(int, plain[2].split(","))))
     result: TensorType = parse(text, "type")
     return result
 

@@ -186,6 +186,8 @@ def stretches(size: Size, target: Size) -> Condition:
 
 def as_size(value: Size) -> Size:
     """`value`, which a guard keeps from being negative, in a form that shows it."""
+    if isinstance(value, int):
+        return value
     atom = dims.atom_of(value)
     if isinstance(atom, dims.Symbol):
         return dims.symbol(atom.name)
@@ -195,7 +197,8 @@ def as_size(value: Size) -> Size:
 
 def is_signed(value: Size) -> bool:
     """Whether `value` comes from the data of an input, and so may be a marker rather than a size."""
-    return any(isinstance(v, dims.Symbol) and v.may_be_marker for v in dims.variables(value))
+    variables = () if isinstance(value, int) else value.variables
+    return bool(variables) and any(isinstance(v, dims.Symbol) and v.may_be_marker for v in variables)
 
 
 def _hull(*ranges: Interval) -> Interval:

@@ -30,9 +30,9 @@ class TensorType:
     values: Shape | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.dtype, DType | None):
+        if self.dtype is not None and type(self.dtype) is not DType:
             object.__setattr__(self, "dtype", as_dtype(self.dtype))
-        if not isinstance(self.shape, tuple | None):
+        if self.shape is not None and type(self.shape) is not tuple:
             object.__setattr__(self, "shape", tuple(self.shape))
 
     @staticmethod

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from opc.dialect.arguments import Integer, Tensor
-from opc.dialect.builder import Builder, Composite
+from opc.dialect.builder import Builder
+from opc.dialect.definition import Op
 from opc.dialect.ops.broadcast import broadcast_shapes
 from opc.dialect.primitives import Read, Reduction
 from opc.dialect.value import Value, common_dtype
@@ -74,17 +75,23 @@ class Contract(Reduction):
         return dtypes.convert(result.reshape(self.fixed_shape), self.out_dtype)
 
 
-class Matmul(Composite):
+class Matmul(Op):
     """NumPy's `x @ y`: leading axes broadcast, and an operand of rank 1 is a row or a column."""
 
     x: Tensor
     y: Tensor
 
+    def result_dtype(self) -> DType:
+        return common_dtype(self.x, self.y)
+
+    def result_shape(self) -> Shape:
+        x, y = self.x.shape, self.y.shape
+        self.require(bool(x and y), "rank", "the operands need at least one axis")
+        self.same_size([x[-1], y[-min(len(y), 2)]], "the inner size")
+        return broadcast_shapes(self, [x[:-2], y[:-2]]) + x[-2:-1] + y[1:][-1:]
+
     def decompose(self, g: Builder) -> Value:
-        self.require(min(self.x.rank, self.y.rank) > 0, "rank", "the operands need at least one axis")
-        self.same_size([self.x.shape[-1], self.y.shape[-min(self.y.rank, 2)]], "the inner size")
-        dtype = common_dtype(self.x, self.y)
-        x, y = g.coerce(self.x, dtype), g.coerce(self.y, dtype)
+        x, y = g.coerce(self.x, self.out_dtype), g.coerce(self.y, self.out_dtype)
         if y.rank <= 2:
             return g.contract(x, y)
         batch = broadcast_shapes(self, [x.shape[:-2], y.shape[:-2]])

@@ -75,7 +75,7 @@ class _Prefetcher:
 
 @dataclass(frozen=True)
 class Prefetch(FunctionPass):
-    """Asks for the next row during the later passes over this one, and ahead along the rows of a transpose."""
+    """Asks for the next row during later passes over this one, and ahead along the rows of a transpose."""
 
     name = "opc-prefetch"
 
