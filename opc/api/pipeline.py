@@ -78,8 +78,10 @@ def advance(module: ModuleOp, after: str, until: str, cpu: Cpu | None = None) ->
     run(passes_until(until, after, cpu), module)
 
 
-def emit_stage(module: Module, stage: str) -> str:
+def emit_stage(module: Module, stage: str, cpu: Cpu | None = None) -> str:
     """The IR at one of `STAGES`, or for `cpp` the source of the library."""
     ir = new_module([graph_of(module).clone()])
-    advance(ir, "source", "scheduled" if stage == "cpp" else stage)
-    return Library(Program(entry(ir)), module.name, _default_cpu()).source if stage == "cpp" else f"{ir!s}\n"
+    advance(ir, "source", "scheduled" if stage == "cpp" else stage, cpu)
+    if stage != "cpp":
+        return f"{ir!s}\n"
+    return Library(Program(entry(ir)), module.name, cpu or _default_cpu()).source

@@ -127,3 +127,12 @@ def test_a_folder_for_another_cpu_is_rebuilt_to_run_here():
     opc("compile model.mlir --cpu aarch64 -o out")
     assert Path("out/libmodel.so").read_bytes()[18] == 183
     assert "match" in opc("run out --check").stdout
+
+
+@pytest.mark.parametrize(
+    ("cpu", "lanes"), [("x86-64", 4), ("x86-64-v3", 8), ("x86-64-v4", 16), ("aarch64", 4)]
+)
+def test_vectors_follow_the_cpu(cpu, lanes):
+    assert (
+        f"vec<f32, {lanes}>" in opc(f"compile model.mlir --cpu {cpu} --emit cpp").stdout.split("// expand")[1]
+    )

@@ -41,7 +41,7 @@ def command(
 ) -> None:
     """Compile a model into a folder with source, a C header and a library."""
     from opc.api.pipeline import emit_stage
-    from opc.runtime.toolchain import why_unavailable
+    from opc.runtime.toolchain import cpu_named, why_unavailable
     from opc.targets.cpp.library import c_name
 
     if wrt and not grad:
@@ -51,7 +51,8 @@ def command(
         module = opc.backward(module, wrt)
     module.name = name or module.name
     if emit:
-        return click.echo(emit_stage(module, emit), nl=False)
+        cpu = cpu_named(options["cpu"]) if "cpu" in options else None
+        return click.echo(emit_stage(module, emit, cpu), nl=False)
     if options.get("target", "cpp") == "cpp" and (cause := why_unavailable()):
         raise BuildError(cause, hint="install g++ or clang++, set CXX, or use -t interp")
     output = output or Path("build", c_name(module.name))
