@@ -8,7 +8,6 @@ Imports are never counted. Each case that fills a cache or measures memory runs 
 
 import json
 import os
-import resource
 import runpy
 import statistics
 import subprocess
@@ -36,7 +35,8 @@ def timed(call):
 
 
 def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    """Linux's figure for this process alone: `getrusage` would start from the parent's peak."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def in_child(function, *args, cache):

@@ -101,6 +101,11 @@ def _argsort(x, axis=-1, descending=False):
     return np.argsort(-ranks if descending else ranks, axis, kind="stable")
 
 
+def _logsumexp(x, *args, **options):
+    """SciPy gets the shape wrong for an empty input."""
+    return scipy.special.logsumexp(x, *args, **options) if x.size else np.log(np.sum(x, *args, **options))
+
+
 def _over(function, **fixed):
     return lambda x, axes, **rest: function(x, axis=axes if axes is None else tuple(axes), **fixed, **rest)
 
@@ -281,7 +286,7 @@ _add(
         "std": _spread(np.std),
         "softmax": _softmax,
         "log_softmax": _log_softmax,
-        "logsumexp": _over(scipy.special.logsumexp),
+        "logsumexp": _over(_logsumexp),
         "layer_norm": lambda x, w=1, b=0, *, axis, epsilon: _normal(x, range(axis, x.ndim)) * w + b,
         "rms_norm": lambda x, w=1, *, epsilon: x / np.sqrt(np.mean(x * x, -1, keepdims=True) + epsilon) * w,
         "instance_norm": lambda x, epsilon: _normal(x, range(2, x.ndim)),

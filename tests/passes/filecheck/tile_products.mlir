@@ -4,7 +4,7 @@
 // CHECK-SAME: f32[1,7,200,16]
 // CHECK: opc.kernel(%x, %b,
 // CHECK: opc.product(
-// CHECK-SAME: rows=min(n-144*$1,144), columns=min(100-64*$0,64), depth=200
+// CHECK-SAME: rows=min(n-144*$0,144), columns=min(100-64*$1,64), depth=200
 // CHECK: function=tanh
 // CHECK-NOT: opc.fusion
 opc.func @main(%x: f32[n,200], %w: f32[200,100], %b: f32[100]) {

@@ -254,6 +254,7 @@ def tile_product(fusion: FusionOp, machine: Machine, constants: Collection[SSAVa
     product = replace(product, rows=_adjacent_rows(product, nest.body[0].sizes[0]))
     rows, columns = tiler.writer.blocks(steps_of(product.rows), BLOCK_ROWS), tiler.column_blocks(product)
     outer = [loop for loop in nest.loops if loop not in (*product.rows, product.column)]
-    with tiler.writer.loops([*outer, *columns.outer, *rows.outer], tiler.writer.top) as scope:
+    # With rows outside, they stay in one core's cache, and what moves is the operand that is read in order.
+    with tiler.writer.loops([*outer, *rows.outer, *columns.outer], tiler.writer.top) as scope:
         tiler.write(product, nest.body, rows, columns, scope)
     tiler.finish()
