@@ -143,7 +143,7 @@ def any_of(*conditions: Condition) -> Condition:
 
 
 def where(condition: Condition, a: Size, b: Size) -> Size:
-    condition = truth(condition)
+    condition = condition if isinstance(condition, int) else truth(condition)
     if isinstance(condition, int) or a == b:
         return b if condition == 0 else a
     if args := applied(condition, UNEQUAL):
@@ -178,6 +178,8 @@ def broadcastable(a: Size, b: Size) -> Condition:
 
 def stretches(size: Size, target: Size) -> Condition:
     """Whether `size` broadcasts to `target`."""
+    if isinstance(size, int) and isinstance(target, int):
+        return int(size in (1, target))
     parts = applied(target, BROADCAST)
     if parts and set(applied(size, BROADCAST) or (size,)) <= set(parts):
         return 1

@@ -29,6 +29,8 @@ def is_marker(entry: Size, marker: int) -> logic.Condition:
 
 
 def require_size(op: Op, entry: Size, what: str, hint: str | None = None) -> Size:
+    if isinstance(entry, int) and entry >= 0:
+        return entry
     op.require(logic.at_least(entry, 0), "negative-size", f"{what} cannot be negative, but is {entry}", hint)
     return logic.as_size(entry)
 

@@ -49,11 +49,10 @@ class Reshape(View):
         message = "-1 is ambiguous beside a dim of size 0"
         self.require(logic.any_of(logic.negation(infers), logic.unequal(known, 0)), "inferred-dim", message)
         rest = dims.floordiv(count, known)
-        message = (
-            f"{show_shape(self.x.shape)} has {count} elements, which do not fill {show_shape(self.shape)}"
-        )
         fits = logic.where(infers, logic.equal(dims.mod(count, known), 0), logic.equal(count, known))
-        self.require(fits, "element-count", message)
+        if fits != 1:
+            source, target = show_shape(self.x.shape), show_shape(self.shape)
+            self.require(fits, "element-count", f"{source} has {count} elements, which do not fill {target}")
         return tuple(logic.where(i, rest, size) for i, size in zip(inferred, sizes))
 
     def _is_inferred(self, entry: Size) -> logic.Condition:

@@ -242,6 +242,13 @@ def _adjacent_rows(product: Product, at: Size) -> tuple[Index, ...]:
     return next((rows for rows in runs if stride_along(at, rows) == 1), product.rows)
 
 
+def _block_rows(count: Size) -> int:
+    """Blocks of a fixed count are made even, so that the threads end together."""
+    if not isinstance(count, int) or count <= BLOCK_ROWS:
+        return BLOCK_ROWS
+    return math.ceil(count / math.ceil(count / BLOCK_ROWS) / TILE_ROWS) * TILE_ROWS
+
+
 def tile_product(fusion: FusionOp, machine: Machine, constants: Collection[SSAValue]) -> None:
     tiler = Tiler([fusion], machine, constants)
     loops, stores = tiler.elements(fusion).stores()
@@ -252,7 +259,8 @@ def tile_product(fusion: FusionOp, machine: Machine, constants: Collection[SSAVa
         return
     product = min(candidates, key=costs.__getitem__)
     product = replace(product, rows=_adjacent_rows(product, nest.body[0].sizes[0]))
-    rows, columns = tiler.writer.blocks(steps_of(product.rows), BLOCK_ROWS), tiler.column_blocks(product)
+    count = steps_of(product.rows)
+    rows, columns = tiler.writer.blocks(count, _block_rows(count)), tiler.column_blocks(product)
     outer = [loop for loop in nest.loops if loop not in (*product.rows, product.column)]
     # With rows outside, they stay in one core's cache, and what moves is the operand that is read in order.
     with tiler.writer.loops([*outer, *rows.outer, *columns.outer], tiler.writer.top) as scope:
