@@ -1,4 +1,4 @@
-"""The examples in the README and the general pages run as they are shown, and all links lead somewhere."""
+"""The examples in the README and the manual run as they are shown, and all links lead somewhere."""
 
 import os
 import re
@@ -26,16 +26,19 @@ def run(tmp_path):
     return lambda *command: subprocess.run(command, cwd=tmp_path, env=environment, check=True)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/architecture.md"])
+def programs(page):
+    """The examples that stand alone, which are those that import what they need."""
+    return [text for text in blocks(page, "python") if text.startswith("import")]
+
+
+@pytest.mark.parametrize("page", list(filter(programs, PAGES)), ids=lambda page: page.name)
 def test_python_examples(page, run):
-    examples = blocks(ROOT / page, "python")
-    assert examples
-    run(sys.executable, "-c", "\n".join(examples))
+    run(sys.executable, "-c", "\n".join(programs(page)))
 
 
-def test_command_examples(run):
-    (commands,) = blocks(ROOT / "docs" / "usage.md", "sh")
-    run("sh", "-ec", commands)
+@pytest.mark.parametrize("page", ["usage.md", "ascend.md", "aicpu.md"])
+def test_command_examples(page, run):
+    run("sh", "-ec", blocks(ROOT / "docs" / page, "sh")[0])
 
 
 def test_the_example_of_the_text_format():

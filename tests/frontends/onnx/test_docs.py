@@ -1,8 +1,6 @@
 import re
 from pathlib import Path
 
-import pytest
-
 from opc.frontends.onnx.rules import TABLE
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -12,12 +10,3 @@ def test_the_page_lists_every_op():
     section = (DOCS / "onnx.md").read_text().split("## Ops")[1].split("##")[0]
     rows = re.findall(r"^\|[^|]*\| (.*) \|$", section, re.MULTILINE)[1:]
     assert set(" ".join(rows).split()) == {op for op in TABLE.rules if op.isidentifier()} | {"If"}
-
-
-@pytest.mark.parametrize("page", ["converters.md", "onnx.md"])
-def test_the_examples_run(page, monkeypatch):
-    monkeypatch.setattr(TABLE, "rules", dict(TABLE.rules))
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    assert blocks
-    for block in blocks:
-        exec(block, {})
