@@ -90,7 +90,7 @@ def run_seeds(check, seeds, attempts, steps=None):
     return [report for batch in batches for report in failures(check, batch, attempts)]
 
 
-def restart_with_sanitizers():
+def run_with_sanitizers(arguments):
     """ASan must be loaded before Python, which calls the libraries of `cpp` in its own process."""
     compiler = find_compiler() or sys.exit("the sanitizers need a C++ compiler")
     asked = subprocess.run([*compiler, "-print-file-name=libasan.so"], capture_output=True, text=True)
@@ -107,8 +107,8 @@ def restart_with_sanitizers():
         )
         wrapper.chmod(0o700)
         settings = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0", "CXX": shlex.quote(str(wrapper))}
-        again = [sys.executable, "-m", "tests.fuzz", *sys.argv[1:], "--no-sanitize"]
-        sys.exit(subprocess.run(again, env=os.environ | settings).returncode)
+        again = [sys.executable, "-m", "tests.fuzz", *sys.argv[1:], *arguments, "--no-sanitize"]
+        return subprocess.run(again, env=os.environ | settings).returncode
 
 
 def count_options(command):
@@ -132,8 +132,11 @@ def main(seed, steps, jobs, attempts, sanitize, **counts):
     counts = counts or {check: plan.graphs for check, plan in PLANS.items()}
     if not has_mlir() and counts.pop("mlir", 0):
         click.echo("mlir: skipped, since iree-opt is missing (pip install iree-base-compiler)")
+    status = 0
     if sanitize and any(PLANS[check].is_native for check in counts):
-        restart_with_sanitizers()
+        # ASan slows Python down, so the checks that build nothing stay in this process.
+        status = run_with_sanitizers(f"--{c}={n * PLANS[c].is_native}" for c, n in counts.items())
+        counts = {check: count for check, count in counts.items() if not PLANS[check].is_native}
     os.environ.pop("LD_PRELOAD", None)  # It would slow the compilers down.
     failed, left = Counter(), Counter(counts)
     with contextlib.ExitStack() as stack:
@@ -153,7 +156,7 @@ def main(seed, steps, jobs, attempts, sanitize, **counts):
             left[check] -= count
             if not left[check]:
                 click.echo(f"{check}: {counts[check]} graphs, {failed[check]} failed")
-    sys.exit(bool(failed))
+    sys.exit(bool(failed or status))
 
 
 if __name__ == "__main__":
