@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import difflib
 import linecache
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 _EXCERPT_WIDTH = 160
+LFS_POINTER = "a Git LFS pointer; run `git lfs pull` to get the file"
 
 
 class SourceFile(str):
@@ -168,6 +170,11 @@ def combined(errors: Iterable[OpcError]) -> OpcError:
     errors = list(errors)
     kind = next((type(e) for e in errors if not isinstance(e, UnsupportedError)), UnsupportedError)
     return kind(dict.fromkeys(d for error in errors for d in error.diagnostics))
+
+
+def is_lfs_pointer(head: bytes) -> bool:
+    """Whether a file that starts with `head` is what a clone without Git LFS holds in its place."""
+    return head.removeprefix(codecs.BOM_UTF8).startswith(b"version https://git-lfs")
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str | None:

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from opc.dialect import weights
-from opc.errors import Location, ParseError, UnsupportedError
+from opc.errors import LFS_POINTER, Location, ParseError, UnsupportedError, is_lfs_pointer
 from opc.frontends import Imported, Rejected, mapping, text  # noqa: F401  (text may hold deferred ops)
 from opc.frontends.source import Source
 
@@ -21,7 +21,6 @@ _HEAD = 1 << 16
 
 _REFUSED = {
     rb"ML\xefR": "MLIR bytecode; save the module as text",
-    rb"(\xef\xbb\xbf)?version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to get the file",
     rb"\x1f\x8b": "compressed with gzip; unpack it first",
     rb"\x80[\x02-\x05]": "a Python pickle, which holds no graph; export the model first",
     rb"(?s).{4}\0{4}\{\"": "a safetensors file, which holds weights but no graph",
@@ -46,9 +45,9 @@ def front_end(name: str) -> ModuleType:
 def format_of(source: Source) -> str:
     """`onnx`, `torch`, `paddle` or `mlir`."""
     head = source.read(_HEAD)
-    for pattern, what in _REFUSED.items():
-        if re.match(pattern, head):
-            raise UnsupportedError(f"the file is {what}", code="file", location=Location(source.name))
+    refusals = (what for pattern, what in _REFUSED.items() if re.match(pattern, head))
+    if what := LFS_POINTER if is_lfs_pointer(head) else next(refusals, None):
+        raise UnsupportedError(f"the file is {what}", code="file", location=Location(source.name))
     if head.startswith(b"PK\x03\x04"):
         return "torch"
     # A protobuf starts with its lowest field: in ONNX, the IR version or else the producer.

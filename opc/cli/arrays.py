@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import opc
-from opc.errors import Location, ParseError, VerifyError, suggestion
+from opc.errors import LFS_POINTER, Location, ParseError, VerifyError, is_lfs_pointer, suggestion
 
 if TYPE_CHECKING:
     from opc.shapes.dtypes import Array
@@ -41,8 +41,8 @@ def read_arrays(path: Path) -> Array | dict[str, Array]:
 
     try:
         with path.open("rb") as file:
-            if b"version https://git-lfs" in file.peek()[:32]:
-                raise ValueError("it is a Git LFS pointer; run `git lfs pull` to get the file")
+            if is_lfs_pointer(file.peek()):
+                raise ValueError(f"it is {LFS_POINTER}")
             loaded = np.load(file if file.seekable() else io.BytesIO(file.read()), allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return loaded

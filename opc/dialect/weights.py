@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from opc.errors import OpcError, ParseError
+from opc.errors import LFS_POINTER, OpcError, ParseError, is_lfs_pointer
 from opc.shapes.dtypes import Array, DType, as_dtype
 
 MAX_INLINE = 1024
@@ -106,6 +106,6 @@ def load(path: Path) -> list[Weight]:
 
 def _cause(path: Path, error: Exception) -> str:
     with contextlib.suppress(OSError), path.open("rb") as file:
-        if file.read(64).startswith(b"version https://git-lfs"):
-            return "it is a Git LFS pointer; run `git lfs pull` to get the file"
+        if is_lfs_pointer(file.read(64)):
+            return f"it is {LFS_POINTER}"
     return str(error)

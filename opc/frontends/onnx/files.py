@@ -10,11 +10,9 @@ import numpy as np
 import onnx
 from google.protobuf import json_format, message, text_format  # type: ignore[import-untyped, unused-ignore]
 
-from opc.errors import Location, ParseError, SourceFile
+from opc.errors import LFS_POINTER, Location, ParseError, SourceFile, is_lfs_pointer
 from opc.frontends.source import Source
 from opc.shapes.dtypes import Array
-
-_LFS_POINTER = b"version https://git-lfs"
 
 
 def parse_model(source: Source) -> onnx.ModelProto:
@@ -92,8 +90,8 @@ def external_data(
         )
     try:
         with path.open("rb") as file:
-            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                raise _failure(f"{location!r} is a Git LFS pointer", "run `git lfs pull` to get the file")
+            if is_lfs_pointer(file.read(64)):
+                raise _failure(f"{location!r} is {LFS_POINTER}")
             if int(numbers[0]) + needed > os.fstat(file.fileno()).st_size:
                 raise _failure(f"the external data {location!r} is too short", "it may be cut short")
             file.seek(int(numbers[0]))

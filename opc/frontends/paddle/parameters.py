@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from opc.errors import ParseError
+from opc.errors import LFS_POINTER, ParseError, is_lfs_pointer
 from opc.frontends.source import Source
 from opc.shapes.dtypes import Array, DType
 from opc.shapes.types import TensorType
@@ -103,8 +103,8 @@ def read(program: Source, declared: Mapping[str, TensorType]) -> Iterator[tuple[
         raise program.error(f"the parameters are missing: there is no {path.name} beside it", _SAME_SAVE)
     source = Source.at(path)
     head = source.read(64)
-    if head.startswith(b"version https://git-lfs"):
-        raise source.error("the file is a Git LFS pointer; run `git lfs pull` to get the file")
+    if is_lfs_pointer(head):
+        raise source.error(f"the file is {LFS_POINTER}")
     if head.startswith(b"\x80"):
         raise source.error("the file is a pickle from paddle.save, which opc does not load", _SAME_SAVE)
     with source.open() as file:
