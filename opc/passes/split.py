@@ -1,10 +1,11 @@
-"""Giving threads a share of a reduction that has few results."""
+"""Rewriting a reduction as partial results and a reduction of those, so that threads can share it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from opc.dialect.builder import Builder
 from opc.dialect.definition import Op
 from opc.dialect.function import FuncOp
 from opc.dialect.operation import GraphOp
@@ -22,43 +23,59 @@ BLOCK = 1 << 13
 """Elements for each partial result. It is fixed, so that results do not depend on the thread count."""
 
 
-def _is_long(op: Op) -> bool:
-    if not isinstance(op, Reduce) or not op.is_known or not op.inner_extents() or set(op.out_shape) - {1}:
-        return False
-    return dims.interval(op.x.size)[1] >= 2 * LONG
+@dataclass(frozen=True)
+class ReductionPass(FunctionPass):
+    """Rewrites each reduction that it `applies` to. Half types round only once, after the last part."""
+
+    def applies(self, op: Reduce) -> bool:
+        raise NotImplementedError
+
+    def parts(self, g: Builder, op: Reduce, x: Value) -> Sequence[Value]:
+        """Results of one shape that combine to that of `op`. `x` is its operand, in the wide type."""
+        raise NotImplementedError
+
+    def run(self, function: FuncOp) -> FuncOp | None:
+        ops = (op for op in function.block.ops if isinstance(op, GraphOp) and op.definition is Reduce)
+        splitter = _Splitter(self)
+        is_needed = any(splitter.splits(op.resolved()) for op in ops)
+        return Replay(splitter).function(function) if is_needed else None
 
 
 class _Splitter(Simplifier):
-    splitting = False
+    def __init__(self, rule: ReductionPass) -> None:
+        super().__init__()
+        self.rule, self.is_within_parts = rule, False
+
+    def splits(self, op: Op) -> bool:
+        return not self.is_within_parts and isinstance(op, Reduce) and op.is_known and self.rule.applies(op)
 
     def rewrite(self, op: Op) -> Value | Sequence[Value] | None:
-        if self.splitting or not _is_long(op):
+        if not self.splits(op):
             return super().rewrite(op)
         assert isinstance(op, Reduce)
-        self.splitting = True
-        result = self._in_blocks(self.cast(op.x, op.out_dtype.wide), op.combiner)
-        self.splitting = False
+        self.is_within_parts = True
+        result, *others = self.rule.parts(self, op, self.cast(op.x, op.out_dtype.wide))
+        self.is_within_parts = False
+        for other in others:
+            result = self.apply(COMBINERS[op.combiner].op, result, other)
         return self.reshape(self.cast(result, op.out_dtype), op.out_shape)
-
-    def _in_blocks(self, x: Value, kind: str) -> Value:
-        x = self.reshape(x, [size for size in x.shape if size != 1])
-        if x.rank > 1:
-            return self.reduce(self.reduce(x, kind, range(1, x.rank)), kind)
-        count = x.size // BLOCK
-        blocks = self.reshape(narrow(self, x, 0, 0, count * BLOCK), (count, BLOCK))
-        whole = self.reduce(self.reduce(blocks, kind, [1]), kind)
-        rest = self.reduce(narrow(self, x, 0, count * BLOCK, x.size - count * BLOCK), kind)
-        result: Value = self.apply(COMBINERS[kind].op, whole, rest)
-        return result
 
 
 @dataclass(frozen=True)
-class SplitReductions(FunctionPass):
+class SplitReductions(ReductionPass):
     """Rewrites a long reduction to one value as partial results, and a reduction of those."""
 
     name = "opc-split-reductions"
 
-    def run(self, function: FuncOp) -> FuncOp | None:
-        candidates = (op for op in function.block.ops if isinstance(op, GraphOp) and op.definition is Reduce)
-        is_needed = any(_is_long(op.resolved()) for op in candidates)
-        return Replay(_Splitter()).function(function) if is_needed else None
+    def applies(self, op: Reduce) -> bool:
+        gives_one = bool(op.reduced) and set(op.out_shape) <= {1}
+        return gives_one and dims.interval(op.x.size)[1] >= 2 * LONG
+
+    def parts(self, g: Builder, op: Reduce, x: Value) -> Sequence[Value]:
+        x, kind = g.reshape(x, [size for size in x.shape if size != 1]), op.combiner
+        if x.rank > 1:
+            return [g.reduce(g.reduce(x, kind, range(1, x.rank)), kind)]
+        count = x.size // BLOCK
+        blocks = g.reshape(narrow(g, x, 0, 0, count * BLOCK), (count, BLOCK))
+        whole = g.reduce(g.reduce(blocks, kind, [1]), kind)
+        return whole, g.reduce(narrow(g, x, 0, count * BLOCK, x.size - count * BLOCK), kind)

@@ -14,9 +14,9 @@ from opc.passes.base import FunctionPass
 from opc.shapes.dims import Size
 from opc.targets.cpp.schedule import estimate, instruction_count, kernels_in
 
-LARGE = 1 << 16
+FAR_ELEMENTS = 1 << 16
 """The elements from which a buffer is taken to be outside the near caches."""
-MAX_ROW = 1 << 15
+MAX_PREFETCHED_ROW = 1 << 15
 AHEAD = 32
 
 Access = ir.LoadOp | ir.StoreOp
@@ -25,16 +25,12 @@ Access = ir.LoadOp | ir.StoreOp
 def _far_accesses(*loops: ir.LoopOp) -> Iterator[Access]:
     for op in (op for loop in loops for op in loop.block.ops if isinstance(op, Access)):
         buffer = op.operands[0]
-        if not isinstance(buffer.owner, ir.ScratchOp) and estimate(value_of(buffer).size) >= LARGE:
+        if not isinstance(buffer.owner, ir.ScratchOp) and estimate(value_of(buffer).size) >= FAR_ELEMENTS:
             yield op
 
 
 def _cost(loop: ir.LoopOp) -> int:
     return sum(map(instruction_count, loop.block.ops))
-
-
-def _is_innermost(loop: ir.LoopOp) -> bool:
-    return next(ir.loops_in(loop.block), None) is None
 
 
 def _ask(loop: ir.LoopOp, wanted: Iterable[tuple[SSAValue, Size]]) -> None:
@@ -57,11 +53,11 @@ class _Prefetcher:
 
     def visit(self, outer: ir.LoopOp) -> None:
         passes = list(ir.loops_in(outer.block))
-        is_flat = all(loop.index == passes[0].index and _is_innermost(loop) for loop in passes)
+        is_flat = all(loop.index == passes[0].index and loop.is_innermost for loop in passes)
         if is_flat and passes[1:] and isinstance(passes[0], ir.FoldOp):
             # Memory would idle during the later passes over a row, so the busiest asks for the next row.
             busiest = max(passes[1:], key=_cost)
-            if estimate(busiest.extent) * outer.lanes * outer.unroll <= MAX_ROW:
+            if estimate(busiest.extent) * outer.lanes * outer.unroll <= MAX_PREFETCHED_ROW:
                 streams = self._along(_far_accesses(*passes), outer if outer.lanes > 1 else busiest)
                 _ask(busiest, self._next_step(streams, outer))
             return

@@ -15,9 +15,9 @@ from opc.passes.base import FunctionPass
 from opc.shapes.types import TensorType
 from opc.targets.cpp.schedule import estimate, instruction_count, kernels_in
 
-MAX_ROW = 1 << 16
+MAX_CACHED_ROW = 1 << 16
 """A longer row would leave the cache, and is better computed again."""
-SHORT_ROW, SHORT_ROW_COST = 2048, 4
+NEAR_ROW, NEAR_ROW_COST = 2048, 4
 """In a row that stays in the nearest cache, even a cheap value is worth a store and a load."""
 
 
@@ -49,7 +49,7 @@ class _Rows:
                 )
                 numbered[op.results[0]] = self.numbers.setdefault(key, len(self.numbers))
                 costs[op.results[0]] = instruction_count(op) + sum(costs.get(x, 0) for x in op.operands)
-        least_cost = SHORT_ROW_COST if estimate(loop.extent) <= SHORT_ROW else EXPENSIVE
+        least_cost = NEAR_ROW_COST if estimate(loop.extent) <= NEAR_ROW else EXPENSIVE
         for value, number in reversed(numbered.items()):
             op = value.owner
             assert isinstance(op, Operation)
@@ -81,16 +81,16 @@ class _Rows:
         return self.scratch[number]
 
 
-def _are_innermost(block: Block) -> bool:
+def _has_only_vector_loops(block: Block) -> bool:
     return all(loop.lanes > 1 for loop in ir.loops_in(block))
 
 
 def _visit(block: Block) -> None:
     rows = _Rows(block)
     for loop in list(ir.loops_in(block)):
-        if loop.lanes > 1 and estimate(loop.extent) <= MAX_ROW:
+        if loop.lanes > 1 and estimate(loop.extent) <= MAX_CACHED_ROW:
             rows.visit(loop)
-        elif loop.lanes == 1 and (loop.unroll == 1 or _are_innermost(loop.block)):
+        elif loop.lanes == 1 and (loop.unroll == 1 or _has_only_vector_loops(loop.block)):
             _visit(loop.block)
 
 

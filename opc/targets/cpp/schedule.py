@@ -177,7 +177,7 @@ class _Scheduler:
 def _short_rows(outer: ir.ForOp) -> int:
     """How many rows run side by side where each waits on the result of its reduction for much of its time."""
     passes = list(ir.loops_in(outer.block))
-    is_flat = all(next(ir.loops_in(loop.block), None) is None for loop in passes)
+    is_flat = all(loop.is_innermost for loop in passes)
     is_short = all(estimate(loop.extent) <= SHORT_ROW for loop in passes)
     is_light = sum(map(instruction_count, outer.block.walk())) <= 128
     return SIDE_BY_SIDE if is_flat and is_short and is_light and isinstance(passes[0], ir.FoldOp) else 1
