@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -28,6 +29,8 @@ def write_files(files: Mapping[Path, bytes]) -> None:
             target = path.resolve()
             drafts[target] = target.with_name(f".opc-{secrets.token_hex(8)}")
             drafts[target].write_bytes(data)
+            if target.exists():
+                shutil.copymode(target, drafts[target])
         for target, draft in drafts.items():
             os.replace(draft, target)
     except OSError as error:

@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from opc.api.backends import Build, Options
+from opc.api.build import Build, Options
 from opc.api.files import read_text, write_files
-from opc.api.module import WEIGHTS_SUFFIX, Module, large_weights, load
+from opc.api.formats import WEIGHTS_SUFFIX
+from opc.api.module import Module, large_weights, load
 from opc.dialect import weights
 from opc.errors import BuildError, Location, OpcError, ParseError, UnsupportedError
 from opc.runtime.cache import digest, file_digest

@@ -70,12 +70,17 @@ def is_upstream(source: str) -> bool:
     return next(filter(None, kinds), None) == "func"
 
 
+def weights_path(model: Path) -> Path:
+    """Only `.mlir` is dropped from the name, so that `net.v1` and `net.v2` each have their own file."""
+    return model.with_name((model.stem if model.suffix.lower() == ".mlir" else model.name) + WEIGHTS_SUFFIX)
+
+
 def weights_beside(path: Path | None, source: str) -> list[weights.Weight]:
     """The weights saved with the model at `path`. If it was renamed, those of its neighbours."""
     if path is None or not re.search(r'"w[0-9a-f]{24}\b', source.replace("\\22", '"')):
         return []
-    own = path.with_suffix(WEIGHTS_SUFFIX)
-    files = [own] if own.exists() else sorted(path.parent.glob(f"*{WEIGHTS_SUFFIX}"))
+    own = [file for file in (weights_path(path), path.with_suffix(WEIGHTS_SUFFIX)) if file.exists()]
+    files = dict.fromkeys(own or sorted(path.parent.glob(f"*{WEIGHTS_SUFFIX}")))
     return [weight for file in files for weight in weights.load(file)]
 
 

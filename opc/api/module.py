@@ -28,8 +28,6 @@ from opc.shapes.dtypes import Array
 from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
 
-WEIGHTS_SUFFIX = formats.WEIGHTS_SUFFIX
-
 
 class _ShapeFolder(SizeFolder):
     """Also takes a fixed shape for a constant."""
@@ -83,7 +81,7 @@ class Module:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the text. Large constants go beside it, in `NAME.weights.safetensors`."""
         path, large = Path(path), large_weights(self._ir)
-        files = {path.with_suffix(WEIGHTS_SUFFIX): weights.serialize(large)} if large else {}
+        files = {formats.weights_path(path): weights.serialize(large)} if large else {}
         write_files(files | {path: str(self).encode()})
 
     def specialize(

@@ -1,5 +1,7 @@
 """Compiled folders, from Python and from C."""
 
+import gc
+import hashlib
 import json
 import shutil
 import subprocess
@@ -51,6 +53,36 @@ def test_a_library_that_cannot_run_here_is_rebuilt(tmp_path):
     dense().save(tmp_path)
     (tmp_path / "libdense.so").write_bytes(b"truncated")
     check_dense(opc.load_compiled(tmp_path))
+
+
+def test_a_library_that_the_loader_refuses_is_rebuilt(tmp_path):
+    """As one is that needs a newer C library than this machine has."""
+    dense().save(tmp_path)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    (tmp_path / "libdense.so").write_bytes(b"foreign")
+    manifest["files"]["libdense.so"] = hashlib.sha256(b"foreign").hexdigest()[:32]
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    check_dense(opc.load_compiled(tmp_path))
+
+
+def test_models_whose_names_differ_in_the_ending_keep_their_weights(tmp_path):
+    def times(scale):
+        return opc.trace(lambda x: x @ (WEIGHT * scale), "f32[n,40]")
+
+    times(5).save(tmp_path / "net.v5")
+    times(6).save(tmp_path / "net.v6")
+    # A weight is found by its digest for as long as the process holds it.
+    gc.collect()
+    check_dense(opc.compile(tmp_path / "net.v5", "interp"), 5)
+    (tmp_path / "net.v6.weights.safetensors").rename(tmp_path / "net.weights.safetensors")
+    (tmp_path / "net.v5.weights.safetensors").write_bytes(b"a neighbour that is damaged")
+    check_dense(opc.compile(tmp_path / "net.v6", "interp"), 6)
+
+
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    (path := tmp_path / "private.mlir").touch(0o600)
+    dense(target="interp").module.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_folder_of_format_version_1_opens():

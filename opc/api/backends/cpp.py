@@ -16,7 +16,7 @@ from opc.api.backends import Build, Options, interp
 from opc.api.module import Module
 from opc.dialect import weights
 from opc.dialect.function import entry
-from opc.errors import BuildError
+from opc.errors import BuildError, ParseError
 from opc.lowering.program import Program
 from opc.runtime import toolchain
 from opc.runtime.cache import cached_file
@@ -80,7 +80,7 @@ def reopen(stored: folder.Stored) -> Build | None:
     c_name, cpu_name, platform = map(stored.text, ("c_name", "cpu", "platform"))
     name, host, cpu = f"lib{c_name}.so", toolchain.host_cpu(), toolchain.CPUS.get(cpu_name)
     suits = host and cpu and host.runs(cpu) and platform == sys.platform
-    if not suits or not stored.is_intact(name, folder.MODEL, folder.WEIGHTS):
+    if not suits or not stored.is_intact(name, folder.MODEL):
         return None
 
     def copy(scratch: Path) -> Path:
@@ -92,5 +92,9 @@ def reopen(stored: folder.Stored) -> Build | None:
         library = cached_file(stored.manifest["files"][name], copy)
     except OSError as error:
         raise BuildError(f"cannot copy the library to the cache: {error}") from None
-    constants = weights.load(stored.path / folder.WEIGHTS)
-    return _Reopened(NativeModel(library, c_name, stored.module._signature, constants))
+    try:
+        # A weight's name is a digest of its content, so the library misses one that was changed.
+        constants = weights.load(stored.path / folder.WEIGHTS)
+        return _Reopened(NativeModel(library, c_name, stored.module._signature, constants))
+    except (BuildError, ParseError):
+        return None
