@@ -84,10 +84,11 @@ def nested_dims(depth):
 
 
 REFUSED = {
-    "rank of an input": (typed(",".join("1" * 33)), "rank 32"),
+    "rank of an input": (typed(",".join("1" * 33)), "input 'x': rank 33 is above the limit of 32"),
     "rank of a result": (function(f"%y = opc.unsqueeze(%x, axes={[*range(32)]})"), "limit of 32"),
     "long list of axes": (function(f"%y = opc.unsqueeze(%x, axes={[*range(2000)]})"), "limit of 32"),
     "elements of an input": (typed(f"{2**32},{2**32}"), "2^56"),
+    "elements of an unused input": (function("%y = opc.iota([2])", f"%x: f32[{2**32},{2**32}]"), "2^56"),
     "elements of a result": (function(f"%y = opc.full([{2**28},{2**28},2], 0)"), "2^56"),
     "elements beside a zero": (function(f"%y = opc.full([0,{2**40},{2**40}], 0)"), "2^56"),
     "doubling": (chain("%b = opc.concat(%a, %a)", 70, "%v0: u8[1]"), "2^56"),

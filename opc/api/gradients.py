@@ -166,9 +166,8 @@ def value_and_grad(
             message, hint = f"the function must give a floating scalar, not {found}", "sum it, or use opc.vjp"
             raise VerifyTypeError(message, code="gradient", location=caller(), hint=hint)
         gradients = pullback(1.0)
-        return (value, aux) if has_aux else value, gradients if isinstance(argnums, Sequence) else gradients[
-            0
-        ]
+        result = (value, aux) if has_aux else value
+        return result, gradients if isinstance(argnums, Sequence) else gradients[0]
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

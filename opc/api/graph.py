@@ -169,9 +169,8 @@ class Graph:
         """A float computed from dims takes the type of the array that it meets, as a Python float does."""
         strong = [a.dtype for a in args if isinstance(a, TracedArray) and not a._is_weak]
         dtype = next((dtype for dtype in strong if dtype and dtype.is_float), DType.f64)
-        return tuple(
-            a.astype(dtype) if isinstance(a, TracedArray) and a._is_weak else a for a in args
-        ), not strong
+        settled = (a.astype(dtype) if isinstance(a, TracedArray) and a._is_weak else a for a in args)
+        return tuple(settled), not strong
 
     def _named(self, name: str | None, value: Value, is_weak: bool = False) -> TracedArray:
         if name:

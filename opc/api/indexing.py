@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from opc.shapes import logic
 from opc.shapes.dims import Dim, Shape, Size
 from opc.shapes.dtypes import DType
 
-if TYPE_CHECKING:
-    from opc.api.graph import Graph
-
 _WHOLE = slice(None)
+
+
+class Ops(Protocol):
+    """A `Graph`, whose methods are the ops."""
+
+    def __getattr__(self, op: str) -> Callable[..., Any]: ...
 
 
 def _is_mask(entry: Any) -> bool:
@@ -38,7 +42,7 @@ def spelled_out(key: tuple[Any, ...], rank: int) -> list[Any]:
     return [*key[:place], *[_WHOLE] * (rank - used), *key[place + 1 :]]
 
 
-def _entry(g: Graph, entry: Any) -> Any:
+def _entry(g: Ops, entry: Any) -> Any:
     if isinstance(entry, list | tuple) and not np.size(entry):
         return g.constant(np.array(entry, np.int64))
     if isinstance(entry, bool | np.bool_ | list | tuple) or hasattr(entry, "__dlpack__"):
@@ -55,7 +59,7 @@ def _entry(g: Graph, entry: Any) -> Any:
 class _Key:
     """A key in three steps: new axes, then one slice, then the index arrays, if it has any."""
 
-    def __init__(self, g: Graph, x: Array, key: Any) -> None:
+    def __init__(self, g: Ops, x: Array, key: Any) -> None:
         self.g = g
         given = tuple(_entry(g, entry) for entry in (key if isinstance(key, tuple) else (key,)))
         self.entries = spelled_out(given, x.ndim)
@@ -110,7 +114,7 @@ def _inverse(order: list[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
-def select(g: Graph, x: Array, key: Any) -> Any:
+def select(g: Ops, x: Array, key: Any) -> Any:
     """`x[key]`."""
     parsed = _Key(g, x, key)
     if parsed.masks:
@@ -123,13 +127,13 @@ def select(g: Graph, x: Array, key: Any) -> Any:
     return g.transpose(found, parsed.result_order(found.ndim))
 
 
-def _stretched(g: Graph, value: Any, shape: Shape) -> Any:
+def _stretched(g: Ops, value: Any, shape: Shape) -> Any:
     """As in NumPy, a value may have more axes than its place if the extra ones have size 1."""
     extra = value.ndim - len(shape)
     return g.broadcast_to(g.squeeze(value, range(extra)) if extra > 0 else value, shape)
 
 
-def replaced(g: Graph, x: Array, key: Any, value: Any) -> Any:
+def replaced(g: Ops, x: Array, key: Any, value: Any) -> Any:
     """What `x` is after `x[key] = value`."""
     parsed = _Key(g, x, key)
     value = g.full((), value, x.dtype) if isinstance(value, int | float | Dim) else g.cast(value, x.dtype)
@@ -149,7 +153,7 @@ def replaced(g: Graph, x: Array, key: Any, value: Any) -> Any:
     return g.reshape(g.update_slice(whole, *bounds, updates=part), x.shape)
 
 
-def _replaced_under_mask(g: Graph, x: Array, key: _Key, value: Any) -> Any:
+def _replaced_under_mask(g: Ops, x: Array, key: _Key, value: Any) -> Any:
     axis = key.masks[0]
     mask, later = key.entries[axis], len(key.entries) - axis - 1
     is_alone = all(_is_whole(entry) for entry in key.entries if entry is not mask) and len(key.masks) == 1

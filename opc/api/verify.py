@@ -22,7 +22,6 @@ from opc.frontends import Imported, Rejected
 from opc.frontends.source import Source
 from opc.passes.canonicalize import guards_of
 from opc.shapes import dims, logic
-from opc.shapes.grammar import parse_type
 from opc.shapes.logic import Condition, Guard
 from opc.shapes.types import TensorType
 
@@ -31,7 +30,7 @@ def _as_value(argument: Any, is_operand: bool = False) -> Any:
     if type(argument) is int:
         return argument
     if isinstance(argument, str):
-        return Value(parse_type(argument)) if is_operand or argument.endswith(("]", ">")) else argument
+        return Value(TensorType.parse(argument)) if is_operand or argument.endswith(("]", ">")) else argument
     if isinstance(argument, (list, tuple)):
         return list(map(_as_value, argument))
     return Value(argument) if isinstance(argument, TensorType) else argument
@@ -43,7 +42,6 @@ def _constant(array: Any) -> Value:
 
 def infer(op: str, /, *operands: Any, **arguments: Any) -> tuple[TensorType, ...]:
     """The result types of an op. Operands are types, as text or `TensorType`; arrays are constants."""
-
     args = [_as_value(operand, is_operand=True) for operand in operands]
     kwargs = {name: _as_value(a) for name, a in arguments.items()}
     if op not in definitions():

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Data, TypeAttribute
@@ -16,6 +17,8 @@ from opc.errors import Location, OpcError, UnsupportedError
 from opc.shapes import dims, grammar
 from opc.shapes.dtypes import DType, as_dtype
 from opc.shapes.types import TensorType
+
+T = TypeVar("T")
 
 
 def spell(argument: Any) -> str:
@@ -44,12 +47,12 @@ def parse_optional_text(parser: AttrParser) -> str | None:
     return parser.parse_optional_str_literal()
 
 
-def _parse_quoted(parser: AttrParser, start: str) -> Any:
+def _parse_quoted(parser: AttrParser, read: Callable[[str], T]) -> T:
     with parser.in_angle_brackets():
         position = parser.pos
         text = parser.expect(lambda: parse_optional_text(parser), "expected a string")
         try:
-            return grammar.parse(text, start)
+            return read(text)
         except OpcError as error:
             parser.raise_error(error.diagnostics[0].message, position, position + 1)
 
@@ -62,8 +65,7 @@ class TypeAttr(Data[TensorType], TypeAttribute):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> TensorType:
-        type: TensorType = _parse_quoted(parser, "type")
-        return type
+        return _parse_quoted(parser, TensorType.parse)
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():
@@ -78,7 +80,7 @@ class ArgumentAttr(Data[Any]):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Any:
-        return _parse_quoted(parser, "value")
+        return _parse_quoted(parser, grammar.parse_value)
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():

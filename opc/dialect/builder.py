@@ -19,13 +19,13 @@ from opc.dialect.function import FuncOp, ReturnOp
 from opc.dialect.operation import map_leaves, operation_class
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Unknown, Value, check_fits
-from opc.errors import OpcError, UnsupportedError, VerifyError
+from opc.errors import OpcError, VerifyError
 from opc.shapes import dims
 from opc.shapes.dims import Shape, Size, Symbol
 from opc.shapes.dtypes import TYPE_CODES, DType, as_dtype
 from opc.shapes.logic import Condition, Guard
 from opc.shapes.signature import Number, Signature
-from opc.shapes.types import MAX_RANK, UNKNOWN, TensorType
+from opc.shapes.types import UNKNOWN, TensorType
 
 Results = tuple[Value, ...]
 
@@ -51,8 +51,10 @@ class Builder:
         """Add an input to the function. With a default it is a parameter."""
         if name in self.inputs:
             raise VerifyError(f"there are two inputs named {name!r}", code="function")
-        if len(type.shape or ()) > MAX_RANK:
-            raise UnsupportedError(f"input {name!r} is above the limit of rank {MAX_RANK}", code="limit")
+        try:
+            type.check_limits()
+        except OpcError as error:
+            raise error.at(None, f"input {name!r}") from None
         if default is not None:
             self.defaults[name] = parameter_value(name, type, default)
         for size in type.shape or ():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array, DType
 from opc.shapes.logic import Condition, Guard
 from opc.shapes.signature import Number
-from opc.shapes.types import MAX_RANK, MAX_TRACKED, TensorType
+from opc.shapes.types import MAX_TRACKED, TensorType
 
 if TYPE_CHECKING:
     from opc.dialect.builder import Builder
@@ -222,17 +221,10 @@ class Op:
             self.resolve()
             self.results = tuple(self.infer())
             for result in self.results:
-                self._check_limits(result)
+                result.check_limits()
         except OpcError as error:
             found = (d if d.op else replace(d, message=f"{d.message}, in {self}") for d in error.diagnostics)
             raise type(error)(found).at(None, self.name) from None
-
-    def _check_limits(self, result: TensorType) -> None:
-        shape = result.shape or ()
-        if len(shape) > MAX_RANK:
-            raise UnsupportedError(f"rank {len(shape)} is above the limit of {MAX_RANK}", code="limit")
-        if math.prod([size for size in shape if isinstance(size, int) and size]) > dims.MAX_SIZE:
-            raise UnsupportedError(f"{result} has more than 2^56 elements", code="limit")
 
     @property
     def is_known(self) -> bool:

@@ -73,6 +73,10 @@ class LoopOp(_Nest, _Binding):
     threaded = Property[bool](False)
     work = Property[Size](0)
 
+    @property
+    def is_innermost(self) -> bool:
+        return not any(isinstance(op, LoopOp) for op in self.block.ops)
+
 
 class ForOp(LoopOp):
     """Its iterations are independent, unless it holds an `opc.running`."""

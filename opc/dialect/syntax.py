@@ -7,7 +7,7 @@ suit them: `//` would start a comment.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, Self, TypeVar
 
@@ -58,23 +58,23 @@ def take(parser: Parser, pattern: re.Pattern[str]) -> re.Match[str] | None:
     return match
 
 
-def _parse_matching(parser: Parser, pattern: re.Pattern[str], start: str) -> Any:
+def _parse_matching(parser: Parser, pattern: re.Pattern[str], what: str, read: Callable[[str], T]) -> T:
     match = take(parser, pattern)
     if match is None:
-        parser.raise_error(f"expected a {start}")
+        parser.raise_error(f"expected a {what}")
     with errors_at(parser, match.start()):
-        return grammar.parse(match[0], start)
+        return read(match[0])
 
 
 def parse_type(parser: Parser) -> TypeAttr:
     if peek(parser, "!"):
         with errors_at(parser, parser.pos):
             return TypeAttr(tensor_type(parser.parse_type()))
-    return TypeAttr(_parse_matching(parser, _TYPE, "type"))
+    return TypeAttr(_parse_matching(parser, _TYPE, "type", TensorType.parse))
 
 
 def parse_number(parser: Parser) -> Any:
-    return _parse_matching(parser, _NUMBER, "value")
+    return _parse_matching(parser, _NUMBER, "value", grammar.parse_value)
 
 
 def parse_result_types(parser: Parser) -> list[TypeAttr] | None:
@@ -115,7 +115,7 @@ def parse_arguments(parser: Parser) -> tuple[list[Any], dict[str, Any]]:
         parser.raise_error("this '(' is never closed")
     inside = _ARGUMENT_PIECE.sub(lambda m: m[0][0] if m["comment"] else m[0], text[start : piece.end()])
     with errors_at(parser, start):
-        items = grammar.parse(inside[1:-1], "arguments")
+        items = grammar.parse_arguments(inside[1:-1])
 
     def resolve(item: Any) -> Any:
         if isinstance(item, tuple):

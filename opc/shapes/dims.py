@@ -36,6 +36,8 @@ class Atom:
     key: str
     interval: Interval
     variables: frozenset[Variable]
+    recipe: tuple[Any, ...]
+    """A function that makes it, then the arguments."""
     depth = 0
 
     def __eq__(self, other: object) -> bool:
@@ -72,6 +74,7 @@ class Symbol(Variable):
         text = name if plain else json.dumps(name, ensure_ascii=False)
         self.text = self.key = f"int({text})" if signed else text
         self.interval = (-(2**63), 2**64 - 1) if signed else (0, MAX_SIZE)
+        self.recipe = Symbol, name, signed, is_size
 
     @property
     def is_anonymous(self) -> bool:
@@ -89,7 +92,7 @@ class Index(Variable):
 
     def __init__(self, name: str, extent: Size = MAX_SIZE) -> None:
         self.name = self.text = f"${name.lstrip('$')}"
-        self.extent = extent
+        self.extent, self.recipe = extent, (Index, name, extent)
         self.key = f"{self.name}<{_key(extent)}>"
         self.interval = (0, max(interval(extent)[1] - 1, 0))
 
@@ -106,7 +109,7 @@ class Function:
 
 class Apply(Atom):
     def __init__(self, function: Function, *args: Size) -> None:
-        self.function, self.args = function, args
+        self.function, self.args, self.recipe = function, args, (function.build, *args)
         self.key = f"{function.name}({','.join(map(_key, args))})"
         if len(self.key) > MAX_DIM_TEXT:
             raise UnsupportedError(f"a dim expression is longer than {MAX_DIM_TEXT} characters", code="limit")
@@ -179,9 +182,10 @@ class Dim:
         return hash(self.key)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from opc.shapes.grammar import parse_dim
-
-        return parse_dim, ("?" if is_unknown(self) else str(self),)
+        """Pickles as the calls that make it. An unknown size comes back as a new one."""
+        if self.is_unknown:
+            return fresh, ()
+        return _remade, ([([atom.recipe for atom in monomial], c) for monomial, c in self.terms],)
 
     def __add__(self, other: Size) -> Size:
         return _arithmetic(_add, self, other)
@@ -360,6 +364,14 @@ def spell_terms(items: Terms, spell_atom: Callable[[Atom], str], space: str = ""
         text += f"{space}{sign}{space}" if text else sign.strip("+")
         text += f"{space}*{space}".join(factors + [spell_atom(atom) for atom in monomial])
     return text or "0"
+
+
+def _remade(items: Iterable[tuple[Iterable[tuple[Any, ...]], int]]) -> Size:
+    def size(make: Callable[..., Any], *args: Any) -> Size:
+        made = make(*args)
+        return made.dim if isinstance(made, Atom) else cast(Size, made)
+
+    return total(c * product(itertools.starmap(size, recipes)) for recipes, c in items)
 
 
 def _key(size: Size) -> str:

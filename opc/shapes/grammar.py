@@ -15,9 +15,10 @@ import lark
 
 from opc.errors import OpcError, ParseError, suggestion
 from opc.shapes import dims, logic
-from opc.shapes.dims import Dim, Size
+from opc.shapes.dims import Dim, Shape, Size
 from opc.shapes.dtypes import DType, as_dtype
-from opc.shapes.types import TensorType
+
+TypeParts = tuple[DType | None, Shape | None]
 
 
 @dataclass(frozen=True)
@@ -62,20 +63,20 @@ class _Reader(lark.Transformer[lark.Token, Any]):
     def dtype(self, name: str | None = None) -> DType | None:
         return None if name is None else as_dtype(str(name))
 
-    def ranked(self, dtype: DType | None, *shape: object) -> TensorType:
+    def ranked(self, dtype: DType | None, *shape: object) -> TypeParts:
         sizes = tuple(map(_size, shape))
         if any(dims.interval(size)[1] < 0 for size in sizes):
             raise ParseError("a size cannot be negative", hint="write ? or a name for a size that varies")
-        return TensorType(dtype, sizes)
+        return dtype, sizes
 
-    def unranked(self, dtype: DType | None) -> TensorType:
-        return TensorType(dtype, None)
+    def unranked(self, dtype: DType | None) -> TypeParts:
+        return dtype, None
 
-    def mlir(self, text: str) -> TensorType:
+    def mlir(self, text: str) -> TypeParts:
         *shape, dtype = (part.strip() for part in text.split("x"))
         if shape == ["*"]:
-            return TensorType(as_dtype(dtype), None)
-        return TensorType(as_dtype(dtype), tuple(dims.fresh() if s == "?" else int(s) for s in shape))
+            return as_dtype(dtype), None
+        return as_dtype(dtype), tuple(dims.fresh() if s == "?" else int(s) for s in shape)
 
     def either(self, a: object, b: object) -> Size:
         return logic.any_of(_size(a), _size(b))
@@ -158,18 +159,27 @@ def _parse(text: str, start: str) -> Any:
 _parse_cached = lru_cache(maxsize=4096)(_parse)
 
 
-def parse(text: str, start: str) -> Any:
+def _read(text: str, start: str) -> Any:
     # Every `?` is a new symbol, so text with one cannot come from the cache.
     return (_parse if "?" in text else _parse_cached)(text, start)
 
 
-def parse_type(text: str) -> TensorType:
+def parse_type(text: str) -> TypeParts:
     # Converters ask about each concrete type once, so neither lark nor a cache would be quick enough.
     if plain := _CONCRETE_TYPE.fullmatch(text):
-        return TensorType(_DTYPES[plain[1]], tuple(map(int, plain[2].split(","))))
-    result: TensorType = parse(text, "type")
+        return _DTYPES[plain[1]], tuple(map(int, plain[2].split(",")))
+    result: TypeParts = _read(text, "type")
     return result
 
 
 def parse_dim(text: str) -> Size:
-    return _size(text if isinstance(text, Word) else parse(text, "dim"))
+    return _size(text if isinstance(text, Word) else _read(text, "dim"))
+
+
+def parse_value(text: str) -> Any:
+    return _read(text, "value")
+
+
+def parse_arguments(text: str) -> Any:
+    """Each argument as its name, or `None`, and its value."""
+    return _read(text, "arguments")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from opc.shapes import dims
+from opc.errors import UnsupportedError
+from opc.shapes import dims, grammar
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array, DType, as_dtype
 
@@ -38,9 +40,7 @@ class TensorType:
     @staticmethod
     def parse(text: str) -> TensorType:
         """Read `f32[n,3]`, `float32[N, 3]`, `1x3xf32` or `tensor<1x?xf32>`."""
-        from opc.shapes.grammar import parse_type
-
-        return parse_type(text)
+        return TensorType(*grammar.parse_type(text))
 
     @staticmethod
     def of(array: Array) -> TensorType:
@@ -54,6 +54,13 @@ class TensorType:
     def is_known(self) -> bool:
         """Whether the inputs' sizes determine this type."""
         return self.dtype is not None and self.shape is not None and not any(map(dims.is_unknown, self.shape))
+
+    def check_limits(self) -> None:
+        shape = self.shape or ()
+        if len(shape) > MAX_RANK:
+            raise UnsupportedError(f"rank {len(shape)} is above the limit of {MAX_RANK}", code="limit")
+        if math.prod([size for size in shape if isinstance(size, int) and size]) > dims.MAX_SIZE:
+            raise UnsupportedError(f"{self} has more than 2^56 elements", code="limit")
 
     def substitute(self, values: Mapping[Any, Size]) -> TensorType:
         if self.shape is None:

@@ -54,6 +54,7 @@ def test_simplifying_keeps_the_value_and_bounds_hold(tree, n, m, i, j):
     low, high = dims.interval(dim)
     assert dims.substitute(dim, values) == expected
     assert dims.substitute(parse_dim(str(dim)), values) == expected
+    assert dims.substitute(pickle.loads(pickle.dumps(dim)), values) == expected
     assert low <= expected <= high
     assert not dims.nonnegative(dim - expected - 1)
     assert not dims.nonnegative(expected - 1 - dim)
@@ -96,6 +97,13 @@ def test_comparisons_never_guess():
 
 def test_a_dim_pickles():
     assert pickle.loads(pickle.dumps(dims.maximum(n // 2, m))) == dims.maximum(n // 2, m)
+
+
+def test_the_deepest_dim_pickles():
+    dim, value = n, 7
+    for _ in range(dims.MAX_DIM_DEPTH):
+        dim, value = (dim * 3 + m) // 2, (value * 3 + 5) // 2
+    assert dims.substitute(pickle.loads(pickle.dumps(dim)), {"n": 7, "m": 5}) == value
 
 
 def test_a_runaway_expression_is_refused():
