@@ -63,22 +63,22 @@ class Reshape(View):
         )
 
     def _copied(self, axis: int, entry: Size) -> Size:
-        zero = logic.equal(entry, 0)
-        if zero == 0:
+        if (is_nonzero := logic.unequal(entry, 0)) == 1:
             return entry
+        copies_nothing = logic.equal(self.x.size, 0) if self.convention == "paddle" else 0
         if axis >= self.x.rank:
-            excused = logic.equal(self.x.size, 0) if self.convention == "paddle" else 0
             message = f"0 copies dim {axis}, which the input lacks"
-            self.require(logic.any_of(logic.negation(zero), excused), "copied-dim", message)
+            self.require(logic.any_of(is_nonzero, copies_nothing), "copied-dim", message)
             return entry
         size = self.x.shape[axis]
-        if self.convention == "paddle":
-            agrees = logic.any_of(logic.negation(zero), logic.unequal(self.x.size, 0), logic.equal(size, 0))
-            self.require(agrees, "copied-dim", "in Paddle, 0 copies a dim only if the input has elements")
+        is_either = logic.any_of(is_nonzero, logic.equal(size, 0))
         if isinstance(entry, int) or logic.is_signed(entry) or size == entry:
-            return logic.where(zero, size, entry)
+            message = "in Paddle, 0 copies a dim only if the input has elements"
+            self.require(logic.any_of(is_either, logic.negation(copies_nothing)), "copied-dim", message)
+            return logic.where(is_nonzero, entry, size)
+        # An entry that is computed from sizes is taken for a size, which keeps the result's form simple.
         message = f"a target size {entry} of 0 would copy dim {axis} of the input"
-        self.require(logic.any_of(logic.negation(zero), logic.equal(size, 0)), "copied-dim", message)
+        self.require(logic.any_of(is_either, copies_nothing), "copied-dim", message)
         return entry
 
     def _empty_paddle_shape(self) -> Shape:

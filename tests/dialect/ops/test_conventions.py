@@ -113,3 +113,13 @@ def test_a_call_decides_what_only_it_knows(op, form, symbolic):
         for result, expected in zip(results, expected_of(case), strict=True):
             assert_same(result, expected)
     assert not problems, "\n".join(problems)
+
+
+def test_a_computed_0_in_paddles_reshape_of_an_empty_tensor_needs_no_guard():
+    """Ascend operators and the C interface have only the guards to go by."""
+    g = opc.Graph()
+    x = g.input("x", "f32[n,3]")
+    g.output("y", g.reshape(x, x.shape[::-1], convention="paddle"))
+    report = opc.verify(g.build())
+    assert not report.guards
+    assert str(report.types["y"]) == "f32[3,n]"
