@@ -30,7 +30,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, choices in (("target", TARGETS), ("soc", SOCS), ("fallback", ("aicpu",))):
-            if (value := getattr(self, name)) not in (None, *choices):
+            if (value := getattr(self, name)) not in choices and (value or name == "target"):
                 hint = suggestion(str(value), choices) or f"choose from {', '.join(choices)}"
                 raise UnsupportedError(f"there is no {name} {value!r}", code="target", hint=hint)
         for name, targets in _TAKEN_BY.items():

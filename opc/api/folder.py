@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -92,7 +93,7 @@ def _unedited_files(folder: Path) -> set[str]:
 
 def _manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
-    if not path.exists():
+    if not os.path.exists(path):
         raise ParseError(
             f"{folder} is not a compiled folder: it has no {MANIFEST}",
             code="file",

@@ -21,7 +21,7 @@ from opc.dialect.definition import definition, definitions
 from opc.dialect.ops.elementwise import Elementwise
 from opc.dialect.replay import Replay
 from opc.dialect.value import Value
-from opc.errors import Location, OpcError, VerifyError, VerifyTypeError, with_builtin_type
+from opc.errors import Location, OpcError, VerifyError, VerifyTypeError, suggestion, with_builtin_type
 from opc.frontends import Imported
 from opc.runtime.arrays import as_array
 from opc.shapes.dims import Dim
@@ -115,7 +115,8 @@ class Graph:
 
     def __getattr__(self, op: str) -> Callable[..., Any]:
         if op not in definitions():
-            raise AttributeError(f"a Graph has no op {op!r}")
+            hint = None if op.startswith("_") else suggestion(op, definitions())
+            raise AttributeError(f"a Graph has no op {op!r}" + (f"; {hint}" if hint else ""))
         return partial(self.apply, op)
 
     def __dir__(self) -> list[str]:

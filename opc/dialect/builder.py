@@ -52,7 +52,7 @@ class Builder:
         if name in self.inputs:
             raise VerifyError(f"there are two inputs named {name!r}", code="function")
         try:
-            type.check_limits()
+            type.check_valid()
         except OpcError as error:
             raise error.at(None, f"input {name!r}") from None
         if default is not None:

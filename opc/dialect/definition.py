@@ -221,7 +221,7 @@ class Op:
             self.resolve()
             self.results = tuple(self.infer())
             for result in self.results:
-                result.check_limits()
+                result.check_valid()
         except OpcError as error:
             found = (d if d.op else replace(d, message=f"{d.message}, in {self}") for d in error.diagnostics)
             raise type(error)(found).at(None, self.name) from None

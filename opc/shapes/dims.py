@@ -199,6 +199,12 @@ class Dim:
     def __neg__(self) -> Size:
         return self * -1
 
+    def __abs__(self) -> Size:
+        return maximum(self, -self)
+
+    def __divmod__(self, other: Size) -> tuple[Size, Size]:
+        return self // other, self % other
+
     def __sub__(self, other: Size) -> Size:
         return self + -other if isinstance(other, int | float | Dim | Integral) else NotImplemented
 
@@ -231,16 +237,27 @@ class Dim:
         )
 
     def __ge__(self, other: Size) -> bool:
-        return _decide(self - other, f"{self} >= {other}")
+        return self._compare(">=", other)
 
     def __gt__(self, other: Size) -> bool:
-        return _decide(self - other - 1, f"{self} > {other}")
+        return self._compare(">", other)
 
     def __le__(self, other: Size) -> bool:
-        return _decide(other - self, f"{self} <= {other}")
+        return self._compare("<=", other)
 
     def __lt__(self, other: Size) -> bool:
-        return _decide(other - self - 1, f"{self} < {other}")
+        return self._compare("<", other)
+
+    def _compare(self, sign: str, other: Any) -> bool:
+        if isinstance(other, float):
+            raise _undecidable(f"{self} {sign} {other}")
+        if not isinstance(other, int | Dim | Integral):
+            return cast(bool, NotImplemented)
+        difference = self - (other if isinstance(other, Dim) else int(other))
+        margin = (difference if ">" in sign else -difference) - ("=" not in sign)
+        if nonnegative(margin) or nonnegative(-margin - 1):
+            return nonnegative(margin)
+        raise _undecidable(f"{self} {sign} {other}")
 
     def __bool__(self) -> bool:
         return nonnegative(-self - 1) or (self > 0) or (self < 0)
@@ -421,12 +438,6 @@ def _multiply(a: Size, b: Size) -> Size:
 def _undecidable(question: str) -> VerifyError:
     hint = "compute with it as an array, or give the dim a fixed size"
     return VerifyError(f"{question} is not known until the call", code="symbolic-dim", hint=hint)
-
-
-def _decide(difference: Size, question: str) -> bool:
-    if nonnegative(difference) or nonnegative(-difference - 1):
-        return nonnegative(difference)
-    raise _undecidable(question)
 
 
 def nonnegative(size: Size) -> bool:

@@ -3,25 +3,38 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from opc.errors import UnsupportedError
+from opc.errors import UnsupportedError, VerifyError, VerifyTypeError
 from opc.shapes import dims, grammar
-from opc.shapes.dims import Shape, Size
+from opc.shapes.dims import Dim, Shape, Size
 from opc.shapes.dtypes import Array, DType, as_dtype
 
 MAX_RANK = 32
 MAX_TRACKED = 64
 """The most elements of an integer tensor whose values are tracked."""
+_SIZES = frozenset({int, Dim})
+
+
+def _as_size(entry: Any) -> Size:
+    if entry is None or isinstance(entry, str):
+        return dims.fresh() if entry is None else grammar.parse_dim(entry)
+    try:
+        return entry if isinstance(entry, Dim) else operator.index(entry)
+    except TypeError:
+        raise VerifyTypeError(f"{entry!r} is not a size", code="argument") from None
 
 
 @dataclass(frozen=True)
 class TensorType:
     """An element type and a shape, such as `f32[batch,2*n,?]`. While verifying, either may be `None`.
+
+    A dim may also be given as text, or as `None` for `?`.
 
     `values` holds the elements of a small integer tensor, row by row, where inference knows them.
     They are a finding about the tensor and not part of the type: they neither print nor compare.
@@ -34,8 +47,10 @@ class TensorType:
     def __post_init__(self) -> None:
         if self.dtype is not None and type(self.dtype) is not DType:
             object.__setattr__(self, "dtype", as_dtype(self.dtype))
-        if self.shape is not None and type(self.shape) is not tuple:
-            object.__setattr__(self, "shape", tuple(self.shape))
+        if self.shape is not None and not (
+            type(self.shape) is tuple and _SIZES.issuperset(map(type, self.shape))
+        ):
+            object.__setattr__(self, "shape", tuple(map(_as_size, self.shape)))
 
     @staticmethod
     def parse(text: str) -> TensorType:
@@ -55,11 +70,15 @@ class TensorType:
         """Whether the inputs' sizes determine this type."""
         return self.dtype is not None and self.shape is not None and not any(map(dims.is_unknown, self.shape))
 
-    def check_limits(self) -> None:
+    def check_valid(self) -> None:
         shape = self.shape or ()
+        fixed = [size for size in shape if isinstance(size, int) and size]
+        if fixed and min(fixed) < 0:
+            hint = "write ? or a name for a size that varies"
+            raise VerifyError(f"{self} has a negative size", code="negative-size", hint=hint)
         if len(shape) > MAX_RANK:
             raise UnsupportedError(f"rank {len(shape)} is above the limit of {MAX_RANK}", code="limit")
-        if math.prod([size for size in shape if isinstance(size, int) and size]) > dims.MAX_SIZE:
+        if math.prod(fixed) > dims.MAX_SIZE:
             raise UnsupportedError(f"{self} has more than 2^56 elements", code="limit")
 
     def substitute(self, values: Mapping[Any, Size]) -> TensorType:

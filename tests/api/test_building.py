@@ -131,3 +131,23 @@ def test_a_long_chain_and_a_wide_concat(target):
 
     x = np.arange(9)
     np.testing.assert_array_equal(opc.jit(program, target=target)(x), program(x, np))
+
+
+def test_a_dim_works_as_a_python_integer_does():
+    def uses(x):
+        n = x.shape[0]
+        return x[: divmod(n, 2)[0]] * abs(n - 5), n < x, n >= x
+
+    run = opc.compile(opc.trace(uses, "i64[n]"), "interp")
+    for x in (np.arange(n) * 2 for n in (0, 3, 8)):
+        for result, expected in zip(run(x), uses(x), strict=True):
+            np.testing.assert_array_equal(result, expected, strict=True)
+
+
+def test_mistakes_are_named():
+    with pytest.raises(AttributeError, match="did you mean 'expand'"):
+        opc.Graph().expnd()
+    with pytest.raises(opc.UnsupportedError, match="there is no target None"):
+        opc.compile(opc.trace(abs, "f32[]"), None)
+    with pytest.raises(opc.VerifyError, match="i32 needs a whole slope"):
+        opc.infer("leaky_relu", "i32[2]")

@@ -89,6 +89,8 @@ def _index(index, size, mode):
 
 
 def _scatter(x, updates, index, combiner, mode):
+    if mode == "drop" and not len(x):
+        return x
     result, places = x.copy(), _index(index, len(x), mode)
     for asked, place, row in zip(index.tolist(), places, updates, strict=True):
         if mode != "drop" or 0 <= asked < len(x):
@@ -177,7 +179,8 @@ def _logspace(start, end, steps, base, dtype, convention):
 
 
 def _floored_quotient(x, y):
-    return np.where(np.isinf(x) | np.isinf(y), x / y, x // y) if x.dtype in FLOATS else x // y
+    whole = x // y
+    return np.where(np.isinf(x) | np.isinf(y), x / y, whole) if whole.dtype in FLOATS else whole
 
 
 def _hard_sigmoid(x):

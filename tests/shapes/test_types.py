@@ -46,3 +46,12 @@ def test_dtypes_are_numpys():
     assert opc.DType.f32 == "f32" and opc.DType.f32 == np.float32 and opc.DType.f32 != "f64"
     for types in itertools.combinations([t for t in opc.DType if t != "bf16"], 3):
         assert promote(types).dtype == np.result_type(*(t.dtype for t in types))
+
+
+def test_a_shape_as_converters_hold_it():
+    type = opc.TensorType("f32", [np.int64(2), "2*n", None])
+    assert str(opc.infer("transpose", type)[0]) == "f32[?,2*n,2]"
+    with pytest.raises(opc.VerifyError, match="2.0 is not a size"):
+        opc.TensorType("f32", (2.0,))
+    with pytest.raises(opc.VerifyError, match=r"input 'x': f32\[-1,3\] has a negative size"):
+        opc.Graph().input("x", opc.TensorType("f32", (-1, 3)))

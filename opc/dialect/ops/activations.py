@@ -28,6 +28,8 @@ class LeakyRelu(Composite):
     slope: Tensor = literal(0.01)
 
     def decompose(self, g: Builder) -> Value:
+        is_whole = not isinstance(self.slope.literal, float) or self.slope.literal.is_integer()
+        self.require(self.x.dtype.is_float or is_whole, "dtype", f"{self.x.dtype} needs a whole slope")
         x = g.coerce(self.x, self.x.dtype.wide)
         return g.coerce(g.where(x < 0, x * g.coerce(self.slope, x.dtype, x.shape), x), self.x.dtype)
 

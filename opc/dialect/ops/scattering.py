@@ -108,12 +108,20 @@ class Scatter(Composite):
         self.require(0 < count <= self.x.rank, "rank", f"it takes 1 to {self.x.rank} index tensors")
         leading, row = self.x.shape[:count], self.x.shape[count:]
         rows, width = dims.product(leading), dims.product(row)
-        numbers = g.reshape(g.iota([rows], 0), leading)
-        positions = g.lookup(numbers, self.indices, "error" if self.mode == "error" else "clamp")
-        for index, size in zip(self.indices, leading) if self.mode == "drop" else ():
-            wide = g.coerce(index, DType.i64)
-            positions = g.where(g.logical_and(g.greater_equal(wide, 0), g.less(wide, size)), positions, -1)
+        if self.mode == "drop":
+            positions = self._rows_or_none(g, leading)
+        else:
+            positions = g.lookup(g.reshape(g.iota([rows], 0), leading), self.indices, self.mode)
         updates = g.coerce(self.updates, self.x.dtype, positions.shape + row)
         matrix, updates = g.reshape(self.x, (rows, width)), g.reshape(updates, (positions.size, width))
         positions = g.reshape(positions, (positions.size,))
         return g.reshape(g.scatter_rows(matrix, positions, updates, self.combiner), self.x.shape)
+
+    def _rows_or_none(self, g: Builder, leading: Shape) -> Value:
+        """The number of the row that the indices name, or -1. No index is valid where `x` is empty."""
+        row, is_inside = g.full((), 0), g.full((), True)
+        for index, size in zip(self.indices, leading):
+            self.require(index.dtype.is_integer, "dtype", f"indices must be integers, not {index.dtype}")
+            wide = g.coerce(index, DType.i64)
+            row, is_inside = row * size + wide, is_inside & (wide >= 0) & (wide < size)
+        return g.where(is_inside, row, -1)

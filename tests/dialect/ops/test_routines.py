@@ -49,6 +49,13 @@ def test_scatter_applies_its_updates_in_order(target, symbolic):
     b.check(target, one_in=5 if symbolic else 1, turn=1)
 
 
+def test_scatter_drops_all_updates_of_an_empty_tensor():
+    g = opc.Graph()
+    g.output("y", g.scatter(g.input("x", "f32[n]"), 1.0, [np.array([1, -1, 3])], mode="drop"))
+    run = opc.compile(g.build(), "interp")
+    assert [run(np.zeros(n, np.float32)).tolist() for n in (0, 3)] == [[], [0, 1, 0]]
+
+
 def test_scatter_refuses_a_bad_index(target):
     g = opc.Graph()
     g.output("y", g.scatter(g.input("x", "f32[3]"), 1.0, [g.input("i", "i64[n]")]))
