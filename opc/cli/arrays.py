@@ -1,38 +1,18 @@
-"""The values and the files of arrays that a command line names."""
+"""Reading and writing `.npy` and `.npz` files."""
 
 from __future__ import annotations
 
-import contextlib
 import io
-import json
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import click
-
-import opc
-from opc.errors import LFS_POINTER, Location, ParseError, VerifyError, is_lfs_pointer, suggestion
+from opc.errors import LFS_POINTER, Location, ParseError, VerifyError, is_lfs_pointer
 
 if TYPE_CHECKING:
     from opc.shapes.dtypes import Array
-    from opc.shapes.types import TensorType
-
-
-def read_value(name: str, text: str) -> Any:
-    if text.lower().endswith(".npy"):
-        return read_arrays(Path(text))
-    spellings = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN"}
-    for candidate in (text.lower(), f"[{text}]"):
-        with contextlib.suppress(ValueError):
-            return json.loads(spellings.get(candidate, candidate))
-    with contextlib.suppress(ValueError):
-        return float(text)
-    if name.endswith("dtype"):
-        return text
-    raise click.BadParameter(f"{text!r}, given for {name}, is not a number, a list or a .npy file")
 
 
 def read_arrays(path: Path) -> Array | dict[str, Array]:
@@ -58,44 +38,24 @@ def read_arrays(path: Path) -> Array | dict[str, Array]:
     raise ParseError(f"cannot read the file: {cause}", code="file", location=Location(str(path)))
 
 
-def read_inputs(
-    files: Sequence[str], inputs: Mapping[str, TensorType], parameters: Sequence[str]
-) -> dict[str, Array]:
-    """Arrays by input name. Those without a matching name fill the remaining inputs in order."""
-    named: dict[str, Array] = {}
-    unnamed: list[Array] = []
-    known = [*inputs, *parameters]
-    for file in files:
-        name, equals, rest = file.partition("=")
-        is_named = bool(equals) and (name in known or not Path(file).exists())
-        loaded = read_arrays(Path(rest if is_named else file))
-        if is_named and isinstance(loaded, dict):
-            raise VerifyError(
-                f"{rest} holds several arrays, so it cannot be the input {name!r}", code="input"
-            )
-        found = loaded if isinstance(loaded, dict) else {name if is_named else "": loaded}
-        if is_named and name not in known:
-            raise VerifyError(f"there is no input {name!r}", code="input", hint=suggestion(name, known))
-        if found.keys() & known:
-            named |= {key: array for key, array in found.items() if key in known}
-        else:
-            # An archive may hold the expected results too.
-            unnamed += [array for key, array in found.items() if not re.fullmatch(r"out\d+", key)]
-    free = [name for name in inputs if name not in named]
-    if len(unnamed) > len(free):
-        raise VerifyError(
-            f"the model takes {len(inputs)} inputs ({', '.join(inputs)}), and the files hold more",
-            code="input",
-        )
-    named |= dict(zip(free, unnamed))
-    # NumPy's files store bfloat16 as two opaque bytes.
-    is_bf16 = {
-        n: a.dtype.kind == "V" and a.itemsize == 2 and n in inputs and inputs[n].dtype == "bf16"
-        for n, a in named.items()
-    }
-    return {
-        name: array.view(opc.DType.bf16.dtype) if is_bf16[name] else array for name, array in named.items()
-    }
+def read_array(path: Path) -> Array:
+    """A `.npy` file's array, or the only one of a `.npz` file."""
+    loaded = read_arrays(path)
+    if not isinstance(loaded, dict):
+        return loaded
+    if len(loaded) != 1:
+        message = f"one array is needed, and the file holds {len(loaded)}"
+        raise VerifyError(message, code="input", location=Location(str(path)))
+    return next(iter(loaded.values()))
+
+
+def is_archive(path: Path) -> bool:
+    if path.suffix.lower() == ".npz":
+        return True
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as members:
+        return all(name.endswith(".npy") for name in members.namelist())
 
 
 def archive(arrays: Mapping[str, Array]) -> bytes:
@@ -103,12 +63,12 @@ def archive(arrays: Mapping[str, Array]) -> bytes:
     import numpy as np
 
     data, taken = io.BytesIO(), set(arrays)
-    with zipfile.ZipFile(data, "w") as archive:
+    with zipfile.ZipFile(data, "w") as members:
         for name, array in arrays.items():
             safe = re.sub(r"[/\\\0]", "_", name)
             while safe != name and safe in taken:
                 safe += "_"
             taken.add(safe)
-            with archive.open(f"{safe}.npy", "w", force_zip64=True) as member:
+            with members.open(f"{safe}.npy", "w", force_zip64=True) as member:
                 np.save(member, array)
     return data.getvalue()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import pkgutil
+import sys
 import warnings
 from importlib import import_module
 from typing import Any
@@ -12,7 +14,7 @@ import click
 import opc
 from opc.cli import commands
 from opc.cli.output import report
-from opc.errors import Diagnostic, OpcError
+from opc.errors import Diagnostic, Location, OpcError
 
 
 class _Commands(click.Group):
@@ -25,12 +27,20 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         warnings.showwarning = lambda message, *details: click.echo(str(message), err=True)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # The locale may lack the letters of a name.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except OpcError as error:
             report(error.diagnostics)
         except MemoryError:
             report([Diagnostic("memory", "there is not enough memory")])
+        except BrokenPipeError:
+            raise  # Click ends the command quietly.
+        except OSError as error:
+            place = Location(str(error.filename)) if error.filename else None
+            report([Diagnostic("file", error.strerror or str(error), place)])
         ctx.exit(1)
 
 

@@ -1,122 +1,100 @@
-"""The options that several commands share."""
+"""Declaring options, and those that say what to compile for."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-import opc
-from opc.api.backends import SOCS, TARGETS
-from opc.cli.arrays import read_inputs, read_value
+from opc.api.backends import SOCS, TARGETS, Options
+from opc.errors import OpcError
+from opc.runtime.toolchain import CPUS
 
 Pairs = dict[str, str]
-Command = TypeVar("Command", bound=Callable[..., Any])
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def _pairs(context: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+def _pairs(context: click.Context, option: click.Parameter, values: Sequence[str]) -> Pairs:
+    pairs: Pairs = {}
     for value in values:
-        if "=" not in value:
+        name, equals, text = value.partition("=")
+        if not equals:
             raise click.BadParameter(f"{value!r} is not of the form {option.metavar}")
-    pairs = {name: text for name, _, text in (value.partition("=") for value in values)}
-    if len(pairs) < len(values):
-        raise click.BadParameter("a name is given twice")
+        if name in pairs:
+            raise click.BadParameter(f"{name!r} is given twice")
+        pairs[name] = text
     return pairs
 
 
-def assignments(flag: str, name: str, metavar: str, help: str) -> Callable[[Command], Command]:
+def assignments(flag: str, name: str, metavar: str, help: str) -> Decorator:
+    """An option that takes `NAME=TEXT`, any number of times."""
     return click.option(flag, name, multiple=True, metavar=metavar, callback=_pairs, help=help)
 
 
-def model_options(command: Command) -> Command:
-    command = assignments("--bind", "bound", "NAME=VALUE", "Make an input a constant: 3, [2,3] or FILE.npy.")(
-        command
-    )
-    command = assignments("--input", "types", "NAME=TYPE", "Narrow an input's type, as in x=f32[8,n].")(
-        command
-    )
-    return click.argument("model", type=click.Path(allow_dash=True, readable=False, path_type=Path))(command)
+def grouped(argument: str, build: Callable[..., Any], /, **options: Decorator) -> Decorator:
+    """Several options, which reach the command as one `argument`: what `build` makes of their values."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def gathering(**arguments: Any) -> Any:
+            values = {name: arguments.pop(name) for name in options}
+            return command(**arguments, **{argument: build(**values)})
+
+        decorated: Callable[..., Any] = gathering
+        for option in reversed(options.values()):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
 
 
-_TARGET_OPTIONS = {
-    "target": click.option("-t", "--target", type=click.Choice(TARGETS), help="Default: cpp."),
-    "cpu": click.option(
-        "--cpu", help="For cpp: x86-64, x86-64-v3, x86-64-v4 or aarch64. Default: this machine."
-    ),
-    "soc": click.option(
+def _usage_error(error: OpcError) -> str:
+    first = error.diagnostics[0]
+    return f"{first.message}; {first.hint}" if first.hint else first.message
+
+
+def _dtypes(context: click.Context, option: click.Parameter, text: str | None) -> tuple[str, ...]:
+    if not text:
+        return ()
+    from opc.shapes.dtypes import as_dtype
+
+    names = tuple(text.replace(",", " ").split())
+    try:
+        for name in names:
+            as_dtype(name)
+    except OpcError as error:
+        raise click.BadParameter(_usage_error(error)) from None
+    return names
+
+
+# The command gets those that are given, as keyword arguments for `opc.compile`.
+target_options = grouped(
+    "options",
+    lambda **values: {name: value for name, value in values.items() if value},
+    target=click.option("-t", "--target", type=click.Choice(TARGETS), help="Default: cpp."),
+    cpu=click.option("--cpu", type=click.Choice(sorted(CPUS)), help="For cpp. Default: this machine."),
+    soc=click.option(
         "--soc", type=click.Choice(SOCS, case_sensitive=False), help="For ascendc. Default: ascend910b."
     ),
-    "fallback": click.option(
+    fallback=click.option(
         "--fallback",
         type=click.Choice(["aicpu"]),
         help="For ascendc: where to put what the AI Core cannot run.",
     ),
-    "dtypes": click.option(
-        "--dtypes", metavar="TYPE,...", help="For Ascend: register the operator for these types."
+    dtypes=click.option(
+        "--dtypes",
+        metavar="TYPE,...",
+        callback=_dtypes,
+        help="For Ascend: register the operator for these types.",
     ),
-}
+)
 
 
-def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Those that are given reach the command as `options`, a dict of `opc.compile`'s keyword arguments."""
-
-    @functools.wraps(command)
-    def gathering(**arguments: Any) -> Any:
-        given = {name: value for name in _TARGET_OPTIONS if (value := arguments.pop(name))}
-        return command(options=given, **arguments)
-
-    decorated: Callable[..., Any] = gathering
-    for option in reversed(_TARGET_OPTIONS.values()):
-        decorated = option(decorated)
-    return decorated
-
-
-def narrowed(module: opc.Module, types: Mapping[str, str], bound: Mapping[str, str]) -> opc.Module:
-    values = {name: read_value(name, text) for name, text in bound.items()}
-    return module.specialize(types, values) if types or bound else module
-
-
-def load_model(model: Path, types: Pairs, bound: Pairs) -> opc.Module:
-    """The model of a file or of a compiled folder."""
-    from opc.api import folder
-
-    is_compiled = (model / folder.MANIFEST).is_file()
-    return narrowed(folder.read(model).module if is_compiled else opc.load(model), types, bound)
-
-
-def open_executable(model: Path, types: Pairs, bound: Pairs, options: Mapping[str, Any]) -> opc.Executable:
-    """A compiled folder as it is, unless the options ask for something else; any other model, compiled."""
-    from opc.api import folder
-
-    if not model.is_dir():
-        return opc.compile(load_model(model, types, bound), **options)
-    stored = folder.read(model)
-    own = {name: value for name, value in asdict(stored.options).items() if value}
-    if not types and not bound and options.items() <= own.items():
-        return opc.load_compiled(model)
-    keeps_target = options.get("target", own["target"]) == own["target"]
-    return opc.compile(narrowed(stored.module, types, bound), **{**(own if keeps_target else {}), **options})
-
-
-def input_options(command: Command) -> Command:
-    command = assignments("--attr", "attributes", "NAME=VALUE", "Set a parameter.")(command)
-    command = assignments("--dim", "sizes", "NAME=N", "The size of a dim in random inputs.")(command)
-    return click.argument("files", nargs=-1, metavar="[FILE.npy | NAME=FILE.npy | FILE.npz]...")(command)
-
-
-def call_inputs(module: opc.Module, files: Sequence[str], sizes: Pairs, attributes: Pairs) -> dict[str, Any]:
-    """An array for each input and parameter. Without files, the inputs are seeded random ones."""
-    from opc.api.inputs import gather_inputs
-    from opc.tools.check import random_inputs
-
-    if not all(size.isdecimal() for size in sizes.values()):
-        raise click.BadParameter("a size is a whole number that is not negative", param_hint="--dim")
-    given = read_inputs(files, module.inputs, list(module.parameters))
-    given |= {name: read_value(name, text) for name, text in attributes.items()}
-    if not files:
-        given = random_inputs(module, given, {name: int(size) for name, size in sizes.items()})
-    return dict(zip(module._signature.inputs, gather_inputs(module._signature, (), given)))
+def checked(options: Mapping[str, Any]) -> Options:
+    """An option that the target does not take is bad usage."""
+    try:
+        return Options(**options)
+    except OpcError as error:
+        raise click.UsageError(f"{_usage_error(error)}; -t chooses the target") from None

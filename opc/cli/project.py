@@ -10,8 +10,9 @@ import click
 import numpy as np
 
 from opc.api.folder import MANIFEST
-from opc.cli.arrays import read_inputs, read_value
+from opc.cli.inputs import Inputs, read_inputs
 from opc.cli.output import report
+from opc.cli.values import read_value
 from opc.errors import VerifyError, suggestion
 from opc.shapes.dtypes import Array, DType
 from opc.shapes.types import UNKNOWN, TensorType
@@ -48,19 +49,15 @@ def open_operator(folder: Path, name: str | None, soc: str | None, sync: str | N
 
 
 def run_operator(
-    operator: Operator,
-    files: Sequence[str],
-    input_types: Mapping[str, str],
-    attributes: Mapping[str, str],
-    output_types: Mapping[str, str],
+    operator: Operator, inputs: Inputs, input_types: Mapping[str, str], output_types: Mapping[str, str]
 ) -> dict[str, Array]:
     kinds = {attribute.name: attribute.kind for attribute in operator.attributes}
     values = {
         name: text if kinds.get(name, "string") == "string" else read_value(name, text)
-        for name, text in attributes.items()
+        for name, text in inputs.attributes.items()
     }
     outputs = {name: _spec(name, text) for name, text in output_types.items()}
-    launch = operator.run(_inputs(operator, files, input_types), values, outputs)
+    launch = operator.run(_inputs(operator, inputs.files, input_types), values, outputs)
     click.echo(launch.printed, err=True, nl=False)
     report(launch.warnings)
     click.echo(_summary(operator, launch), err=True)
@@ -82,7 +79,7 @@ def _inputs(operator: Operator, files: Sequence[str], types: Mapping[str, str]) 
     declared = {
         p.name: TensorType(DType.bf16, None) if DType.bf16 in p.dtypes else UNKNOWN for p in operator.inputs
     }
-    arrays = read_inputs(files, declared, ())
+    arrays = read_inputs(files, declared, outputs=[output.name for output in operator.outputs])
     generator = np.random.default_rng(0)
     for name, text in types.items():
         if name not in declared:
@@ -116,5 +113,6 @@ def _summary(operator: Operator, launch: Launch) -> str:
     # Neighbours with equal counts share a line.
     starts = [index for index, row in enumerate(rows) if index == 0 or row != rows[index - 1]]
     for start, end in zip(starts, [*starts[1:], len(rows)]):
-        lines.append(f"{f'{start}-{end - 1}' if end - start > 1 else start:>9} {rows[start]}")
+        blocks = f"{start}-{end - 1}" if end - start > 1 else str(start)
+        lines.append(f"{blocks:>9} {rows[start]}")
     return "\n".join(lines)

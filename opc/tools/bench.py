@@ -72,10 +72,8 @@ def time_kernels(executable: Executable, inputs: Mapping[str, Array], budget: fl
     timed = Compiled(library, plain._options, toolchain.compiler_for(cpu) or [])
     given = {name: inputs[name] for name in program.signature.inputs}
     sizes, arrays = plain._sizes(given), list(given.values())
-    call, times = (
-        timed.prepare(sizes),
-        (ctypes.c_int64 * len(program.kernels)).in_dll(timed.model.library, f"{library.name}_times"),
-    )
+    call = timed.prepare(sizes)
+    times = (ctypes.c_int64 * len(program.kernels)).in_dll(timed.model.library, f"{library.name}_times")
 
     def sample() -> list[float]:
         ctypes.memset(times, 0, ctypes.sizeof(times))

@@ -21,45 +21,71 @@ _TOLERANCES = {DType.f16: 4e-3, DType.bf16: 3e-2, DType.f32: 1e-4, DType.f64: 1e
 _TRIAL_SIZES = (4, 8, 1, 2, 3, 6, 12, 16, 24, 32, 64, 128)
 
 
-def random_inputs(module: Module, parameters: Mapping[str, Any], sizes: Mapping[str, int]) -> dict[str, Any]:
-    """`parameters`, and seeded values for the tensors. Dims not in `sizes` get one that meets the guards."""
+def random_inputs(
+    module: Module, given: Mapping[str, Any], sizes: Mapping[str, int], *, needs_values: bool = True
+) -> dict[str, Any]:
+    """What is `given`, and seeded values for the other tensors. Without `needs_values`, those whose elements
+    set no size are zeros that take no memory."""
     signature = graph_of(module).signature
-    names = [name for name, (source, _) in signature.definitions.items() if not source.is_element]
-    for name in sizes.keys() - names:
-        hint = (
-            f"set the parameter with --attr {name}=N"
-            if name in signature.defaults
-            else suggestion(name, names)
-        )
-        raise VerifyError(f"there is no dim {name!r}", code="input", hint=hint)
-    types = signature.tensors
-    if not all(type.is_known for type in types.values()) and can_be_operator(graph_of(module)):
-        types = variants(graph_of(module))[0].function.signature.tensors
+    chosen = _chosen_sizes(module, given, sizes)
+    generator = np.random.default_rng(0)
+    tensors = {}
+    for name, type in _known_types(module).items():
+        shape, dtype = type.substitute(chosen).fixed()
+        shape = tuple(max(size, 0) for size in shape)
+        if needs_values or signature.element_symbols(name):
+            tensors[name] = _random(generator, shape, dtype)
+        else:
+            tensors[name] = _zeros(shape, dtype)
+    return {**tensors, **given}
+
+
+def _known_types(module: Module) -> Mapping[str, TensorType]:
+    """The tensors' types. Where an operator leaves them open, those of its first variant."""
+    function = graph_of(module)
+    types = function.signature.tensors
+    if not all(type.is_known for type in types.values()) and can_be_operator(function):
+        types = variants(function)[0].function.signature.tensors
     for name, type in types.items():
         if not type.is_known:
-            raise VerifyError(
-                f"input {name!r} is {type}", code="input", hint=f"give a file, or --input {name}=TYPE"
-            )
-    whole = {
-        name: value for name, value in {**signature.defaults, **parameters}.items() if isinstance(value, int)
+            hint = f"give a file, or --input {name}=TYPE"
+            raise VerifyError(f"input {name!r} is {type}", code="input", hint=hint)
+    return types
+
+
+def _chosen_sizes(module: Module, given: Mapping[str, Any], sizes: Mapping[str, int]) -> dict[str, int]:
+    """`sizes`, and for the other dims one size that meets the guards, if there is one."""
+    signature = graph_of(module).signature
+    names = [name for name, (source, _) in signature.definitions.items() if not source.is_element]
+    for name in sizes:
+        if name not in names:
+            is_parameter = name in signature.defaults
+            hint = f"set the parameter with --attr {name}=N" if is_parameter else suggestion(name, names)
+            raise VerifyError(f"there is no dim {name!r}", code="input", hint=hint)
+    integers = {
+        name: value for name, value in {**signature.defaults, **given}.items() if isinstance(value, int)
     }
     guards = guards_of(CanonicalizeDims().run(graph_of(module)))
-    trials = [{**dict.fromkeys(signature.definitions, size), **whole, **sizes} for size in _TRIAL_SIZES]
-    chosen = next((t for t in trials if all(dims.substitute(g.condition, t) != 0 for g in guards)), trials[0])
-    generator = np.random.default_rng(0)
-    tensors = {name: _random(generator, *type.substitute(chosen).fixed()) for name, type in types.items()}
-    return {**tensors, **parameters}
+    trials = [{**dict.fromkeys(signature.definitions, size), **integers, **sizes} for size in _TRIAL_SIZES]
+    for trial in trials:
+        if all(dims.substitute(guard.condition, trial) != 0 for guard in guards):
+            return trial
+    return trials[0]
 
 
 def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
-    array = allocate(tuple(max(size, 0) for size in shape), dtype)
+    array = allocate(shape, dtype)
     # Integers are often indices, and 0 and 1 are the likeliest to be valid.
-    array[...] = (
-        generator.standard_normal(array.shape)
-        if as_dtype(dtype).is_float
-        else generator.integers(0, 2, array.shape)
-    )
+    is_float = as_dtype(dtype).is_float
+    array[...] = generator.standard_normal(shape) if is_float else generator.integers(0, 2, shape)
     return array
+
+
+def _zeros(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    try:
+        return np.broadcast_to(np.zeros((), dtype), shape)
+    except ValueError:
+        raise VerifyError(f"a tensor of shape {list(shape)} is too large", code="memory") from None
 
 
 def compare_with_reference(module: Module, inputs: Mapping[str, Array], results: Sequence[Array]) -> None:

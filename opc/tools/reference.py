@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from opc.api.backends import TARGETS
 from opc.dialect.arguments import TENSORS
 from opc.dialect.attributes import spell
 from opc.dialect.definition import REQUIRED, Field, Op, definitions
@@ -25,14 +24,18 @@ _FAMILIES = {
     "contraction": "Contractions",
     "windowed": "Convolution and pooling",
 }
+_OUTSIDE = "Defined outside opc"
+_TARGETS = (
+    "The targets `cpp`, `interp` and `aicpu` run every op. `ascendc` refuses scans, sorts, indices that are "
+    "data and some element types, unless `--fallback aicpu` is given."
+)
 
 
 def _parameter(field: Field) -> str:
     if field.default is REQUIRED:
         return "*" * (field.kind is TENSORS) + field.name
-    return (
-        f"{field.name}={spell(field.default.literal if isinstance(field.default, Value) else field.default)}"
-    )
+    default = field.default.literal if isinstance(field.default, Value) else field.default
+    return f"{field.name}={spell(default)}"
 
 
 def usage(op: type[Op]) -> str:
@@ -55,45 +58,41 @@ def _by_family() -> dict[str, list[type[Op]]]:
     families: dict[str, list[type[Op]]] = defaultdict(list, {title: [] for title in _FAMILIES.values()})
     for op in sorted(set(definitions().values()), key=lambda op: op.name):
         package, _, module = op.__module__.rpartition(".")
-        families[
-            _FAMILIES.get(module, module.capitalize())
-            if package == "opc.dialect.ops"
-            else "Defined outside opc"
-        ].append(op)
+        is_own = package == "opc.dialect.ops"
+        families[_FAMILIES.get(module, module.capitalize()) if is_own else _OUTSIDE].append(op)
     return families
 
 
 def details(op: type[Op]) -> str:
     arguments = (f"  {field.name}: {field.kind.description}" for field in op.fields())
-    return "\n".join(
-        [usage(op), "", summary(op), "", *arguments, "", f"A {kind(op)}. Targets: {', '.join(TARGETS)}."]
-    )
+    return "\n".join([usage(op), "", summary(op), "", *arguments, "", f"A {kind(op)}.", _TARGETS])
 
 
 def listing() -> str:
     lines = []
     for family, ops in _by_family().items():
         lines += [family, *(f"  {usage(op)}" for op in ops), ""]
-    return "\n".join(
-        [*lines, f"Every op runs on the targets {' and '.join(TARGETS)}. `opc ops NAME` describes one."]
-    )
+    return "\n".join([*lines, _TARGETS, "`opc ops NAME` describes one op."])
+
+
+def _row(op: type[Op]) -> str:
+    meaning = summary(op).replace("|", r"\|")
+    return f"| `{usage(op)}` | {kind(op)} | {meaning} |"
 
 
 def markdown() -> str:
     lines = [
         "# Ops",
         "",
-        "`opc ops --markdown` writes this page from the definitions. Every op runs on "
-        + " and ".join(f"`{target}`" for target in TARGETS)
-        + ".",
+        "`opc ops --markdown` writes this page from the definitions.",
+        "",
+        f"{_TARGETS} [Ascend C](ascend.md#what-the-ai-core-runs) has the list.",
         "",
         "A number may stand for a tensor, and a tensor for a list of sizes or axes or for one entry of it.",
-        "Elementwise ops broadcast and promote as NumPy does. [Shapes](shapes.md) compares the conventions.",
+        "Elementwise ops broadcast and promote as NumPy does.",
+        "[Converters](converters.md#conventions) compares the conventions.",
     ]
     for family, ops in _by_family().items():
-        if family != "Defined outside opc":
-            rows = (
-                f"| `{usage(op)}` | {kind(op)} | {summary(op).replace('|', chr(92) + '|')} |" for op in ops
-            )
-            lines += ["", f"## {family}", "", "| Op | Kind | Meaning |", "|---|---|---|", *rows]
+        if family != _OUTSIDE:
+            lines += ["", f"## {family}", "", "| Op | Kind | Meaning |", "|---|---|---|", *map(_row, ops)]
     return "\n".join(lines)

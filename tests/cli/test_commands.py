@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import shutil
@@ -9,6 +10,7 @@ from click.testing import CliRunner
 from scipy.special import softmax
 
 from opc.cli.main import main
+from opc.cli.values import read_value
 from opc.targets.interp import Interpreter
 
 ROOT = Path.cwd()
@@ -51,12 +53,23 @@ def test_check_fails_on_a_wrong_result(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "files", ["x.npy gain.npy", "gain=gain.npy x.npy", "named.npz", "ordered.npz", "x.npy --bind gain=[2]"]
+    "files",
+    [
+        "x.npy gain.npy",
+        "gain=gain.npy x.npy",
+        "named.npz",
+        "ordered.npz",
+        "x.npy --bind gain=[2]",
+        "x=one.npz gain.npy",
+        "x=x.npy other.npz",
+    ],
 )
 def test_inputs_from_files(files):
     np.savez("named.npz", gain=GAIN, x=X.astype(">f4"))
     np.savez("ordered.npz", in0=X, in1=GAIN, out0=X)
-    opc(f"run model.mlir {files} -t interp --attr steps=5 --attr base=2 -o y.npz")
+    np.savez("one.npz", y=X)
+    np.savez("other.npz", x=-X, gain=GAIN, y=X)
+    assert not opc(f"run model.mlir {files} -t interp --attr steps=5 --attr base=2 -o y.npz").stderr
     with np.load("y.npz") as results:
         assert list(results) == ["y"]
         np.testing.assert_allclose(
@@ -83,12 +96,80 @@ def test_inputs_from_files(files):
         ("compile model.mlir -t gpu", 2, "'gpu'"),
         ("opt model.mlir -p fusee", 2, "did you mean 'opc-fuse'"),
         ("opt model.mlir -p fuse", 1, "decomposed"),
+        ("opt model.mlir -p zzzz", 2, "choose from opc-inline"),
+        ("run model.mlir --cpu x86", 2, "x86-64-v3"),
+        ("run model.mlir --soc ascend310p", 2, "is for ascendc"),
+        ("compile model.mlir --dtypes f16", 2, "-t chooses the target"),
+        ("explain model.mlir -t aicpu --dtypes f17", 2, "did you mean 'f16'"),
+        ("run model.mlir steps=3", 1, "--attr NAME=VALUE"),
+        ("run model.mlir x=x.npy x=x.npy", 1, "'x' is given twice"),
+        pytest.param(f"run {'m' * 300}", 1, "too long", id="a long name"),
         ("ops expnd", 1, "did you mean 'expand'"),
     ],
 )
 def test_errors_go_to_standard_error(line, status, message):
     result = opc(line, status)
     assert re.search(message, result.stderr) and not result.stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "warning"),
+    [
+        ("run model.mlir x.npy gain.npy --dim batch=9", "--dim has no effect"),
+        ("run model.mlir misspelt.npz", "(?s)'step' is no input.*did you mean 'steps'"),
+        ("run model.mlir foreign.npz", "none of X, G is an input"),
+        ("run model.mlir -o y.npy", "y.npy is a .npz archive"),
+        ("compile model.mlir --emit source -o source.mlir", "-o has no effect"),
+        ("compile model.mlir --emit cpp", "that of the target cpp"),
+    ],
+)
+def test_what_has_no_effect_is_named(line, warning):
+    np.savez("misspelt.npz", x=X, gain=GAIN, step=3)
+    np.savez("foreign.npz", X=X, G=GAIN)
+    assert re.search(warning, opc(f"{line} -t interp").stderr)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    {
+        "03": 3, "+3": 3, "1e3": 1000.0, "True": True, "-inf": -np.inf, "": [], "[]": [], "[2]": [2],
+        "2,": [2], "2, -1": [2, -1], "(2,)": [2], "[.5, inf]": [0.5, np.inf], "[1,2],[3,4]": [[1, 2], [3, 4]],
+    }.items(),
+)  # fmt: skip
+def test_values_as_people_write_them(text, value):
+    assert repr(read_value("v", text)) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("line", "victim"),
+    [
+        ("run model.mlir", "model.mlir"),
+        ("run model.mlir", "x.npy"),
+        ("test examples/logspace.cases.json -c powers_of_two", "model.json"),
+    ],
+    ids=["model", "input", "report"],
+)
+def test_a_file_of_another_kind_is_replaced_only_by_force(line, victim):
+    shutil.copytree(ROOT / "examples", "examples")
+    Path("model.json").write_text("{}")
+    before, line = Path(victim).read_bytes(), f"{line} -t interp -o {victim}"
+    assert "--force" in opc(line, 1).stderr and Path(victim).read_bytes() == before
+    opc(f"{line} --force")
+    assert Path(victim).read_bytes() != before
+    if victim != "model.mlir":
+        opc(line)
+
+
+def test_results_on_standard_output():
+    data = opc("run model.mlir x.npy gain.npy --attr steps=1 -t interp --check -o -").stdout_bytes
+    assert np.load(io.BytesIO(data))["y"].tolist() == [[1], [1], [1]]
+
+
+def test_a_locale_that_lacks_the_letters_of_a_name():
+    Path("model.mlir").write_text(Path("model.mlir").read_text().replace("(y:", '("结果":'), "utf-8")
+    runner = CliRunner(charset="latin-1")
+    assert r"\u7ed3\u679c: f32" in runner.invoke(main, "run model.mlir -t interp").stdout
+    assert "结果".encode() in runner.invoke(main, "opt model.mlir -p dce").stdout_bytes
 
 
 def test_verify():

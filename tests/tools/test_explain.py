@@ -55,6 +55,10 @@ def test_the_page_tells_what_fused_and_why(target):
     assert ("opc.kernel" if target == "interp" else "void kernel0(") in text
 
 
+def test_the_example_may_be_larger_than_this_machine():
+    assert "Inputs 128.0 TiB" in words(explain(block(), "-t", "interp", "--dim", f"n={2**40}"))
+
+
 def test_the_code_is_the_code_that_is_compiled():
     from opc.api.pipeline import emit_stage
 

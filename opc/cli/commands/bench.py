@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import click
 
 import opc
-from opc.cli.options import Pairs, call_inputs, input_options, model_options, open_executable, target_options
+from opc.cli.inputs import Inputs, input_options
+from opc.cli.model import Model, model_options
+from opc.cli.options import target_options
 
 _MAX_SOURCES = 100
 
@@ -21,28 +21,20 @@ _MAX_SOURCES = 100
 @click.option(
     "--seconds", type=click.FloatRange(0, 3600), default=0.5, help="How long to measure. Default: 0.5."
 )
-def command(
-    model: Path,
-    types: Pairs,
-    bound: Pairs,
-    files: Sequence[str],
-    options: dict[str, Any],
-    sizes: Pairs,
-    attributes: Pairs,
-    seconds: float,
-) -> None:
+def command(model: Model, inputs: Inputs, options: dict[str, Any], seconds: float) -> None:
     """Time a model or a compiled folder, and each of its kernels. Times are medians."""
     from opc.tools.bench import time_call, time_kernels
 
-    executable = open_executable(model, types, bound, options)
-    inputs = call_inputs(executable.module, files, sizes, attributes)
-    whole, kernels = time_call(executable, inputs, seconds), time_kernels(executable, inputs, seconds)
-    click.echo(", ".join(f"{name}: {opc.TensorType.of(array)}" for name, array in inputs.items()))
+    executable = model.executable(options)
+    arrays = inputs.arrays(executable.module)
+    whole, kernels = time_call(executable, arrays, seconds), time_kernels(executable, arrays, seconds)
+    click.echo(", ".join(f"{name}: {opc.TensorType.of(array)}" for name, array in arrays.items()))
     if kernels:
         click.echo(f"{'kernel':10}{'time, us':>12}{'share':>8}{'GB/s':>9}  source ops")
     total = max(sum(kernel.seconds for kernel in kernels), 1e-9)
     for kernel in kernels:
-        speed, sources = kernel.moved / max(kernel.seconds, 1e-9) / 1e9, ", ".join(kernel.sources) or "copy"
+        speed = kernel.moved / max(kernel.seconds, 1e-9) / 1e9
+        sources = ", ".join(kernel.sources) or "copy"
         sources = sources if len(sources) <= _MAX_SOURCES else f"{sources[:_MAX_SOURCES]}..."
         figures = f"{kernel.seconds * 1e6:12.1f}{kernel.seconds / total:8.1%}{speed:9.1f}"
         click.echo(f"{kernel.name:10}{figures}  {sources}")

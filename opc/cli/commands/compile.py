@@ -8,7 +8,9 @@ from typing import Any
 import click
 
 import opc
-from opc.cli.options import Pairs, load_model, model_options, target_options
+from opc.cli.model import Model, model_options
+from opc.cli.options import checked, target_options
+from opc.cli.output import print_source, warn
 from opc.errors import BuildError
 
 _EMITTED = ("source", "canonical", "primitive", "fused", "loops", "scheduled", "cpp")
@@ -28,9 +30,7 @@ _EMITTED = ("source", "canonical", "primitive", "fused", "loops", "scheduled", "
 )
 @click.option("--force", is_flag=True, help="Replace files that opc did not write, or that were edited.")
 def command(
-    model: Path,
-    types: Pairs,
-    bound: Pairs,
+    model: Model,
     options: dict[str, Any],
     output: Path | None,
     name: str | None,
@@ -40,24 +40,34 @@ def command(
     force: bool,
 ) -> None:
     """Compile a model into a folder with source, a C header and a library."""
-    from opc.api.pipeline import emit_stage
-    from opc.runtime.toolchain import cpu_named, why_unavailable
+    from opc.runtime.toolchain import why_unavailable
     from opc.targets.cpp.library import c_name
 
     if wrt and not grad:
         raise click.UsageError("--wrt needs --grad")
-    module = load_model(model, types, bound)
+    module = model.load()
     if grad:
         module = opc.backward(module, wrt)
     module.name = name or module.name
     if emit:
-        cpu = cpu_named(options["cpu"]) if "cpu" in options else None
-        return click.echo(emit_stage(module, emit, cpu), nl=False)
-    if options.get("target", "cpp") == "cpp" and (cause := why_unavailable()):
+        return _emit(module, emit, options, output)
+    if checked(options).target == "cpp" and (cause := why_unavailable()):
         raise BuildError(cause, hint="install g++ or clang++, set CXX, or use -t interp")
     output = output or Path("build", c_name(module.name))
     executable = opc.compile(module, **options)
     executable.save(output, force=force)
     for note in executable.notes:
         click.echo(note)
-    return click.echo(f"wrote {output}")
+    click.echo(f"wrote {output}")
+
+
+def _emit(module: opc.Module, stage: str, options: dict[str, Any], output: Path | None) -> None:
+    from opc.api.pipeline import emit_stage
+    from opc.runtime.toolchain import cpu_named
+
+    if output:
+        warn("-o has no effect: --emit prints to standard output")
+    if stage in ("scheduled", "cpp") and options.get("target", "cpp") != "cpp":
+        hint = f"opc explain -t {options['target']} shows that target's code"
+        warn(f"the stage {stage} is that of the target cpp", hint=hint)
+    print_source(emit_stage(module, stage, cpu_named(options["cpu"]) if "cpu" in options else None))

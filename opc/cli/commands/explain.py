@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from opc.cli.options import Pairs, call_inputs, input_options, load_model, model_options, target_options
-from opc.errors import BuildError
+from opc.cli.inputs import Inputs, input_options
+from opc.cli.model import Model, model_options
+from opc.cli.options import checked, target_options
+from opc.cli.output import check_replaceable, is_standard_output, starts_with, write_output
 
 
 @click.command("explain")
@@ -26,46 +27,22 @@ from opc.errors import BuildError
 @click.option("--no-counts", is_flag=True, help="For ascendc: do not run the kernels on the checker.")
 @click.option("--force", is_flag=True, help="Replace a file that opc explain did not write.")
 def command(
-    model: Path,
-    types: Pairs,
-    bound: Pairs,
-    files: Sequence[str],
-    options: dict[str, Any],
-    sizes: Pairs,
-    attributes: Pairs,
-    output: Path | None,
-    no_counts: bool,
-    force: bool,
+    model: Model, inputs: Inputs, options: dict[str, Any], output: Path | None, no_counts: bool, force: bool
 ) -> None:
     """Write one web page with a model's graph, its kernels, its memory plan and the IR after each pass."""
-    from opc.api.backends import Options
-    from opc.api.files import write_files
     from opc.tools.explain import MARK, explain
 
-    output = output or Path(f"{'model' if str(model) == '-' else model.absolute().stem}.html")
-    if not force and not _is_replaceable(output, MARK):
-        message = f"{output} is there, and opc explain did not write it"
-        raise BuildError(message, code="file", hint="choose another name with -o, or use --force")
-    dtypes = tuple(filter(None, options.pop("dtypes", "").split(",")))
-    chosen = Options(**options, dtypes=dtypes)
-    module = load_model(model, types, bound)
+    chosen = checked(options)
+    module = model.load()
+    output = output or Path(f"{'model' if str(model.path) == '-' else model.path.absolute().stem}.html")
+    if not force:
+        check_replaceable(output, "a page of opc explain", lambda path: starts_with(path, MARK))
+    is_on_core = chosen.target == "ascendc"
+    needs_example = inputs.files or inputs.sizes or inputs.attributes or is_on_core
     # Without an example, as for an input of unknown rank, the page gives sizes as formulas.
-    needs_example = files or sizes or attributes or chosen.target == "ascendc"
-    has_example = needs_example or all(type.is_known for type in module.inputs.values())
-    inputs = call_inputs(module, files, sizes, attributes) if has_example else None
-    page = explain(module, chosen, inputs, counts=not no_counts)
-    if str(output) == "-":
-        click.echo(page, nl=False)
-    else:
-        write_files({output: page})
+    example = None
+    if needs_example or all(type.is_known for type in module.inputs.values()):
+        example = inputs.arrays(module, needs_values=is_on_core and not no_counts)
+    write_output(output, explain(module, chosen, example, counts=not no_counts))
+    if not is_standard_output(output):
         click.echo(output)
-
-
-def _is_replaceable(path: Path, mark: bytes) -> bool:
-    if str(path) == "-" or not path.is_file():
-        return True
-    try:
-        with path.open("rb") as file:
-            return file.read(len(mark)) in (mark, b"")
-    except OSError:
-        return False

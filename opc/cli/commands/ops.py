@@ -13,10 +13,7 @@ def command(name: str | None, markdown: bool) -> None:
     from opc.dialect.definition import definition
     from opc.tools import reference
 
-    click.echo(
-        reference.details(definition(name))
-        if name
-        else reference.markdown()
-        if markdown
-        else reference.listing()
-    )
+    if name:
+        click.echo(reference.details(definition(name)))
+    else:
+        click.echo(reference.markdown() if markdown else reference.listing())

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import opc
-from opc.cli.arrays import archive
-from opc.cli.options import (
-    Pairs,
-    assignments,
-    call_inputs,
-    input_options,
-    model_options,
-    open_executable,
-    target_options,
-)
+from opc.cli.arrays import archive, is_archive
+from opc.cli.inputs import Inputs, input_options
+from opc.cli.model import Model, model_options
+from opc.cli.options import Pairs, assignments, target_options
+from opc.cli.output import check_replaceable, is_standard_output, warn, write_output
 
 if TYPE_CHECKING:
     from opc.shapes.dtypes import Array
@@ -29,6 +25,7 @@ if TYPE_CHECKING:
 @input_options
 @target_options
 @click.option("-o", "output", type=click.Path(path_type=Path), metavar="OUT.npz", help="Save the results.")
+@click.option("--force", is_flag=True, help="Let -o replace a file that is no .npz archive.")
 @click.option("--check", is_flag=True, help="Compare the results with the NumPy reference.")
 @click.option("--op", metavar="TYPE", help="For an Ascend C project: the operator to run.")
 @assignments(
@@ -40,14 +37,11 @@ if TYPE_CHECKING:
     help="For an Ascend C project: the synchronisation that it must spell out. Default: pipes.",
 )
 def command(
-    model: Path,
-    types: Pairs,
-    bound: Pairs,
-    files: Sequence[str],
+    model: Model,
+    inputs: Inputs,
     options: dict[str, Any],
-    sizes: Pairs,
-    attributes: Pairs,
     output: Path | None,
+    force: bool,
     check: bool,
     op: str | None,
     results: Pairs,
@@ -55,38 +49,49 @@ def command(
 ) -> None:
     """Run a model, a compiled folder or an Ascend C project. Without files, on seeded random inputs."""
     from opc.cli import project
+
+    if output and not force:
+        check_replaceable(output, "a .npz archive", is_archive)
+    if not (project.is_hand_written(model.path) or op or results or sync):
+        return _run_model(model.executable(options), inputs, output, check)
+    if not project.is_project(model.path):
+        raise click.UsageError("--op, --output and --sync are for a folder with op_host and op_kernel")
+    for_models = {"bind": model.bound, "dim": inputs.sizes, "check": check, **options}
+    for name, value in for_models.items():
+        if value and name != "soc" and (name, value) != ("target", "ascendc"):
+            raise click.UsageError(f"--{name} is for a model; an Ascend C project runs as it is written")
+    operator = project.open_operator(model.path, op, options.get("soc"), sync)
+    _deliver(project.run_operator(operator, inputs, model.types, results), output)
+
+
+def _run_model(executable: opc.Executable, inputs: Inputs, output: Path | None, check: bool) -> None:
     from opc.tools.check import compare_with_reference
 
-    if project.is_hand_written(model) or op or results or sync:
-        if not project.is_project(model):
-            raise click.UsageError("--op, --output and --sync are for a folder with op_host and op_kernel")
-        unfit = {"bind": bound, "dim": sizes, "check": check} | options
-        unfit |= {"soc": None, "target": options.get("target", "ascendc") != "ascendc"}
-        if names := [name for name, value in unfit.items() if value]:
-            raise click.UsageError(f"--{names[0]} is for a model; an Ascend C project runs as it is written")
-        operator = project.open_operator(model, op, options.get("soc"), sync)
-        return _deliver(project.run_operator(operator, files, types, attributes, results), output)
-    executable = open_executable(model, types, bound, options)
     for note in executable.notes:
         click.echo(note, err=True)
-    module = executable.module
-    inputs = call_inputs(module, files, sizes, attributes)
-    returned = executable(**inputs)
-    arrays = dict(zip(module.outputs, returned if isinstance(returned, tuple) else (returned,)))
-    _deliver(arrays, output)
+    arguments = inputs.arrays(executable.module)
+    try:
+        returned = executable(**arguments)
+    except opc.VerifyError as error:
+        if inputs.files or inputs.sizes or inputs.attributes or not executable.inputs:
+            raise
+        hint = "the inputs are random ones; give files, or set them with --dim, --attr or --bind"
+        raise opc.VerifyError(replace(d, hint=d.hint or hint) for d in error.diagnostics) from None
+    arrays = returned if isinstance(returned, tuple) else (returned,)
+    _deliver(dict(zip(executable.outputs, arrays)), output)
     if check:
-        compare_with_reference(module, inputs, list(arrays.values()))
-        click.echo("check: the results match the NumPy reference")
+        compare_with_reference(executable.module, arguments, arrays)
+        click.echo("check: the results match the NumPy reference", err=is_standard_output(output))
 
 
 def _deliver(arrays: Mapping[str, Array], output: Path | None) -> None:
     import numpy as np
 
-    from opc.api.files import write_files
-
+    if output:
+        write_output(output, archive(arrays))
+        if output.suffix.lower() == ".npy":
+            warn(f"{output} is a .npz archive, with each result under its name")
     for name, array in arrays.items():
-        click.echo(f"{name}: {opc.TensorType.of(array)}")
+        click.echo(f"{name}: {opc.TensorType.of(array)}", err=is_standard_output(output))
         if not output:
             click.echo(np.array2string(array, threshold=64, max_line_width=110))
-    if output:
-        write_files({output: archive(arrays)})

@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
-from opc.cli.options import Pairs, assignments, open_executable, target_options
+from opc.cli.model import Model, bind_option, input_option
+from opc.cli.options import Pairs, target_options
+from opc.cli.output import check_replaceable, starts_with
 from opc.errors import VerifyError, suggestion
 
 REPORT = "st_report.json"
@@ -22,8 +24,8 @@ REPORT = "st_report.json"
     help="The model or compiled folder to test. Default: the project around the file, a model beside it that "
     "is named as the case's op, or else opc's op of that name.",
 )
-@assignments("--input", "types", "NAME=TYPE", "Narrow an input's type in the model.")
-@assignments("--bind", "bound", "NAME=VALUE", "Make an input of the model a constant.")
+@input_option
+@bind_option
 @target_options
 @click.option("-c", "--case", "names", multiple=True, metavar="NAME", help="Run only the cases of this name.")
 @click.option(
@@ -33,6 +35,7 @@ REPORT = "st_report.json"
     default=REPORT,
     help=f"The report, or a folder for it. Default: {REPORT}.",
 )
+@click.option("--force", is_flag=True, help="Let -o replace a file that is no report.")
 @click.pass_context
 def command(
     context: click.Context,
@@ -43,6 +46,7 @@ def command(
     options: dict[str, Any],
     names: tuple[str, ...],
     output: Path,
+    force: bool,
 ) -> None:
     """Run a file of Ascend system-test cases. Its calc_expect_func_file is run as Python code."""
     from opc.api.files import write_files
@@ -53,11 +57,13 @@ def command(
     output = output if output.suffix == ".json" or output.is_char_device() else output / REPORT
     if output.resolve() == cases.resolve():
         raise click.BadParameter("the report would replace the case file", param_hint="-o")
+    if not force:
+        check_replaceable(output, "a report of opc test", _is_report)
     chosen = read_cases(cases)
     for name in set(names).difference(*((case.entry, case.name) for case in chosen)):
         hint = suggestion(name, dict.fromkeys(case.entry for case in chosen))
         raise VerifyError(f"there is no case {name!r}", code="case", hint=hint)
-    subjects = Subjects(cases, model, options, lambda path: open_executable(path, types, bound, options))
+    subjects = Subjects(cases, model, options, lambda path: Model(path, types, bound).executable(options))
     outcomes = []
     for case in chosen:
         if not names or case.entry in names or case.name in names:
@@ -71,3 +77,7 @@ def command(
     write_files({output: report(outcomes)})
     click.echo(f"wrote {output}")
     context.exit(0 if passed == count else 1)
+
+
+def _is_report(path: Path) -> bool:
+    return path.name == REPORT or starts_with(path, b'{\n  "format": "opc-st-report"')

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 import opc
-from opc.cli.options import Pairs, load_model, model_options, narrowed
+from opc.cli.model import Model, model_options
 from opc.cli.output import report
 from opc.errors import OpcError
 
@@ -28,19 +28,17 @@ _FORMAT_VERSION = 1
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
     help="Write the ONNX model again, with the inferred types.",
 )
-def command(
-    model: Path, types: Pairs, bound: Pairs, shapes: bool, as_json: bool, annotate: Path | None
-) -> None:
+def command(model: Model, shapes: bool, as_json: bool, annotate: Path | None) -> None:
     """Check a model, and list the conditions on its inputs' sizes."""
     from opc.api import formats
     from opc.api.verify import report_on, write_annotated
 
-    if annotate and bound:
+    if annotate and model.bound:
         raise click.UsageError("--annotate cannot go with --bind: the types would hold for one value only")
     found = opc.Report()
     try:
-        source = load_model(model, {}, {}) if os.path.isdir(model) else formats.source_of(model)
-        found = report_on(source, lambda module: narrowed(module, types, bound))
+        source = model.as_stored() if os.path.isdir(model.path) else formats.source_of(model.path)
+        found = report_on(source, model.narrow)
         if annotate and found.types:
             write_annotated(source, found, annotate)
     except OpcError as error:
@@ -50,7 +48,7 @@ def command(
     else:
         _show(found, shapes)
         if found.ok:
-            click.echo(f"{model}: ok")
+            click.echo(f"{model.path}: ok")
     sys.exit(0 if found.ok else 1)
 
 
@@ -76,10 +74,11 @@ def _as_json(found: opc.Report) -> dict[str, object]:
 
 def _show(found: opc.Report, shapes: bool) -> None:
     report(found.diagnostics)
-    for name, type in found.types.items() if shapes else ():
-        click.echo(f"{name}: {type}")
+    if shapes:
+        for name, type in found.types.items():
+            click.echo(f"{name}: {type}")
     for guard in found.guards:
-        place = guard.location and (
-            replace(guard.location, file=None) if guard.location.name else guard.location
-        )
+        place = guard.location
+        if place and place.name:
+            place = replace(place, file=None)
         click.echo(f"requires {guard}  ({': '.join(str(part) for part in (place, guard.op) if part)})")
