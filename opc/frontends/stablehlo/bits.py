@@ -7,7 +7,9 @@ import math
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.elementwise import FLOATS, INTEGERS, elementwise, integer_type
-from opc.frontends.stablehlo.rules import Node, cast, rule
+from opc.frontends.stablehlo.node import Node
+from opc.frontends.stablehlo.shaping import cast
+from opc.frontends.stablehlo.table import rule
 from opc.shapes import logic
 from opc.shapes.dtypes import DType
 

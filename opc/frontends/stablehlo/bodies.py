@@ -13,9 +13,11 @@ from opc.dialect.ops.elementwise import Elementwise
 from opc.dialect.primitives import Map
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.rules import RULES, Node, stretch
+from opc.frontends.stablehlo.node import Node
+from opc.frontends.stablehlo.scope import only_block
+from opc.frontends.stablehlo.shaping import stretch
 from opc.frontends.stablehlo.sizes import SizeArithmetic
-from opc.frontends.stablehlo.translate import only_block
+from opc.frontends.stablehlo.table import RULES
 from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
 

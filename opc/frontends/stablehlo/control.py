@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.rules import Node, rule
+from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.sizes import known_size
+from opc.frontends.stablehlo.table import rule
 from opc.shapes import logic
 from opc.shapes.dtypes import DType
 

@@ -7,8 +7,10 @@ from typing import TypeVar
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.rules import Node, cast, rule
+from opc.frontends.stablehlo.node import Node
+from opc.frontends.stablehlo.shaping import cast
 from opc.frontends.stablehlo.sizes import known_size
+from opc.frontends.stablehlo.table import rule
 from opc.shapes.dtypes import DType, as_dtype
 
 Formula = TypeVar("Formula", bound=Callable[..., Value])

@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from opc.dialect.builder import Builder
 from opc.dialect.ops.slicing import narrow
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.rules import Node, arrange, cast, other_axes, reshape, rule, stretch, transpose
+from opc.frontends.stablehlo.node import Node
+from opc.frontends.stablehlo.shaping import arrange, cast, other_axes, reshape, stretch, transpose
 from opc.frontends.stablehlo.sizes import known_size
+from opc.frontends.stablehlo.table import rule
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType

@@ -9,7 +9,9 @@ from opc.dialect.builder import Builder
 from opc.dialect.ops.slicing import with_size
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.literals import Dense
-from opc.frontends.stablehlo.rules import Node, arrange, reshape, rule, stretch, transpose
+from opc.frontends.stablehlo.node import Node
+from opc.frontends.stablehlo.shaping import arrange, reshape, stretch, transpose
+from opc.frontends.stablehlo.table import rule
 from opc.shapes import logic
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType, convert

@@ -18,12 +18,15 @@ from opc.dialect.parser import SourceParser, resume_at
 from opc.dialect.syntax import take
 from opc.errors import OpcError, VerifyError
 from opc.frontends.stablehlo.literals import Dense
-from opc.frontends.stablehlo.syntax import read_parts
+from opc.frontends.stablehlo.syntax import Parts, read_parts
 from opc.shapes.types import UNKNOWN
 
 _PLAIN_TENSOR = re.compile(r"tensor<[\w?]+>")
 _DENSE = re.compile(r"(dense|dense_resource)\s*<([^>]*)>")
 _METADATA = re.compile(r"^\{-#.*?#-\}", re.MULTILINE | re.DOTALL)
+_RESULT_LIST = re.compile(r"(%[^=]*)=")
+_RESULT = re.compile(r"%[^,:]+(?::\s*(\d{1,4}))?")
+_PIECE = re.compile(r'"(?:\\.|[^"\\\n])*"|//.*|[(\[{}\])]|\n(?!\s*(?:[:{]|->|ins\b|outs\b))|\Z')
 
 
 class SourceOp(Operation):
@@ -34,7 +37,7 @@ class SourceOp(Operation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         assert isinstance(parser, ModuleParser)
-        position, parts = parser.pos, read_parts(parser, cls.name)
+        position, parts = parser.pos, read_parts(parser, cls.name) or parser.skip_op(cls.name)
         return cls.create(
             operands=parser.resolve_operands(parts.operands, parts.operand_types, position),
             result_types=parts.result_types,
@@ -71,6 +74,18 @@ class ModuleParser(SourceParser):
     def parse_operation(self) -> Operation:
         self.op_start = self.pos
         return super().parse_operation()
+
+    def skip_op(self, name: str) -> Parts:
+        """Go to the end of an op whose syntax is not known, so that the ops after it can be reported too."""
+        results = _RESULT_LIST.match(self.text, self.op_start)
+        count = sum(int(size or 1) for size in _RESULT.findall(results[1])) if results else 0
+        depth = 0
+        for piece in _PIECE.finditer(self.text, self.text.index(name, self.op_start)):
+            depth += (piece[0] in ("(", "[", "{")) - (piece[0] in (")", "]", "}"))
+            if depth < 0 or not piece[0] or (depth == 0 and piece[0] == "\n"):
+                resume_at(self, piece.start())
+                break
+        return Parts(name, result_types=[TypeAttr(UNKNOWN)] * count)
 
     def parse_optional_type(self) -> TypeAttribute | None:
         """Types repeat, and reading them is most of xDSL's time."""

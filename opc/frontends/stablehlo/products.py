@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.movement import padded
-from opc.frontends.stablehlo.rules import Node, arrange, cast, other_axes, reshape, rule, transpose
+from opc.frontends.stablehlo.node import Node
+from opc.frontends.stablehlo.shaping import arrange, cast, other_axes, reshape, transpose
+from opc.frontends.stablehlo.table import rule
 from opc.shapes import dims, dtypes, logic
 from opc.shapes.dims import Size
 

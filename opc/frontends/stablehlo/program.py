@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Block, Operation
@@ -16,8 +15,8 @@ from opc.dialect.operation import GraphOp
 from opc.errors import OpcError, UnsupportedError, VerifyError, suggestion
 from opc.frontends.stablehlo.attributes import attributes_of
 from opc.frontends.stablehlo.parser import ModuleParser
-from opc.frontends.stablehlo.rules import RULES
 from opc.frontends.stablehlo.syntax import RETURNS
+from opc.frontends.stablehlo.table import RULES, rule_name
 
 
 @dataclass(frozen=True)
@@ -37,17 +36,6 @@ class Function:
                 read_location(self.op.location)
             )
         return self.op.regions[0].block
-
-
-def rule_name(op: Operation, attributes: dict[str, Any]) -> str:
-    """The key of the op's rule. A CHLO op in a wrapper is still that op, which opc may have natively."""
-    if op.name == "stablehlo.custom_call":
-        target = str(attributes.get("call_target_name"))
-        wrapped = target.replace("mhlo.", "chlo.")
-        return wrapped if wrapped.startswith("chlo.") and wrapped in RULES else f"@{target}"
-    if op.name == "stablehlo.composite" and (name := str(attributes.get("name"))).startswith("chlo."):
-        return name if name in RULES else op.name
-    return op.name
 
 
 def _callees(op: Operation) -> list[str]:

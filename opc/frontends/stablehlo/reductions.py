@@ -12,7 +12,9 @@ from opc.dialect.primitives import COMBINERS
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.bodies import Body
 from opc.frontends.stablehlo.movement import padded
-from opc.frontends.stablehlo.rules import Node, cast, other_axes, reshape, rule, stretch, transpose
+from opc.frontends.stablehlo.node import Node
+from opc.frontends.stablehlo.shaping import cast, other_axes, reshape, stretch, transpose
+from opc.frontends.stablehlo.table import rule
 from opc.shapes import dims
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType

@@ -12,7 +12,7 @@ from itertools import accumulate
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.elementwise import FLOATS, Formula, elementwise
-from opc.frontends.stablehlo.rules import cast
+from opc.frontends.stablehlo.shaping import cast
 from opc.shapes.dtypes import DType
 
 _BERNOULLI = dict(

@@ -9,21 +9,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Region, TypeAttribute
 from xdsl.parser import Parser, UnresolvedOperand
 
-from opc.dialect.attributes import ArgumentAttr, TypeAttr
-from opc.dialect.parser import resume_at
+from opc.dialect.attributes import ArgumentAttr
 from opc.dialect.syntax import peek, take
 from opc.frontends.stablehlo.literals import Dense
-from opc.frontends.stablehlo.rules import RULES
-from opc.shapes.types import UNKNOWN
-
-if TYPE_CHECKING:
-    from opc.frontends.stablehlo.parser import ModuleParser
+from opc.frontends.stablehlo.table import RULES
 
 RETURNS = ("func.return", "stablehlo.return")
 
@@ -58,9 +53,6 @@ _UNNAMED = {
 _ANGLED = re.compile(r"<(?:[^<>]|<[^<>]*>)*>")
 _FLOAT_FORMAT = re.compile(r"e(\d{1,9})m(\d{1,9})\b")
 _LAYOUTS = re.compile(r"\[[^\]]*\]\s*x\s*\[[^\]]*\]\s*->\s*\[[^\]]*\]")
-_RESULT_LIST = re.compile(r"(%[^=]*)=")
-_RESULT = re.compile(r"%[^,:]+(?::\s*(\d{1,4}))?")
-_PIECE = re.compile(r'"(?:\\.|[^"\\\n])*"|//.*|[(\[{}\])]|\n(?!\s*(?:[:{]|->|ins\b|outs\b))|\Z')
 
 
 @dataclass
@@ -78,7 +70,7 @@ class Parts:
         self.attributes[name] = ArgumentAttr(value)
 
 
-def _value(parser: ModuleParser) -> Any:
+def _value(parser: Parser) -> Any:
     """What follows a keyword: a number, a word, a list, or something in `<>` that does not matter."""
     items = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, lambda: _value(parser))
     if items is not None:
@@ -89,7 +81,7 @@ def _value(parser: ModuleParser) -> Any:
     return parser.expect(parser.parse_optional_identifier, "expected a value") if number is None else number
 
 
-def _keyword_value(parser: ModuleParser, parts: Parts, keyword: str) -> None:
+def _keyword_value(parser: Parser, parts: Parts, keyword: str) -> None:
     if keyword in ("batching_dims", "contracting_dims"):
         parts.set(f"lhs_{keyword.removesuffix('dims')}dimensions", _value(parser))
         parser.parse_keyword("x")
@@ -102,12 +94,12 @@ def _keyword_value(parser: ModuleParser, parts: Parts, keyword: str) -> None:
         parts.set(_KEYWORDS.get(parts.name, {}).get(keyword, keyword), _value(parser))
 
 
-def _unnamed(parser: ModuleParser, parts: Parts, word: str) -> None:
+def _unnamed(parser: Parser, parts: Parts, word: str) -> None:
     name = next((name for name in _UNNAMED.get(parts.name, ()) if name not in parts.attributes), None)
     parts.set(name or parser.raise_error(f"unexpected {word!r} before this"), word)
 
 
-def _items(parser: ModuleParser, parts: Parts) -> None:
+def _items(parser: Parser, parts: Parts) -> None:
     """Operands, `keyword = value` and bare words, with commas between them."""
 
     def item() -> None:
@@ -126,7 +118,7 @@ def _items(parser: ModuleParser, parts: Parts) -> None:
         parser.parse_comma_separated_list(parser.Delimiter.NONE, item)
 
 
-def _type_list(parser: ModuleParser) -> list[TypeAttribute]:
+def _type_list(parser: Parser) -> list[TypeAttribute]:
     listed = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
     return (
         parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
@@ -135,7 +127,7 @@ def _type_list(parser: ModuleParser) -> list[TypeAttribute]:
     )
 
 
-def _ending(parser: ModuleParser, parts: Parts) -> None:
+def _ending(parser: Parser, parts: Parts) -> None:
     """The attributes and the types. Without an arrow, the last type stands for all that are left out."""
     parts.attributes |= parser.parse_optional_attr_dict()
     parser.parse_punctuation(":", " and the types of the op")
@@ -147,7 +139,7 @@ def _ending(parser: ModuleParser, parts: Parts) -> None:
         parts.result_types = types if parts.name == "stablehlo.optimization_barrier" else types[-1:]
 
 
-def _common_form(parser: ModuleParser, parts: Parts) -> None:
+def _common_form(parser: Parser, parts: Parts) -> None:
     if symbol := parser.parse_optional_symbol_name():
         _unnamed(parser, parts, symbol.data)
     elif (text := parser.parse_optional_str_literal()) is not None:
@@ -161,20 +153,7 @@ def _common_form(parser: ModuleParser, parts: Parts) -> None:
         _ending(parser, parts)
 
 
-def _unknown_form(parser: ModuleParser, parts: Parts) -> None:
-    """Skip to the end of an op whose syntax is not known, so that the ops after it can be reported too."""
-    results = _RESULT_LIST.match(parser.text, parser.op_start)
-    count = sum(int(size or 1) for size in _RESULT.findall(results[1])) if results else 0
-    parts.result_types = [TypeAttr(UNKNOWN)] * count
-    depth = 0
-    for piece in _PIECE.finditer(parser.text, parser.text.index(parts.name, parser.op_start)):
-        depth += (piece[0] in ("(", "[", "{")) - (piece[0] in (")", "]", "}"))
-        if depth < 0 or not piece[0] or (depth == 0 and piece[0] == "\n"):
-            resume_at(parser, piece.start())
-            return
-
-
-def _constant(parser: ModuleParser, parts: Parts) -> None:
+def _constant(parser: Parser, parts: Parts) -> None:
     parts.attributes |= parser.parse_optional_attr_dict()
     position, value = parser.pos, parser.parse_optional_attribute()
     if not isinstance(value, ArgumentAttr) or not isinstance(value.data, Dense):
@@ -182,7 +161,7 @@ def _constant(parser: ModuleParser, parts: Parts) -> None:
     parts.attributes["value"], parts.result_types = value, [value.data.type]
 
 
-def _return(parser: ModuleParser, parts: Parts) -> None:
+def _return(parser: Parser, parts: Parts) -> None:
     parts.attributes |= parser.parse_optional_attr_dict()
     if peek(parser, "%"):
         _items(parser, parts)
@@ -190,7 +169,7 @@ def _return(parser: ModuleParser, parts: Parts) -> None:
         parts.result_types = ()
 
 
-def _slice(parser: ModuleParser, parts: Parts) -> None:
+def _slice(parser: Parser, parts: Parts) -> None:
     def bounds() -> tuple[int, int, int]:
         start = parser.parse_integer()
         parser.parse_punctuation(":")
@@ -204,7 +183,7 @@ def _slice(parser: ModuleParser, parts: Parts) -> None:
     _ending(parser, parts)
 
 
-def _convolution(parser: ModuleParser, parts: Parts) -> None:
+def _convolution(parser: Parser, parts: Parts) -> None:
     def expect_keyword(keyword: str) -> None:
         parser.parse_keyword(keyword)
         parser.parse_punctuation("=")
@@ -228,13 +207,13 @@ def _convolution(parser: ModuleParser, parts: Parts) -> None:
     _ending(parser, parts)
 
 
-def _argument(parser: ModuleParser) -> Parser.Argument:
+def _argument(parser: Parser) -> Parser.Argument:
     argument = parser.parse_argument()
     parser.parse_optional_location()
     return argument
 
 
-def _reduce(parser: ModuleParser, parts: Parts) -> None:
+def _reduce(parser: Parser, parts: Parts) -> None:
     def operand_and_init() -> tuple[UnresolvedOperand, UnresolvedOperand]:
         with parser.in_parens():
             operand = parser.parse_unresolved_operand()
@@ -260,7 +239,7 @@ def _reduce(parser: ModuleParser, parts: Parts) -> None:
         parts.regions.append(parser.parse_region(left + right))
 
 
-def _while(parser: ModuleParser, parts: Parts) -> None:
+def _while(parser: Parser, parts: Parts) -> None:
     """A loop is refused, but it is read so that what else is refused in it can be named."""
 
     def carried() -> Parser.UnresolvedArgument:
@@ -278,7 +257,7 @@ def _while(parser: ModuleParser, parts: Parts) -> None:
         parts.regions.append(parser.parse_region([n.resolve(t) for n, t in zip(names, parts.operand_types)]))
 
 
-def _function(parser: ModuleParser, parts: Parts) -> None:
+def _function(parser: Parser, parts: Parts) -> None:
     arguments: list[Parser.Argument] = []
     argument_attributes: list[builtin.DictionaryAttr] = []
 
@@ -308,7 +287,7 @@ def _function(parser: ModuleParser, parts: Parts) -> None:
     parts.regions.append(parser.parse_optional_region(arguments) or Region())
 
 
-_READERS: dict[str, Callable[[ModuleParser, Parts], None]] = {
+_READERS: dict[str, Callable[[Parser, Parts], None]] = {
     "func.func": _function,
     "stablehlo.constant": _constant,
     "stablehlo.convolution": _convolution,
@@ -320,8 +299,10 @@ _READERS: dict[str, Callable[[ModuleParser, Parts], None]] = {
 }
 
 
-def read_parts(parser: ModuleParser, name: str) -> Parts:
-    """What follows the name of an op in its pretty form."""
+def read_parts(parser: Parser, name: str) -> Parts | None:
+    """What follows the name of an op in its pretty form, if that form is known."""
+    if name not in _READERS and name not in RULES:
+        return None
     parts = Parts(name)
-    _READERS.get(name, _common_form if name in RULES else _unknown_form)(parser, parts)
+    _READERS.get(name, _common_form)(parser, parts)
     return parts

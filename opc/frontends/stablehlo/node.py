@@ -1,4 +1,4 @@
-"""The table of translation rules, and an op as a rule sees it."""
+"""An op as a rule sees it."""
 
 from __future__ import annotations
 
@@ -6,30 +6,23 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from xdsl.ir import Region
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.errors import UnsupportedError, VerifyError
-from opc.frontends.mapping import Table
 from opc.frontends.stablehlo.literals import Dense
+from opc.frontends.stablehlo.scope import Scope
+from opc.frontends.stablehlo.table import RULES
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType
 from opc.shapes.logic import Condition
 from opc.shapes.types import MAX_RANK, TensorType, show_shape
 
-if TYPE_CHECKING:
-    from opc.frontends.stablehlo.translate import Scope
-
 T = TypeVar("T")
-
-TABLE = Table("stablehlo")
-"""By the name of the op, or by `@` and the target of a custom call. Its rules take the `Node` below, which
-also has the op's regions and declared types."""
-RULES, rule = TABLE.rules, TABLE.rule
 
 
 @cache
@@ -159,28 +152,3 @@ class Node:
 
 def _complexity(shape: Shape) -> int:
     return sum(len(str(size)) for size in shape if not isinstance(size, int))
-
-
-def cast(g: Builder, x: Value, dtype: DType) -> Value:
-    return x if x.dtype is dtype else g.cast(x, dtype)
-
-
-def reshape(g: Builder, x: Value, shape: Sequence[Size]) -> Value:
-    return x if x.shape == tuple(shape) else g.reshape(x, shape)
-
-
-def transpose(g: Builder, x: Value, axes: Sequence[int]) -> Value:
-    return x if list(axes) == list(range(x.rank)) else g.transpose(x, axes)
-
-
-def stretch(g: Builder, x: Value, shape: Sequence[Size]) -> Value:
-    return x if x.shape == tuple(shape) else g.broadcast_to(x, shape)
-
-
-def arrange(g: Builder, x: Value, positions: Sequence[int]) -> Value:
-    """`x` with each axis `k` moved to `positions[k]`, or as near as the order of the positions puts it."""
-    return transpose(g, x, sorted(range(x.rank), key=positions.__getitem__))
-
-
-def other_axes(rank: int, *taken: Sequence[int]) -> list[int]:
-    return [axis for axis in range(rank) if not any(axis in axes for axes in taken)]
