@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -13,13 +14,16 @@ import torch
 from torch import fx
 from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
 from torch.fx.passes.operator_support import create_op_support
 
 from opc.api.executable import compile
 from opc.api.module import module_of
 from opc.errors import UnsupportedError, VerifyError, suggestion
-from opc.frontends.torch.program import convert_graph, has_rule, without_rules
+from opc.frontends.torch.nodes import hint
+from opc.frontends.torch.program import convert_graph
+from opc.frontends.torch.rewriting import has_rule, without_rules
 from opc.shapes.dtypes import Array, DType
 
 _OPTIONS = ("target", "cpu", "soc", "fallback")
@@ -36,11 +40,23 @@ def backend(
     The `mode` tunes Inductor, and means nothing here."""
     for name in sorted((options or {}).keys() - _OPTIONS):
         raise VerifyError(f"there is no option {name!r}", code="argument", hint=suggestion(name, _OPTIONS))
+    _remove_idle_dropout(graph)
     return aot_autograd(
         fw_compiler=partial(_compile, options=options or {}),
         bw_compiler=lambda backward, examples: _boxed(backward.forward),
         decompositions=without_rules(core_aten_decompositions()),
     )(graph, examples)
+
+
+def _remove_idle_dropout(module: fx.GraphModule) -> None:
+    """Outside training it gives its very operand. Tracing would make that a copy, which no write reaches."""
+    dropout = torch.nn.functional.dropout
+    for node in module.graph.find_nodes(op="call_function", target=dropout):
+        given = inspect.signature(dropout).bind(*node.args, **node.kwargs).arguments
+        if given.get("training") is False or given.get("p") == 0:
+            node.replace_all_uses_with(given["input"])
+            module.graph.erase_node(node)
+    module.recompile()
 
 
 def _boxed(function: Callable[..., Any]) -> Callable[[list[Any]], Any]:
@@ -83,7 +99,9 @@ class _Compiled(torch.nn.Module):
         self.is_single = isinstance(returned, fx.Node)
         traced = fx.map_arg([returned] if self.is_single else returned, lambda node: node.meta["val"])
         self.converters = [None if example is None else _converter(example) for example in traced]
-        self.run = compile(module_of(convert_graph(graph)), **options) if any(self.converters) else None
+        # The back end is called with fake tensors on, and the graph's constants are real ones.
+        with unset_fake_temporarily():
+            self.run = compile(module_of(convert_graph(graph)), **options) if any(self.converters) else None
 
     def forward(self, *arguments: Any) -> Any:
         results = self.run(*arguments) if self.run else ()
@@ -97,7 +115,7 @@ def _converter(example: Any) -> Callable[[Array], Any]:
     if not isinstance(example, torch.Tensor):
         is_bool = isinstance(example, bool | torch.SymBool)
         return lambda array: bool(array) if is_bool else array.item()
-    strides = [stride if isinstance(stride, int) else stride.node.hint for stride in example.stride()]
+    strides = [hint(stride) for stride in example.stride()]
     is_dense = all(strides)
     order = sorted(range(example.ndim), key=lambda axis: -strides[axis] if is_dense else axis)
     if order == sorted(order):

@@ -70,6 +70,17 @@ def test_mutation_strides_numbers_and_graph_breaks(compiled):
     assert len(compiled) >= 2
 
 
+def test_constants_aliases_and_sizes_from_floats():
+    def function(x):
+        y = x * torch.tensor([1.0, 2.0])[:, None]
+        nn.functional.dropout(y, training=False)[:, 0] = 7
+        return nn.functional.interpolate(y, scale_factor=1.7)
+
+    fast = torch.compile(function, dynamic=True, **INTERP)
+    for x in torch.randn(3, 2, 5), torch.randn(3, 2, 8):
+        torch.testing.assert_close(fast(x), function(x))
+
+
 def test_unsupported_ops_stay_with_pytorch_and_a_warning_names_them(compiled):
     def function(x):
         y = (x.exp() + 1).digamma().sin() * 2

@@ -1,6 +1,6 @@
 """PyTorch: programs from `torch.export`, their `.pt2` files, and the graphs of `torch.compile`."""
 
-from opc.frontends.torch import (
+from opc.frontends.torch import (  # noqa: F401  (defining a rule registers it)
     attention,
     creation,
     elementwise,
@@ -8,20 +8,10 @@ from opc.frontends.torch import (
     layers,
     movement,
     reduction,
+    scalars,
     windowed,
 )
 from opc.frontends.torch.archive import read
 from opc.frontends.torch.program import convert
 
-__all__ = [
-    "attention",
-    "convert",
-    "creation",
-    "elementwise",
-    "indexing",
-    "layers",
-    "movement",
-    "read",
-    "reduction",
-    "windowed",
-]
+__all__ = ["convert", "read"]

@@ -1,4 +1,4 @@
-"""New tensors, conversions, and sizes."""
+"""New tensors and conversions."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node
-from opc.frontends.torch.table import DEFAULT_FLOAT, TABLE, Operand, aten, convert, result_type
+from opc.frontends.torch.table import TABLE, Operand, aten, convert, default_float, result_type
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 
@@ -23,7 +23,7 @@ def full(node: Node, shape: list[Size], value: Operand, dtype: DType | None) -> 
 
 @aten("zeros ones empty.memory_format empty_strided empty_permuted")
 def blank(node: Node, shape: list[Size], *layout: Any, dtype: DType | None) -> Value:
-    return node.g.full(shape, _filling(node), dtype or DEFAULT_FLOAT)
+    return node.g.full(shape, _filling(node), dtype or default_float())
 
 
 @aten("new_full")
@@ -48,7 +48,7 @@ def blank_like(node: Node, x: Value, dtype: DType | None = None) -> Value:
 
 @aten("scalar_tensor")
 def scalar_tensor(node: Node, value: Operand, dtype: DType | None) -> Value:
-    return convert(node.g, value, dtype or DEFAULT_FLOAT)
+    return convert(node.g, value, dtype or default_float())
 
 
 @aten("arange.|start|start_step")
@@ -65,13 +65,14 @@ def arange(node: Node, *bounds: Operand, dtype: DType | None) -> Value:
 
 @aten("linspace logspace")
 def spaced(node: Node, *arguments: Operand, dtype: DType | None) -> Any:
-    return node.g.apply(node.call.op.removeprefix("aten."), *arguments, dtype=dtype, convention="torch")
+    op = node.call.op.removeprefix("aten.")
+    return node.g.apply(op, *arguments, dtype=dtype or default_float(), convention="torch")
 
 
 @aten("eye.|m")
 def eye(node: Node, rows: Size, columns: Size | None = None, *, dtype: DType | None) -> Value:
     g, shape = node.g, (rows, rows if columns is None else columns)
-    return g.cast(g.equal(g.iota(shape, 0), g.iota(shape, 1)), dtype or DEFAULT_FLOAT)
+    return g.cast(g.equal(g.iota(shape, 0), g.iota(shape, 1)), dtype or default_float())
 
 
 @TABLE.rule("prims.convert_element_type")
@@ -100,13 +101,3 @@ def copy(node: Node, x: Value, source: Operand) -> Value:
 @aten("alias clone contiguous detach detach_ lift_fresh lift_fresh_copy positive resolve_conj resolve_neg")
 def identity(node: Node, x: Value) -> Value:
     return x
-
-
-@aten("sym_size.int")
-def size(node: Node, x: Value, dim: int) -> Size:
-    return x.shape[node.axis(dim, x.rank)]
-
-
-@aten("sym_numel")
-def element_count(node: Node, x: Value) -> Size:
-    return x.size

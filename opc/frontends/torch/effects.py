@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 import torch
 from torch import fx
-from torch._ops import OperatorBase, OpOverload
+from torch._ops import OpOverload
+
+from opc.frontends.torch.nodes import op_name
 
 _FRESH_COMPOSITES = {
     "batch_norm",
@@ -20,14 +21,6 @@ _FRESH_COMPOSITES = {
     "matmul",
 }
 """Other composite ops, such as `dropout`, may return their operand although their schema does not say so."""
-
-
-def op_name(target: Any) -> str:
-    """`aten.relu`, `aten.add.Tensor`, `higher_order.cond`, or `python.mul` for a function on numbers."""
-    if isinstance(target, OpOverload):
-        return str(target).removesuffix(".default")
-    name = getattr(target, "__name__", str(target))
-    return f"higher_order.{name}" if isinstance(target, OperatorBase) else f"python.{name}"
 
 
 def out_of_place(op: str) -> str:

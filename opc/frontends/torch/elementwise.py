@@ -19,8 +19,6 @@ from opc.frontends.torch.table import (
     is_number,
     result_type,
 )
-from opc.shapes import logic
-from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType
 
 
@@ -39,51 +37,23 @@ def _function(names: str, target: str, in_floats: bool = False) -> None:
         return computed(node.g, formula, list(operands), floating(dtype) if in_floats else dtype)
 
 
-def _predicate(names: str, target: str) -> None:
+def _in_common_type(names: str, target: str) -> None:
+    """Here a number takes the type of the tensor first, even if it rounds or wraps around."""
+
     @aten(names)
     def rule(node: Node, *operands: Operand) -> Any:
         dtype = result_type(*operands)
-        # An integer compares by its value, even where the tensor's type cannot hold it.
-        kept = (
-            x if isinstance(x, int | Dim) and dtype.is_integer else convert(node.g, x, dtype)
-            for x in operands
-        )
-        return node.g.apply(target, *kept)
+        return node.g.apply(target, *(convert(node.g, x, dtype) for x in operands))
 
 
-for _name in (
-    *(
-        "acos",
-        "acosh",
-        "asin",
-        "asinh",
-        "atan",
-        "atan2",
-        "atanh",
-        "cos",
-        "cosh",
-        "erf",
-        "erfc",
-        "exp",
-        "expm1",
-    ),
-    *("hypot", "log", "log10", "log1p", "log2", "logaddexp", "reciprocal", "rsqrt", "sigmoid", "sin", "sinh"),
-    *("sqrt", "tan", "tanh"),
-):
+_TO_FLOATS = """acos acosh asin asinh atan atan2 atanh cos cosh erf erfc exp expm1 hypot log log10 log1p log2
+    logaddexp reciprocal rsqrt sigmoid sin sinh sqrt tan tanh"""
+_KEEPING_TYPE = "abs ceil floor maximum minimum mish relu round silu trunc"
+_PREDICATES = "isfinite isinf isnan logical_and logical_not logical_or logical_xor signbit"
+
+for _name in _TO_FLOATS.split():
     _function(_name, _name, in_floats=True)
-for _name in (
-    "abs",
-    "ceil",
-    "floor",
-    "maximum",
-    "minimum",
-    "mish",
-    "relu",
-    "round",
-    "silu",
-    "square",
-    "trunc",
-):
+for _name in _KEEPING_TYPE.split():
     _function(_name, _name)
 _function("div.Tensor|Scalar true_divide.Tensor|Scalar", "divide", in_floats=True)
 _function("copysign.Tensor|Scalar", "copysign", in_floats=True)
@@ -93,8 +63,6 @@ for _names, _target in {
     "min.other": "minimum",
     "mul.Tensor|Scalar": "multiply",
     "floor_divide.|Scalar": "floor_divide",
-    "fmod.Tensor|Scalar": "fmod",
-    "remainder.Tensor|Scalar|Scalar_Tensor": "remainder",
     "pow.Tensor_Tensor|Scalar": "pow",
     "bitwise_not": "bitwise_invert",
     "bitwise_and.Tensor|Scalar __and__.Tensor|Scalar": "bitwise_and",
@@ -106,7 +74,7 @@ for _names, _target in {
     "hardswish": "hard_swish",
 }.items():
     _function(_names, _target)
-_COMPARISONS = {
+COMPARISONS = {
     "eq": "equal",
     "ne": "not_equal",
     "lt": "less",
@@ -114,19 +82,12 @@ _COMPARISONS = {
     "gt": "greater",
     "ge": "greater_equal",
 }
-for _name, _target in _COMPARISONS.items():
-    _predicate(f"{_name}.Tensor|Scalar", _target)
-for _name in (
-    "isfinite",
-    "isinf",
-    "isnan",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "signbit",
-):
-    _predicate(_name, _name)
+for _name, _target in COMPARISONS.items():
+    _in_common_type(f"{_name}.Tensor|Scalar", _target)
+_in_common_type("fmod.Tensor|Scalar", "fmod")
+_in_common_type("remainder.Tensor|Scalar|Scalar_Tensor", "remainder")
+for _name in _PREDICATES.split():
+    _in_common_type(_name, _name)
 
 
 def _sum(node: Node, target: str, x: Operand, other: Operand, alpha: Operand) -> Value:
@@ -172,6 +133,11 @@ def power(node: Node, x: Value, exponent: Operand) -> Value:
     return computed(g, lambda base: g.pow(base, convert(g, exponent, base.dtype)), [x], dtype)
 
 
+@aten("square")
+def square(node: Node, x: Value) -> Value:
+    return node.g.square(convert(node.g, x, result_type(x, 2)))
+
+
 @aten("exp2")
 def power_of_two(node: Node, x: Value) -> Value:
     return computed(node.g, node.g.power, [2, x], floating(x.dtype))
@@ -214,15 +180,19 @@ def relu6(node: Node, x: Value) -> Value:
     return node.g.clip(x, 0, 6)
 
 
-@TABLE.rule("higher_order.cond")
 @aten("where.self|Scalar|ScalarSelf|ScalarOther")
 def where(node: Node, condition: Operand, x: Operand, other: Operand) -> Value:
     g, dtype = node.g, result_type(x, other)
-    if node.call.op == "higher_order.cond" and isinstance(condition, Value):
-        if as_value(x).type != as_value(other).type:
-            node.refuse(f"its branches must give one type, but give {x} and {other}")
-        condition = g.reshape(condition, ())
     return g.where(condition, convert(g, x, dtype), convert(g, other, dtype))
+
+
+@TABLE.rule("higher_order.cond")
+def choose(node: Node, condition: Operand, x: Operand, other: Operand) -> Value:
+    first, second = as_value(x), as_value(other)
+    if (first.dtype, first.shape) != (second.dtype, second.shape):
+        node.refuse(f"its branches must give one type, but give {x} and {other}")
+    chosen = where(node, node.g.reshape(convert(node.g, condition, DType.bool), ()), x, other)
+    return Scalar(chosen) if is_number(x) else chosen
 
 
 @aten("masked_fill.Scalar|Tensor")
@@ -250,59 +220,3 @@ def dropout(node: Node, x: Value, probability: float, is_training: bool | None) 
     if is_training is not False and probability:
         node.refuse("dropout is random while training", "call model.eval() first")
     return [x, node.g.full(x.shape, True)] if node.call.count > 1 else [x]
-
-
-@aten("item _local_scalar_dense")
-def item(node: Node, x: Value) -> Operand:
-    if x.type.values and x.dtype.is_integer:
-        return x.type.values[0]
-    widest = DType.f64 if x.dtype.is_float else DType.i64 if x.dtype.is_integer else DType.bool
-    return Scalar(node.g.coerce(node.g.reshape(x, ()), widest))
-
-
-@aten("_assert_scalar")
-def assert_scalar(node: Node, condition: Operand, message: str) -> tuple[()]:
-    if isinstance(condition, Value):
-        node.g.guard(condition, message, "assertion")
-    elif not isinstance(condition, float):
-        node.require(logic.truth(condition), "assertion", message)
-    return ()
-
-
-@aten("_assert_tensor_metadata sym_constrain_range_for_size _assert_async.|msg _functional_assert_async.msg")
-def no_effect(node: Node, *args: Any, **kwargs: Any) -> tuple[()]:
-    """The types are checked in any case, and PyTorch's own compiler may drop an asynchronous assertion."""
-    return ()
-
-
-def _python(names: str, target: str, dtype: DType | None = None) -> None:
-    """Arithmetic on Python numbers that is not a dim: it runs in the graph, in 64 bits."""
-
-    @TABLE.rule(*(f"python.{name}" for name in names.split()))
-    def rule(node: Node, *operands: Operand) -> Value:
-        g = node.g
-        result = g.apply(target, *(g.coerce(value, value.dtype) for value in map(as_value, operands)))
-        result = g.coerce(result, dtype or result.dtype)
-        return Scalar(result) if all(map(is_number, operands)) else result
-
-
-for _names, _target in {
-    **{name: name for name in ("abs", "add", "mul", "neg", "pow", "sub")},
-    **{f"sym_{name} _sym_{name}": name for name in ("sqrt", "log2", "sin", "cos", "tan", "tanh")},
-    **_COMPARISONS,
-    "truediv": "divide",
-    "floordiv": "floor_divide",
-    "mod": "remainder",
-    "sym_ite": "where",
-    "sym_max": "maximum",
-    "sym_min": "minimum",
-    "and_": "bitwise_and",
-    "or_": "bitwise_or",
-    "sym_not not_": "logical_not",
-    "lshift": "bitwise_left_shift",
-    "rshift": "bitwise_right_shift",
-}.items():
-    _python(_names, _target)
-for _names, _target in {"floor": "floor", "ceil": "ceil", "trunc sym_int": "trunc", "round": "round"}.items():
-    _python(_names, _target, DType.i64)
-_python("sym_float", "positive", DType.f64)

@@ -3,61 +3,32 @@
 from __future__ import annotations
 
 import linecache
-import math
 import operator
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import fx
-from torch._ops import OpOverload
 
 from opc.dialect.value import Value
 from opc.errors import Location, UnsupportedError
 from opc.frontends.mapping import Call, Importer
 from opc.frontends.torch import sizes
-from opc.frontends.torch.effects import is_local_update, op_name, out_of_place
-from opc.frontends.torch.table import TABLE, Scalar, as_value
+from opc.frontends.torch.effects import is_local_update, out_of_place
+from opc.frontends.torch.nodes import examples_of, op_name, schema_call, traced_facts
+from opc.frontends.torch.table import DTYPES, TABLE, Scalar, as_value, dtype_of
 from opc.runtime.arrays import as_array
 from opc.shapes import dims, logic
-from opc.shapes.dims import Dim, Size
+from opc.shapes.dims import Dim, Shape, Size
 from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
 
-STORAGE_ARGUMENTS = frozenset(
-    {"copy", "cudnn_enable", "cudnn_enabled", "device", "implicit", "layout", "memory_format"}
-    | {"non_blocking", "pin_memory", "scale_grad_by_freq", "sparse", "sparse_grad"}
-)
-"""Arguments that say where a tensor lies or how its gradient is kept, and change no value."""
-
-_DTYPES = {getattr(torch, str(dtype.value)): dtype for dtype in DType}
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
-
-
-def dtype_of(dtype: torch.dtype) -> DType:
-    if dtype not in _DTYPES:
-        raise UnsupportedError(f"{dtype} is not an element type of opc", code="dtype")
-    return _DTYPES[dtype]
-
-
-def schema_call(node: fx.Node) -> tuple[list[Any], dict[str, Any]]:
-    """The arguments as a rule takes them."""
-    if not isinstance(node.target, OpOverload):
-        return list(node.args), dict(node.kwargs)
-    args, kwargs = [], {}
-    for position, declared in enumerate(node.target._schema.arguments):
-        if declared.name in STORAGE_ARGUMENTS and node.target.namespace == "aten":
-            continue
-        if position < len(node.args):
-            args.append(node.args[position])
-        elif declared.kwarg_only:
-            kwargs[declared.name] = node.kwargs.get(declared.name, declared.default_value)
-        else:
-            args.append(node.kwargs.get(declared.name, declared.default_value))
-    return args, kwargs
+Values = Mapping[fx.Node, Any]
 
 
 class Walker:
@@ -81,10 +52,7 @@ class Walker:
         with self.importer.reporting(self.importer.place(name)):
             if not isinstance(example, torch.Tensor) or example.layout != torch.strided:
                 raise UnsupportedError("an input must be a dense tensor or an integer", code="input-type")
-            shape = [
-                dims.fresh() if (size := self.size(traced)) is None else size for traced in example.shape
-            ]
-            type = TensorType(dtype_of(example.dtype), tuple(shape))
+            type = TensorType(dtype_of(example.dtype), self._shape(example))
         return self.importer.input(name, type)
 
     def constant(self, name: str, tensor: Any) -> Value:
@@ -120,7 +88,7 @@ class Walker:
                 values[node] = held if isinstance(held, fx.GraphModule) else self.constant(node.name, held)
             elif node.op not in ("placeholder", "output"):
                 values[node] = self._evaluate(node, values, prefix + node.name)
-        results = _mapped(nodes[-1].args[0], values.__getitem__)
+        results = self._arguments(nodes[-1].args[0], values)
         return results if isinstance(results, list) else [results]
 
     def outputs(self, names: Sequence[str], results: Sequence[Any]) -> dict[str, Value]:
@@ -145,43 +113,57 @@ class Walker:
         text = linecache.getline(file, line)
         return Location(file, line, len(text) - len(text.lstrip()) + 1, name)
 
-    def _evaluate(self, node: fx.Node, values: dict[fx.Node, Any], name: str) -> Any:
-        op, place, traced = op_name(node.target), self._place(node, name), node.meta.get("val")
-        args, kwargs = schema_call(node)
-        args, kwargs = (
-            _mapped(args, values.__getitem__),
-            dict(zip(kwargs, _mapped(list(kwargs.values()), values.__getitem__))),
-        )
+    def _arguments(self, argument: Any, values: Values, *, as_dims: bool = False) -> Any:
+        """The value of each node in `argument`. A condition on sizes is a dim that is 0 or 1; unless dims
+        are wanted, it becomes the bool that it is in Python."""
+        if isinstance(argument, list | tuple):
+            return [self._arguments(entry, values, as_dims=as_dims) for entry in argument]
+        if not isinstance(argument, fx.Node):
+            return argument
+        value = values[argument]
+        if as_dims or not isinstance(argument.meta.get("val"), bool | torch.SymBool):
+            return value
+        if isinstance(value, Dim):
+            return Scalar(self.g.full((), value, DType.bool))
+        return bool(value) if isinstance(value, int) else value
+
+    def _evaluate(self, node: fx.Node, values: Values, name: str) -> Any:
+        op, (positional, named) = op_name(node.target), schema_call(node)
+        is_python = op.startswith("python.")
+        args = self._arguments(positional, values, as_dims=is_python or op == "aten._assert_scalar")
         if node.target is operator.getitem:
             is_there = isinstance(args[0], list | tuple) and args[1] < len(args[0])
             return self.importer.define(name, args[0][args[1]] if is_there else self.importer.unknown())
-        if op.startswith("aten.as_strided"):
-            kwargs["order"] = _memory_order(node.all_input_nodes[0].meta.get("val"))
+        if is_python and all(map(sizes.is_exact, args)):
+            with suppress(KeyError, sizes.Inexpressible):
+                return sizes.FUNCTIONS[op.removeprefix("python.")](*args)
+        place = self._place(node, name)
         if op == "higher_order.cond":
             return self._choose(name, place, *args)
-        if not isinstance(node.target, OpOverload) and all(map(sizes.is_exact, args)):
-            with suppress(KeyError, sizes.Inexpressible):
-                return sizes.FUNCTIONS[op.rpartition(".")[2]](*args)
-
-        is_update = TABLE.find(op) is None and is_local_update(node)
-        examples = _examples(node)
         with self.importer.reporting(place, op):
-            plain = {key: self._plain(argument) for key, argument in kwargs.items()}
-            call = Call(out_of_place(op) if is_update else op, self._plain(args), plain, count=len(examples))
-            if TABLE.find(call.op) is None:
-                results = list(
-                    self.importer.unsupported(call, place, [self._type(each) for each in examples])
-                )
-            else:
-                results = list(self.importer.node(call, place))
-                if is_update:
-                    results[0] = self.g.coerce(results[0], args[0].dtype)
-                for k, example in enumerate(examples):
-                    results[k] = self._as_traced(results[k], self._type(example), name, place, op)
-            if isinstance(traced, list | tuple):
+            kwargs = {key: self._plain(self._arguments(entry, values)) for key, entry in named.items()}
+            results = self._call(node, Call(op, self._plain(args), kwargs), name, place)
+            if isinstance(node.meta.get("val"), list | tuple):
                 return results
             return self.importer.define(name, results[0]) if results else None
         return self.importer.unknown()
+
+    def _call(self, node: fx.Node, call: Call, name: str, place: Location) -> list[Any]:
+        op, types = call.op, [self._type(example) for example in examples_of(node)]
+        is_update = TABLE.find(op) is None and is_local_update(node)
+        call = replace(call, op=out_of_place(op) if is_update else op, count=len(types))
+        if (rule := TABLE.find(call.op)) is None:
+            return list(self.importer.unsupported(call, place, types))
+        facts = {key: fact for key, fact in traced_facts(node).items() if key in rule.parameters}
+        results = list(self.importer.node(replace(call, kwargs={**call.kwargs, **facts}), place))
+        for position, type in enumerate(types):
+            result = results[position]
+            # An update keeps the type of its operand. A rule that runs at the call leaves the type open.
+            is_open = isinstance(result, Value) and (is_update or result.type.dtype is None)
+            if is_open and type and type.dtype and type.dtype is not result.type.dtype:
+                result = self.g.cast(result, type.dtype)
+            results[position] = self._as_traced(result, type, name, place, op)
+        return results
 
     def _plain(self, argument: Any) -> Any:
         if isinstance(argument, list | tuple):
@@ -195,8 +177,10 @@ class Walker:
     def _type(self, example: Any) -> TensorType | None:
         if not isinstance(example, torch.Tensor):
             return None
-        shape = (dims.fresh() if (size := self.size(traced)) is None else size for traced in example.shape)
-        return TensorType(_DTYPES.get(example.dtype), tuple(shape))
+        return TensorType(DTYPES.get(example.dtype), self._shape(example))
+
+    def _shape(self, example: torch.Tensor) -> Shape:
+        return tuple(dims.fresh() if (size := self.size(each)) is None else size for each in example.shape)
 
     def _as_traced(self, value: Any, traced: TensorType | None, name: str, place: Location, op: str) -> Any:
         """Tracing knew the sizes' ranges, so it has `n` where opc has `min(n,512)`. Taking its form, under a
@@ -219,36 +203,3 @@ class Walker:
         *branches, operands = rest
         pairs = zip(*(self.run(branch, operands, f"{name}.{k}.") for k, branch in enumerate(branches)))
         return [self.importer.node(Call("higher_order.cond", [condition, *pair]), place)[0] for pair in pairs]
-
-
-def _mapped(argument: Any, value_of: Any) -> Any:
-    if isinstance(argument, list | tuple):
-        return [_mapped(entry, value_of) for entry in argument]
-    return value_of(argument) if isinstance(argument, fx.Node) else argument
-
-
-def _memory_order(example: Any) -> list[int] | None:
-    """The axes from the outermost to the innermost, for a tensor without gaps or an offset."""
-    numbers = [*example.shape, *example.stride(), example.storage_offset()]
-    *hints, offset = (number if isinstance(number, int) else number.node.hint for number in numbers)
-    if offset != 0 or None in hints:
-        return None
-    shape, strides = hints[: example.ndim], hints[example.ndim :]
-    order = sorted(range(example.ndim), key=lambda axis: -strides[axis])
-    inner = (math.prod(shape[axis] for axis in order[k + 1 :]) for k in range(example.ndim))
-    return (
-        order if all(shape[axis] == 1 or strides[axis] == size for axis, size in zip(order, inner)) else None
-    )
-
-
-def _examples(node: fx.Node) -> list[Any]:
-    """What tracing found for each result. The unused ones at the end of a tuple need not be built."""
-    traced = node.meta.get("val")
-    if not isinstance(traced, list | tuple):
-        return [] if traced is None and not node.users else [traced]
-    used = [user.args[1] for user in node.users if user.target is operator.getitem and user.users]
-    examples = [example if k in used else None for k, example in enumerate(traced)]
-    if isinstance(node.target, OpOverload) and len(node.target._schema.returns) > 1:
-        while examples and len(examples) - 1 not in used:
-            examples.pop()
-    return examples

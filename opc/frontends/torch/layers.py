@@ -38,8 +38,9 @@ def add_product(node: Node, addend: Value, x: Value, y: Value, beta: Operand, al
 
 
 @aten("einsum")
-def einsum(node: Node, equation: str, xs: list[Value], path: Any) -> Value:
-    return node.g.einsum(xs, equation)
+def einsum(node: Node, equation: str, xs: list[Value], path: Any, *, dtype: DType | None = None) -> Value:
+    """`dtype` depends on the steps that PyTorch takes: a sum of i32 is i64, a matrix product is not."""
+    return node.g.einsum([node.g.coerce(x, dtype or x.dtype) for x in xs], equation)
 
 
 def _first_axis(node: Node, x: Value, shape: list[Size]) -> int:

@@ -180,7 +180,13 @@ def unfold(node: Node, x: Value, dim: int, width: int, step: int) -> Value:
 
 @aten("as_strided as_strided_copy")
 def as_strided(
-    node: Node, x: Value, shape: list[Size], strides: list[Size], offset: Size | None, *, order: Any = None
+    node: Node,
+    x: Value,
+    shape: list[Size],
+    strides: list[Size],
+    offset: Size | None,
+    *,
+    order: Any = None,
 ) -> Value:
     """`order` is that of the axes of `x` in memory, if it fills its storage."""
     g = node.g
@@ -206,6 +212,10 @@ def pad(node: Node, x: Value, amounts: list[Size], mode: str, value: Operand | N
         for axis, pair in zip(axes, zip(amounts[::2], amounts[1::2])):
             message = f"reflecting {list(pair)} elements needs a larger dim {axis} than {x.shape[axis]}"
             node.require(logic.less(dims.maximum(*pair), x.shape[axis]), "size", message)
+    if mode == "circular" and not all(map(dims.nonnegative, amounts)):
+        # What is cut off does not wrap around.
+        x = pad(node, x, [dims.minimum(amount, 0) for amount in amounts], "constant", None)
+        amounts = [dims.maximum(amount, 0) for amount in amounts]
     filling = convert(node.g, 0 if value is None else value, x.dtype)
     return node.g.pad(x, amounts[::2], amounts[1::2], filling, _PAD_MODES[mode], axes=axes)
 

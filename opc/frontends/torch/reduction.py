@@ -79,9 +79,9 @@ def logsumexp(node: Node, x: Value, dim: Axes, keepdim: bool) -> Value:
 
 @aten("linalg_vector_norm")
 def vector_norm(node: Node, x: Value, order: float, dim: Axes, keepdim: bool, dtype: DType | None) -> Value:
-    return idioms.vector_norm(
-        node.g, node.g.coerce(x, dtype or x.dtype), order, axes_of(node, x, dim), keepdim
-    )
+    x, axes = node.g.coerce(x, dtype or x.dtype), axes_of(node, x, dim)
+    order = order if isinstance(order, float) else node.fixed([order])[0]
+    return idioms.vector_norm(node.g, x, order, axes, keepdim)
 
 
 @aten("cumsum cumprod")

@@ -10,6 +10,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -34,12 +35,14 @@ def is_exact(number: Any) -> bool:
     """Whether arithmetic on this number as a `Ratio` gives what floating point gives."""
     if isinstance(number, float):
         return abs(number) < 1 << 16 and (number * (1 << 16)).is_integer()
-    return isinstance(number, int | Dim | Ratio | list)
+    return number is None or isinstance(number, int | Dim | Ratio | list)
 
 
 def _ratio(number: Any) -> Ratio:
     if isinstance(number, float) and math.isfinite(number):
-        return Ratio(*Fraction(number).limit_denominator(1 << 16).as_integer_ratio())
+        fraction = Fraction(number).limit_denominator(1 << 16)
+        if float(fraction) == number:
+            return Ratio(*fraction.as_integer_ratio())
     return number if isinstance(number, Ratio) else Ratio(_whole(number))
 
 
@@ -86,6 +89,14 @@ def _trunc(number: Any) -> Size:
     return logic.where(logic.at_least(_ratio(number).above, 0), _floor(number), _ceil(number))
 
 
+def _round(number: Any, digits: int | None = None) -> Size:
+    """A half goes to the even neighbour."""
+    if digits is not None:
+        raise Inexpressible
+    above, below = 2 * _ratio(number).above + _ratio(number).below, 2 * _ratio(number).below
+    return dims.floordiv(above, below) - logic.equal(dims.mod(above, 2 * below), below)
+
+
 def _power(base: Any, exponent: Any) -> Size:
     if not isinstance(exponent, int) or not 0 <= exponent <= 8:
         raise Inexpressible
@@ -94,6 +105,17 @@ def _power(base: Any, exponent: Any) -> Size:
 
 def _on_integers(function: Callable[..., Size]) -> Callable[..., Size]:
     return lambda *numbers: function(*map(_whole, numbers))
+
+
+def _on_conditions(function: Callable[..., Size]) -> Callable[..., Size]:
+    """On other integers, `&` and `|` work bit by bit."""
+
+    def checked(*conditions: Any) -> Size:
+        if any(low < 0 or high > 1 for low, high in map(dims.interval, map(_whole, conditions))):
+            raise Inexpressible
+        return function(*conditions)
+
+    return checked
 
 
 def _comparison(test: Callable[[Size, Size], Size], sign: int = 1) -> Callable[[Any, Any], Size]:
@@ -121,14 +143,15 @@ FUNCTIONS = _spelled(
         "floor FloorToInt": _floor,
         "ceil ceiling CeilToInt": _ceil,
         "trunc sym_int int TruncToInt": _trunc,
+        "round RoundToInt": _round,
         "eq Eq": _comparison(logic.equal),
         "ne Ne NotEq": _comparison(logic.unequal),
         "ge GtE": _comparison(logic.at_least),
         "le LtE": _comparison(logic.at_least, -1),
         "lt Lt": _comparison(logic.less),
         "gt Gt": _comparison(logic.less, -1),
-        "and_ And": _on_integers(logic.all_of),
-        "or_ Or": _on_integers(logic.any_of),
+        "and_ And": _on_conditions(logic.all_of),
+        "or_ Or": _on_conditions(logic.any_of),
         "sym_not not_ Not": _on_integers(lambda size: logic.negation(logic.truth(size))),
         "sym_ite": _on_integers(logic.where),
         "sym_sum": lambda sizes: dims.total(map(_whole, sizes)),
@@ -173,3 +196,20 @@ def evaluate(text: str, symbols: Mapping[str, Size], inputs: Mapping[str, Any] |
         return _whole(visit(ast.parse(text, mode="eval").body))
     except (SyntaxError, ValueError, LookupError, TypeError, RecursionError):
         raise Inexpressible from None
+
+
+def equated_inputs(text: str) -> list[str]:
+    """The sizes and the integer inputs in a guard of the form `formula == 0.25`."""
+
+    def leaves(node: ast.AST) -> list[str]:
+        if isinstance(node, ast.Subscript):
+            return [ast.unparse(node)]
+        return [leaf for child in ast.iter_child_nodes(node) for leaf in leaves(child)]
+
+    with suppress(SyntaxError, ValueError, RecursionError):
+        match ast.parse(text, mode="eval").body:
+            case ast.Compare(
+                formula, [ast.Eq()], [ast.Constant(float()) | ast.UnaryOp(_, ast.Constant(float()))]
+            ):
+                return leaves(formula)
+    raise Inexpressible

@@ -1,7 +1,7 @@
 """The table of ATen ops, and PyTorch's type promotion.
 
 A rule takes the arguments of the op's schema in order, with the defaults filled in. Keyword-only ones come
-by name. Those in `graph.STORAGE_ARGUMENTS` are left out.
+by name. Those in `nodes.STORAGE_ARGUMENTS` are left out.
 """
 
 from __future__ import annotations
@@ -9,15 +9,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+import torch
+
 from opc.dialect.builder import Builder
 from opc.dialect.ops.creation import number_as
 from opc.dialect.value import Literal, Value, literal
+from opc.errors import UnsupportedError
 from opc.frontends.mapping import Node, Table
 from opc.shapes import dtypes
 from opc.shapes.dtypes import DType
 
 TABLE = Table("torch")
-DEFAULT_FLOAT = DType.f32
+DTYPES = {getattr(torch, str(dtype.value)): dtype for dtype in DType}
 
 Operand: TypeAlias = Value | Literal
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -37,6 +40,17 @@ def aten(names: str) -> Callable[[Function], Function]:
         packet, _, overloads = name.partition(".")
         ops += [f"aten.{packet}.{overload}".rstrip(".") for overload in overloads.split("|")]
     return TABLE.rule(*ops)
+
+
+def dtype_of(dtype: torch.dtype) -> DType:
+    if dtype not in DTYPES:
+        raise UnsupportedError(f"{dtype} is not an element type of opc", code="dtype")
+    return DTYPES[dtype]
+
+
+def default_float() -> DType:
+    """A graph does not hold it: PyTorch too looks it up when the graph runs."""
+    return dtype_of(torch.get_default_dtype())
 
 
 def as_value(operand: Operand) -> Value:
@@ -60,14 +74,14 @@ def result_type(*operands: Operand | None) -> DType:
             continue
         value = as_value(operand)
         if is_number(operand):
-            groups[2].append(DEFAULT_FLOAT if value.dtype.is_float else value.dtype)
+            groups[2].append(default_float() if value.dtype.is_float else value.dtype)
         else:
             groups[value.rank == 0].append(value.dtype)
     return max((dtypes.promote(group, floats_win=True) for group in groups if group), key=kind)
 
 
 def floating(dtype: DType) -> DType:
-    return dtype if dtype.is_float else DEFAULT_FLOAT
+    return dtype if dtype.is_float else default_float()
 
 
 def convert(g: Builder, operand: Operand, dtype: DType) -> Value:

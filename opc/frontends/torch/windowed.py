@@ -10,9 +10,12 @@ from opc.dialect.value import Unknown, Value
 from opc.frontends.mapping import Node, idioms
 from opc.frontends.torch import sizes
 from opc.frontends.torch.table import aten
-from opc.shapes import dims
+from opc.shapes import dims, logic
 from opc.shapes.dims import Dim, Size
 from opc.shapes.dtypes import DType
+
+_SMALL_IMAGE = 128
+"""Up to this height plus width, PyTorch has another kernel for the nearest neighbour."""
 
 
 def _for_ranks(pattern: str, ranks: str = "123") -> str:
@@ -105,8 +108,9 @@ def max_pool(
 
     area = dims.product(space)
     places, values = windows(g.reshape(g.iota([area]), space), area), windows(x, x.dtype.limits[0])
-    is_greatest = g.equal(values, g.unsqueeze(greatest, axes)) | g.isnan(values)
-    return [greatest, g.reshape(g.min(g.where(is_greatest, places, area), axes), greatest.shape)]
+    first = g.min(g.where(g.equal(values, g.unsqueeze(greatest, axes)), places, area), axes)
+    last_nan = g.max(g.where(g.isnan(values), places, -1), axes)
+    return [greatest, g.reshape(g.where(last_nan < 0, first, last_nan), greatest.shape)]
 
 
 @aten(_for_ranks("avg_pool#d"))
@@ -160,10 +164,15 @@ def _resized(
     mode = "nearest" if "nearest" in op else "cubic" if "cubic" in op else "linear"
     align = "corners" if corners else "first" if mode == "nearest" and "exact" not in op else "edges"
     y = x if mode == "nearest" else node.g.coerce(x, x.dtype.wide)
-    for k, factor in enumerate(factors or [None] * count):
-        axis = x.rank - count + k
-        size = shape[k] if shape or factor is None else _scaled(node, x.shape[axis], factor)
-        if size != x.shape[axis] or (mode == "cubic" and factor):
+    axes, factors = range(x.rank - count, x.rank), factors or [None] * count
+    shape = shape or [_scaled(node, x.shape[axis], factor or 1) for axis, factor in zip(axes, factors)]
+    is_small = "nearest2d" in op and logic.at_least(_SMALL_IMAGE, dims.total(shape)) == 1
+    for axis, size, factor in zip(axes, shape, factors):
+        is_same, is_double = size == x.shape[axis], size == 2 * x.shape[axis]
+        # For these sizes PyTorch's kernels take a short way, and do not look at the factor.
+        if (mode == "linear" and is_same) or (is_small and (is_same or is_double)):
+            factor = None
+        if not is_same or factor not in (None, 1):
             y = node.g.resize(y, size, axis, mode, align, 1 / factor if factor else None)
     return node.g.coerce(y, x.dtype)
 

@@ -56,6 +56,23 @@ def promotion(x, i):
     ]
 
 
+def numbers(x, i):
+    n, byte, k = x.shape[0], i.to(torch.uint8), i[0, 0, 0].abs().item()
+    torch._check(k < 6)
+    return [
+        *(
+            x * (n & 6),
+            x * (n | 2),
+            torch.full((2,), n > 4),
+            x[: round(n / 2)],
+            x * round(n * 0.7),
+            x[..., k],
+        ),
+        *(byte == -1, byte < 300, (x.half() * 100).fmod(0.3), (i > 0).square()),
+        *(torch.einsum("bii->b", i[..., :4].int()), torch.einsum("bij,bik->bijk", x, i)),
+    ]
+
+
 def activations(x, i):
     names = (
         "relu relu6 gelu silu mish elu selu celu leaky_relu hardtanh hardswish hardsigmoid softplus softsign"
@@ -126,6 +143,7 @@ def movement(x, i):
         ),
         *(
             F.pad(x, (1, -2, 0, 1), value=2),
+            F.pad(x, (-1, 2), "circular"),
             *(F.pad(x, (2, 1), mode) for mode in ("reflect", "replicate", "circular")),
         ),
     ]
@@ -157,6 +175,14 @@ def mutation(x, i):
     view = aliased.view(-1)
     aliased.mul_(3)
     return [fresh, sliced, masked, view]
+
+
+def writes_through_hidden_views(x, i):
+    dropped, diagonal, chunked = x * 2, x[0, :, :4] * 2, x * 3
+    F.dropout(dropped, 0.5, training=False).add_(1)
+    torch.einsum("ii->i", diagonal).zero_()
+    chunked.unsafe_chunk(2, 1)[0].neg_()
+    return [dropped, diagonal, chunked]
 
 
 def reductions(x, i):
@@ -236,10 +262,12 @@ def windows(x, i):
             F.max_pool2d(image, 3, 2, 1),
             *F.max_pool2d(image, 2, return_indices=True),
             F.max_pool1d(x, 4, ceil_mode=True),
+            *F.max_pool1d(x.log(), 3, return_indices=True),
         ),
         *(F.avg_pool2d(image, 3, 2, 1), F.avg_pool2d(image, 3, 1, 1, count_include_pad=False)),
         *(F.avg_pool2d(image, 2, divisor_override=3), F.adaptive_avg_pool2d(image, (4, 4))),
         *(F.adaptive_avg_pool2d(image, 1), F.adaptive_max_pool2d(image, (2, 3)), F.pixel_shuffle(image, 2)),
+        *(F.interpolate(x[:, None], scale_factor=2.15), F.interpolate(x, scale_factor=1.15)),
         *(F.interpolate(image, scale_factor=2), F.interpolate(image, (5, 7), mode="nearest-exact")),
         *(
             F.interpolate(image, (5, 7), mode=m, align_corners=c)
@@ -250,7 +278,8 @@ def windows(x, i):
 
 
 def open_sizes(x, i):
-    return [F.interpolate(x.transpose(0, 2), scale_factor=1.7), x[: int(x.shape[0] * 0.5)]]
+    y = F.interpolate(x.transpose(0, 2), scale_factor=1.7)
+    return [y, x[: int(x.shape[0] * 0.5)], (y + y).relu_(), y.int() * (x.shape[0] * 0.1), y.amax().item() * i]
 
 
 def rewritten_by_pytorch(x, i):
@@ -280,7 +309,7 @@ def inputs(count):
     "function",
     [
         *(arithmetic, promotion, activations, creation, movement, indexing, mutation, reductions),
-        *(layers, attention, windows, open_sizes, rewritten_by_pytorch),
+        *(layers, attention, windows, open_sizes, rewritten_by_pytorch, numbers, writes_through_hidden_views),
     ],
 )
 def test_results_are_pytorchs(function):
@@ -301,7 +330,7 @@ def test_results_are_pytorchs(function):
 
 def test_every_rule_takes_the_arguments_of_its_schema():
     from opc.frontends.mapping import Call, Table
-    from opc.frontends.torch.graph import STORAGE_ARGUMENTS
+    from opc.frontends.torch.nodes import STORAGE_ARGUMENTS
 
     misfits = []
     for name, rules in Table.of("torch").rules.items():

@@ -126,11 +126,44 @@ def test_a_branch_that_tracing_took_is_guarded(tmp_path):
                 run(np.ones(length, np.float32), count)
 
 
+def test_a_float_that_tracing_fixed_holds_only_for_its_size():
+    model = Function(lambda x: nn.functional.scaled_dot_product_attention(x, x, x, scale=x.shape[1] ** -0.5))
+    x = torch.randn(2, 5, 3)
+    run = opc.compile(export(model, (x,), dynamic_shapes=({1: Dim.AUTO},)), "interp")
+    np.testing.assert_allclose(run(x), model(x), atol=1e-5)
+    with pytest.raises(opc.VerifyError, match="traced for"):
+        run(x[:, :4])
+
+
+def test_a_size_from_data_is_refused_at_the_call():
+    program = export(Function(lambda x: x[: x[0].abs().item()]), (torch.tensor([2, 1, 0]),))
+    with pytest.raises(opc.UnsupportedError, match="depends on data"):
+        opc.compile(program, "interp")(torch.arange(3))
+
+
+def test_the_default_float_is_pytorchs():
+    model, x = Function(lambda x: (x / 3, x.sin(), torch.linspace(0, 1, 7))), torch.arange(3)
+    torch.set_default_dtype(torch.float64)
+    try:
+        results, expected = opc.compile(export(model, (x,)), "interp")(x), model(x)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    torch.testing.assert_close(tuple(map(torch.from_numpy, results)), expected)
+
+
+def test_branches_on_a_size_need_one_type():
+    model = Function(lambda x: torch.cond(x.shape[0] > 3, lambda v: v[:1] * 2, lambda v: v * 3, (x,)))
+    with pytest.raises(opc.UnsupportedError, match="one type"):
+        opc.load(export(model, (torch.ones(5),), dynamic_shapes=({0: Dim.AUTO},)))
+
+
 def test_derived_dims_and_results_that_are_not_tensors():
-    model = Function(lambda x: (x.view(-1, 2), None, x.shape[0] // 2, x, x))
+    model = Function(lambda x: (x.view(-1, 2), None, x.shape[0] // 2, x, x, x.shape[0] > 5))
     run = opc.compile(export(model, (torch.ones(8),), dynamic_shapes=({0: 2 * Dim("pairs")},)), "interp")
     assert str(run.inputs["x"]) == "f32[2*pairs]"
-    assert [y.tolist() for y in run(torch.arange(4.0))] == [[[0, 1], [2, 3]], 2, [0, 1, 2, 3], [0, 1, 2, 3]]
+    *results, is_long = run(torch.arange(4.0))
+    assert [y.tolist() for y in results] == [[[0, 1], [2, 3]], 2, [0, 1, 2, 3], [0, 1, 2, 3]]
+    assert is_long.item() is False
 
 
 def test_unsupported_ops_are_listed_at_once_with_their_lines():

@@ -1,0 +1,86 @@
+"""What a node of an FX graph says: its op, its arguments, and what tracing found for its results."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import torch
+from torch import fx
+from torch._ops import OperatorBase, OpOverload
+
+from opc.frontends.torch.table import DTYPES
+
+STORAGE_ARGUMENTS = frozenset(
+    {"copy", "cudnn_enable", "cudnn_enabled", "device", "implicit", "layout", "memory_format"}
+    | {"non_blocking", "pin_memory", "scale_grad_by_freq", "sparse", "sparse_grad"}
+)
+"""Arguments that say where a tensor lies or how its gradient is kept, and change no value."""
+
+
+def op_name(target: Any) -> str:
+    """`aten.relu`, `aten.add.Tensor`, `higher_order.cond`, or `python.mul` for a function on numbers."""
+    if isinstance(target, OpOverload):
+        return str(target).removesuffix(".default")
+    name = getattr(target, "__name__", str(target))
+    return f"higher_order.{name}" if isinstance(target, OperatorBase) else f"python.{name}"
+
+
+def schema_call(node: fx.Node) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments as a rule takes them."""
+    if not isinstance(node.target, OpOverload):
+        return list(node.args), dict(node.kwargs)
+    args, kwargs = [], {}
+    for position, declared in enumerate(node.target._schema.arguments):
+        if declared.name in STORAGE_ARGUMENTS and node.target.namespace == "aten":
+            continue
+        if position < len(node.args):
+            args.append(node.args[position])
+        elif declared.kwarg_only:
+            kwargs[declared.name] = node.kwargs.get(declared.name, declared.default_value)
+        else:
+            args.append(node.kwargs.get(declared.name, declared.default_value))
+    return args, kwargs
+
+
+def hint(number: Any) -> Any:
+    """The value that a number had while tracing. One that depends on data has none."""
+    return number.node.hint if isinstance(number, torch.SymInt | torch.SymBool) else number
+
+
+def traced_facts(node: fx.Node) -> dict[str, Any]:
+    """What some rules need and no argument says, as keyword arguments."""
+    op = op_name(node.target)
+    if op.startswith("aten.as_strided"):
+        return {"order": _memory_order(node.all_input_nodes[0].meta["val"])}
+    if op == "aten._assert_scalar":
+        return {"on_data": any(hint(source.meta.get("val")) is None for source in node.all_input_nodes)}
+    return {"dtype": DTYPES.get(node.meta["val"].dtype)} if op == "aten.einsum" else {}
+
+
+def _memory_order(example: Any) -> list[int] | None:
+    """The axes from the outermost to the innermost, for a tensor without gaps or an offset."""
+    numbers = [*example.shape, *example.stride(), example.storage_offset()]
+    *hints, offset = map(hint, numbers)
+    if offset != 0 or None in hints:
+        return None
+    shape, strides = hints[: example.ndim], hints[example.ndim :]
+    order = sorted(range(example.ndim), key=lambda axis: -strides[axis])
+    inner = (math.prod(shape[axis] for axis in order[k + 1 :]) for k in range(example.ndim))
+    return (
+        order if all(shape[axis] == 1 or strides[axis] == size for axis, size in zip(order, inner)) else None
+    )
+
+
+def examples_of(node: fx.Node) -> list[Any]:
+    """What tracing found for each result. The unused ones at the end of a tuple need not be built."""
+    traced = node.meta.get("val")
+    if not isinstance(traced, list | tuple):
+        return [] if traced is None and not node.users else [traced]
+    used = [user.args[1] for user in node.users if user.target is operator.getitem and user.users]
+    examples = [example if k in used else None for k, example in enumerate(traced)]
+    if isinstance(node.target, OpOverload) and len(node.target._schema.returns) > 1:
+        while examples and len(examples) - 1 not in used:
+            examples.pop()
+    return examples
