@@ -6,6 +6,7 @@ run at once.
 
 import math
 
+from opc.array_api._conversion import *  # noqa: F403
 from opc.array_api._creation import *  # noqa: F403
 from opc.array_api._dtypes import *  # noqa: F403
 from opc.array_api._elementwise import *  # noqa: F403

@@ -8,55 +8,22 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 
 from opc.api.array import Array
-from opc.api.eager import EagerArray, evaluate, graph_for, plain, substituted
-from opc.api.graph import caller, tracing_into
+from opc.api.eager import evaluate, graph_for, plain, substituted
+from opc.api.graph import TracedArray, caller, tracing_into
+from opc.array_api._conversion import asarray
 from opc.errors import (
     OpcError,
     VerifyIndexError,
-    VerifyOverflowError,
     VerifyTypeError,
-    VerifyValueError,
     with_builtin_type,
 )
-from opc.runtime.arrays import as_array
 from opc.shapes.dims import Dim
-from opc.shapes.dtypes import DType
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def imported(obj: Any, dtype: DType | None = None) -> EagerArray:
-    """The data of another library's array, of a buffer, or of Python numbers, which take the type `dtype`."""
-    if isinstance(obj, np.ndarray | np.generic) or hasattr(obj, "__dlpack__"):
-        data = as_array(obj, "obj")
-    else:
-        try:
-            is_python = isinstance(obj, int | float | list | tuple | range)
-            data = np.asarray(memoryview(obj) if isinstance(obj, bytes) else obj)
-            if is_python and dtype and (data.dtype.kind in "biuf" or _are_integers(data)):
-                with np.errstate(over="ignore"):
-                    data = np.array(obj, dtype.dtype)
-            elif _are_integers(data):
-                raise OverflowError("an integer has more than 64 bits")
-        except (OverflowError, TypeError, ValueError) as error:
-            kind = VerifyOverflowError if isinstance(error, OverflowError) else VerifyValueError
-            raise kind(f"{obj!r:.80} cannot be an array: {error}", code="constant") from None
-    try:
-        return EagerArray(as_array(data, "obj"))
-    except OpcError as error:
-        raise with_builtin_type(error.at(caller(), "asarray")) from None
-
-
-def _are_integers(data: Any) -> bool:
-    return data.dtype == object and all(isinstance(entry, int | float) for entry in data.flat)
-
-
 def _array(argument: Any) -> Any:
-    if isinstance(argument, Array):
-        return argument
-    from opc.array_api._creation import asarray
-
-    return asarray(argument)
+    return argument if isinstance(argument, Array) else asarray(argument)
 
 
 def _operand(argument: Any) -> Any:
@@ -69,25 +36,46 @@ def _arrays(arguments: Any) -> list[Any]:
     return [_array(argument) for argument in arguments]
 
 
+def integer(argument: Any) -> Any:
+    number = plain(argument)
+    if not isinstance(number, int | Dim | TracedArray):
+        raise VerifyTypeError(f"an integer is needed, not {argument!r:.80}", code="argument")
+    return number
+
+
 ArrayLike = Annotated[Any, _array]
 """An array of any library, or what `asarray` takes."""
 Operand = Annotated[Any, _operand]
 """The same, except that a Python number takes the type of the array that it meets."""
 Arrays = Annotated[Sequence[Any], _arrays]
+Integer = Annotated[Any, integer]
+"""A Python integer, or in a trace also a dim or a traced array."""
+
+
+def named(name: str, doc: str | None = None) -> Callable[[Function], Function]:
+    """Gives a function the name under which its errors and `help` show it."""
+
+    def rename(function: Function) -> Function:
+        function.__name__ = function.__qualname__ = name
+        function.__doc__ = doc
+        return function
+
+    return rename
 
 
 def reading_arguments(function: Function) -> Function:
     """Converts the arguments that are annotated as arrays. In the others, arrays become Python numbers."""
     parameters = inspect.signature(function).parameters.values()
-    named = {p.name: getattr(p.annotation, "__metadata__", [plain])[0] for p in parameters}
-    positional = [named[p.name] for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    rest = next((named[p.name] for p in parameters if p.kind is p.VAR_POSITIONAL), plain)
+    # Each parameter's reader is the function in its `Annotated` type.
+    readers = {p.name: getattr(p.annotation, "__metadata__", [plain])[0] for p in parameters}
+    positional = [readers[p.name] for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    rest = next((readers[p.name] for p in parameters if p.kind is p.VAR_POSITIONAL), plain)
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             given = [(positional[k] if k < len(positional) else rest)(a) for k, a in enumerate(args)]
-            return function(*given, **{name: named.get(name, plain)(a) for name, a in kwargs.items()})
+            return function(*given, **{name: readers.get(name, plain)(a) for name, a in kwargs.items()})
         except OpcError as error:
             raise with_builtin_type(error.at(caller(), function.__name__)) from None
 
@@ -102,17 +90,22 @@ def staged(function: Function) -> Function:
         if (graph := graph_for((*args, *kwargs.values()))) is None:
             return evaluate(function, args, kwargs)
         with tracing_into(graph):
-            named = {name: substituted(argument, graph.constant) for name, argument in kwargs.items()}
-            return function(*substituted(args, graph.constant), **named)
+            keywords = {name: substituted(argument, graph.constant) for name, argument in kwargs.items()}
+            return function(*substituted(args, graph.constant), **keywords)
 
     return reading_arguments(call)  # type: ignore[return-value]
 
 
+def positive_axis(axis: Any, rank: int) -> int:
+    if not isinstance(axis, int):
+        raise VerifyTypeError(f"an axis is an integer, not {axis!r:.80}", code="argument")
+    if not -rank <= axis < rank:
+        raise VerifyIndexError(f"axis {axis} is out of range for rank {rank}", code="axis")
+    return axis % rank
+
+
 def positive_axes(axes: Any, rank: int) -> list[int]:
-    given = list(axes) if isinstance(axes, Sequence) else [axes]
-    if not all(isinstance(axis, int) for axis in given):
-        raise VerifyTypeError(f"axes must be integers, not {axes!r:.80}", code="argument")
-    found = [axis % rank for axis in given if -rank <= axis < rank]
-    if len(set(found)) < len(given):
-        raise VerifyIndexError(f"{given} are not distinct axes of rank {rank}", code="axis")
+    found = [positive_axis(axis, rank) for axis in (axes if isinstance(axes, Sequence) else [axes])]
+    if len(set(found)) < len(found):
+        raise VerifyIndexError(f"the axes {list(axes)} name an axis twice", code="axis")
     return found

@@ -1,70 +1,19 @@
 """Making arrays. As in NumPy, floats default to float64 and integers to int64."""
 
-from copy import copy as copied
 from typing import Any
 
-import numpy as np
-
-from opc.api.array import Array, check_device
-from opc.api.eager import EagerArray, call_op, graph_for
+from opc.api.array import check_device
+from opc.api.eager import call_op
 from opc.api.graph import TracedArray
-from opc.array_api._arguments import ArrayLike, Operand, imported, reading_arguments, staged
-from opc.array_api._dtypes import astype, dtype_of
-from opc.errors import VerifyBufferError, VerifyValueError
-from opc.shapes.dims import Dim
+from opc.array_api._arguments import ArrayLike, Integer, Operand, reading_arguments, staged
+from opc.array_api._dtypes import astype
+from opc.errors import VerifyIndexError, VerifyValueError
 from opc.shapes.dtypes import DType
 
 __all__ = [
-    "arange", "asarray", "empty", "empty_like", "eye", "from_dlpack", "full", "full_like", "linspace",
-    "logspace", "meshgrid", "ones", "ones_like", "tril", "triu", "zeros", "zeros_like",
+    "arange", "empty", "empty_like", "eye", "full", "full_like", "linspace", "logspace", "meshgrid", "ones",
+    "ones_like", "tril", "triu", "zeros", "zeros_like",
 ]  # fmt: skip
-
-
-class _NoDLPackError(VerifyBufferError, AttributeError):
-    pass
-
-
-def _is_symbolic(obj: Any) -> bool:
-    if isinstance(obj, list | tuple):
-        return not set(map(type, obj)) <= {bool, int, float} and any(map(_is_symbolic, obj))
-    return isinstance(obj, TracedArray | Dim)
-
-
-def _shares(array: EagerArray, obj: Any) -> bool:
-    if isinstance(obj, int | float | list | tuple | range | np.generic):
-        return False
-    return bool(obj.dtype.isnative) if isinstance(obj, np.ndarray) else not array._data.flags.owndata
-
-
-def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: bool | None = None) -> Any:
-    check_device(device)
-    dtype = None if dtype is None else dtype_of(dtype)
-    x: Any
-    if isinstance(obj, Array):
-        x, is_shared = obj, True
-    elif isinstance(obj, Dim):
-        x, is_shared = full((), obj, dtype=dtype), False
-    elif _is_symbolic(obj):
-        x, is_shared = call_op("stack", [asarray(entry, dtype=dtype) for entry in obj]), False
-    else:
-        x = imported(obj, dtype)
-        is_shared = _shares(x, obj)
-    converts = dtype is not None and dtype is not x.dtype
-    if copy is False and (converts or not is_shared):
-        message = f"a copy is needed to make {dtype or x.dtype} elements of a {type(obj).__name__}"
-        raise VerifyValueError(message, code="copy", op="asarray")
-    if isinstance(x, EagerArray) and (graph := graph_for(())):
-        return graph.constant(x, dtype)
-    return astype(x, dtype) if converts else copied(x) if copy and is_shared else x
-
-
-def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Any:
-    if not isinstance(x, Array):
-        if not hasattr(x, "__dlpack__"):
-            raise _NoDLPackError(f"a {type(x).__name__} has no __dlpack__", code="dlpack", op="from_dlpack")
-        if x.__dlpack_device__()[0] != 1:
-            raise VerifyBufferError("the array is not in the CPU's memory", code="dlpack", op="from_dlpack")
-    return asarray(x, device=device, copy=copy)
 
 
 def _or_float(dtype: Any) -> Any:
@@ -132,7 +81,7 @@ def linspace(
     start: Operand,
     stop: Operand,
     /,
-    num: Any,
+    num: Integer,
     *,
     dtype: Any = None,
     device: str | None = None,
@@ -147,7 +96,7 @@ def logspace(
     start: Operand,
     stop: Operand,
     /,
-    num: Any = 100,
+    num: Integer = 100,
     *,
     base: Operand = 10.0,
     dtype: Any = None,
@@ -160,24 +109,27 @@ def logspace(
 
 
 def _diagonals(shape: Any) -> Any:
+    """For each element of a matrix, the number of its diagonal."""
+    if len(shape) < 2:
+        raise VerifyIndexError(f"it takes a matrix, not an array of rank {len(shape)}", code="rank")
     return call_op("iota", shape, -1) - call_op("iota", shape, -2)
 
 
 @staged
 def eye(
-    n_rows: Any, n_cols: Any = None, /, *, k: int = 0, dtype: Any = None, device: str | None = None
+    n_rows: Any, n_cols: Any = None, /, *, k: Integer = 0, dtype: Any = None, device: str | None = None
 ) -> Any:
     on_diagonal = _diagonals((n_rows, n_rows if n_cols is None else n_cols)) == k
     return astype(on_diagonal, _or_float(dtype), device=device)
 
 
 @staged
-def tril(x: ArrayLike, /, *, k: int = 0) -> Any:
+def tril(x: ArrayLike, /, *, k: Integer = 0) -> Any:
     return call_op("where", _diagonals(x.shape[-2:]) <= k, x, False)
 
 
 @staged
-def triu(x: ArrayLike, /, *, k: int = 0) -> Any:
+def triu(x: ArrayLike, /, *, k: Integer = 0) -> Any:
     return call_op("where", _diagonals(x.shape[-2:]) >= k, x, False)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from opc.api.array import DEVICE, check_device
 from opc.api.eager import call_op
 from opc.array_api._arguments import ArrayLike, reading_arguments
+from opc.array_api._conversion import dtype_of
 from opc.dialect.value import Value, common_dtype, literal
-from opc.errors import VerifyError, VerifyTypeError, VerifyValueError, suggestion, with_builtin_type
-from opc.shapes import dtypes
+from opc.errors import VerifyTypeError, VerifyValueError, suggestion
 from opc.shapes.dtypes import DType
 from opc.shapes.types import MAX_RANK, TensorType
 
@@ -25,14 +25,6 @@ _KINDS = {
     "complex floating": set(),
     "numeric": set(DType) - {DType.bool},
 }
-
-
-def dtype_of(spec: Any) -> DType:
-    """The element type of an array, or the one that `spec` names."""
-    try:
-        return dtypes.as_dtype(spec if isinstance(spec, DType | type) else getattr(spec, "dtype", spec))
-    except VerifyError as error:
-        raise with_builtin_type(error) from None
 
 
 @reading_arguments

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opc.api.eager import call_op
-from opc.array_api._arguments import ArrayLike, Operand, reading_arguments, staged
+from opc.array_api._arguments import ArrayLike, Operand, named, reading_arguments, staged
 from opc.array_api._creation import zeros_like
 from opc.array_api._dtypes import astype
 from opc.dialect.definition import definition
@@ -40,21 +40,20 @@ def _binary(op: str) -> Callable[..., Any]:
     return function
 
 
-def _define(name: str, form: Callable[[str], Callable[..., Any]]) -> Callable[..., Any]:
-    function = form(_OPS.get(name, name))
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = definition(_OPS.get(name, name)).__doc__
-    return function if form is _with_options else reading_arguments(function)
-
-
-def _with_options(op: str) -> Callable[..., Any]:
+def _layer(op: str) -> Callable[..., Any]:
+    """Its arguments are the op's own, and the op reads them."""
     return lambda *args, **kwargs: call_op(op, *args, **kwargs)
 
 
+def _define(name: str, form: Callable[[str], Callable[..., Any]]) -> Callable[..., Any]:
+    op = _OPS.get(name, name)
+    return named(name, definition(op).__doc__)(form(op))
+
+
 _FUNCTIONS = {
-    name: _define(name, form)
-    for names, form in ((_UNARY, _unary), (_BINARY, _binary), (_LAYERS, _with_options))
-    for name in names.split()
+    **{name: reading_arguments(_define(name, _unary)) for name in _UNARY.split()},
+    **{name: reading_arguments(_define(name, _binary)) for name in _BINARY.split()},
+    **{name: _define(name, _layer) for name in _LAYERS.split()},
 }
 globals().update(_FUNCTIONS)
 __all__ = ["clip", "conj", "imag", "real", "where"]

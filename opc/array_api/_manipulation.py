@@ -7,7 +7,18 @@ import numpy as np
 
 from opc.api.eager import EagerArray, call_op, graph_for
 from opc.api.graph import TracedArray
-from opc.array_api._arguments import ArrayLike, Arrays, Operand, positive_axes, reading_arguments, staged
+from opc.array_api._arguments import (
+    ArrayLike,
+    Arrays,
+    Operand,
+    integer,
+    named,
+    positive_axes,
+    positive_axis,
+    reading_arguments,
+    staged,
+)
+from opc.array_api._conversion import imported
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.errors import UnsupportedError, VerifyTypeError, VerifyValueError
@@ -48,7 +59,7 @@ def stack(arrays: Arrays, /, *, axis: int = 0) -> Any:
 
 @reading_arguments
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Any, ...]:
-    (axis,) = positive_axes(axis, x.ndim)
+    axis = positive_axis(axis, x.ndim)
     return tuple(x[(slice(None),) * axis + (position,)] for position in range(int(x.shape[axis])))
 
 
@@ -105,6 +116,11 @@ def flat(x: Any) -> Any:
     return reshape(x, (x.size,))
 
 
+def along(x: Any, axis: int | None) -> tuple[Any, int]:
+    """The array and the axis to work on. As in NumPy, `None` stands for all elements in order."""
+    return (flat(x), 0) if axis is None else (x, axis)
+
+
 @staged
 def tile(x: ArrayLike, repetitions: Any, /) -> Any:
     return call_op("tile", x, repetitions)
@@ -112,36 +128,38 @@ def tile(x: ArrayLike, repetitions: Any, /) -> Any:
 
 def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Any:
     """Each element `repeats` times. Counts that differ set the shape, so they cannot be traced."""
-    if isinstance(repeats, TracedArray):
-        if repeats.size != 1:
-            message = "traced counts give a shape that depends on data"
-            raise UnsupportedError(message, op="repeat", hint="give a list or a NumPy array")
+    if isinstance(repeats, TracedArray) and repeats.size != 1:
+        message = "traced counts give a shape that depends on data"
+        raise UnsupportedError(message, op="repeat", hint="give a list or a NumPy array")
+    if isinstance(repeats, TracedArray | Dim):
         return _repeat_all(x, repeats, axis)
-    if isinstance(repeats, Dim):
-        return _repeat_all(x, repeats, axis)
-    counts = np.asarray(repeats)
+    counts = np.asarray(imported(repeats))
     if counts.ndim > 1 or (counts.size and counts.dtype.kind not in "iu"):
         raise VerifyTypeError("the counts must be integers of rank 0 or 1", code="argument", op="repeat")
+    if (least := counts.min(initial=0)) < 0:
+        raise VerifyValueError(
+            f"a count cannot be negative, but is {least}", code="negative-size", op="repeat"
+        )
     if counts.size == 1:
         return _repeat_all(x, counts.item(), axis)
-    if (least := min(counts.tolist(), default=0)) < 0:
-        raise VerifyValueError(f"a count cannot be negative, but is {least}", op="repeat")
     return _repeat_each(x, counts.astype(np.int64), sum(counts.tolist()), axis)
 
 
 @staged
+@named("repeat")
 def _repeat_all(x: ArrayLike, count: Any, axis: int | None) -> Any:
-    x = flat(x) if axis is None else x
-    (axis,) = positive_axes(axis or 0, x.ndim)
+    x, axis = along(x, axis)
+    axis = positive_axis(axis, x.ndim)
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     copies = broadcast_to(expand_dims(x, axis + 1), (*before, size, count, *after))
     return reshape(copies, (*before, size * copies.shape[axis + 1], *after))
 
 
 @staged
+@named("repeat")
 def _repeat_each(x: ArrayLike, counts: ArrayLike, total: int, axis: int | None) -> Any:
-    x = flat(x) if axis is None else x
-    (axis,) = positive_axes(axis or 0, x.ndim)
+    x, axis = along(x, axis)
+    axis = positive_axis(axis, x.ndim)
     ends = call_op("cumsum", broadcast_to(counts, [x.shape[axis]]))
     return call_op("gather", x, call_op("searchsorted", ends, call_op("iota", [total]), "right"), axis)
 
@@ -150,26 +168,43 @@ def _repeat_each(x: ArrayLike, counts: ArrayLike, total: int, axis: int | None) 
 def roll(x: ArrayLike, /, shift: Any, *, axis: Any = None) -> Any:
     if axis is None:
         return reshape(roll(flat(x), shift, axis=0), x.shape)
-    shifts, axes = (given if isinstance(given, tuple) else (given,) for given in (shift, axis))
-    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+    shifts, axes = _integers(shift), _integers(axis)
+    if len(shifts) == 1:
+        shifts *= len(axes)
+    elif len(axes) == 1:
+        axes *= len(shifts)
+    if len(shifts) != len(axes):
         raise VerifyValueError(f"there are {len(shifts)} shifts for {len(axes)} axes", code="argument")
-    x = reshape(x, x.shape)
-    for amount, along in zip(shifts * len(axes), axes * len(shifts) if len(axes) == 1 else axes):
-        size = x.shape[positive_axes(along, x.ndim)[0]]
-        if size == 0:
-            continue
-        if isinstance(amount, TracedArray):
-            x = call_op("gather", x, (call_op("iota", [size]) - amount) % size, along)
-        else:
-            cut = -amount % size
-            parts = [call_op("slice", x, [a], [b], axes=[along]) for a, b in ((cut, None), (None, cut))]
-            x = reshape(concat(parts, axis=along), x.shape)
+    x = reshape(x, x.shape)  # A new array, even if nothing moves.
+    for amount, each in zip(shifts, axes):
+        x = _rolled(x, amount, positive_axis(each, x.ndim))
     return x
+
+
+def _integers(given: Any) -> list[Any]:
+    is_several = isinstance(given, list | tuple) or getattr(given, "ndim", 0)
+    if is_several and isinstance(given, TracedArray):
+        given = unstack(flat(given))
+    return [integer(entry) for entry in (given if is_several else [given])]
+
+
+def _rolled(x: Any, amount: Any, axis: int) -> Any:
+    if (size := x.shape[axis]) == 0:
+        return x
+    if isinstance(amount, TracedArray):
+        return call_op("gather", x, (call_op("iota", [size]) - amount) % size, axis)
+    cut = -amount % size
+    parts = [call_op("slice", x, [start], [stop], axes=[axis]) for start, stop in ((cut, None), (None, cut))]
+    # The parts' sizes add up to `size`, which symbolic dims cannot always show.
+    return reshape(concat(parts, axis=axis), x.shape)
 
 
 @staged
 def pad(x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_values: Operand = 0) -> Any:
-    """NumPy's `pad`, in the modes constant, edge, reflect, symmetric and wrap."""
+    """NumPy's `pad`, in the modes constant, edge, reflect, symmetric and wrap.
+
+    There is one constant for all sides, and a negative width removes elements.
+    """
     try:
         low, high = np.broadcast_to(np.array(pad_width, object), (x.ndim, 2)).T.tolist()
     except ValueError:
@@ -179,9 +214,11 @@ def pad(x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_val
 
 @staged
 def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Any:
-    return call_op("gather", flat(x) if axis is None else x, indices, axis)
+    x, axis = along(x, axis)
+    return call_op("gather", x, indices, axis)
 
 
 @staged
-def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int = -1) -> Any:
+def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = -1) -> Any:
+    x, axis = along(x, axis)
     return call_op("take_along_axis", x, indices, axis)

@@ -4,18 +4,19 @@ from typing import Any
 
 from opc.api.eager import call_op
 from opc.array_api._arguments import ArrayLike, Operand, staged
+from opc.array_api._manipulation import along
 
 __all__ = ["argsort", "searchsorted", "sort"]
 
 
 @staged
-def argsort(x: ArrayLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
-    return call_op("argsort", x, axis, descending)
+def argsort(x: ArrayLike, /, *, axis: int | None = -1, descending: bool = False, stable: bool = True) -> Any:
+    return call_op("argsort", *along(x, axis), descending)
 
 
 @staged
-def sort(x: ArrayLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
-    return call_op("sort", x, axis, descending)
+def sort(x: ArrayLike, /, *, axis: int | None = -1, descending: bool = False, stable: bool = True) -> Any:
+    return call_op("sort", *along(x, axis), descending)
 
 
 @staged

@@ -1,9 +1,10 @@
 """Reductions, running totals, differences and sums of products."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from opc.api.eager import call_op
-from opc.array_api._arguments import ArrayLike, Operand, positive_axes, staged
+from opc.array_api._arguments import ArrayLike, Integer, Operand, named, positive_axes, positive_axis, staged
 from opc.array_api._dtypes import astype, result_type
 from opc.array_api._manipulation import broadcast_to, concat, moveaxis
 from opc.dialect.definition import definition
@@ -15,31 +16,29 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _named(name: str, function: Any) -> Any:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = definition(name).__doc__
-    return staged(function)
+def _for_op(name: str, function: Any) -> Any:
+    return staged(named(name, definition(name).__doc__)(function))
 
 
 def _reduction(name: str) -> Any:
     def function(x: ArrayLike, /, axis: Any = None, *, keepdims: bool = False) -> Any:
         return call_op(name, x, axis, keepdims)
 
-    return _named(name, function)
+    return _for_op(name, function)
 
 
 def _total(name: str) -> Any:
     def function(x: ArrayLike, /, axis: Any = None, *, dtype: Any = None, keepdims: bool = False) -> Any:
         return call_op(name, x, axis, keepdims, dtype)
 
-    return _named(name, function)
+    return _for_op(name, function)
 
 
 def _spread(name: str) -> Any:
     def function(x: ArrayLike, /, axis: Any = None, *, correction: Any = 0.0, keepdims: bool = False) -> Any:
         return call_op(name, x, axis, keepdims, correction)
 
-    return _named(name, function)
+    return _for_op(name, function)
 
 
 all, any, argmax, argmin = map(_reduction, ("all", "any", "argmax", "argmin"))
@@ -76,9 +75,9 @@ def cumulative_prod(
 
 @staged
 def diff(
-    x: ArrayLike, /, *, axis: int = -1, n: int = 1, prepend: Operand = None, append: Operand = None
+    x: ArrayLike, /, *, axis: int = -1, n: Integer = 1, prepend: Operand = None, append: Operand = None
 ) -> Any:
-    (axis,) = positive_axes(axis, x.ndim)
+    axis = positive_axis(axis, x.ndim)
     if n < 0:
         raise VerifyValueError(f"the order cannot be negative, but is {n}", code="argument")
 
@@ -97,9 +96,14 @@ def diff(
 
 @staged
 def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: Any = 2) -> Any:
-    if axes < 0 if isinstance(axes, int) else len(axes) != 2:
+    first: Any
+    second: Any
+    if isinstance(axes, int) and axes >= 0:
+        first, second = range(-axes, 0), range(axes)
+    elif isinstance(axes, Sequence) and len(axes) == 2:
+        first, second = axes
+    else:
         raise VerifyValueError(f"axes must be a count or two lists of axes, not {axes}", code="argument")
-    first, second = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
     count, dtype = len(positive_axes(first, x1.ndim)), result_type(x1, x2)
     x1, x2 = moveaxis(x1, first, range(-count, 0)), moveaxis(x2, second, range(count))
     return call_op("contract", astype(x1, dtype), astype(x2, dtype), inner=count)
