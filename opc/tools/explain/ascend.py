@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -18,36 +17,10 @@ from opc.lowering.program import Program
 from opc.shapes.dtypes import Array
 from opc.shapes.signature import Number
 from opc.targets.ascendc import checker
-from opc.targets.ascendc.dialect import QueueOp, ScheduleOp, SlotOp
 from opc.targets.interp import Interpreter
 from opc.targets.operators import Operator
-from opc.tools.explain.facts import Compilation, listing
-
-
-@dataclass
-class OnCore:
-    """`schedules` are in the order of their tiling keys. `launch` is the checker's run on the example."""
-
-    operator: str
-    schedules: list[ScheduleOp]
-    launch: checker.Launch | None = None
-
-    @property
-    def key(self) -> int:
-        """The schedule that ran, or else the one that fits any sizes."""
-        return self.launch.tiling_key if self.launch else len(self.schedules) - 1
-
-    @property
-    def queues(self) -> list[QueueOp]:
-        return [op for op in self.schedules[self.key].walk() if isinstance(op, QueueOp)]
-
-    @property
-    def slots(self) -> list[SlotOp]:
-        return [op for op in self.schedules[self.key].walk() if isinstance(op, SlotOp)]
-
-    @property
-    def fullest(self) -> checker.CoreCounts | None:
-        return max(self.launch.cores if self.launch else (), key=lambda core: core.ub_bytes, default=None)
+from opc.tools.explain.facts import Compilation, listing, sizes_of
+from opc.tools.explain.on_core import OnCore
 
 
 def lower(
@@ -102,9 +75,6 @@ def _interpreted(step: Step, arrays: Sequence[Array], attributes: Mapping[str, N
         given[attribute.source] = number_as(
             attributes.get(attribute.name, attribute.default), attribute.dtype
         )
-    elements = {
-        n: tuple(given[n].reshape(-1).tolist()) for n in signature.inputs if signature.element_symbols(n)
-    }
-    sizes = signature.bind({name: given[name].shape for name in signature.inputs}, elements)
+    sizes = sizes_of(signature, {name: given[name] for name in signature.inputs})
     call = Interpreter(program).prepare({name: int(size) for name, size in sizes.items()})
     return call([given[name] for name in signature.inputs])

@@ -20,26 +20,16 @@ from opc.lowering.program import Program
 from opc.passes.canonicalize import guards_of
 from opc.passes.openness import Openness
 from opc.runtime import toolchain
-from opc.shapes.dims import Size
 from opc.shapes.dtypes import Array
-from opc.shapes.signature import Signature
 from opc.targets.cpp.library import Library
-from opc.tools.explain.facts import Compilation, Kernel, listing
-
-
-def _sizes(signature: Signature, inputs: Mapping[str, Array]) -> dict[str, Size]:
-    shapes = {name: array.shape for name, array in inputs.items()}
-    elements = {
-        name: tuple(a.reshape(-1).tolist()) for name, a in inputs.items() if signature.element_symbols(name)
-    }
-    return signature.bind(shapes, elements)
+from opc.tools.explain.facts import Compilation, Kernel, listing, sizes_of
 
 
 def compilation(
     module: Module, options: Options, inputs: Mapping[str, Array] | None, counts: bool
 ) -> Compilation:
     function = graph_of(module).clone()
-    found = Compilation(nodes_of(function), _sizes(function.signature, inputs) if inputs else {})
+    found = Compilation(nodes_of(function), sizes_of(function.signature, inputs) if inputs else {})
     # With a name of its own, each node can be found again in the kernels.
     for node in found.nodes:
         for operation in node.operations:

@@ -16,11 +16,13 @@ from opc.dialect.syntax import type_of
 from opc.errors import Diagnostic
 from opc.lowering.program import Program
 from opc.shapes.dims import Size
+from opc.shapes.dtypes import Array
 from opc.shapes.logic import Guard
+from opc.shapes.signature import Signature
 from opc.shapes.types import TensorType
 
 if TYPE_CHECKING:
-    from opc.tools.explain.ascend import OnCore
+    from opc.tools.explain.on_core import OnCore
 
 _MAX_LINE = 300
 """Longer lines of IR are constants, and are cut."""
@@ -83,6 +85,14 @@ class Compilation:
             Kernel(number, op, [by_source[source] for source in op.sources if source in by_source])
             for number, op in enumerate(program.kernels)
         ]
+
+
+def sizes_of(signature: Signature, inputs: Mapping[str, Array]) -> dict[str, Size]:
+    shapes = {name: array.shape for name, array in inputs.items()}
+    elements = {
+        name: tuple(a.reshape(-1).tolist()) for name, a in inputs.items() if signature.element_symbols(name)
+    }
+    return signature.bind(shapes, elements)
 
 
 def listing(ir: object) -> str:
