@@ -1,7 +1,7 @@
 """ONNX models.
 
-`files` and `protos` read the format. `graph` walks the nodes, checks each against its schema, and hands it
-to a rule in `rules`, or else expands its function body.
+`files`, `protos` and `nodes` read the format. `model` declares the inputs and outputs. `graph` walks the
+nodes, checks each against its schema, and hands it to a rule in `rules`, or else expands its function body.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from onnx import ModelProto
 
 from opc.frontends import Imported, Rejected
 from opc.frontends.onnx.files import parse_model
-from opc.frontends.onnx.graph import import_model
+from opc.frontends.onnx.model import import_model
 from opc.frontends.source import Source
 
 __all__ = ["convert", "read"]

@@ -2,24 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import onnx
 
-
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        yield from (attribute.g,) if attribute.type == attribute.GRAPH else attribute.graphs
-
-
-def reads(node: onnx.NodeProto) -> Iterator[str]:
-    """The node's inputs, and the values that its subgraphs take from outside."""
-    yield from node.input
-    for graph in subgraphs(node):
-        own = {each.name for each in (*graph.input, *graph.initializer)}
-        own.update(name for inner in graph.node for name in inner.output)
-        yield from (name for inner in graph.node for name in reads(inner) if name not in own)
-        yield from (output.name for output in graph.output if output.name not in own)
+from opc.frontends.onnx.nodes import reads
 
 
 def producers_first(nodes: Sequence[onnx.NodeProto]) -> list[int]:

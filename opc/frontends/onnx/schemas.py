@@ -26,16 +26,27 @@ _ONNX_ERRORS = (
     onnx.checker.ValidationError,
 )
 _OPTION = defs.OpSchema.FormalParameterOption
+_MAX_OPSET = 2**31 - 1
+"""A file holds 64 bits, and onnx takes 32."""
 
 
 @cache
 def find_schema(domain: str, op: str, opset: int) -> Schema | None:
-    return Schema(defs.get_schema(op, opset, domain), opset) if defs.has(op, opset, domain) else None
+    version = min(max(opset, 0), _MAX_OPSET)
+    return Schema(defs.get_schema(op, version, domain), opset) if defs.has(op, version, domain) else None
 
 
-def first_opset(domain: str, op: str) -> int | None:
-    schemas = defs.get_all_schemas_with_history() if defs.has(op, domain) else ()
-    return min((s.since_version for s in schemas if (s.domain, s.name) == (domain, op)), default=None)
+def check_opset(domain: str, op: str, opset: int) -> None:
+    """Fail if ONNX has the op, but only in later opsets."""
+    if find_schema(domain, op, opset) or not defs.has(op, domain):
+        return
+    versions = (
+        s.since_version for s in defs.get_all_schemas_with_history() if (s.domain, s.name) == (domain, op)
+    )
+    problem = (
+        f"it is not in opset {opset}, which the model imports" if opset else "its domain is not imported"
+    )
+    raise VerifyError(problem, code="opset", hint=f"it is in ONNX from opset {min(versions)} on")
 
 
 def _count(low: int, high: int) -> str:
@@ -57,6 +68,10 @@ class Schema:
     @cached_property
     def default_values(self) -> dict[str, Any]:
         return {name: attribute_value(default, None) for name, default in self.defaults.items()}
+
+    @cached_property
+    def has_variadic_outputs(self) -> bool:
+        return any(formal.option == _OPTION.Variadic for formal in self._schema.outputs)
 
     def check(
         self, inputs: Sequence[Value | None], attributes: Mapping[str, AttributeProto], outputs: int
@@ -143,7 +158,7 @@ class Schema:
         versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
         version = max((v for v in versions if v <= self._opset), default=min(versions))
         if version in schema.function_opset_versions:
-            return _function(schema.get_function_with_opset_version(version))
+            return onnx.FunctionProto.FromString(schema.get_function_with_opset_version(version))
         if any(value and value.type.dtype is None for value in inputs):
             return None
         types, data = [_type_proto(value).SerializeToString() for value in inputs], b""
@@ -156,13 +171,7 @@ class Schema:
                 return None
             shown = ", ".join(str(value) for value in inputs if value)
             raise VerifyError(f"ONNX does not define it for these attributes and {shown}", code="attribute")
-        return _function(data)
-
-
-def _function(data: bytes) -> onnx.FunctionProto:
-    function = onnx.FunctionProto()
-    function.ParseFromString(data)
-    return function
+        return onnx.FunctionProto.FromString(data)
 
 
 def _is_fixed(value: Value) -> bool:

@@ -141,6 +141,17 @@ CASES = {
     "open_rank": (X, SQUEEZED + "f = Flatten(q)  s = Size(f)  r = Div(f, f)  y = CastLike(s, r)", None),
     "open_rank_and_axes": (X, SQUEEZED + ints("a", -1) + "r = ReduceL2(q, a)  y = Softmax <axis = 0> (r)", None),
     "open_branch": (X, ints("one", 1) + ints("zero", 0) + SQUEEZE_IF_ONE, None),
+    "open_branch_in_a_function": (
+        X,
+        "y = local.Leaky <slope = 3.0> (x)",
+        None,
+        "y",
+        18,
+        f"""<domain: "local", opset_import: ["" : 18]>
+        Leaky <slope, unset> (x) => (y) {{ {ints("one", 1)} s = Shape <end = 1> (x)  c = Equal(s, one)
+            y = If (c) <then_branch = a () => (t) {{ t = LeakyRelu <alpha: float = @slope> (x) }},
+                else_branch = b () => (e) {{ e = Selu <alpha: float = @unset, gamma: float = @slope> (x) }}> }}""",
+    ),
     "sizes_in_inexact_floats": (
         X,
         floats("k", 1.7) + "s = Shape(x)  f = Cast <to = 1> (s)  p = Mul(f, k)  t = Cast <to = 7> (p)  e = ReduceMax <keepdims = 0> (x)  y = Expand(e, t)",
@@ -174,6 +185,34 @@ def test_an_input_that_gives_sizes_changes_between_calls():
         assert_same(run(**arrays), oracle(proto, arrays))
     with pytest.raises(opc.VerifyError, match="cannot be split"):
         run(**arrays | {"s": np.array([1, 1])})
+
+
+def test_an_open_branch_takes_along_its_weights_and_nothing_else(tmp_path):
+    proto = model(
+        "float[n,3] x, bool c",
+        """y = If (c) <then_branch = a () => (t) <float[3] w = {1, 2, 3}> { t = Mul(x, w) },
+            else_branch = b () => (e) { e = local.Outer(x) }>""",
+        functions="".join(
+            f'<domain: "local", opset_import: ["" : 18, "local" : 1]> {name} (a) => (b) {{ b = {body}(a) }}\n'
+            for name, body in (("Outer", "local.Inner"), ("Inner", "Neg"), ("Unused", "Abs"))
+        ),
+    )
+    branch = proto.graph.node[0].attribute[0].g
+    branch.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32([1, 2, 3]), "w"))
+    branch.node[0].doc_string = proto.functions[2].doc_string = "a stack trace " * 5000
+    onnx.save(proto, tmp_path / "if.onnx", save_as_external_data=True, size_threshold=0)
+    run, x = opc.compile(tmp_path / "if.onnx", "interp"), np.ones((1, 3), "f")
+    assert [run(x, np.array(taken)).tolist() for taken in (True, False)] == [[[1, 2, 3]], [[-1, -1, -1]]]
+
+
+def test_an_output_without_a_name_is_still_a_part_of_a_split():
+    proto = model("int64[6] x", 'y, "", "" = Split(x)', opset=13)
+    assert opc.compile(proto, "interp")(np.arange(6)).tolist() == [0, 1]
+
+
+def test_an_opset_beyond_32_bits_is_read_as_the_newest():
+    report = opc.verify(model(X, "y = Neg(x)", opset=2**40))
+    assert report.ok and [diagnostic.code for diagnostic in report.diagnostics] == ["opset"]
 
 
 def test_a_scalar_input_is_not_the_dim_of_its_name():

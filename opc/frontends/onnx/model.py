@@ -1,0 +1,94 @@
+"""A model as a whole: its opsets, its inputs and outputs, and the types that it declares."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import onnx
+
+from opc.dialect.function import require_few_ops
+from opc.dialect.value import Value
+from opc.errors import Location, OpcError, VerifyError
+from opc.frontends import Imported, Rejected
+from opc.frontends.mapping import Importer
+from opc.frontends.onnx.graph import Scope, Walker
+from opc.frontends.onnx.nodes import callee, functions_of, initializers, opsets_of, with_nested
+from opc.frontends.onnx.protos import check_names, type_of
+from opc.frontends.onnx.rules import TABLE
+from opc.shapes import dims, grammar
+from opc.shapes.dims import Size
+from opc.shapes.types import TensorType
+
+
+def import_model(model: onnx.ModelProto, file: str | None, path: Path | None) -> Imported | Rejected:
+    opsets, place = opsets_of(model), Location(file)
+    try:
+        check_names(model)
+        _check_size(model)
+    except OpcError as error:
+        raise error.at(place) from None
+    if not opsets:
+        hint = "set opset_import; if the file had one, it is cut short"
+        raise VerifyError("the model imports no opset", code="opset", location=place, hint=hint)
+    graph, importer = model.graph, Importer(TABLE, file, model.graph.name or None)
+    if opsets.get("", 0) > (newest := onnx.defs.onnx_opset_version()):
+        message = f"opset {opsets['']} is read as {newest}, the newest that the installed onnx knows"
+        importer.warn("opset", message, place)
+
+    stored, walker = initializers(graph), Walker(model, importer, path)
+    inputs = _inputs(importer, [each for each in graph.input if each.name not in stored])
+    scope = Scope(opsets, ChainMap({**stored, **inputs}), _declared_types(importer, graph))
+    walker.run(graph.node, scope)
+    return importer.finish(_outputs(walker, graph, scope))
+
+
+def _check_size(model: onnx.ModelProto) -> None:
+    def calls(nodes: Iterable[onnx.NodeProto]) -> tuple[int, list[str]]:
+        callees = [":".join(callee(node)) for node in with_nested(nodes)]
+        return len(callees), callees
+
+    if functions := {":".join(key): calls(each.node) for key, each in functions_of(model).items()}:
+        require_few_ops("main", {"main": calls(model.graph.node), **functions})
+
+
+def _inputs(importer: Importer, infos: list[onnx.ValueInfoProto]) -> dict[str, Value]:
+    # In opc a scalar input is also the dim of its name. In ONNX the two have nothing in common.
+    scalars = {info.name for info in infos if not info.type.tensor_type.shape.dim}
+    values = {info.name: importer.unknown() for info in infos}
+    for info in infos:
+        with importer.reporting(importer.place(info.name), "input"):
+            type = type_of(info.type, lambda name: dims.symbol(f"{name}_" if name in scalars else name))
+            values[info.name] = importer.input(info.name, type)
+    return values
+
+
+def _declared_types(importer: Importer, graph: onnx.GraphProto) -> dict[str, TensorType]:
+    def size(text: str) -> Size:
+        """Exporters write sizes such as `2*n`."""
+        with suppress(OpcError):
+            if not text.isidentifier() and not importer.is_bound(dims.symbol(text)):
+                return grammar.parse_dim(text)
+        return dims.symbol(text)
+
+    declared = {}
+    for info in (*graph.value_info, *graph.output):
+        # A type that opc lacks is reported where the value is made.
+        with suppress(OpcError):
+            declared[info.name] = type_of(info.type, size)
+    return declared
+
+
+def _outputs(walker: Walker, graph: onnx.GraphProto, scope: Scope) -> Mapping[str, Value]:
+    importer, place = walker.importer, walker.importer.place()
+    computed, outputs = {name for node in graph.node for name in node.output}, {}
+    for name in (info.name for info in graph.output):
+        outputs[name] = walker.value(name, scope, place, "output") or importer.unknown()
+        if name not in computed:
+            importer.compare(name, scope.declared.get(name), outputs[name], place, "output")
+    if not outputs or "" in outputs:
+        message = "an output of the graph has no name" if outputs else "the graph has no output"
+        importer.fail(VerifyError(message, code="function", location=place))
+    return outputs
