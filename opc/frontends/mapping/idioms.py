@@ -56,6 +56,10 @@ def triangle(node: Node, x: Value, diagonal: Any, is_upper: bool) -> Value:
     return g.where(above >= diagonal if is_upper else above <= diagonal, x, g.full((), 0, x.dtype))
 
 
+def eye(g: Builder, shape: Sequence[Size], dtype: DType, offset: int = 0) -> Value:
+    return g.cast(g.equal(g.iota(shape, 1) - g.iota(shape, 0), offset), dtype)
+
+
 def diagonal_indices(
     node: Node, x: Value, offset: int, first: int, second: int
 ) -> tuple[list[int], list[Value]]:
@@ -88,6 +92,15 @@ def roll(node: Node, x: Value, shifts: Sequence[Size], axes: Sequence[int]) -> V
 def repeat_each(g: Builder, x: Value, axis: int, count: Size) -> Value:
     copies = g.broadcast_to(g.unsqueeze(x, axis + 1), (*x.shape[: axis + 1], count, *x.shape[axis + 1 :]))
     return g.reshape(copies, with_size(x.shape, axis, x.shape[axis] * count))
+
+
+def running(g: Builder, name: str, x: Value, axis: Any, exclusive: bool, reverse: bool) -> Value:
+    """`cumsum` or `cumprod`, in the type of `x`. An exclusive one leaves out each element's own term."""
+    if exclusive:
+        low, high = ([-1], [1]) if reverse else ([1], [-1])
+        x = g.pad(x, low, high, int(name == "cumprod"), axes=axis)
+    result: Value = g.apply(name, x, axis, reverse, x.dtype)
+    return result
 
 
 def top(node: Node, x: Value, count: Size, axis: int, largest: bool) -> tuple[Value, Value]:

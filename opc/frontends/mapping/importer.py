@@ -149,13 +149,7 @@ class Importer:
         """Note an op that has no rule. All its nodes make one error."""
         position, places = self._unsupported.setdefault(call.op, (len(self.errors), []))
         places.append(location)
-        others = ", ".join(f'"{place.name}"' for place in places[1 : 1 + _MAX_LISTED] if place.name)
-        message = f"{call.op} is not supported"
-        if len(places) > 1:
-            listed = f" ({others}{', ...' * (len(places) > 1 + _MAX_LISTED)})" if others else ""
-            message += (
-                f", here and in {len(places) - 1} more {'nodes' if len(places) > 2 else 'node'}{listed}"
-            )
+        message = f"{call.op} is not supported{_elsewhere(places[1:])}"
         error = UnsupportedError(
             message, code="unknown-op", location=places[0], op=call.op, hint=self._remedy(call)
         )
@@ -171,7 +165,8 @@ class Importer:
         if rules := self.table.rules.get(call.op):
             return f"opc reads it from version {rules[-1].since} on, and this is version {call.version}"
         close = difflib.get_close_matches(call.op, self.table.rules, n=1, cutoff=0.88)
-        return f"did you mean {close[0]!r}?" if close else "opc.register_op gives it a rule, or just a shape"
+        remedy = "opc.register_op gives it a rule, or just a shape"
+        return f"did you mean {close[0]!r}? If not, {remedy}" if close else remedy
 
     def compare(
         self, name: str | None, declared: TensorType | None, value: Any, location: Location, op: str | None
@@ -237,6 +232,16 @@ class Importer:
             return Rejected(error, [*found, *self.warnings, *notes], types, guards)
         values = {name: value.ssa for name, value in self.values.items() if value.ssa}
         return Imported(self.g.finish(symbol, outputs), types, self.name, values, self.warnings, guards)
+
+
+def _elsewhere(places: Sequence[Location]) -> str:
+    if not places:
+        return ""
+    names = [f'"{place.name}"' for place in places[:_MAX_LISTED] if place.name]
+    if names and len(places) > _MAX_LISTED:
+        names.append("...")
+    listed = f" ({', '.join(names)})" if names else ""
+    return f", here and in {len(places)} more {'nodes' if len(places) > 1 else 'node'}{listed}"
 
 
 def _values_in(*arguments: Any) -> Iterator[Value]:

@@ -26,7 +26,6 @@ FURTHER = {
 TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}
 """ONNX's codes for bool, the integers, f16, f32 and f64."""
 KNOWN_MISSES = {
-    r"test_logsoftmax_small_log_probability_.*_expanded.*": "asks for more precision than its graph gives",
     r"test_attention_4d_causal_fp16_expanded": "two of 192 f16 elements are two steps off",
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "counts elements beyond the padding, which onnxruntime and PyTorch do not"
@@ -97,7 +96,7 @@ def misses_together(cases, target):
 
 def test_core_ops_on_interp(cases):
     selected = passing(using(cases, CORE))
-    assert len(CORE) == 123 and len(selected) >= 1190
+    assert len(CORE) == 123 and len(selected) >= 1209
     assert misses_alone(selected) == []
 
 
@@ -127,3 +126,18 @@ def test_the_backend_api():
         onnx_backend.prepare(twice, "CUDA:0")
     twice.graph.node[0].op_type = "NonZero"
     assert not onnx_backend.is_compatible(twice)
+
+
+def test_a_run_may_replace_an_initializer_that_is_an_input():
+    text = "m (float[n] x, float[1] a = {2}, float[1] b = {3}) => (y) { p = Mul(x, a)  y = Add(p, b) }"
+    model = onnx.parser.parse_model(f'<opset_import: ["" : 18]> {text}')
+    prepared, x, ten = onnx_backend.prepare(model, target="interp"), np.float32([1]), np.float32([10])
+    runs = [{"x": x, "a": ten}, {"x": x}, {"x": x, "b": ten}, [x]]
+    assert [prepared.run(inputs)[0].item() for inputs in runs] == [13, 5, 12, 5]
+
+
+def test_a_node_takes_any_array_of_a_type_that_onnx_has():
+    node = onnx.helper.make_node("Neg", ["x"], ["y"])
+    assert onnx_backend.run_node(node, np.array([[1, 2]], ">f4"), target="interp")[0].tolist() == [[-1, -2]]
+    with pytest.raises(opc.VerifyError, match="'x' is datetime64"):
+        onnx_backend.run_node(node, [np.zeros(2, "M8[s]")], target="interp")

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import opc
 from tests.frontends.onnx.models import assert_same, feeds, floats, ints, model, oracle
@@ -108,6 +109,15 @@ CASES = {
     "space_to_depth": ("float[n,2,m,6] x", "p = Concat <axis = 2> (x, x)  y = SpaceToDepth <blocksize = 2> (p)", "n,8,m,3"),
     "resize_by_scales": (IMAGE, floats("s", 1, 1, 2, 1.5) + 'y = Resize <mode = "linear"> (x, "", s)', "n,2,2*m,10"),
     "upsample": (IMAGE, floats("s", 1, 1, 3, 2) + "y = Upsample(x, s)", "n,2,3*m,14", "y", 9),
+    "resize_shrinks_in_opset_10": ("float[n,2,10,7] x", floats("s", 1, 1, 0.6, 1.5) + "y = Resize(x, s)", "n,2,6,10", "y", 10),
+    "nearest_on_a_boundary": (
+        "float[n,20,30] x",
+        floats("s", 1, 1.7, 1.1) + 'y = Resize <coordinate_transformation_mode = "asymmetric", nearest_mode = "floor"> (x, "", s)',
+        "n,34,33",
+    ),
+    "hardmax_of_nothing": (X, ints("a", 5) + ints("b", 9) + ints("c", 2) + "s = Slice(x, a, b, c)  y = Hardmax(s)", None),
+    "scatter_to_the_whole": (f"{X}, int64[2,0] i, float[2,n,3,m] u", 'y = ScatterND <reduction = "add"> (x, i, u)', "n,3,m"),
+    "one_scale_or_many": ("int8[m,2] x, float[n] s", "y = DequantizeLinear(x, s)", "m,2"),
     "local_function": (
         X,
         'h = local.Scaled <by = 3.0> (x)  y = local.Scaled(h, x)',
@@ -213,6 +223,37 @@ def test_an_output_without_a_name_is_still_a_part_of_a_split():
 def test_an_opset_beyond_32_bits_is_read_as_the_newest():
     report = opc.verify(model(X, "y = Neg(x)", opset=2**40))
     assert report.ok and [diagnostic.code for diagnostic in report.diagnostics] == ["opset"]
+
+
+def test_interpolated_integers_round_as_in_the_reference():
+    proto = model("uint8[3,7] x", floats("s", 2.5, 1.7) + 'y = Resize <mode = "linear"> (x, "", s)')
+    x = np.uint8([[36] * 7, [255] * 7, [0, 9, 27, 54, 36, 18, 45]])
+    assert_same(opc.compile(proto, "interp")(x), ReferenceEvaluator(proto).run(None, {"x": x}))
+
+
+def test_slopes_go_along_the_channels_before_opset_7():
+    proto = model("float[1,2,2] x, float[2] s = {2, 3}", "y = PRelu(x, s)", opset=6)
+    assert opc.compile(proto, "interp")(-np.ones((1, 2, 2), "f")).tolist() == [[[-2, -2], [-3, -3]]]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_one_op"),
+    [
+        ("", "", True),
+        ("ReduceMax", "ReduceMin", False),
+        ("Max(x, a)", "Max(z, a)", False),
+        ("Max(x, a)", "Max(x, b)", False),
+        ("Exp(d)", "Exp(x)", False),
+        ("ReduceSum", "ReduceSum <keepdims = 0>", False),
+        ("(e, a)", "(e)", False),
+    ],
+)
+def test_only_a_true_log_softmax_becomes_one_op(old, new, is_one_op):
+    steps = "g = ReduceMax(x, a)  d = Sub(x, g)  e = Exp(d)  s = ReduceSum(e, a)  l = Log(s)  y = Sub(d, l)"
+    proto = model("float[n,n] x, float[n,n] z", ints("a", -1) + ints("b", 0) + steps.replace(old, new))
+    module, arrays = opc.load(proto), feeds(proto, n=3)
+    assert ("opc.log_softmax(" in str(module)) == is_one_op
+    assert_same(opc.compile(module, "interp")(**arrays), oracle(proto, arrays))
 
 
 def test_a_scalar_input_is_not_the_dim_of_its_name():

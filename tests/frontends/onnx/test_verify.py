@@ -39,7 +39,7 @@ FAULTS = [
     (ints("s", 7, -1) + "y = Reshape(w, s)", "element-count", "320 elements"),
     (ints("s", 3, 3) + "y, z = Split <axis = 1> (h, s)", "size", "cannot be split into [3,3]"),
     (ints("p", 1, 1) + "y = Pad(h, p)", "rank", "4 entries"),
-    (ints("k", 65) + "y, i = TopK(h, k)", "size", "only 64"),
+    (ints("k", 65) + "y, i = TopK(h, k)", "size", "65 of the 64"),
     ("y = Transpose <perm = [-1, 0]> (h)", "axis", "add the rank"),
     ("y = Conv(image, w)", "rank", "the weight needs rank 4"),
     ("y = MaxPool <kernel_shape = [2, 2], pads = [1, 1]> (image)", "attribute", "pads needs 4 entries"),

@@ -9,11 +9,12 @@ from opc.dialect.value import Value
 from opc.frontends.mapping import Node
 from opc.frontends.mapping.folding import truncated
 from opc.frontends.onnx.protos import dtype_of
+from opc.frontends.onnx.rules.patterns import spelled_out_log_softmax
 from opc.frontends.onnx.rules.table import cast, direct, one_of, rule, scalar
 from opc.shapes.dtypes import DType
 
 _SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Equal Exp Expm1 Floor Greater IsNaN
-Less Log Log1p Mish Mul Neg PRelu Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Tan
+Less Log Log1p Mish Mul Neg Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan
 Tanh Where"""
 _RENAMED = {
     "And": "logical_and",
@@ -31,6 +32,7 @@ _RENAMED = {
 for _op, _target in ({op: op.lower() for op in _SAME_NAME.split()} | _RENAMED).items():
     direct(_op, _target)
 direct("Elu", "elu")
+direct("PRelu", "prelu", since=7)
 direct("HardSigmoid", "hard_sigmoid", alpha=0.2)
 
 
@@ -43,6 +45,11 @@ def _variadic(node: Node, *xs: Value) -> Value:
 @rule("Mean", is_direct=True)
 def _mean(node: Node, *xs: Value) -> Value:
     return node.g.divide(reduce(node.g.add, xs), len(xs))
+
+
+@rule("Sub", is_direct=True)
+def _sub(node: Node, x: Value, y: Value) -> Value:
+    return spelled_out_log_softmax(node.g, x, y) or node.g.subtract(x, y)
 
 
 @rule("Div")
@@ -91,6 +98,14 @@ def _is_inf(node: Node, x: Value, *, detect_negative: int, detect_positive: int)
 @rule("LeakyRelu", is_direct=True)
 def _leaky_relu(node: Node, x: Value, *, alpha: float) -> Value:
     return node.g.leaky_relu(x, alpha)
+
+
+@rule("PRelu")
+def _prelu_for_each_channel(node: Node, x: Value, slope: Value) -> Value:
+    """Before opset 7 a vector of slopes goes along axis 1."""
+    if slope.rank == 1 and x.rank > 2:
+        slope = node.g.unsqueeze(slope, range(1, x.rank - 1))
+    return node.g.prelu(x, slope)
 
 
 @rule("Selu", is_direct=True)

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
-
 from opc.dialect.ops.slicing import narrow, with_size
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node
-from opc.frontends.onnx.rules.table import Integers, cast, direct, exact_rank, min_rank, one_of, rule, scalar
+from opc.frontends.mapping import Node, idioms
+from opc.frontends.onnx.rules.table import (
+    Integers,
+    cast,
+    direct,
+    exact_rank,
+    min_rank,
+    one_of,
+    rule,
+    scalar,
+    unless_empty,
+)
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
@@ -27,21 +35,21 @@ def _along_axis(node: Node, x: Value, indices: Value, axis: int) -> list[Value]:
             node.require(
                 logic.at_least(size, count), "size", f"dim {k} of indices {indices} exceeds that of {x}"
             )
-    return [indices if k == axis else node.g.iota(indices.shape, k) for k in range(x.rank)]
+    return idioms.along_axis(node.g, indices, axis)
 
 
 def _coordinates(node: Node, x: Value, indices: Value, batch_dims: int = 0) -> list[Value]:
     """The last axis of `indices`, taken apart."""
     min_rank(node, indices, 1)
     (depth,) = node.fixed(indices.shape[-1:])
-    fits = 0 <= batch_dims < indices.rank and 0 < depth <= x.rank - batch_dims
+    fits = 0 <= batch_dims < indices.rank and depth <= x.rank - batch_dims
     node.require(fits, "rank", f"indices {indices} do not fit {x} with {batch_dims} batch dims")
     g, shape = node.g, indices.shape[:-1]
     for axis in range(batch_dims):
         node.require(
             logic.equal(x.shape[axis], shape[axis]), "size", f"{x} and {indices} differ in dim {axis}"
         )
-    columns = [g.reshape(narrow(g, indices, len(shape), k, 1), shape) for k in range(depth)]
+    columns = idioms.unstack(node, indices, len(shape), depth)
     return [*(g.iota(shape, axis) for axis in range(batch_dims)), *columns]
 
 
@@ -52,7 +60,9 @@ def _gather_elements(node: Node, x: Value, indices: Value, *, axis: int) -> Valu
 
 @rule("GatherND")
 def _gather_nd(node: Node, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
-    return node.g.lookup(x, _coordinates(node, x, indices, batch_dims))
+    coordinates = _coordinates(node, x, indices, batch_dims)
+    node.require(len(coordinates) > batch_dims, "rank", f"the last dim of indices {indices} cannot be 0")
+    return node.g.lookup(x, coordinates)
 
 
 def _scatter(node: Node, x: Value, indices: list[Value], updates: Value, reduction: str) -> Value:
@@ -78,7 +88,13 @@ def _scatter_elements(
 
 @rule("ScatterND")
 def _scatter_nd(node: Node, x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
-    return _scatter(node, x, _coordinates(node, x, indices), updates, reduction)
+    if coordinates := _coordinates(node, x, indices):
+        return _scatter(node, x, coordinates, updates, reduction)
+    # An index with no entries names the whole tensor.
+    g = node.g
+    return g.squeeze(
+        _scatter(node, g.unsqueeze(x, 0), [g.full(indices.shape[:-1], 0)], updates, reduction), 0
+    )
 
 
 @rule("Slice", reads=("starts", "ends", "axes", "steps"))
@@ -107,10 +123,14 @@ def _split(
 ) -> list[Value]:
     axis, count = node.axis(axis, x.rank), node.call.count
     size = x.shape[axis]
-    node.require(count > 0 and num_outputs in (None, count), "attribute", f"num_outputs is not {count}")
+    node.require(
+        num_outputs in (None, count), "attribute", f"num_outputs is {num_outputs}, but it has {count} outputs"
+    )
     if node.call.version >= 18:
         node.require(
-            (split is None) != (num_outputs is None), "argument", "it needs split or num_outputs, not both"
+            (split is None) != (num_outputs is None),
+            "argument",
+            "it needs exactly one of split and num_outputs",
         )
     lengths: list[Size]
     if split is not None:
@@ -125,8 +145,7 @@ def _split(
         lengths = [size // count] * count
     fits = logic.all_of(logic.equal(dims.total(lengths), size), *(logic.at_least(n, 0) for n in lengths))
     node.require(fits, "size", f"dim {axis} of {x} cannot be split into {show_shape(tuple(lengths))}")
-    starts: list[Size] = [0, *accumulate(lengths)]
-    return [narrow(node.g, x, axis, start, length) for start, length in zip(starts, lengths)]
+    return idioms.split(node, x, axis, lengths)
 
 
 @rule("Pad", reads=("pads", "axes"))
@@ -144,7 +163,7 @@ def _pad(
     named = range(x.rank) if axes is None else node.integers(axes)
     count = len(named)
     node.require(len(amounts) == 2 * count, "rank", f"pads needs {2 * count} entries, not {len(amounts)}")
-    g, fill = node.g, False if value is None or (isinstance(value, Value) and value.size == 0) else value
+    g, fill = node.g, False if unless_empty(value) is None else value
     if mode != "constant" and not all(map(dims.nonnegative, amounts)):
         # What is cut off is not repeated.
         cuts = [min(amount, 0) for amount in node.fixed(amounts)]
@@ -156,14 +175,11 @@ def _pad(
 @rule("TopK", reads=("k",))
 def _top_k(
     node: Node, x: Value, k: Value | int, *, axis: int, largest: int = 1, sorted: int = 1
-) -> list[Value]:
-    g, axis = node.g, node.axis(axis, x.rank)
+) -> tuple[Value, Value]:
     counts = node.sizes([k] if isinstance(k, int) else k)
     node.require(len(counts) == 1, "argument", f"K needs one element, but is {k}")
-    fits = logic.all_of(logic.at_least(counts[0], 0), logic.at_least(x.shape[axis], counts[0]))
-    node.require(fits, "size", f"K is {counts[0]}, and dim {axis} of {x} has only {x.shape[axis]} elements")
-    indices = narrow(g, g.argsort(x, axis, bool(largest)), axis, 0, counts[0])
-    return [g.take_along_axis(x, indices, axis, "clamp"), indices]
+    node.require(logic.at_least(counts[0], 0), "size", f"K cannot be negative, but is {counts[0]}")
+    return idioms.top(node, x, counts[0], node.axis(axis, x.rank), bool(largest))
 
 
 @rule("OneHot", reads=("depth",))

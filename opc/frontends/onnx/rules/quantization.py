@@ -16,12 +16,15 @@ from opc.shapes.dtypes import DType
 def _spread(node: Node, parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
     """A scale or a zero point for each element of `x`, from one for the tensor, the axis or the block."""
     g = node.g
-    if parameter.rank <= 1 and parameter.size == 1:
+    if parameter.rank <= 1 and (parameter.size == 1 or x.rank == 0):
         return scalar(node, parameter)
     axis = node.axis(axis, x.rank)
     size = x.shape[axis]
     if block_size <= 0:
-        return g.reshape(parameter, (size, *[1] * (x.rank - axis - 1)))
+        message = f"{parameter} needs one element, or one for each index along axis {axis} of {x}"
+        node.require(logic.stretches(parameter.size, size), "size", message)
+        vector = g.coerce(g.reshape(parameter, [parameter.size]), parameter.dtype, (size,))
+        return g.reshape(vector, (size, *[1] * (x.rank - axis - 1)))
     blocks = dims.ceildiv(size, block_size)
     fits = logic.equal(parameter.shape[axis], blocks) if parameter.rank == x.rank else 0
     node.require(fits, "size", f"{parameter} needs {blocks} blocks along axis {axis} of {x}")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node
+from opc.frontends.mapping import Node, idioms
 from opc.frontends.onnx.rules.table import Integers, cast, rule
 from opc.shapes import dims
 from opc.shapes.dtypes import DType
@@ -61,12 +62,7 @@ def _arg_extreme(node: Node, x: Value, *, axis: int, keepdims: int, select_last_
 
 @rule("CumSum", "CumProd", reads=("axis",))
 def _cumulative(node: Node, x: Value, axis: Value, *, exclusive: int, reverse: int) -> Value:
-    g = node.g
-    if exclusive:
-        shift = [-1, 1] if reverse else [1, -1]
-        x = g.pad(x, shift[:1], shift[1:], int(node.call.op == "CumProd"), axes=axis)
-    y: Value = g.apply(node.call.op.lower(), x, axis, bool(reverse), x.dtype)
-    return y
+    return idioms.running(node.g, node.call.op.lower(), x, axis, bool(exclusive), bool(reverse))
 
 
 def _over_rows(node: Node, x: Value, axis: int, function: Callable[[Value, int], Value]) -> Value:
@@ -91,7 +87,9 @@ def _log_softmax(node: Node, x: Value, *, axis: int) -> Value:
 @rule("Hardmax")
 def _hardmax(node: Node, x: Value, *, axis: int) -> Value:
     def mark(rows: Value, axis: int) -> Value:
+        # The element at the end gives an empty row a greatest one too, and wins no tie.
         g = node.g
-        return g.cast(g.equal(g.iota(rows.shape, axis), g.argmax(rows, axis, keepdims=True)), x.dtype)
+        first = g.argmax(g.pad(rows, [0], [1], -math.inf, axes=[axis]), axis, keepdims=True)
+        return g.cast(g.equal(g.iota(rows.shape, axis), first), x.dtype)
 
     return _over_rows(node, x, axis, mark)

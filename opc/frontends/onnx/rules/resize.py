@@ -11,7 +11,7 @@ import numpy as np
 
 from opc.dialect.value import Value, literal
 from opc.frontends.mapping import Node
-from opc.frontends.onnx.rules.table import cast, one_of, rule
+from opc.frontends.onnx.rules.table import cast, one_of, rule, unless_empty
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 
@@ -37,11 +37,15 @@ class _Axis:
     scale: float | None
 
 
+def _is_exact(scale: float) -> bool:
+    return Fraction(scale).denominator <= _MAX_DENOMINATOR
+
+
 def _scaled(node: Node, size: Size, scale: float) -> Size:
     node.require(0 < scale < math.inf, "argument", f"a scale must be positive, not {scale}")
-    ratio = Fraction(scale)
-    if ratio.denominator <= _MAX_DENOMINATOR:
-        return size * ratio.numerator // ratio.denominator
+    if _is_exact(scale):
+        numerator, denominator = scale.as_integer_ratio()
+        return size * numerator // denominator
     return math.floor(np.float32(node.fixed([size])[0]) * np.float32(scale))
 
 
@@ -53,9 +57,8 @@ def _targets(
     axes: list[int],
     policy: str,
 ) -> list[_Axis]:
-    scales = None if isinstance(scales, Value) and scales.size == 0 else scales
-    sizes = None if sizes and sizes.size == 0 else sizes
-    node.require((scales is None) != (sizes is None), "argument", "it needs scales or sizes, not both")
+    scales, sizes = unless_empty(scales), unless_empty(sizes)
+    node.require((scales is None) != (sizes is None), "argument", "it needs exactly one of scales and sizes")
     one_of(node, "keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
     old = [x.shape[axis] for axis in axes]
     if scales is not None:
@@ -78,14 +81,20 @@ def _targets(
     ]
 
 
-def _coordinates(node: Node, axis: _Axis, transform: str) -> Value:
+def _coordinates(node: Node, axis: _Axis, transform: str, is_nearest: bool) -> Value:
     """Where in the input each element of the result lies."""
     g = node.g
     old, new = (g.coerce(literal(size), DType.f64) for size in (axis.old, axis.new))
     position = g.iota([axis.new], dtype=DType.f64)
 
     def unscaled(place: Value) -> Value:
-        return g.divide(place * old, new) if axis.scale is None else g.divide(place, axis.scale)
+        if axis.scale is None:
+            return g.divide(place * old, new)
+        quotient = g.divide(place, axis.scale)
+        if is_nearest and not _is_exact(axis.scale):
+            # An f32 is not quite 1.7. Only at its own precision does 17 over it give element 10.
+            return g.cast(g.cast(quotient, DType.f32), DType.f64)
+        return quotient
 
     if transform == "align_corners":
         return g.where(new > 1, position * (old - 1) / (new - 1), 0)
@@ -97,7 +106,9 @@ def _coordinates(node: Node, axis: _Axis, transform: str) -> Value:
     return g.where(new > 1, centre, 0) if transform == "pytorch_half_pixel" else centre
 
 
-def _nearest(node: Node, place: Value, mode: str) -> Value:
+def _nearest(node: Node, place: Value, axis: _Axis, mode: str | None) -> Value:
+    """Before opset 11 there is no `mode`, and a shrinking axis rounds up."""
+    mode = mode or ("ceil" if axis.scale and axis.scale < 1 else "floor")
     one_of(node, "nearest_mode", mode, "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
     if mode in ("round_prefer_floor", "ceil"):
         return node.g.ceil(place if mode == "ceil" else place - 0.5)
@@ -140,7 +151,7 @@ def _resize(
     *,
     mode: str,
     coordinate_transformation_mode: str,
-    nearest_mode: str,
+    nearest_mode: str | None,
     cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
     extrapolation_value: float = 0,
@@ -157,18 +168,18 @@ def _resize(
     node.require(len(set(named)) == len(named), "axis", f"axes {axes} name an axis twice")
     y = x if mode == "nearest" else cast(node, x, x.dtype.wide if x.dtype.is_float else DType.f64)
     for axis in _targets(node, x, scales, sizes, named, keep_aspect_ratio_policy):
-        place = _coordinates(node, axis, transform)
+        place = _coordinates(node, axis, transform, mode == "nearest")
         if mode == "nearest":
-            y = g.gather(y, g.cast(_nearest(node, place, nearest_mode), DType.i64), axis.number, "clamp")
+            nearest = g.cast(_nearest(node, place, axis, nearest_mode), DType.i64)
+            y = g.gather(y, nearest, axis.number, "clamp")
         else:
-            y = _interpolate(
-                node, y, axis, place, cubic_coeff_a if mode == "cubic" else None, bool(exclude_outside)
-            )
-    return cast(node, y, x.dtype)
+            cubic = cubic_coeff_a if mode == "cubic" else None
+            y = _interpolate(node, y, axis, place, cubic, bool(exclude_outside))
+    return cast(node, g.round(y) if y.dtype.is_float and not x.dtype.is_float else y, x.dtype)
 
 
 @rule("Resize", "Upsample", reads=("scales",))
 def _upsample(node: Node, x: Value, scales: Value | list[float], *, mode: str) -> Value:
     return _resize(
-        node, x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+        node, x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=None
     )

@@ -8,9 +8,9 @@ import numpy as np
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node
+from opc.frontends.mapping import Node, idioms
 from opc.frontends.onnx.protos import dtype_of
-from opc.frontends.onnx.rules.table import Integers, direct, exact_rank, min_rank, one_of, rule, scalar
+from opc.frontends.onnx.rules.table import Integers, direct, exact_rank, one_of, rule, scalar
 from opc.shapes import dims, logic
 from opc.shapes.dtypes import Array, DType
 
@@ -87,16 +87,12 @@ def _concat(node: Node, *xs: Value, axis: int) -> Value:
 @rule("EyeLike")
 def _eye_like(node: Node, x: Value, *, k: int, dtype: int | None = None) -> Value:
     exact_rank(node, x, 2)
-    g = node.g
-    return g.cast(g.equal(g.iota(x.shape, 1) - g.iota(x.shape, 0), k), dtype_of(dtype) if dtype else x.dtype)
+    return idioms.eye(node.g, x.shape, dtype_of(dtype) if dtype else x.dtype, k)
 
 
 @rule("Trilu")
 def _trilu(node: Node, x: Value, k: Value | None = None, *, upper: int) -> Value:
-    min_rank(node, x, 2)
-    g, offset = node.g, 0 if k is None else scalar(node, k)
-    diagonal = g.iota(x.shape[-2:], 1) - g.iota(x.shape[-2:], 0)
-    return g.where(diagonal >= offset if upper else diagonal <= offset, x, False)
+    return idioms.triangle(node, x, 0 if k is None else scalar(node, k), bool(upper))
 
 
 def _check_blocks(node: Node, x: Value, blocksize: int, mode: str) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, Table
 from opc.shapes.dtypes import DType
@@ -9,6 +11,7 @@ from opc.shapes.dtypes import DType
 TABLE = Table("onnx")
 rule, direct = TABLE.rule, TABLE.direct
 
+Given = TypeVar("Given")
 Integers = Value | list[int]
 """An input in newer opsets, and an attribute in older ones."""
 
@@ -20,6 +23,11 @@ def cast(node: Node, x: Value, dtype: DType) -> Value:
 def scalar(node: Node, x: Value) -> Value:
     """Exporters often write a scalar as a list of one."""
     return node.g.reshape(x, ()) if x.rank else x
+
+
+def unless_empty(given: Given) -> Given | None:
+    """Exporters also leave an input out by giving a tensor with no elements."""
+    return None if isinstance(given, Value) and given.size == 0 else given
 
 
 def one_of(node: Node, name: str, value: object, *choices: object) -> None:
