@@ -59,6 +59,19 @@ def test_the_example_may_be_larger_than_this_machine():
     assert "Inputs 128.0 TiB" in words(explain(block(), "-t", "interp", "--dim", f"n={2**40}"))
 
 
+@pytest.mark.parametrize("shape", [(), (5, 31)])
+def test_an_example_of_the_wrong_shape_is_refused(shape):
+    np.save("x.npy", np.ones(shape, np.float32))
+    assert "input 'x' must be" in explain(block(), "x.npy", status=1)
+
+
+def test_an_example_that_breaks_a_guard_gives_no_byte_counts():
+    g = opc.Graph()
+    g.output("y", g.reshape(g.input("x", "f32[n]"), [-1, 2]))
+    text = words(explain(g.build(), "-t", "interp", "--dim", "n=3"))
+    assert "the example does not fit" in text and "Inputs 4*n B" in text
+
+
 def test_the_code_is_the_code_that_is_compiled():
     from opc.api.pipeline import emit_stage
 

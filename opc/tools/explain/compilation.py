@@ -14,22 +14,53 @@ from opc.api.module import Module, graph_of
 from opc.dialect.attributes import location_attr
 from opc.dialect.context import new_module
 from opc.dialect.function import entry
-from opc.errors import Location, UnsupportedError
+from opc.errors import Diagnostic, Location, UnsupportedError, VerifyError
 from opc.frontends import Imported
 from opc.lowering.program import Program
 from opc.passes.canonicalize import guards_of
 from opc.passes.openness import Openness
 from opc.runtime import toolchain
+from opc.shapes import dims
+from opc.shapes.dims import Size
 from opc.shapes.dtypes import Array
+from opc.shapes.signature import Signature
 from opc.targets.cpp.library import Library
 from opc.tools.explain.facts import Compilation, Kernel, listing, sizes_of
+
+
+def _example_sizes(signature: Signature, inputs: Mapping[str, Array]) -> dict[str, Size]:
+    """Element types do not matter to the sizes, and an operator takes one element at any rank."""
+    arrays = dict(inputs)
+    for name, type in signature.inputs.items():
+        array = arrays[name]
+        if type.shape is not None and array.size == 1 and all(size == 1 for size in type.shape):
+            arrays[name] = array.reshape((1,) * len(type.shape))
+        elif type.rank not in (None, array.ndim):
+            message = f"input {name!r} must be {type}, but its shape is {list(array.shape)}"
+            raise VerifyError(message, code="input-shape")
+    sizes = sizes_of(signature, arrays)
+    signature.check_shapes({name: array.shape for name, array in arrays.items()}, sizes)
+    return sizes
+
+
+def _check_example(found: Compilation, signature: Signature) -> None:
+    """Byte counts mean nothing for sizes that the model refuses."""
+    for guard in found.guards:
+        if dims.substitute(guard.condition, found.sizes) == 0:
+            message = (
+                f"the example does not fit: {guard.message}{signature.explain(guard.condition, found.sizes)}"
+            )
+            hint = "sizes are given as formulas; choose others with --dim or --attr"
+            found.problems.append(Diagnostic(guard.code, message, guard.location, guard.op, hint, "warning"))
+            found.sizes = {}
+            return
 
 
 def compilation(
     module: Module, options: Options, inputs: Mapping[str, Array] | None, counts: bool
 ) -> Compilation:
     function = graph_of(module).clone()
-    found = Compilation(nodes_of(function), sizes_of(function.signature, inputs) if inputs else {})
+    found = Compilation(nodes_of(function), _example_sizes(function.signature, inputs) if inputs else {})
     # With a name of its own, each node can be found again in the kernels.
     for node in found.nodes:
         for operation in node.operations:
@@ -37,6 +68,7 @@ def compilation(
     named = Module(Imported(function, {}), module.name)
     try:
         ir = _canonical(found, named, options)
+        _check_example(found, function.signature)
         if options.target == "ascendc":
             from opc.tools.explain import ascend
 
