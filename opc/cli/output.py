@@ -39,9 +39,9 @@ def starts_with(path: Path, mark: bytes) -> bool:
 
 
 def check_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
-    """A slip in `-o` must not cost a model or an input, so a command replaces only what it could write."""
+    """A slip in a name must not cost a model or an input, so a command replaces only what it could write."""
     if not is_standard_output(path) and path.is_file() and path.stat().st_size and not is_of_kind(path):
-        hint = "choose another name with -o, or use --force"
+        hint = "choose another name, or use --force"
         raise BuildError(f"{path} is there, and is not {kind}", code="file", hint=hint)
 
 

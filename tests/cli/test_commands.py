@@ -160,6 +160,18 @@ def test_a_file_of_another_kind_is_replaced_only_by_force(line, victim):
         opc(line)
 
 
+def test_an_annotated_model_replaces_only_a_model():
+    Path("m.onnxtxt").write_text(
+        '<ir_version: 10, opset_import: ["": 20]> g (float[n] x) => (y) { y = Abs(x) }'
+    )
+    assert "--force" in opc("verify m.onnxtxt --annotate x.npy", 1).stderr and np.load("x.npy").shape == (
+        3,
+        1,
+    )
+    opc("verify m.onnxtxt --annotate x.npy --force")
+    opc("verify x.npy --annotate x.npy")
+
+
 def test_results_on_standard_output():
     data = opc("run model.mlir x.npy gain.npy --attr steps=1 -t interp --check -o -").stdout_bytes
     assert np.load(io.BytesIO(data))["y"].tolist() == [[1], [1], [1]]

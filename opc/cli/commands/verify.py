@@ -12,7 +12,7 @@ import click
 
 import opc
 from opc.cli.model import Model, model_options
-from opc.cli.output import report
+from opc.cli.output import check_replaceable, report
 from opc.errors import OpcError
 
 _FORMAT_VERSION = 1
@@ -28,7 +28,8 @@ _FORMAT_VERSION = 1
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
     help="Write the ONNX model again, with the inferred types.",
 )
-def command(model: Model, shapes: bool, as_json: bool, annotate: Path | None) -> None:
+@click.option("--force", is_flag=True, help="Let --annotate replace a file that is no ONNX model.")
+def command(model: Model, shapes: bool, as_json: bool, annotate: Path | None, force: bool) -> None:
     """Check a model, and list the conditions on its inputs' sizes."""
     from opc.api import formats
     from opc.api.verify import report_on, write_annotated
@@ -40,6 +41,8 @@ def command(model: Model, shapes: bool, as_json: bool, annotate: Path | None) ->
         source = model.as_stored() if os.path.isdir(model.path) else formats.source_of(model.path)
         found = report_on(source, model.narrow)
         if annotate and found.types:
+            if not force:
+                check_replaceable(annotate, "an ONNX model", _is_onnx)
             write_annotated(source, found, annotate)
     except OpcError as error:
         found = replace(found, diagnostics=[*found.diagnostics, *error.diagnostics])
@@ -50,6 +53,15 @@ def command(model: Model, shapes: bool, as_json: bool, annotate: Path | None) ->
         if found.ok:
             click.echo(f"{model.path}: ok")
     sys.exit(0 if found.ok else 1)
+
+
+def _is_onnx(path: Path) -> bool:
+    from opc.api import formats
+
+    try:
+        return path.suffix.lower() == ".onnx" or formats.format_of(formats.source_of(path)) == "onnx"
+    except OpcError:
+        return False
 
 
 def _as_json(found: opc.Report) -> dict[str, object]:
