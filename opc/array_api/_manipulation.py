@@ -182,10 +182,10 @@ def roll(x: ArrayLike, /, shift: Any, *, axis: Any = None) -> Any:
 
 
 def _integers(given: Any) -> list[Any]:
-    is_several = isinstance(given, list | tuple) or getattr(given, "ndim", 0)
-    if is_several and isinstance(given, TracedArray):
-        given = unstack(flat(given))
-    return [integer(entry) for entry in (given if is_several else [given])]
+    """One integer or several, as a list."""
+    if isinstance(given, TracedArray):
+        return list(unstack(flat(given))) if given.ndim else [given]
+    return [integer(entry) for entry in (given if isinstance(given, list | tuple) else [given])]
 
 
 def _rolled(x: Any, amount: Any, axis: int) -> Any:
