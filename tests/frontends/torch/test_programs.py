@@ -135,10 +135,11 @@ def test_a_float_that_tracing_fixed_holds_only_for_its_size():
         run(x[:, :4])
 
 
-def test_a_size_from_data_is_refused_at_the_call():
-    program = export(Function(lambda x: x[: x[0].abs().item()]), (torch.tensor([2, 1, 0]),))
-    with pytest.raises(opc.UnsupportedError, match="depends on data"):
-        opc.compile(program, "interp")(torch.arange(3))
+def test_a_size_that_an_input_holds():
+    model = Function(lambda x: x[: x[0].abs().item()])
+    run = opc.compile(export(model, (torch.arange(6),)), "interp")
+    for x in torch.arange(6) + 2, torch.arange(6) - 4:
+        np.testing.assert_array_equal(run(x), model(x))
 
 
 def test_the_default_float_is_pytorchs():
