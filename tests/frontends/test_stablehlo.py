@@ -254,6 +254,25 @@ PROGRAMS = {
         X,
         X[:3],
     ),
+    "scatter": (
+        lambda x, i: [
+            *(x.at[1:3, ::2].set(1), x.at[i].add(x[0]), x.at[:, i[0]].max(0.5), x.at[i, i].subtract(2)),
+            *((x > 0).at[i].min(False), jax.vmap(lambda row, k: row.at[k].mul(3))(x[:2], i)),
+            x.at[i[0, :2]].apply(jnp.sin, unique_indices=True),
+            lax.scatter_add(x, i.T, jnp.ones((3, 2, 3)), lax.ScatterDimensionNumbers((1, 2), (), (0, 1))),
+        ],
+        X,
+        INDICES,
+    ),
+    "sort": (
+        lambda x: [
+            jnp.sort(x),
+            jnp.argsort(x, 0, descending=True),
+            jnp.lexsort((-x, x > 1)),
+            lax.top_k(x, 3),
+        ],
+        WITH_TIES,
+    ),
     "constants": (
         lambda x: [
             x + sample(5, 6, seed=1),
@@ -293,7 +312,8 @@ def test_programs(name):
 
 @pytest.mark.parametrize("form", [form for form in FORMS if form != "pretty"])
 @pytest.mark.parametrize(
-    "name", ["pad", "gather_batched", "argmax", "conv_layouts", "einsum", "annotations", "activations"]
+    "name",
+    ["pad", "gather_batched", "argmax", "conv_layouts", "einsum", "annotations", "activations", "sort"],
 )
 def test_forms(name, form):
     check(*PROGRAMS[name], form=form)

@@ -27,6 +27,7 @@ PROGRAMS = {
     "softmax": lambda x: [jax.nn.softmax(x @ x.T), x.mean(0), x.std()],
     "reshape": lambda x: [x.reshape(-1), jnp.tile(x, (2, 1)).reshape(2, -1), x.T[None], jnp.repeat(x, 2, 0)],
     "slice": lambda x: [x[1:] - x[:-1], x[::2], x[::-1], x[-1], x[:4], x[: x.shape[0] // 2], x[:, -2:]],
+    "scatter_and_sort": lambda x: [x.at[x.argmax(0)].add(1), jnp.sort(x, 0), lax.top_k(x, x.shape[1])],
     "strided_by_a_dim": lambda x: lax.slice(x.reshape(-1), (0,), (x.size,), (x.shape[1],)),
     "pad": lambda x: [
         jnp.pad(x, ((0, -x.shape[0] % 4), (1, 2))),

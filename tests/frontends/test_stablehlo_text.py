@@ -249,17 +249,20 @@ def test_independent_errors_are_reported_together():
 
 @pytest.mark.parametrize("debug_info", [False, True])
 def test_all_unsupported_ops_are_listed(debug_info):
+    def pooled(x):
+        return lax.reduce_window(x, -jnp.inf, lax.max, (2,), (2,), "VALID").sum()
+
     def program(x):
-        looped = lax.while_loop(lambda x: x[0] < 9, lambda x: jnp.sort(x) + 1, x)
+        looped = lax.while_loop(lambda x: x[0] < 9, lambda x: jax.grad(pooled)(x), x)
         bits = lax.rng_bit_generator(jnp.zeros(4, "uint32"), (4,))
-        return looped.at[x.argmax()].add(1), jnp.fft.fft(x), lax.top_k(x, 2), bits, jax.nn.relu(x)
+        return looped, jnp.fft.fft(x), bits, jax.nn.relu(x)
 
     text = lowered(program, sample(4)).as_text(debug_info=debug_info)
     with pytest.raises(UnsupportedError) as caught:
         read(text, "m.mlir")
     found = caught.value.diagnostics
-    names = ("while", "sort", "scatter", "fft", "rng_bit_generator")
-    assert {d.op for d in found} >= {"chlo.top_k", *(f"stablehlo.{name}" for name in names)}
+    names = ("while", "select_and_scatter", "fft", "rng_bit_generator")
+    assert {d.op for d in found} >= {f"stablehlo.{name}" for name in names}
     assert any("complex<f32> is not supported" in d.message for d in found)
     for d in found:
         rest = text.split("\n")[d.location.line - 1][d.location.column - 1 :]

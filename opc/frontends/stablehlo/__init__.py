@@ -15,6 +15,8 @@ from opc.frontends.stablehlo import (  # noqa: F401  (defining a rule registers 
     movement,
     products,
     reductions,
+    scattering,
+    sorting,
     special,
 )
 from opc.frontends.stablehlo.program import Program

@@ -119,7 +119,8 @@ _COMPARISONS = {
 }
 
 
-def _total_order_key(g: Builder, x: Value) -> Value:
+def total_order_key(g: Builder, x: Value) -> Value:
+    """Integers in the order of the floats, with -0 below 0, and each NaN at the end that its sign says."""
     bits = g.bitcast(x, integer_type(x.dtype.itemsize, signed=True))
     return g.where(bits < 0, bits ^ bits.dtype.limits[1], bits)
 
@@ -137,7 +138,7 @@ def compare(node: Node, x: Value, y: Value) -> Value:
     )
     x, y = node.same_shape(x, y)
     if kind == "TOTALORDER":
-        x, y = _total_order_key(g, x), _total_order_key(g, y)
+        x, y = total_order_key(g, x), total_order_key(g, y)
     result: Value = g.apply(_COMPARISONS[direction], x, y)
     if None not in (known_size(x), known_size(y)) and (condition := known_size(result)) is not None:
         truth = node.scope.sizes.decide(condition)

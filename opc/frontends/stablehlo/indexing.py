@@ -32,7 +32,7 @@ def _known_starts(x: Value, starts: Mapping[int, Value], sizes: Shape) -> dict[i
     return found
 
 
-def _check_fits(node: Node, x: Value, sizes: Sequence[Size]) -> None:
+def check_fits(node: Node, x: Value, sizes: Sequence[Size]) -> None:
     for axis, (size, count) in enumerate(zip(x.shape, sizes)):
         fits = logic.all_of(logic.at_least(count, 0), logic.at_least(size, count))
         node.require(fits, "bounds", f"a slice of size {count} does not fit in dim {axis} of size {size}")
@@ -96,7 +96,7 @@ def real_dynamic_slice(node: Node, x: Value, starts: Value, limits: Value, steps
         # JAX's dynamic_slice of symbolic size: the limits are the starts plus the sizes.
         sizes = node.sizes(total.tensors[total.tensors[0] is starts], "limit_indices", x.rank)
         if set(node.sizes(steps, "strides", x.rank)) == {1}:
-            _check_fits(node, x, sizes)
+            check_fits(node, x, sizes)
             return _take_slices(g, x, dict(enumerate(_entries(g, starts))), (), sizes)
     named = {"start_indices": starts, "limit_indices": limits, "strides": steps}
     return _slice(node, x, *(node.sizes(value, name, x.rank) for name, value in named.items()))
@@ -121,7 +121,7 @@ def _check_starts(node: Node, x: Value, starts: Sequence[Value]) -> None:
 def dynamic_slice(node: Node, x: Value, *starts: Value) -> Value:
     _check_starts(node, x, starts)
     sizes = tuple(node.integers("slice_sizes", x.rank))
-    _check_fits(node, x, sizes)
+    check_fits(node, x, sizes)
     return _take_slices(node.g, x, dict(enumerate(starts)), (), sizes)
 
 
@@ -131,7 +131,7 @@ def dynamic_update_slice(node: Node, x: Value, update: Value, *starts: Value) ->
     node.same_dtype(x, update)
     node.require(update.rank == x.rank, "rank", f"the update {update} needs the rank of the operand {x}")
     _check_starts(node, x, starts)
-    _check_fits(node, x, update.shape)
+    check_fits(node, x, update.shape)
     if 0 in update.shape:
         return x
     if len(known := _known_starts(x, dict(enumerate(starts)), update.shape)) == x.rank:
@@ -157,10 +157,15 @@ def _spliced(g: Builder, x: Value, update: Value, starts: Mapping[int, Size]) ->
     )
 
 
-def _gather(node: Node, x: Value, indices: Value, sizes: Shape) -> Value:
+def window_starts(
+    node: Node, x: Value, indices: Value, names: tuple[str, str, str]
+) -> tuple[Shape, dict[int, Value]]:
+    """The shape of the batch of windows of a gather or a scatter, and their starts along axes of `x`.
+
+    `names` are those of the attributes for the indexed axes, and for the batching dims of `x` and `indices`.
+    """
     g = node.g
     node.require(indices.dtype.is_integer, "dtype", f"indices must be integers, not {indices.dtype}")
-    _check_fits(node, x, sizes)
     vector_axis = node.attribute("index_vector_dim", int, 0)
     message = f"index_vector_dim {vector_axis} is out of range for {indices}"
     node.require(0 <= vector_axis <= indices.rank, "axis", message)
@@ -168,34 +173,39 @@ def _gather(node: Node, x: Value, indices: Value, sizes: Shape) -> Value:
     batch_axes = other_axes(indices.rank, [vector_axis])
     batch = tuple(indices.shape[axis] for axis in batch_axes)
 
-    indexed, collapsed, paired = map(
-        node.integers, ("start_index_map", "collapsed_slice_dims", "operand_batching_dims")
-    )
-    node.check_axes(indexed + paired, x.rank, "start_index_map and operand_batching_dims")
-    node.check_axes(collapsed + paired, x.rank, "collapsed_slice_dims and operand_batching_dims")
-    message = f"start_index_map has {len(indexed)} entries, but an index has {indices.shape[vector_axis]}"
+    indexed, paired = node.integers(names[0]), node.integers(names[1])
+    node.check_axes(indexed + paired, x.rank, f"{names[0]} and {names[1]}")
+    message = f"{names[0]} has {len(indexed)} entries, but an index has {indices.shape[vector_axis]}"
     node.require(logic.equal(len(indexed), indices.shape[vector_axis]), "size", message)
-    for axis in collapsed + paired:
-        message = f"the slice size of the collapsed dim {axis} must be 1, not {sizes[axis]}"
-        node.require(logic.at_least(1, sizes[axis]), "size", message)
-    kept = tuple(sizes[axis] for axis in other_axes(x.rank, collapsed, paired))
-    rank = len(batch) + len(kept)
-    offset_axes = node.axes("offset_dims", rank, len(kept))
-    node.require(offset_axes == sorted(offset_axes), "axis", f"offset_dims {offset_axes} must be sorted")
-
     starts = {
         axis: reshape(g, narrow(g, indices, vector_axis, position, 1) if len(indexed) > 1 else indices, batch)
         for position, axis in enumerate(indexed)
     }
-    for axis, partner in zip(paired, node.axes("start_indices_batching_dims", indices.rank, len(paired))):
+    for axis, partner in zip(paired, node.axes(names[2], indices.rank, len(paired))):
         node.require(partner != vector_axis, "axis", "index_vector_dim cannot be a batching dim")
         message = f"the batching dims must agree, but are {x.shape[axis]} and {indices.shape[partner]}"
         node.require(logic.equal(x.shape[axis], indices.shape[partner]), "size", message)
         starts[axis] = g.iota(batch, batch_axes.index(partner))
+    return batch, starts
+
+
+def _gather(node: Node, x: Value, indices: Value, sizes: Shape) -> Value:
+    g, names = node.g, ("start_index_map", "operand_batching_dims", "start_indices_batching_dims")
+    check_fits(node, x, sizes)
+    batch, starts = window_starts(node, x, indices, names)
+    collapsed = node.integers("collapsed_slice_dims") + node.integers("operand_batching_dims")
+    node.check_axes(collapsed, x.rank, "collapsed_slice_dims and operand_batching_dims")
+    for axis in collapsed:
+        message = f"the slice size of the collapsed dim {axis} must be 1, not {sizes[axis]}"
+        node.require(logic.at_least(1, sizes[axis]), "size", message)
+    kept = tuple(sizes[axis] for axis in other_axes(x.rank, collapsed))
+    rank = len(batch) + len(kept)
+    offset_axes = node.axes("offset_dims", rank, len(kept))
+    node.require(offset_axes == sorted(offset_axes), "axis", f"offset_dims {offset_axes} must be sorted")
     if 0 in batch + kept:
         slices = g.full(batch + kept, False, x.dtype)
     else:
-        sizes = tuple(1 if axis in collapsed + paired else size for axis, size in enumerate(sizes))
+        sizes = tuple(1 if axis in collapsed else size for axis, size in enumerate(sizes))
         slices = reshape(g, _take_slices(g, x, starts, batch, sizes), batch + kept)
     return arrange(g, slices, other_axes(rank, offset_axes) + offset_axes)
 

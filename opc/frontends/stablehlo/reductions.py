@@ -10,7 +10,7 @@ from opc.dialect.ops.reduction import reduce_keeping
 from opc.dialect.ops.slicing import narrow
 from opc.dialect.primitives import COMBINERS
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.bodies import Body
+from opc.frontends.stablehlo.bodies import BITWISE, Body
 from opc.frontends.stablehlo.movement import padded
 from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.shaping import cast, other_axes, reshape, stretch, transpose
@@ -20,7 +20,6 @@ from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 
 _KINDS = {combiner.op: kind for kind, combiner in COMBINERS.items()}
-_BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 
 
 def _operands(node: Node, values: Sequence[Value]) -> tuple[Body, list[Value], list[Value]]:
@@ -43,15 +42,6 @@ def _operands(node: Node, values: Sequence[Value]) -> tuple[Body, list[Value], l
     return body, inputs, inits
 
 
-def _plain_ops(body: Body) -> list[str] | None:
-    """The one op that combines each input, if the body is no more than that."""
-    found = []
-    for position, (a, b) in enumerate(zip(body.left, body.right)):
-        names = ("add", "multiply", "maximum", "minimum", *(() if a.dtype.is_float else _BITWISE))
-        found += [name for name in names if body.gives(position, body.scratch.apply(name, a, b))]
-    return found if len(found) == len(body.left) else None
-
-
 def _extreme_sought(body: Body) -> str | None:
     """`max` or `min`, if the body is JAX's argmax or argmin: NaN wins, and then the lower index."""
     if len(body.left) != 2 or not body.dtypes[1].is_integer:
@@ -67,7 +57,7 @@ def _extreme_sought(body: Body) -> str | None:
 
 def _combine(g: Builder, op: str, x: Value, init: Value, over: Callable[[Value, str], Value]) -> Value:
     """`over` reduces or scans, by a kind of `opc.reduce`; it leaves an added last axis alone."""
-    if op in _KINDS and (op not in _BITWISE or x.dtype.is_bool):
+    if op in _KINDS and (op not in BITWISE or x.dtype.is_bool):
         result = over(x, _KINDS[op])
         is_neutral = g.splat_of(init) == COMBINERS[_KINDS[op]].identity(x.dtype)
         return result if is_neutral else g.apply(op, init, result)
@@ -75,14 +65,14 @@ def _combine(g: Builder, op: str, x: Value, init: Value, over: Callable[[Value, 
         return g.bitwise_xor(init, g.cast(over(g.cast(x, DType.u8), "sum") & 1, DType.bool))
     # opc has no bitwise reductions of integers, so each bit is reduced by itself.
     places = g.iota([8 * x.dtype.itemsize], 0, x.dtype)
-    bits = over((g.unsqueeze(x, [-1]) >> places) & 1, dict(zip(_BITWISE, ("min", "max", "sum")))[op]) & 1
+    bits = over((g.unsqueeze(x, [-1]) >> places) & 1, dict(zip(BITWISE, ("min", "max", "sum")))[op]) & 1
     combined: Value = g.apply(op, init, g.reduce(bits << places, "sum", [-1]))
     return combined
 
 
 def _reduce(body: Body, inputs: Sequence[Value], inits: Sequence[Value], axes: Sequence[int]) -> list[Value]:
     g = body.node.g
-    if ops := _plain_ops(body):
+    if ops := body.plain_ops():
         return [
             _combine(g, *part, lambda x, kind: g.reduce(x, kind, axes)) for part in zip(ops, inputs, inits)
         ]
@@ -138,7 +128,7 @@ def _scan(
         return [g.reverse(x, [axis]) if reverse else x for x in values]
 
     inputs = oriented(inputs)
-    if ops := _plain_ops(body):
+    if ops := body.plain_ops():
         return oriented(
             [
                 _combine(g, *part, lambda x, kind: g.accumulate(x, kind, axis))
