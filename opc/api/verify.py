@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -109,7 +110,10 @@ def _essential(guards: Sequence[Guard]) -> list[Guard]:
     distinct: dict[frozenset[Condition], Guard] = {}
     for guard in guards:
         distinct.setdefault(choices(guard), guard)
-    return [guard for own, guard in distinct.items() if not any(other < own for other in distinct)]
+    by_choice = defaultdict(list)
+    for own in distinct:
+        by_choice[min(own, key=str)].append(own)
+    return [g for own, g in distinct.items() if not any(other < own for c in own for other in by_choice[c])]
 
 
 def _guards(imported: Imported) -> list[Guard]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -41,6 +42,7 @@ class Builder:
         self.defaults: dict[str, Number] = {}
         self._producers: dict[Value, Op] = {}
         self._symbols: set[str] = set()
+        self._numbers = itertools.count()
 
     def __getattr__(self, name: str) -> Callable[..., Value]:
         if name not in definitions():
@@ -74,7 +76,7 @@ class Builder:
     def _number_anonymous(self, size: Size) -> Size:
         if not dims.is_unknown(size):
             return size
-        name = next(f"?{k}" for k in range(len(self._symbols) + 1) if f"?{k}" not in self._symbols)
+        name = next(f"?{k}" for k in self._numbers if f"?{k}" not in self._symbols)
         self._symbols.add(name)
         return dims.symbol(name)
 

@@ -38,9 +38,11 @@ class Replay:
         checked: bool = False,
         compares: bool = True,
         inline: bool = True,
-        callers: tuple[str, ...] = (),
+        caller: Replay | None = None,
     ) -> None:
-        self.g, self.checked, self.inline, self.callers = g, checked, inline, callers
+        self.g, self.checked, self.inline = g, checked, inline
+        self.callers: tuple[str, ...] = caller.callers if caller else ()
+        self._functions: dict[str, FuncOp] = caller._functions if caller else {}
         self.compares = checked and compares
         self.values: dict[SSAValue, Value] = {}
         self.sizes: dict[str, Size] = {}
@@ -208,8 +210,9 @@ class Replay:
             )
 
     def _call(self, op: CallOp) -> Results:
-        module = op.get_toplevel_object()
-        known = functions(module) if isinstance(module, ModuleOp) else {}
+        known = self._functions
+        if not known and isinstance(module := op.get_toplevel_object(), ModuleOp):
+            known.update(functions(module))
         if op.callee not in known:
             raise VerifyError(
                 f"there is no function @{op.callee}", code="function", hint=suggestion(op.callee, known)
@@ -223,7 +226,7 @@ class Replay:
             )
         g = self.g if self.inline else Builder(types_only=True)
         inputs = arguments if self.inline else [Value(value.type, builder=g) for value in arguments]
-        results = tuple(Replay(g, checked=True, callers=self.callers).outputs(callee, inputs).values())
+        results = tuple(Replay(g, checked=True, caller=self).outputs(callee, inputs).values())
         if self.inline:
             return results
         call = CallOp.make(

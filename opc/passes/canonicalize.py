@@ -124,13 +124,21 @@ class UnifyDims(FunctionPass):
 
     def run(self, function: FuncOp) -> FuncOp | None:
         definitions = function.signature.definitions
-        order = [name for name, (source, _) in definitions.items() if not source.is_element]
+        ranks = {
+            name: k for k, (name, (source, _)) in enumerate(definitions.items()) if not source.is_element
+        }
         equal: dict[str, Size] = {}
+        in_use: set[str] = set()
         for guard in guards_of(function):
             sides = dims.applied(dims.substitute(guard.condition, equal), logic.EQUAL)
-            for name in reversed(order if sides else ()):
-                slope, rest = dims.linear(sides[0] - sides[1], dims.Symbol(name)) or (0, 0)
+            difference = sides[0] - sides[1] if sides else 0
+            names = {variable.name for variable in dims.variables(difference)}
+            for name in sorted(names & ranks.keys(), key=ranks.__getitem__, reverse=True):
+                slope, rest = dims.linear(difference, dims.Symbol(name)) or (0, 0)
                 if slope in (1, -1) and dims.nonnegative(size := -slope * rest):
-                    equal = {n: dims.substitute(s, {name: size}) for n, s in equal.items()} | {name: size}
+                    if name in in_use:
+                        equal = {n: dims.substitute(s, {name: size}) for n, s in equal.items()}
+                    equal[name] = size
+                    in_use |= names
                     break
         return _Unifier(equal).function(function) if equal else None

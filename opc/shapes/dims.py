@@ -97,7 +97,7 @@ class Index(Variable):
         self.interval = (0, max(interval(extent)[1] - 1, 0))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Function:
     """`build` simplifies, and evaluates on integers. `operator` is the infix spelling, if there is one."""
 
@@ -141,7 +141,10 @@ class Dim:
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
-        self.key = "+".join(f"{c}*{'*'.join(atom.key for atom in m)}" for m, c in terms)
+
+    @cached_property
+    def key(self) -> str:
+        return "+".join([f"{c}*{'*'.join([atom.key for atom in m])}" for m, c in self.terms])
 
     @cached_property
     def atom(self) -> Atom | None:
@@ -197,7 +200,7 @@ class Dim:
     __rmul__ = __mul__
 
     def __neg__(self) -> Size:
-        return self * -1
+        return _multiply(self, -1)
 
     def __abs__(self) -> Size:
         return maximum(self, -self)
@@ -271,6 +274,7 @@ class Dim:
 
 Size: TypeAlias = int | Dim
 Shape: TypeAlias = tuple[Size, ...]
+SIZE_TYPES = frozenset({int, Dim})
 
 _fresh_numbers = itertools.count()
 
@@ -412,6 +416,8 @@ def _lifted(dim: Dim) -> Any:
 
 
 def _arithmetic(operation: Callable[[Size, Size], Size], a: Any, b: Any) -> Size:
+    if type(a) in SIZE_TYPES and type(b) in SIZE_TYPES:
+        return operation(a, b)
     if isinstance(b, float) and operation in (_add, _multiply):
         return cast(Size, _lifted(a) + b if operation is _add else _lifted(a) * b)
     try:
@@ -422,12 +428,19 @@ def _arithmetic(operation: Callable[[Size, Size], Size], a: Any, b: Any) -> Size
 
 
 def _add(a: Size, b: Size) -> Size:
-    return a if b == 0 else from_terms(terms(a) + terms(b))
+    if isinstance(a, Dim) and isinstance(b, int):
+        # The constant is the last term, so the order stands.
+        *varying, (monomial, constant) = a.terms
+        kept, b = (a.terms, b) if monomial else (tuple(varying), b + constant)
+        return Dim((*kept, ((), b)) if b else kept)
+    return from_terms(terms(a) + terms(b))
 
 
 def _multiply(a: Size, b: Size) -> Size:
     if b == 1:
         return a
+    if isinstance(a, Dim) and isinstance(b, int) and b in (0, -1):
+        return Dim(tuple([(monomial, -c) for monomial, c in a.terms])) if b else 0
     if len(_key(a)) * len(terms(b)) + len(_key(b)) * len(terms(a)) > MAX_DIM_TEXT:
         raise UnsupportedError(f"a dim expression is longer than {MAX_DIM_TEXT} characters", code="limit")
     return from_terms(
@@ -467,13 +480,13 @@ def _prove(size: Size, effort: int) -> bool:
     return False
 
 
-def _relaxations(atom: Apply, slope: Size, rest: Size, rising: bool) -> Iterator[list[Size]]:
+def _relaxations(atom: Apply, slope: Size, rest: Size, rising: bool) -> Iterator[Iterable[Size]]:
     """Sets of sizes such that `slope*atom + rest >= 0` follows when all of one set are nonnegative."""
     name, args = atom.function.name, atom.args
     if name == ("max" if rising else "min"):
         yield from ([slope * arg + rest] for arg in args)
     elif name in ("min", "max", "broadcast", "where"):
-        yield [slope * arg + rest for arg in args[name == "where" :]]
+        yield (slope * arg + rest for arg in args[name == "where" :])
     elif name == "mod" and nonnegative(args[1]) and not rising:
         yield [slope * (args[1] - 1) + rest]
     elif name == "floordiv" and nonnegative(args[1]) and slope in (1, -1):

@@ -163,10 +163,11 @@ def broadcast(*sizes: Size) -> Size:
     parts = {part for size in sizes for part in applied(size, BROADCAST) or (size,)} - {1}
     ordered = sorted(parts, key=lambda size: (not isinstance(size, int), str(size)))
     for size in ordered:
-        if len(ordered) == 1 or equal(size, 1) == 0:
+        if len(ordered) == 1 or (not isinstance(dims.atom_of(size), dims.Symbol) and equal(size, 1) == 0):
             return size
+    shares_symbol = bool(ordered and frozenset.intersection(*map(dims.variables, ordered)))
     # A size that is 1 only when all are 1 is the result, as `n` is against `min(n, 512)`.
-    for size in sorted(ordered, key=lambda size: len(str(size))):
+    for size in sorted(ordered, key=lambda size: len(str(size))) if shares_symbol else ():
         if all(_given(other, equal(size, 1)) == 1 for other in ordered):
             return size
     return Apply(BROADCAST, *ordered).dim if ordered else 1

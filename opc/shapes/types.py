@@ -12,13 +12,12 @@ import numpy as np
 
 from opc.errors import UnsupportedError, VerifyError, VerifyTypeError
 from opc.shapes import dims, grammar
-from opc.shapes.dims import Dim, Shape, Size
+from opc.shapes.dims import SIZE_TYPES, Dim, Shape, Size
 from opc.shapes.dtypes import Array, DType, as_dtype
 
 MAX_RANK = 32
 MAX_TRACKED = 64
 """The most elements of an integer tensor whose values are tracked."""
-_SIZES = frozenset({int, Dim})
 
 
 def _as_size(entry: Any) -> Size:
@@ -48,7 +47,7 @@ class TensorType:
         if self.dtype is not None and type(self.dtype) is not DType:
             object.__setattr__(self, "dtype", as_dtype(self.dtype))
         if self.shape is not None and not (
-            type(self.shape) is tuple and _SIZES.issuperset(map(type, self.shape))
+            type(self.shape) is tuple and SIZE_TYPES.issuperset(map(type, self.shape))
         ):
             object.__setattr__(self, "shape", tuple(map(_as_size, self.shape)))
 

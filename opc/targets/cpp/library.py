@@ -51,10 +51,8 @@ class Library:
         self.signature = program.signature
         used = {v.name for size in program.sizes() for v in dims.variables(size)}
         definitions = self.signature.definitions.items()
-        declared = {v.name for guard in self.signature.guards for v in dims.variables(guard.condition)}
-        needed = [
-            name for name, (source, _) in definitions if name in used | declared or not source.is_element
-        ]
+        used |= {v.name for guard in self.signature.guards for v in dims.variables(guard.condition)}
+        needed = [name for name, (source, _) in definitions if name in used or not source.is_element]
         self.symbols = {name: f"s{k}_{cxx.identifier(name)}".rstrip("_") for k, name in enumerate(needed)}
         self.positions = {name: number for number, name in enumerate(self.signature.inputs)}
         self.host_names = {name: f"sizes.{field}" for name, field in self.symbols.items()}
@@ -159,11 +157,11 @@ class Library:
                 f"input {name!r} must be {type}",
             )
         # Fixed sizes come first, since they say how many elements there are to read.
-        fixed = [
+        fixed = dict.fromkeys(
             g
             for g in self.signature.guards
             if all(v.name not in self.symbols for v in dims.variables(g.condition))
-        ]
+        )
         yield from map(self._guard, fixed)
         for name, field in self.symbols.items():
             source, size = self.signature.definitions[name]

@@ -67,6 +67,7 @@ class _Scheduler:
     def __init__(self, kernel: ir.KernelOp, vector_bytes: int, registers: int) -> None:
         self.kernel, self.vector_bytes, self.registers = kernel, vector_bytes, registers
         self.dependence = ir.Dependence(kernel)
+        self.interleaved: set[ir.ForOp] = set()
 
     def varies(self, op: Operation, loop: ir.LoopOp) -> bool:
         found = self.dependence.values[op.results[0]] if op.results else self.dependence.of(op)
@@ -142,10 +143,12 @@ class _Scheduler:
         cost, folds = sum(map(instruction_count, ops)), [op for op in ops if isinstance(op, ir.FoldOp)]
         long_folds = [fold for fold in folds if estimate(fold.extent) > 8]
         outer = loop.parent_op()
-        if isinstance(outer, ir.ForOp) and not (outer.is_sequential or _is_block_loop(outer)):
-            is_alone = len(list(ir.loops_in(outer.block))) == 1
-            wanted = self._rows(outer, loop, ops, cost) if is_alone else _short_rows(outer)
-            outer.unroll = min(wanted, max(estimate(outer.extent), 1))
+        if isinstance(outer, ir.ForOp) and outer not in self.interleaved:
+            self.interleaved.add(outer)
+            if not (outer.is_sequential or _is_block_loop(outer)):
+                is_alone = len(list(ir.loops_in(outer.block))) == 1
+                wanted = self._rows(outer, loop, ops, cost) if is_alone else _short_rows(outer)
+                outer.unroll = min(wanted, max(estimate(outer.extent), 1))
         rows = outer.unroll if isinstance(outer, ir.LoopOp) else 1
         if long_folds and cost <= 12:
             most = self.registers // 2 // rows
