@@ -33,6 +33,9 @@ def write_files(files: Mapping[Path, bytes]) -> None:
                 shutil.copymode(target, drafts[target])
         for target, draft in drafts.items():
             os.replace(draft, target)
+    except (FileExistsError, NotADirectoryError):
+        blocking = next(parent for parent in path.parents if os.path.lexists(parent))
+        raise BuildError(f"cannot write {path}: {blocking} is not a folder", code="file") from None
     except OSError as error:
         raise BuildError(f"cannot write {path}: {error.strerror}", code="file") from None
     finally:

@@ -38,7 +38,7 @@ def front_end(name: str) -> ModuleType:
     except ModuleNotFoundError as error:
         if error.name != name:
             raise
-        hint = f"pip install 'opc[{name}]'"
+        hint = f"pip install {name}"
         raise UnsupportedError(f"reading this model needs the package {name}", hint=hint) from None
 
 
@@ -100,7 +100,10 @@ def _read_mlir(source: Source) -> Imported | Rejected:
 def read_source(source: Source) -> Imported | Rejected:
     format = format_of(source)
     found: Imported | Rejected = _read_mlir(source) if format == "mlir" else front_end(format).read(source)
-    return replace(found, name=source.path.stem) if source.path and isinstance(found, Imported) else found
+    if source.path and isinstance(found, Imported):
+        # A file's name may hold bytes that are no text in this locale.
+        return replace(found, name=os.fsencode(source.path.stem).decode(errors="replace"))
+    return found
 
 
 def text_source(text: str) -> Source:
@@ -118,6 +121,7 @@ def source_of(model: Any) -> Source:
         path = Path(model)
     except TypeError:
         hint = "give a path, an onnx.ModelProto, a torch ExportedProgram, or a JAX Lowered or Exported"
+        hint += "; opc.trace and opc.jit take a function" * callable(model)
         raise UnsupportedError(f"cannot load a {type(model).__name__}", hint=hint) from None
     # Paddle names a model by the stem that its two files share.
     program = Path(f"{path}.json")

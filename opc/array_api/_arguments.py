@@ -38,6 +38,8 @@ def _arrays(arguments: Any) -> list[Any]:
 
 def integer(argument: Any) -> Any:
     number = plain(argument)
+    if isinstance(number, float) and number.is_integer():
+        return int(number)
     if not isinstance(number, int | Dim | TracedArray):
         raise VerifyTypeError(f"an integer is needed, not {argument!r:.80}", code="argument")
     return number

@@ -76,7 +76,7 @@ def read_inputs(
         name, equals, path = file.partition("=")
         if equals and (name in known or not os.path.exists(file)):
             if name in assigned:
-                raise VerifyError(f"input {name!r} is given twice", code="input")
+                warn(f"input {name!r} is given twice, and the last counts")
             assigned[name] = _assigned_array(name, path, known)
         elif not isinstance(loaded := read_arrays(Path(file)), dict):
             unnamed.append(loaded)

@@ -22,8 +22,6 @@ def _pairs(context: click.Context, option: click.Parameter, values: Sequence[str
         name, equals, text = value.partition("=")
         if not equals:
             raise click.BadParameter(f"{value!r} is not of the form {option.metavar}")
-        if name in pairs:
-            raise click.BadParameter(f"{name!r} is given twice")
         pairs[name] = text
     return pairs
 

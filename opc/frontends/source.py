@@ -29,7 +29,7 @@ class Source:
     def at(cls, path: Path) -> Source:
         """`-` is standard input. That and pipes can be read only once, and have no folder."""
         if str(path) == "-":
-            return cls("<stdin>", data=sys.stdin.buffer.read())
+            return cls("<stdin>", data=sys.stdin.buffer.read() if sys.stdin else b"")
         source = cls(str(path), path)
         with source.open() as file:
             return source if file.seekable() else cls(str(path), data=file.read())

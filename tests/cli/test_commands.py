@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -102,7 +103,6 @@ def test_inputs_from_files(files):
         ("compile model.mlir --dtypes f16", 2, "-t chooses the target"),
         ("explain model.mlir -t aicpu --dtypes f17", 2, "did you mean 'f16'"),
         ("run model.mlir steps=3", 1, "--attr NAME=VALUE"),
-        ("run model.mlir x=x.npy x=x.npy", 1, "'x' is given twice"),
         pytest.param(f"run {'m' * 300}", 1, "too long", id="a long name"),
         ("ops expnd", 1, "did you mean 'expand'"),
     ],
@@ -229,3 +229,21 @@ def test_vectors_follow_the_cpu(cpu, lanes):
     assert (
         f"vec<f32, {lanes}>" in opc(f"compile model.mlir --cpu {cpu} --emit cpp").stdout.split("// expand")[1]
     )
+
+
+def test_the_last_of_two_values_counts():
+    np.save("short.npy", X[:1])
+    assert "f32[2,16]" in opc("run model.mlir -t interp --dim batch=9 --dim batch=2").stdout
+    result = opc("run model.mlir -t interp x=x.npy x=short.npy gain.npy")
+    assert "f32[1,16]" in result.stdout and "'x' is given twice" in result.stderr
+
+
+def test_a_file_name_that_is_no_text_in_the_locale():
+    name = os.fsdecode("模型.mlir".encode("gbk"))
+    shutil.copy("model.mlir", name)
+    opc(f"compile {name} -t interp -o out")
+    opc("run out --check")
+
+
+def test_a_file_in_the_place_of_the_folder():
+    assert "x.npy is not a folder" in opc("compile model.mlir -t interp -o x.npy/deep", 1).stderr
