@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from xdsl.ir import SSAValue
 
 from opc.dialect.attributes import read_location, source_op
@@ -11,6 +13,14 @@ from opc.dialect.operation import GraphOp
 from opc.dialect.ops.creation import Arange, Guard
 from opc.errors import UnsupportedError
 from opc.shapes import dims
+from opc.shapes.signature import Signature
+
+
+def _read_for(sizes: Iterable[dims.Size], signature: Signature) -> frozenset[str]:
+    """The inputs whose elements are symbols of these sizes."""
+    names = {variable.name for size in sizes for variable in dims.variables(size)}
+    sources = (source for name, (source, _) in signature.definitions.items() if name in names)
+    return frozenset(source.input for source in sources if source.is_element)
 
 
 class Openness:
@@ -23,27 +33,26 @@ class Openness:
         self.first_open: GraphOp | FuncOp | None = function if unknown_input else None
         needed: set[SSAValue] = set()
         sizes: list[dims.Size] = [size for type in signature.inputs.values() for size in type.shape or ()]
+        needed_sizes: list[dims.Size] = []
         for operation in reversed(function.block.ops):
             if not isinstance(operation, GraphOp):
                 continue
             op = operation.resolved()
-            sizes += sizes_in((*op.arguments.values(), *(type.shape for type in op.results)))
+            own = list(sizes_in((*op.arguments.values(), *(type.shape for type in op.results))))
+            sizes += own
             if not op.is_known:
                 self.first_open = operation
                 data = () if isinstance(op, Arange | Guard) else op.tensors
                 needed.update(value.ssa for value in op.operands if value not in data and value.ssa)
+            if not op.is_known or needed.intersection(operation.results):
+                needed_sizes += own
             if needed.intersection(operation.results) and op.reads_elements:
                 needed.update(operation.operands)
-        self.fixing_inputs = frozenset(
-            n for n, argument in zip(signature.inputs, function.block.args) if argument in needed
+        operands = (
+            name for name, argument in zip(signature.inputs, function.block.args) if argument in needed
         )
-        names = {variable.name for size in sizes for variable in dims.variables(size)}
-        read = (
-            source.input
-            for name, (source, _) in signature.definitions.items()
-            if source.is_element and name in names
-        )
-        self.valued_inputs = self.fixing_inputs.union(read)
+        self.fixing_inputs = _read_for(needed_sizes, signature).union(operands)
+        self.valued_inputs = _read_for(sizes, signature) | self.fixing_inputs
 
     def error(self, problem: str, hint: str | None = None) -> UnsupportedError | None:
         if self.first_open is None:

@@ -110,6 +110,8 @@ def _holds(dtype: DType, array: Array) -> bool:
 
 def _from_dlpack(tensor: Any) -> Array:
     tensor = tensor.detach() if getattr(tensor, "requires_grad", False) else tensor
+    # PyTorch may keep a negation as a flag, which DLPack drops.
+    tensor = tensor.resolve_neg() if hasattr(tensor, "resolve_neg") else tensor
     if str(getattr(tensor, "dtype", "")) == "torch.bfloat16":
         # NumPy's DLPack has no bfloat16, so the bits travel as integers.
         return np.from_dlpack(tensor.view(sys.modules["torch"].int16)).view(DType.bf16.dtype)

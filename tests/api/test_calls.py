@@ -195,3 +195,22 @@ def test_a_stage_that_needs_the_axes_says_so():
     g.output("y", g.reduce(g.input("x", "f32[2,3]"), "min", g.input("axes", "i64[1]")))
     with pytest.raises(opc.UnsupportedError, match="known types"):
         emit_stage(g.build(), "scheduled")
+
+
+def test_a_parameter_that_reaches_a_size_through_floats():
+    text = """opc.func @main(%x: i64[n], %k: i64 = 1) {
+      %wide = opc.full([], k, f64)
+      %scaled = opc.multiply(%wide, 1.3)
+      %whole = opc.ceil(%scaled)
+      %stop = opc.cast(%whole, i64)
+      %y = opc.slice(%x, [0], [%stop])
+      opc.return %y
+    }"""
+    run = opc.compile(opc.parse(text), "interp")
+    assert [run(np.arange(9), k=k).tolist() for k in (1, 4)] == [[0, 1], [0, 1, 2, 3, 4, 5]]
+
+
+def test_a_torch_tensor_whose_negation_is_a_flag():
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([2 + 1j]).conj().imag
+    assert opc.jit(lambda x: x + 0, target="interp")(x).tolist() == [-1]
