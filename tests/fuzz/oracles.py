@@ -146,6 +146,11 @@ _EPSILON = 0.125
 """The steps pass it, so that a constant row does not magnify rounding."""
 
 
+def _group_norm(x, groups, epsilon):
+    need(x.shape[1] % groups == 0)
+    return _normal(x.reshape(len(x), groups, -1), (2,)).reshape(x.shape)
+
+
 def _channels(vector, x):
     return vector.reshape(x.shape[1], *[1] * (x.ndim - 2))
 
@@ -293,9 +298,7 @@ _add(
         "layer_norm": lambda x, w=1, b=0, *, axis, epsilon: _normal(x, range(axis, x.ndim)) * w + b,
         "rms_norm": lambda x, w=1, *, epsilon: x / np.sqrt(np.mean(x * x, -1, keepdims=True) + epsilon) * w,
         "instance_norm": lambda x, epsilon: _normal(x, range(2, x.ndim)),
-        "group_norm": lambda x, groups, epsilon: _normal(
-            x.reshape(len(x), groups, x.shape[1] // groups, -1), (2, 3)
-        ).reshape(x.shape),
+        "group_norm": _group_norm,
         "batch_norm": lambda x, m, v, epsilon: (x - _channels(m, x)) / np.sqrt(_channels(v, x) + epsilon),
         "linspace": _linspace,
     },
