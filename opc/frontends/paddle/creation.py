@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from opc.dialect.ops.slicing import with_size
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node
+from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping.folding import settled
 from opc.frontends.paddle.table import (
     IntArray,
     Scalar,
@@ -76,16 +75,29 @@ def identity(node: Node, x: Value, dst_place_type: int = 0) -> Value:
 
 @op("arange")
 def arange(node: Node, start: Scalar, end: Scalar, step: Scalar, dtype: str) -> Value:
-    return node.g.arange(*(_whole(node, bound) for bound in (start, end, step)), element_type(dtype))
+    """Paddle converts the bounds to the result's type, and then counts the elements in that type."""
+    g, type = node.g, element_type(dtype)
+    bounds = [_whole(node, bound, type) for bound in (start, end, step)]
+    if all(bound is not None for bound in bounds):
+        return g.arange(*bounds, type)
+    node.require(number(node, step) != 0, "step", "the step cannot be 0")
+    first, last, stride = (scalar(node, bound, type.wide) for bound in (start, end, step))
+    count = settled(g, g.cast(g.ceil((last - first) / stride), DType.i64))
+    return g.coerce(first + g.arange(0, count, 1, type.wide) * stride, type)
 
 
-def _whole(node: Node, bound: Scalar) -> Any:
-    """Paddle converts a bound to floating point, and so hides that the length is a size."""
+def _whole(node: Node, bound: Scalar, dtype: DType) -> Value | int | None:
+    """The bound as an integer, if it is one in `dtype`. That keeps the length a size."""
     made = node.g.producer(bound) if isinstance(bound, Value) else None
     if made and made.name == "cast" and made.tensors[0].dtype.is_integer and made.out_dtype.is_float:
         return made.tensors[0]
     found = number(node, bound)
-    return int(found) if isinstance(found, float) and found.is_integer() and abs(found) < 2**53 else found
+    if isinstance(found, Value):
+        return None if found.dtype.is_float and dtype.is_float else node.g.coerce(found, DType.i64)
+    if not dtype.is_float:
+        node.require(abs(found) < 2**63, "argument", f"{found} cannot be a bound in {dtype}")
+        return int(found)
+    return int(found) if abs(found) < 2**53 and found == int(found) else None
 
 
 @op("linspace")
@@ -104,9 +116,8 @@ def logspace(
 
 @op("eye")
 def eye(node: Node, num_rows: Whole, num_columns: Whole = -1, dtype: str = "float32") -> Value:
-    g, rows, columns = node.g, size(node, num_rows), size(node, num_columns)
-    shape = rows, rows if columns == -1 else columns
-    return g.cast(g.equal(g.iota(shape, 0), g.iota(shape, 1)), element_type(dtype))
+    rows, columns = size(node, num_rows), size(node, num_columns)
+    return idioms.eye(node.g, (rows, rows if columns == -1 else columns), element_type(dtype))
 
 
 @op("shape shape64")

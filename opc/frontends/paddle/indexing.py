@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from opc.dialect.ops.slicing import narrow
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, idioms
 from opc.frontends.paddle.table import Whole, integer, op, require_choice, size
@@ -44,16 +45,22 @@ def gather_nd(node: Node, x: Value, index: Value) -> Value:
 
 @op("scatter_nd_add")
 def scatter_nd_add(node: Node, x: Value, index: Value, updates: Value) -> Value:
-    return node.g.scatter(x, updates, _columns(node, index), "sum")
+    g = node.g
+    if columns := _columns(node, index):
+        return g.scatter(x, updates, columns, "sum")
+    # An index with no entries names the whole tensor.
+    return g.squeeze(g.scatter(g.unsqueeze(x, 0), updates, [g.full(index.shape[:-1], 0)], "sum"), 0)
 
 
 @op("scatter")
 def scatter(node: Node, x: Value, index: Value, updates: Value, overwrite: bool = True) -> Value:
-    g = node.g
-    rows = [g.reshape(index, [index.size])]
-    return (
-        g.scatter(x, updates, rows) if overwrite else g.scatter(g.scatter(x, 0, rows), updates, rows, "sum")
-    )
+    g, rows = node.g, [node.g.reshape(index, [index.size])]
+    if updates.rank == x.rank > 0:
+        # There may be more updates than indices.
+        updates = narrow(g, updates, 0, 0, index.size)
+    if overwrite:
+        return g.scatter(x, updates, rows)
+    return g.scatter(g.scatter(x, 0, rows), updates, rows, "sum")
 
 
 @op("take_along_axis index_sample")
@@ -88,10 +95,9 @@ def index_put(node: Node, x: Value, indices: list[Value], value: Value, accumula
     g = node.g
     if not any(index.dtype.is_bool for index in indices):
         return g.scatter(x, value, indices, "sum" if accumulate else "set")
-    if len(indices) > 1 or value.size != 1:
-        node.refuse("through a mask, opc writes only one number")
-    mask, number = (
-        g.reshape(indices[0], indices[0].shape + (1,) * (x.rank - indices[0].rank)),
-        g.reshape(value, ()),
-    )
-    return g.where(g.broadcast_to(mask, x.shape), x + number if accumulate else number, x)
+    trailing = x.rank - indices[0].rank
+    if len(indices) > 1 or (value.rank > trailing and value.size != 1):
+        node.refuse("through a mask, opc writes only the same values to each place")
+    mask = g.broadcast_to(g.reshape(indices[0], indices[0].shape + (1,) * trailing), x.shape)
+    written = g.broadcast_to(g.reshape(value, ()) if value.size == 1 else value, x.shape)
+    return g.where(mask, x + written if accumulate else written, x)

@@ -32,8 +32,10 @@ def dot(node: Node, x: Value, y: Value) -> Value:
 
 @op("addmm baddbmm")
 def add_product(node: Node, input: Value, x: Value, y: Value, beta: float = 1.0, alpha: float = 1.0) -> Value:
-    product = matmul(node, x, y)
-    return node.g.add(product * alpha, node.g.broadcast_to(input * beta, product.shape))
+    """With a `beta` of 0, not even a NaN in `input` counts."""
+    product = node.g.multiply(matmul(node, x, y), alpha)
+    addend = node.g.broadcast_to(input, product.shape)
+    return node.g.add(product, addend * beta) if beta else product
 
 
 @op("einsum")

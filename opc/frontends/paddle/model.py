@@ -8,26 +8,19 @@ from opc.dialect.value import Value
 from opc.errors import ParseError, UnsupportedError, VerifyError
 from opc.frontends import Imported, Rejected
 from opc.frontends.mapping import Call, Importer
-from opc.frontends.paddle import parameters, program
-from opc.frontends.paddle.program import Operation, Result
+from opc.frontends.paddle.parameters import SUFFIX, read_parameters, sibling
+from opc.frontends.paddle.program import NEWEST_VERSION, Operation, Result, parse
 from opc.frontends.paddle.table import TABLE
 from opc.frontends.source import Source
 from opc.shapes.types import TensorType
 
-_ANNOTATIONS = frozenset(
-    {
-        "chunk_id",
-        "is_distributed",
-        "is_parameter",
-        "name",
-        "need_clip",
-        "op_callstack",
-        "op_device",
-        "op_role",
-    }
-    | {"origin_id", "persistable", "place", "stop_gradient", "struct_name", "sym_shape_str", "trainable"}
-)
+_ANNOTATIONS = {
+    "chunk_id", "is_distributed", "is_parameter", "name", "need_clip", "op_callstack", "op_device", "op_role",
+    "origin_id", "persistable", "place", "stop_gradient", "struct_name", "sym_shape_str", "trainable",
+}  # fmt: skip
 """Attributes that any op may have, and that change no value."""
+_OVERWRITTEN = {"where_": 1}
+"""The operand that an op in place writes to, where it is not the first."""
 
 
 def _tensor(result: Result) -> TensorType | None:
@@ -74,7 +67,7 @@ class _Translation:
                 ):
                     declared[name] = type
         with self.importer.reporting(None):
-            for name, array in parameters.read(self.source, declared) if declared else ():
+            for name, array in read_parameters(self.source, declared) if declared else ():
                 self.weights[name] = self.importer.constant(name, array)
         # Without its weights, the rest of a model can still be checked.
         for name in declared.keys() - self.weights.keys():
@@ -120,35 +113,28 @@ class _Translation:
         names = [name] if len(declared) == 1 else [f"{name}#{k}" for k in range(len(declared))]
         attributes = {key: value for key, value in operation.attributes.items() if key not in _ANNOTATIONS}
 
-        is_inplace = (
-            TABLE.find(operation.name) is None
-            and TABLE.find(operation.name[:-1])
-            and operation.name[-1] == "_"
-        )
-        call = Call(
-            operation.name[:-1] if is_inplace else operation.name, operands, attributes, count=len(declared)
-        )
+        op = operation.name
+        is_in_place = op.endswith("_") and not TABLE.find(op) and TABLE.find(op[:-1])
+        call = Call(op[:-1] if is_in_place else op, operands, attributes, count=len(declared))
         values = list(self.importer.node(call, self.importer.place(name), names, declared))[: call.count]
-        if is_inplace and values and operands:
-            self.values[operation.operands[0]] = values[0]
+        if is_in_place and values and (target := _OVERWRITTEN.get(op, 0)) < len(operands):
+            self.values[operation.operands[target]] = values[0]
         return [values] if is_vector else values
 
 
 def read(source: Source) -> Imported | Rejected:
     suffix = source.path.suffix.lower() if source.path else ""
-    if source.path and suffix in (parameters.SUFFIX, ".pdmodel"):
-        if not (path := parameters.sibling(source.path, ".json")).exists():
-            if suffix == parameters.SUFFIX:
+    if source.path and suffix in (SUFFIX, ".pdmodel"):
+        if not (path := sibling(source.path, ".json")).exists():
+            if suffix == SUFFIX:
                 raise source.error(f"the file holds parameters alone, and there is no {path.name} beside it")
             raise source.error(
                 "the file is in the protobuf format of Paddle 2", "save the model with Paddle 3"
             )
         source = Source.at(path)
-    parsed = program.parse(source)
+    parsed = parse(source)
     translation = _Translation(source, parsed.operations)
-    if parsed.version > program.NEWEST_VERSION:
-        message = (
-            f"the format has version {parsed.version}, and opc was checked up to {program.NEWEST_VERSION}"
-        )
+    if parsed.version > NEWEST_VERSION:
+        message = f"the format has version {parsed.version}, and opc was checked up to {NEWEST_VERSION}"
         translation.importer.warn("version", message, translation.importer.place())
     return translation.run()

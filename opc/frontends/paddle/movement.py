@@ -1,11 +1,8 @@
-"""Reshaping, slicing, joining and padding."""
+"""Reshaping, splitting, joining and padding."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from opc.dialect.ops.slicing import with_size
 from opc.dialect.value import Value
@@ -16,18 +13,15 @@ from opc.frontends.paddle.table import (
     Whole,
     channels_first,
     integer,
-    integers,
     op,
     require_choice,
     scalar,
     size,
     sizes,
 )
-from opc.shapes import dims, logic
-from opc.shapes.dims import Size
+from opc.shapes import dims
+from opc.shapes.dtypes import DType
 
-_END = 2**31 - 1
-"""How Paddle writes a slice's missing bound."""
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
@@ -126,113 +120,6 @@ def repeat_interleave(node: Node, x: Value, repeats: Whole, axis: int = 0, outpu
     return idioms.repeat_each(node.g, x, node.axis(axis, x.rank), size(node, repeats))
 
 
-def _bounds(entries: IntArray) -> list[Size]:
-    """The marker for no bound becomes one that is beyond a symbolic dim too."""
-    return [
-        dims.MAX_SIZE if e == _END else -dims.MAX_SIZE - 1 if e == -_END - 1 else e for e in sizes(entries)
-    ]
-
-
-def _sliced(
-    node: Node,
-    x: Value,
-    starts: IntArray,
-    ends: IntArray,
-    steps: IntArray | None,
-    axes: list[int],
-    picked: Sequence[int],
-) -> Value:
-    """On the `picked` axes the slice is one element, which an index gave."""
-    first, last = _bounds(starts), _bounds(ends)
-    for k, axis in enumerate(axes[: min(len(first), len(last))]):
-        if axis in picked:
-            length = x.shape[node.axis(axis, x.rank)]
-            inside = logic.all_of(logic.at_least(first[k], -length), logic.less(first[k], length))
-            node.require(inside, "index", f"index {first[k]} is out of range for dim {axis} of size {length}")
-            start = logic.where(logic.less(first[k], 0), first[k] + length, first[k])
-            x = node.g.strided(
-                x,
-                with_size((0,) * x.rank, axis % x.rank, start),
-                with_size(x.shape, axis % x.rank, 1),
-                [1] * x.rank,
-            )
-            first[k], last[k] = 0, 1
-    return node.g.slice(x, first, last, steps, axes)
-
-
-@op("slice strided_slice")
-def slice_(
-    node: Node,
-    x: Value,
-    starts: IntArray,
-    ends: IntArray,
-    strides: IntArray | None = None,
-    *,
-    axes: list[int],
-    infer_flags: list[int] | None = None,
-    decrease_axis: list[int] | None = None,
-) -> Value:
-    picked = decrease_axis or []
-    if picked == axes and isinstance(starts, Value | list) and (index := _data_index(node, starts)):
-        return node.g.gather(x, index, axes[0])
-    y = _sliced(node, x, starts, ends, strides, axes, picked)
-    return node.g.squeeze(y, picked) if picked else y
-
-
-def _data_index(node: Node, starts: IntArray) -> Value | None:
-    """One index that is computed from data, as in `x[x.argmax()]`."""
-    index = starts[0] if isinstance(starts, list) and len(starts) == 1 else starts
-    is_data = isinstance(index, Value) and index.type.values is None and index.size == 1
-    return node.g.reshape(index, ()) if is_data else None
-
-
-@op("set_value_with_tensor")
-def set_value_with_tensor(
-    node: Node,
-    x: Value,
-    values: Value,
-    starts: IntArray,
-    ends: IntArray,
-    steps: IntArray,
-    axes: list[int],
-    decrease_axes: list[int],
-    none_axes: list[int],
-) -> Value:
-    g, strides = node.g, integers(steps)
-    target = _sliced(node, x, starts, ends, strides, axes, decrease_axes)
-    seen = g.unsqueeze(g.squeeze(target, decrease_axes), none_axes).shape
-    while values.rank > len(seen) and values.shape[0] == 1:
-        values = g.squeeze(values, [0])
-    part = g.reshape(g.broadcast_to(values, seen), target.shape)
-    ranges: dict[int, tuple[Size, int]] = {}
-    for named, start, step in zip(axes, _bounds(starts), strides):
-        axis = node.axis(named, x.rank)
-        length = x.shape[axis]
-        start = logic.where(logic.less(start, 0), start + length, start)
-        if step < 0:
-            part = g.reverse(part, [axis])
-            start = dims.minimum(start, length - 1) + (part.shape[axis] - 1) * step
-        ranges[axis] = dims.minimum(dims.maximum(start, 0), length), abs(step) if part.shape[axis] != 1 else 1
-    return idioms.write_slice(g, x, part, ranges)
-
-
-@op("set_value")
-def set_value(
-    node: Node,
-    x: Value,
-    starts: IntArray,
-    ends: IntArray,
-    steps: IntArray,
-    axes: list[int],
-    decrease_axes: list[int],
-    none_axes: list[int],
-    shape: list[int],
-    values: list[float],
-) -> Value:
-    given = node.g.constant(np.array(values, np.float64), x.dtype, shape)
-    return set_value_with_tensor(node, x, given, starts, ends, steps, axes, decrease_axes, none_axes)
-
-
 @op("pad")
 def pad(node: Node, x: Value, pad_value: Scalar = 0.0, *, paddings: list[int]) -> Value:
     return node.g.pad(x, paddings[::2], paddings[1::2], scalar(node, pad_value, x.dtype))
@@ -287,14 +174,6 @@ def channel_shuffle(node: Node, x: Value, groups: int, data_format: str = "NCHW"
     return channels_first(node, x, data_format, shuffled)
 
 
-@op("crop")
-def crop(node: Node, x: Value, shape: IntArray, offsets: IntArray) -> Value:
-    starts, wanted = sizes(offsets) or (0,) * x.rank, sizes(shape)
-    node.require(len(starts) == len(wanted) == x.rank, "rank", f"shape and offsets need {x.rank} entries")
-    counts = [whole - start if count == -1 else count for whole, start, count in zip(x.shape, starts, wanted)]
-    return node.g.strided(x, starts, counts, [1] * x.rank)
-
-
 @op("diagonal")
 def diagonal(node: Node, x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     return idioms.diagonal(node, x, offset, axis1, axis2)
@@ -307,6 +186,5 @@ def diag(node: Node, x: Value, offset: int = 0, padding_value: float = 0.0) -> V
     if x.rank == 2:
         return diagonal(node, x, offset)
     columns = g.pad(g.reshape(x, [x.size]), [max(offset, 0)], [max(-offset, 0)])
-    grid = columns.shape * 2
-    is_on = g.equal(g.iota(grid, 1) - g.iota(grid, 0), offset)
+    is_on = idioms.eye(g, columns.shape * 2, DType.bool, offset)
     return g.where(is_on, columns, scalar(node, padding_value, x.dtype))

@@ -94,7 +94,7 @@ class _Reader:
             raise self.damaged(name) from None
 
 
-def read(program: Source, declared: Mapping[str, TensorType]) -> Iterator[tuple[str, Array]]:
+def read_parameters(program: Source, declared: Mapping[str, TensorType]) -> Iterator[tuple[str, Array]]:
     """One parameter at a time, so that the file is never in memory as a whole."""
     if program.path is None:
         raise program.error("the model has parameters, which lie in a second file", "give the model's path")

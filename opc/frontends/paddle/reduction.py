@@ -67,10 +67,7 @@ def cumsum(
 ) -> Value:
     g, whole = node.g, idioms.flatten(node, x) if flatten else x
     rows, along = _along(node, whole, 0 if flatten else integer(node, axis))
-    if exclusive:
-        low, high = ([-1], [1]) if reverse else ([1], [-1])
-        rows = g.pad(rows, low, high, int(node.call.op == "cumprod"), axes=[along])
-    return g.reshape(g.apply(node.call.op, rows, along, reverse, x.dtype), whole.shape)
+    return g.reshape(idioms.running(g, node.call.op, rows, along, exclusive, reverse), whole.shape)
 
 
 @op("cumprod")

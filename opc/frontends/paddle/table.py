@@ -31,6 +31,8 @@ Whole: TypeAlias = Scalar
 """A scalar that is a size or an axis."""
 IntArray: TypeAlias = Value | list[Value] | list[int]
 """Sizes or axes, as an attribute, as one tensor, or as a tensor for each."""
+Numbers: TypeAlias = Value
+"""A small tensor whose elements set a size."""
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _WORDS = {Value: "a tensor", int: "an integer", float: "a number", bool: "true or false", str: "text"}
@@ -67,7 +69,7 @@ def op(names: str) -> Callable[[Function], Function]:
             return function(*args, **kwargs)
 
         hints = function.__annotations__.items()
-        reads = tuple(name for name, hint in hints if hint.startswith(("IntArray", "Whole")))
+        reads = tuple(name for name, hint in hints if hint.startswith(("IntArray", "Numbers", "Whole")))
         TABLE.rule(*names.split(), reads=reads)(checked)
         return function
 
@@ -136,14 +138,20 @@ def constant(g: Builder, shape: Any, value: float, dtype: DType) -> Value:
 
 def axes_of(node: Node, x: Value, axes: IntArray | None, are_all: bool = False) -> list[int]:
     """No axes mean all of them. A tensor of rank 0 takes axis 0 or -1, and has none."""
-    named: Sequence[int] = (None if are_all or axes is None else integers(axes)) or range(x.rank)
-    return [node.axis(axis, x.rank or 1) for axis in named][: None if x.rank else 0]
+    named = [] if are_all or axes is None else [node.axis(axis, x.rank or 1) for axis in integers(axes)]
+    return named if named and x.rank else list(range(x.rank))
 
 
 def require_choice(node: Node, name: str, given: str, *choices: str) -> None:
     node.require(
         given in choices, "argument", f"{name} is {given!r}, and must be one of {', '.join(choices)}"
     )
+
+
+def require_entries(node: Node, count: int, **lists: Sequence[Size]) -> None:
+    for name, entries in lists.items():
+        is_valid = len(entries) == count and all(entry > 0 for entry in entries if isinstance(entry, int))
+        node.require(is_valid, "argument", f"{name} needs {count} positive entries, not {list(entries)}")
 
 
 def channels_first(node: Node, x: Value, data_format: str, function: Callable[[Value], Value]) -> Value:

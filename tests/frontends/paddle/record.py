@@ -349,6 +349,33 @@ def other_types(x: X, i: INTS):
     ]
 
 
+def corners(x: CUBE, ids: IDS):
+    rows, index, positive, doubled = x[0], ids[0], x > 0, x * 2
+    chosen = paddle._C_ops.where_(positive, doubled, x)
+    return [
+        *(positive, doubled + 1, chosen, paddle.arange(0, 2.1, 0.3), paddle.arange(0, 5, 1.5, "int64")),
+        paddle.arange(0, paddle.shape(x)[0] * 0.7, 0.7, "float32"),
+        paddle.addmm(rows[:, :4].log(), rows, rows.T, beta=0.0),
+        *(paddle.scatter(rows, index[:2], x[1]), paddle.scatter_nd_add(rows, index[:0], x[1])),
+        paddle.index_put(x, [x[:, :, 0] > 0], rows[0]),
+        F.interpolate(x[:, None], scale_factor=paddle.to_tensor([1.7, 0.6]), mode="bilinear"),
+    ]
+
+
+class Buffers(nn.Layer):
+    """Tensors that a layer holds in each way, a layer that is used twice, and one that is not used."""
+
+    def __init__(self):
+        super().__init__()
+        self.unused, self.linear = nn.Linear(2, 2), nn.Linear(6, 6)
+        self.plain, self.scalar = paddle.arange(6.0), self.create_parameter([])
+        self.register_buffer("kept", paddle.arange(6.0) * 2)
+        self.register_buffer("passing", paddle.arange(6.0) * 3, persistable=False)
+
+    def forward(self, x):
+        return self.linear(self.linear(x)) + self.plain * self.kept - self.passing + self.scalar
+
+
 class Layers(nn.Layer):
     """Applies each layer to the same input."""
 
@@ -430,6 +457,7 @@ def layers():
             nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, activation="gelu"), 2),
         ),
     )
+    yield "buffers", [X], Buffers()
 
 
 def example(kind, shape, sizes, rng):
@@ -447,7 +475,7 @@ def record(folder, name, model, inputs):
         model.eval()
         for key, tensor in model.state_dict().items():
             low = 0.5 if key.endswith("_variance") else -0.5
-            tensor.set_value(rng.uniform(low, low + 1, tensor.shape).astype("float32"))
+            tensor.set_value(np.asarray(rng.uniform(low, low + 1, tensor.shape), "float32"))
     for run, sizes in enumerate([{"n": 2, "h": 6}, {"n": 3, "h": 9}]):
         given = [example(kind, shape, sizes, rng) for kind, shape in inputs]
         results = model(*map(paddle.to_tensor, given))

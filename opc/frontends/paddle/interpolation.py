@@ -1,0 +1,66 @@
+"""Bringing the spatial axes to other sizes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from opc.dialect.value import Unknown, Value
+from opc.frontends.mapping import Node
+from opc.frontends.paddle.table import Numbers, channels_first, op, require_entries, sizes
+from opc.shapes.dims import Size
+
+
+def _scaled(size: Size, factor: float) -> Size:
+    if isinstance(size, int):
+        return int(np.float32(size) * np.float32(factor))
+    above, below = float(factor).as_integer_ratio()
+    if below > 1 << 8:
+        # The product rounds in floating point, so each size is compiled apart.
+        raise Unknown
+    return size * above // below
+
+
+@op("nearest_interp linear_interp bilinear_interp trilinear_interp bicubic_interp")
+def interpolate(
+    node: Node,
+    x: Value,
+    out_size: Value | None,
+    size_tensor: list[Value] | None,
+    scale_tensor: Numbers | None,
+    scale: list[float],
+    data_format: str = "NCHW",
+    out_d: int = -1,
+    out_h: int = -1,
+    out_w: int = -1,
+    interp_method: str = "bilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+) -> Value:
+    g, count = node.g, x.rank - 2
+    node.require(0 < count <= 3, "rank", f"it needs rank 3 to 5, not {x}")
+    if scale_tensor is not None:
+        scale = node.array(scale_tensor).reshape(-1).tolist()
+        scale = scale * count if len(scale) == 1 else scale
+    mode = "nearest" if "nearest" in node.call.op else "cubic" if "cubic" in node.call.op else "linear"
+    is_centred = mode == "cubic" or (mode == "linear" and align_mode == 0)
+    align = "corners" if align_corners else "edges" if is_centred else "first"
+    factors = [] if size_tensor else scale[-count:]
+    node.require(
+        all(0 < factor < 2**24 for factor in factors), "argument", f"the factors {scale} must be positive"
+    )
+
+    def resized(x: Value) -> Value:
+        given = size_tensor or out_size
+        scaled = list(map(_scaled, x.shape[2:], factors)) or [out_d, out_h, out_w][-count:]
+        shape = scaled if given is None else sizes(given)
+        require_entries(node, count, size=shape)
+        if tuple(shape) == x.shape[2:]:
+            return x
+        y = x if mode == "nearest" else g.coerce(x, x.dtype.wide)
+        for k, size in enumerate(shape):
+            # A single sample is taken at the start.
+            step = 0.0 if size == 1 else 1 / factors[k] if len(factors) == count else None
+            y = g.resize(y, size, 2 + k, mode, align, step)
+        return g.coerce(y, x.dtype)
+
+    return channels_first(node, x, data_format, resized)
