@@ -8,7 +8,6 @@ from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.elementwise import FLOATS, INTEGERS, elementwise, integer_type
 from opc.frontends.stablehlo.node import Node
-from opc.frontends.stablehlo.shaping import cast
 from opc.frontends.stablehlo.table import rule
 from opc.shapes import logic
 from opc.shapes.dtypes import DType
@@ -92,7 +91,7 @@ def bitcast_convert(node: Node, x: Value) -> Value:
         return _reinterpret(g, g.cast(parts, integer_type(narrow, signed=False)), dtype)
     fits = logic.equal(x.shape[-1], wide // narrow) if x.rank else 0
     node.require(fits, "size", f"the last dim of {x} must be {wide // narrow} to make one {dtype}")
-    return _reinterpret(g, g.reduce(cast(g, _unsigned(g, x), shifts.dtype) << shifts, "sum", [-1]), dtype)
+    return _reinterpret(g, g.reduce(g.coerce(_unsigned(g, x), shifts.dtype) << shifts, "sum", [-1]), dtype)
 
 
 @rule("stablehlo.reduce_precision")

@@ -8,7 +8,6 @@ from typing import TypeVar
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.node import Node
-from opc.frontends.stablehlo.shaping import cast
 from opc.frontends.stablehlo.sizes import known_size
 from opc.frontends.stablehlo.table import rule
 from opc.shapes.dtypes import DType, as_dtype
@@ -167,4 +166,4 @@ def clamp(node: Node, low: Value, x: Value, high: Value) -> Value:
 
 @rule("stablehlo.convert")
 def convert(node: Node, x: Value) -> Value:
-    return cast(node.g, x, node.result.dtype)
+    return node.g.coerce(x, node.result.dtype)

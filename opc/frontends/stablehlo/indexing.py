@@ -8,7 +8,7 @@ from opc.dialect.builder import Builder
 from opc.dialect.ops.slicing import narrow
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.node import Node
-from opc.frontends.stablehlo.shaping import arrange, cast, other_axes, reshape, stretch, transpose
+from opc.frontends.stablehlo.shaping import arrange, other_axes, reshape, stretch, transpose
 from opc.frontends.stablehlo.sizes import known_size
 from opc.frontends.stablehlo.table import rule
 from opc.shapes import dims, logic
@@ -19,7 +19,7 @@ from opc.shapes.dtypes import DType
 def _clamped(g: Builder, start: Value, last: Size) -> Value:
     if start.dtype is DType.u64:
         start = g.minimum(start, dims.MAX_SIZE)
-    return g.clip(cast(g, start, DType.i64), 0, last)
+    return g.clip(g.coerce(start, DType.i64), 0, last)
 
 
 def _known_starts(x: Value, starts: Mapping[int, Value], sizes: Shape) -> dict[int, Size]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.movement import padded
 from opc.frontends.stablehlo.node import Node
-from opc.frontends.stablehlo.shaping import arrange, cast, other_axes, reshape, transpose
+from opc.frontends.stablehlo.shaping import arrange, other_axes, reshape, transpose
 from opc.frontends.stablehlo.table import rule
 from opc.shapes import dims, dtypes, logic
 from opc.shapes.dims import Size
@@ -19,7 +19,7 @@ def _widened(node: Node, x: Value, y: Value) -> tuple[Value, Value]:
     result = node.result.dtype
     floats = [dtype for dtype in (x.dtype, y.dtype) if dtype.is_float]
     dtype = dtypes.promote([result, *floats], floats_win=True)
-    return cast(node.g, x, dtype), cast(node.g, y, dtype)
+    return node.g.coerce(x, dtype), node.g.coerce(y, dtype)
 
 
 def _contract(
@@ -43,7 +43,7 @@ def _contract(
     y = node.conform(y, tuple(shape), "the sizes of lhs and rhs")
     x = transpose(g, x, batch[0] + other_axes(x.rank, batch[0], inner[0]) + inner[0])
     y = transpose(g, y, batch[1] + inner[1] + other_axes(y.rank, batch[1], inner[1]))
-    return cast(g, g.contract(x, y, batch=len(batch[0]), inner=len(inner[0])), node.result.dtype)
+    return g.coerce(g.contract(x, y, batch=len(batch[0]), inner=len(inner[0])), node.result.dtype)
 
 
 @rule("stablehlo.dot")
@@ -114,7 +114,7 @@ def _convolve(node: Node, x: Value, kernel: Value, padding: Sequence[Size]) -> V
     else:
         x = padded(g, x, 0, [0, 0, *lows], [0, 0, *highs], [0, 0, *(spread - 1 for spread in spreads)])
         y = g.conv(x, kernel, strides=strides, dilations=dilations, groups=groups * batch_groups)
-    return arrange(g, cast(g, y, node.result.dtype), layouts[2])
+    return arrange(g, g.coerce(y, node.result.dtype), layouts[2])
 
 
 def _spatial_count(node: Node, x: Value, kernel: Value) -> int:

@@ -13,7 +13,7 @@ from opc.dialect.value import Value
 from opc.frontends.stablehlo.bodies import BITWISE, Body
 from opc.frontends.stablehlo.movement import padded
 from opc.frontends.stablehlo.node import Node
-from opc.frontends.stablehlo.shaping import cast, other_axes, reshape, stretch, transpose
+from opc.frontends.stablehlo.shaping import other_axes, reshape, stretch, transpose
 from opc.frontends.stablehlo.table import rule
 from opc.shapes import dims
 from opc.shapes.dims import Size
@@ -37,7 +37,7 @@ def _operands(node: Node, values: Sequence[Value]) -> tuple[Body, list[Value], l
             widens and x.dtype.itemsize <= dtype.itemsize, "dtype", f"a body on {dtype} cannot reduce {x}"
         )
     inputs, inits = (
-        [cast(node.g, x, dtype) for x, dtype in zip(part, body.dtypes)] for part in (inputs, inits)
+        [node.g.coerce(x, dtype) for x, dtype in zip(part, body.dtypes)] for part in (inputs, inits)
     )
     return body, inputs, inits
 

@@ -9,7 +9,7 @@ from opc.dialect.value import Value
 from opc.frontends.stablehlo.bodies import Body
 from opc.frontends.stablehlo.indexing import check_fits, window_starts
 from opc.frontends.stablehlo.node import Node
-from opc.frontends.stablehlo.shaping import arrange, cast, other_axes, reshape, transpose
+from opc.frontends.stablehlo.shaping import arrange, other_axes, reshape, transpose
 from opc.frontends.stablehlo.table import rule
 from opc.shapes.dims import Shape
 from opc.shapes.dtypes import DType
@@ -38,7 +38,7 @@ def _places(g: Builder, sizes: Shape, starts: Mapping[int, Value], grid: Shape) 
     for axis, size in enumerate(sizes):
         place = g.iota(grid, first + axis)
         if axis in starts:
-            start = reshape(g, cast(g, starts[axis], DType.i64), (*grid[:first], *[1] * len(sizes)))
+            start = reshape(g, g.coerce(starts[axis], DType.i64), (*grid[:first], *[1] * len(sizes)))
             place = g.where((start >= 0) & (start <= size - grid[first + axis]), start + place, -1)
         places.append(place)
     return places or [g.full(grid, 0)]
@@ -66,7 +66,7 @@ def scatter(node: Node, x: Value, indices: Value, updates: Value, *others: Value
         node.refuse("a scatter into several operands at once is not supported")
     g, body = node.g, Body(node, [node.same_dtype(x, updates)])
     batch, starts = window_starts(node, x, indices, _INDEX_ATTRIBUTES)
-    x, updates = (cast(g, value, body.dtypes[0]) for value in (x, _as_windows(node, x, updates, batch)))
+    x, updates = (g.coerce(value, body.dtypes[0]) for value in (x, _as_windows(node, x, updates, batch)))
     if 0 in x.shape + updates.shape:
         return x
     # The axes that every window covers need no index, and go last.

@@ -1,4 +1,4 @@
-"""Changes of type and shape that add no op where nothing changes."""
+"""Changes of shape that add no op where nothing changes."""
 
 from __future__ import annotations
 
@@ -7,11 +7,6 @@ from collections.abc import Sequence
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.shapes.dims import Size
-from opc.shapes.dtypes import DType
-
-
-def cast(g: Builder, x: Value, dtype: DType) -> Value:
-    return x if x.dtype is dtype else g.cast(x, dtype)
 
 
 def reshape(g: Builder, x: Value, shape: Sequence[Size]) -> Value:

@@ -12,7 +12,6 @@ from itertools import accumulate
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.elementwise import FLOATS, Formula, elementwise
-from opc.frontends.stablehlo.shaping import cast
 from opc.shapes.dtypes import DType
 
 _BERNOULLI = dict(
@@ -26,7 +25,7 @@ def _in_f64(name: str, arity: int = 1) -> Callable[[Formula], Formula]:
     def register(formula: Formula) -> Formula:
         @elementwise(name, FLOATS, arity)
         def widened(g: Builder, *operands: Value) -> Value:
-            return cast(g, formula(g, *(cast(g, x, DType.f64) for x in operands)), operands[0].dtype)
+            return g.coerce(formula(g, *(g.coerce(x, DType.f64) for x in operands)), operands[0].dtype)
 
         return formula
 
@@ -48,7 +47,7 @@ def _is_pole(g: Builder, x: Value) -> Value:
 @elementwise("chlo.erf_inv", FLOATS)
 def inverse_erf(g: Builder, x: Value) -> Value:
     """Winitzki's approximation, good to 2e-3, then steps of Halley's method, which each cube the error."""
-    wide = cast(g, x, x.dtype.wide)
+    wide = g.coerce(x, x.dtype.wide)
     size, curvature = abs(wide), 0.147
     tail = 1 - size
     logarithm = g.where(size < 0.5, g.log1p(-size * size), g.log(tail * (1 + size)))
@@ -58,7 +57,7 @@ def inverse_erf(g: Builder, x: Value) -> Value:
         excess = g.where(size < 0.5, g.erf(y) - size, tail - g.erfc(y))
         step = excess * g.exp(y * y) * (math.sqrt(math.pi) / 2)
         y = y - step / (1 + y * step)
-    return cast(g, g.copysign(g.where(g.equal(size, 1), math.inf, y), wide), x.dtype)
+    return g.coerce(g.copysign(g.where(g.equal(size, 1), math.inf, y), wide), x.dtype)
 
 
 @_in_f64("chlo.lgamma")
