@@ -20,17 +20,15 @@ def _scores(node: Node, query: Value, key: Value, mask: Value | None, is_causal:
     depth = query.shape[-1]
     if scale is None:
         scale = max(depth, 1) ** -0.5 if isinstance(depth, int) else g.rsqrt(g.full((), depth, query.dtype))
-    scores = g.matmul(query, idioms.swap_axes(g, key, -1, -2)) * convert(g, scale, query.dtype)
+    scores: Value = g.matmul(query, idioms.swap_axes(g, key, -1, -2)) * convert(g, scale, query.dtype)
     if is_causal:
         grid = scores.shape[-2:]
         scores = g.where(g.iota(grid, 1) <= g.iota(grid, 0), scores, -math.inf)
     if mask is None:
-        return scores  # type: ignore[no-any-return]
-    return (
-        g.where(mask, scores, -math.inf)
-        if mask.dtype.is_bool
-        else g.add(scores, g.coerce(mask, scores.dtype))
-    )
+        return scores
+    if mask.dtype.is_bool:
+        return g.where(mask, scores, -math.inf)
+    return g.add(scores, g.coerce(mask, scores.dtype))
 
 
 def _shared_heads(g: Builder, x: Value, heads: Size) -> Value:

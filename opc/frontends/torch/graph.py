@@ -61,9 +61,10 @@ class Walker:
                 raise UnsupportedError("a weight must be a dense tensor that has data", code="weights")
             dtype_of(tensor.dtype)
             # Tied weights are one tensor under two names.
-            key = tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+            layout = tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg()
+            key = tensor.device, tensor.data_ptr(), layout
             if key not in self._weights:
-                self._weights[key] = self.g.constant(as_array(tensor.detach().cpu(), name))
+                self._weights[key] = self.g.constant(as_array(tensor.detach().cpu().resolve_neg(), name))
             self.importer.define(name, self._weights[key])
             return self._weights[key]
         return self.importer.unknown()

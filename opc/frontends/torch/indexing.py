@@ -27,17 +27,15 @@ def embedding(node: Node, weight: Value, indices: Value, padding_index: int) -> 
     return node.g.gather(weight, idioms.from_front_only(node.g, indices))
 
 
-@aten("index_select")
-def index_select(node: Node, x: Value, dim: int, indices: Value) -> Value:
-    g = node.g
-    picked = g.gather(
-        x if x.rank else g.reshape(x, [1]), idioms.from_front_only(g, g.reshape(indices, [indices.size])), dim
-    )
-    return picked if x.rank else g.reshape(picked, ())
-
-
 def _at_least_vector(g: Builder, x: Value) -> Value:
     return x if x.rank else g.reshape(x, [1])
+
+
+@aten("index_select")
+def index_select(node: Node, x: Value, dim: int, indices: Value) -> Value:
+    g, flat = node.g, node.g.reshape(indices, [indices.size])
+    picked = g.gather(_at_least_vector(g, x), idioms.from_front_only(g, flat), dim)
+    return picked if x.rank else g.reshape(picked, ())
 
 
 def _places(node: Node, x: Value, dim: int, indices: Value) -> list[Value]:

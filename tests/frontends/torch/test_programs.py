@@ -142,6 +142,12 @@ def test_a_size_that_an_input_holds():
         np.testing.assert_array_equal(run(x), model(x))
 
 
+def test_a_weight_that_is_negated_lazily():
+    weight = torch.tensor([2 + 1j]).conj().imag
+    run = opc.compile(export(Function(lambda x: x * weight), (torch.ones(1),)), "interp")
+    assert run(torch.ones(1)).tolist() == [-1]
+
+
 def test_the_default_float_is_pytorchs():
     model, x = Function(lambda x: (x / 3, x.sin(), torch.linspace(0, 1, 7))), torch.arange(3)
     torch.set_default_dtype(torch.float64)
