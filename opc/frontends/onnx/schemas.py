@@ -158,7 +158,7 @@ class Schema:
         versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
         version = max((v for v in versions if v <= self._opset), default=min(versions))
         if version in schema.function_opset_versions:
-            return onnx.FunctionProto.FromString(schema.get_function_with_opset_version(version))
+            return _function(schema.get_function_with_opset_version(version))
         if any(value and value.type.dtype is None for value in inputs):
             return None
         types, data = [_type_proto(value).SerializeToString() for value in inputs], b""
@@ -171,7 +171,12 @@ class Schema:
                 return None
             shown = ", ".join(str(value) for value in inputs if value)
             raise VerifyError(f"ONNX does not define it for these attributes and {shown}", code="attribute")
-        return onnx.FunctionProto.FromString(data)
+        return _function(data)
+
+
+def _function(data: bytes) -> onnx.FunctionProto:
+    function: onnx.FunctionProto = onnx.FunctionProto.FromString(data)
+    return function
 
 
 def _is_fixed(value: Value) -> bool:
