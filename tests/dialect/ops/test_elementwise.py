@@ -1,6 +1,7 @@
 """Elementwise ops against NumPy and SciPy, on the extreme values of every type."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -73,7 +74,8 @@ ROUNDED_UNARY = from_numpy(
     "acos acosh asin asinh atan atanh cbrt cos cosh exp expm1 log log10 log1p log2 sin sinh sqrt tan tanh"
 ) | {
     "erf": scipy.special.erf,
-    "erfc": scipy.special.erfc,
+    # SciPy's is 10 ulp off at 3, and more further out.
+    "erfc": np.vectorize(math.erfc, otypes=[np.float64]),
     "sigmoid": scipy.special.expit,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "reciprocal": lambda x: 1 / x,
