@@ -210,6 +210,17 @@ def test_symbolic_dims(case):
     check(case, symbolic=True, order=1)
 
 
+@pytest.mark.parametrize("combiner", ["set", "sum", "prod", "max"])
+@pytest.mark.parametrize("rows", ["0", "n"])
+def test_updates_dropped_by_an_empty_tensor_have_no_gradient(combiner, rows):
+    g = opc.Graph()
+    x, updates = g.input("x", f"f64[{rows},2]"), g.input("updates", "f64[3,2]")
+    g.output("y", g.scatter(x, updates, [COLUMNS], combiner, "drop"))
+    empty = np.zeros((0, 2))
+    dx, du = opc.compile(opc.backward(g.build()), "interp")(empty, np.ones((3, 2)), empty)
+    assert dx.shape == (0, 2) and du.tolist() == [[0, 0]] * 3
+
+
 @pytest.mark.parametrize("name", ["prod", "cumprod"])
 @pytest.mark.parametrize("x", [[2, 0, 3, 4], [0, 2, 0, 3]], ids=str)
 def test_products_with_zeros(name, x):

@@ -62,7 +62,9 @@ class ScatterRows(Routine):
             return g.scatter_rows(matrix, self.positions, values, combiner)
 
         def picked(matrix: Value) -> Value:
-            return g.lookup(matrix, [self.positions], "clamp")
+            # Where there are no rows, every update is skipped, but the lookup still needs one to read.
+            spare = dims.maximum(1 - rows, 0)
+            return g.lookup(g.pad(matrix, [0, 0], [spare, 0]), [self.positions], "clamp")
 
         if self.combiner in ("max", "min"):
             kept, hit = g.equal(x, z), g.equal(updates, picked(z))
