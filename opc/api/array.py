@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opc.dialect.value import Operators
 from opc.errors import VerifyIndexError, VerifyTypeError, VerifyValueError
@@ -97,6 +97,13 @@ class Array(Operators):
             message = f"the Array API versions are {', '.join(API_VERSIONS)}, not {api_version!r}"
             raise VerifyValueError(message, code="version")
         return import_module("opc.array_api")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            is_function = not name.startswith("_") and callable(getattr(self.__array_namespace__(), name, 0))
+            hint = f"; call opc.array_api.{name} on it" * is_function
+            raise AttributeError(f"an opc.Array has no attribute {name!r}{hint}")
 
     def _fitted(self, result: Any) -> Any:
         """The result of an in-place operator, which keeps the type and the shape of this array."""

@@ -64,8 +64,8 @@ def caller(name: str | None = None) -> Location:
 class TracedArray(Array):
     """What a traced function's arguments are, and what a `Graph`'s methods return. It has no data."""
 
-    # NumPy's operators then leave `ndarray + Array` to this class.
-    __array_ufunc__ = None
+    # NumPy's operators then leave `ndarray + Array` to this class, and its functions reach `_refuse`.
+    __array_priority__ = 100
 
     def __init__(self, graph: Graph, value: Value, is_weak: bool = False) -> None:
         self._graph, self._value, self._is_weak = graph, value, is_weak

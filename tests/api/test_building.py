@@ -1,5 +1,6 @@
 """Graph, trace, jit, composite, load and verify."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -99,6 +100,22 @@ def test_jit_takes_nested_arguments_and_constants(target):
 def test_jit_tells_equal_constants_of_different_types_apart():
     f, x = opc.jit(lambda x, c: x + c, target="interp"), np.int32([1])
     assert [f(x, c).dtype for c in (1, 1.0)] == [np.int32, np.float64]
+
+
+@pytest.mark.parametrize("function", [np.exp, np.sum, lambda x: x.sum(), lambda x: np.maximum(x, 0)])
+def test_numpy_habits_are_pointed_to_the_array_api(function):
+    with pytest.raises((TypeError, AttributeError), match="opc.array_api"):
+        opc.trace(function, "f32[3]")
+
+
+@pytest.mark.parametrize("left", [np.float32([1, 2, 3]), np.float32(2), ml_dtypes.bfloat16(2)], ids=repr)
+def test_numpy_on_the_left_leaves_the_operator_to_the_trace(left):
+    def function(x):
+        return left - x, left < x, left == x, left**x
+
+    x = np.float32([3, 2, 1])
+    for found, expected in zip(opc.jit(function, target="interp")(x), function(x), strict=True):
+        np.testing.assert_array_equal(found, expected)
 
 
 def test_a_traced_value_cannot_steer_python():
