@@ -164,7 +164,8 @@ class Importer:
     def _remedy(self, call: Call) -> str:
         if rules := self.table.rules.get(call.op):
             return f"opc reads it from version {rules[-1].since} on, and this is version {call.version}"
-        close = difflib.get_close_matches(call.op, self.table.rules, n=1, cutoff=0.88)
+        known = self.table.rules if self.table.may_misspell else ()
+        close = difflib.get_close_matches(call.op, known, n=1, cutoff=0.88)
         remedy = "opc.register_op gives it a rule, or just a shape"
         return f"did you mean {close[0]!r}? If not, {remedy}" if close else remedy
 

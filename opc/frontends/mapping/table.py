@@ -63,12 +63,15 @@ class Rule:
 
 
 class Table:
-    """The rules of one source. Of those for an op, the newest that is not newer than the call applies."""
+    """The rules of one source. Of those for an op, the newest that is not newer than the call applies.
+
+    Without `may_misspell`, the source has checked its ops' names, so a similar name is no help.
+    """
 
     _by_source: dict[str, Table] = {}  # noqa: RUF012
 
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str, *, may_misspell: bool = True) -> None:
+        self.source, self.may_misspell = source, may_misspell
         self.rules: dict[str, list[Rule]] = {}
         self._by_source[source] = self
 

@@ -19,7 +19,7 @@ from opc.frontends.mapping import Node, Table
 from opc.shapes import dtypes
 from opc.shapes.dtypes import DType
 
-TABLE = Table("torch")
+TABLE = Table("torch", may_misspell=False)
 DTYPES = {getattr(torch, str(dtype.value)): dtype for dtype in DType}
 
 Operand: TypeAlias = Value | Literal

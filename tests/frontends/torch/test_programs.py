@@ -182,6 +182,12 @@ def test_unsupported_ops_are_listed_at_once_with_their_lines():
     assert str(report.types["add"]) == "f32[3]"
 
 
+def test_a_similar_op_is_no_remedy_for_an_unsupported_one():
+    shrink = Function(lambda x: nn.functional.interpolate(x, (2, 2), mode="bicubic", antialias=True))
+    (error,) = opc.verify(export(shrink, (torch.ones(1, 1, 5, 5),))).diagnostics
+    assert error.code == "unknown-op" and "did you mean" not in error.hint
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
