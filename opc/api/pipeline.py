@@ -56,9 +56,10 @@ def stages(cpu: Cpu | None = None) -> dict[str, list[ModulePass]]:
     }
 
 
-def passes_by_name() -> dict[str, ModulePass]:
+def passes_by_name(cpu: Cpu | None = None) -> dict[str, ModulePass]:
     # Decompose simplifies as it goes, so Simplify alone is only for looking at a graph with its composites.
-    return {step.name: step for step in [*passes_until(STAGES[-1]), Lower(), Simplify(), Differentiate()]}
+    steps = [*passes_until(STAGES[-1], cpu=cpu), Lower(), Simplify(), Differentiate()]
+    return {step.name: step for step in steps}
 
 
 def run(passes: Iterable[ModulePass], module: ModuleOp) -> None:

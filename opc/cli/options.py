@@ -67,12 +67,14 @@ def _dtypes(context: click.Context, option: click.Parameter, text: str | None) -
     return names
 
 
+cpu_option = click.option("--cpu", type=click.Choice(sorted(CPUS)), help="For cpp. Default: this machine.")
+
 # The command gets those that are given, as keyword arguments for `opc.compile`.
 target_options = grouped(
     "options",
     lambda **values: {name: value for name, value in values.items() if value},
     target=click.option("-t", "--target", type=click.Choice(TARGETS), help="Default: cpp."),
-    cpu=click.option("--cpu", type=click.Choice(sorted(CPUS)), help="For cpp. Default: this machine."),
+    cpu=cpu_option,
     soc=click.option(
         "--soc", type=click.Choice(SOCS, case_sensitive=False), help="For ascendc. Default: ascend910b."
     ),

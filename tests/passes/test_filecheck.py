@@ -23,7 +23,8 @@ def passes_of(path):
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_filecheck(path):
-    result = CliRunner().invoke(main, ["opt", str(path), "-p", passes_of(path)], catch_exceptions=False)
+    arguments = ["opt", str(path), "-p", passes_of(path), "--cpu", "x86-64-v3"]
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     command = [sys.executable, "-m", "filecheck", str(path)]
     checked = subprocess.run(command, input=result.stdout, capture_output=True, text=True)
