@@ -1,4 +1,4 @@
-"""The dialect and the passes for `xdsl-opt`. Every xDSL tool loads this, so the imports wait."""
+"""The dialects and the passes for `xdsl-opt`. Every xDSL tool loads this, so the imports wait."""
 
 from __future__ import annotations
 
@@ -25,6 +25,12 @@ def _dialect() -> Dialect:
     return opc_dialect()
 
 
+def _tile_dialect() -> Dialect:
+    from opc.targets.ascendc.dialect import TILE
+
+    return TILE
+
+
 def _pass(name: str) -> type[ModulePass]:
     from opc.api.pipeline import passes_by_name
 
@@ -32,5 +38,6 @@ def _pass(name: str) -> type[ModulePass]:
 
 
 UNIVERSE = Universe(
-    all_dialects={"opc": _dialect}, all_passes={name: partial(_pass, name) for name in PASS_NAMES.split()}
+    all_dialects={"opc": _dialect, "tile": _tile_dialect},
+    all_passes={name: partial(_pass, name) for name in PASS_NAMES.split()},
 )

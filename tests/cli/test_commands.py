@@ -198,6 +198,16 @@ def test_stages_can_be_printed():
     assert opc("opt model.mlir -p infer-shapes,cse --print-after-all").stdout.count("// after opc-") == 2
     assert "opc.fold" in opc("compile model.mlir --emit loops").stdout
     assert opc("compile model.mlir --emit cpp --name net").stdout.count("net_run") == 1
+    assert "tile.schedule" in opc("compile model.mlir --emit tiles --soc ascend310p").stdout
+
+
+def test_tiles_leave_out_what_falls_back():
+    Path("mixed.mlir").write_text(
+        "opc.func @main(%x: f32[n]) {\n %y = opc.cumsum(%x)\n %z = opc.exp(%y)\n %s = opc.sum(%z)\n"
+        " opc.return %s\n}"
+    )
+    assert "it has no scan" in opc("compile mixed.mlir --emit tiles", status=1).stderr
+    assert "instruction=Exp" in opc("compile mixed.mlir --emit tiles --fallback aicpu").stdout
 
 
 def test_ops():

@@ -6,15 +6,19 @@ import subprocess
 import traceback
 from functools import partial
 
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 import opc
 from opc.api import pipeline
+from opc.api.backends import Options
+from opc.api.backends.ascendc import tile_ir
 from opc.api.module import graph_of
-from opc.dialect.context import new_module
+from opc.dialect.context import new_context, new_module
 from opc.dialect.function import entry
 from opc.passes.reference import run_reference
 from opc.runtime.toolchain import CPUS
+from opc.targets.ascendc.dialect import TILE
 from tests.fuzz.graphs import Model
 
 _CPU = CPUS["x86-64-v3"]
@@ -43,13 +47,22 @@ def stages(model):
     for earlier, stage in zip(("source", *pipeline.STAGES), pipeline.STAGES):
         pipeline.advance(ir, earlier, stage, _CPU)
         yield stage, ir
+    yield "tiles", tile_ir(model.module, Options("ascendc", fallback="aicpu"))
+
+
+def parse(stage, printed):
+    if stage != "tiles":
+        return opc.parse(printed)._ir
+    context = new_context()
+    context.load_dialect(TILE)
+    return Parser(context, printed).parse_module()
 
 
 def text(model):
     """Each stage prints, parses back unchanged and verifies."""
     for stage, ir in stages(model):
-        parsed = opc.parse(printed := f"{ir!s}\n")
-        parsed._ir.verify()
+        parsed = parse(stage, printed := str(ir))
+        parsed.verify()
         if str(parsed) != printed:
             changed = (f"{a}\n{b}" for a, b in zip(printed.split("\n"), str(parsed).split("\n")) if a != b)
             yield from (

@@ -2,6 +2,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import opc
+from opc.api.backends import Options
+from opc.api.backends.ascendc import tile_ir
 from opc.api.pipeline import passes_by_name
 from opc.integrations.xdsl_plugin import UNIVERSE
 
@@ -19,6 +22,12 @@ def test_the_pipeline_runs_in_xdsl_opt():
     passes = "opc-infer-shapes,opc-canonicalize-dims,opc-decompose,opc-fuse,opc-lower,"
     passes += "opc-vectorize{vector_bytes=16}"
     assert "lanes=4" in xdsl_opt(passes)
+
+
+def test_xdsl_opt_reads_the_tile_dialect():
+    text = str(tile_ir(opc.load("examples/model.mlir"), Options("ascendc")))
+    command = [Path(sys.executable).with_name("xdsl-opt")]
+    assert subprocess.run(command, input=text, capture_output=True, text=True).stdout.strip() == text
 
 
 def test_xdsls_own_shape_inference_uses_the_rules():

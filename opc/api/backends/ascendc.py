@@ -14,7 +14,7 @@ from opc.api.backends import SOCS, Backend, Build, Options, backend
 from opc.api.backends.steps import Launch, Step, Steps
 from opc.api.folder import Stored
 from opc.api.module import Module
-from opc.errors import BuildError
+from opc.errors import BuildError, Diagnostic
 from opc.lowering.lower import Lower
 from opc.passes.fuse import Fuse
 from opc.passes.simplify import EliminateDead
@@ -25,7 +25,6 @@ from opc.targets.aicpu.runner import read_sources
 from opc.targets.ascendc import caller, project, tiling
 from opc.targets.ascendc.narrow import NarrowIntermediates
 from opc.targets.ascendc.share import ShareReductions
-from opc.targets.ascendc.tiling import refusal as refusal
 from opc.targets.operators import Operator
 
 if TYPE_CHECKING:
@@ -52,6 +51,18 @@ def lower(ir: ModuleOp) -> None:
 def implementations(chosen: Sequence[Step], soc: str) -> list[project.Implementation]:
     operators = [(step.operator, [outlined.function for outlined in step.outlined]) for step in chosen]
     return project.implement(operators, tiling.SOCS[soc])
+
+
+def step_refusal(step: Step, soc: str) -> Diagnostic | None:
+    """Why the AI Core cannot run some form of an operator, if it cannot."""
+    return next(filter(None, (tiling.refusal(kernel, soc) for kernel in step.kernels)), None)
+
+
+def tile_ir(module: Module, options: Options) -> ModuleOp:
+    """A module for each operator of the AI Core, named after it, with its schedules."""
+    soc, steps = options.soc or SOCS[0], Steps(module, options.dtypes, lower).steps
+    on_core = [step for step in steps if not (options.fallback and step_refusal(step, soc))]
+    return ModuleOp([implementation.ir() for implementation in implementations(on_core, soc)])
 
 
 def core_files(steps: Steps, chosen: Sequence[Step], soc: str) -> dict[str, bytes]:

@@ -49,7 +49,7 @@ class _Placed(Build):
         self.steps = Steps(module, options.dtypes, ascendc.lower)
         self.refusals: dict[str, Diagnostic] = {}
         for step in self.steps.steps:
-            if refusal := next(filter(None, (ascendc.refusal(k, self.soc) for k in step.kernels)), None):
+            if refusal := ascendc.step_refusal(step, self.soc):
                 self.refusals[step.operator.name] = refusal
 
     def _on(self, cpu: bool) -> list[Step]:

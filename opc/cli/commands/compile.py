@@ -13,7 +13,8 @@ from opc.cli.options import checked, target_options
 from opc.cli.output import print_source, warn
 from opc.errors import BuildError
 
-_EMITTED = ("source", "canonical", "primitive", "fused", "loops", "scheduled", "cpp")
+_TARGET_OF = {"scheduled": "cpp", "cpp": "cpp", "tiles": "ascendc"}
+_EMITTED = ("source", "canonical", "primitive", "fused", "loops", *_TARGET_OF)
 
 
 @click.command("compile")
@@ -67,7 +68,11 @@ def _emit(module: opc.Module, stage: str, options: dict[str, Any], output: Path 
 
     if output:
         warn("-o has no effect: --emit prints to standard output")
-    if stage in ("scheduled", "cpp") and options.get("target", "cpp") != "cpp":
+    if (owner := _TARGET_OF.get(stage)) and options.get("target", owner) != owner:
         hint = f"opc explain -t {options['target']} shows that target's code"
-        warn(f"the stage {stage} is that of the target cpp", hint=hint)
+        warn(f"the stage {stage} is that of the target {owner}", hint=hint)
+    if stage == "tiles":
+        from opc.api.backends.ascendc import tile_ir
+
+        return print_source(f"{tile_ir(module, checked(options | {'target': 'ascendc'}))!s}\n")
     print_source(emit_stage(module, stage, cpu_named(options["cpu"]) if "cpu" in options else None))

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opc.dialect.ops.creation import number_as
 from opc.lowering.memory import ALIGNMENT
@@ -24,12 +23,10 @@ from opc.targets.operators import (
     Attribute,
     Operator,
     ShapeRule,
+    Templates,
     default_literal,
     support_headers,
 )
-
-if TYPE_CHECKING:
-    import jinja2
 
 CPU = CPUS["aarch64"]
 """What the loops are scheduled for. They build for other machines too."""
@@ -165,11 +162,7 @@ def _operator_tests(implementation: Implementation) -> dict[str, bytes]:
 
 
 def _render(templates: Mapping[str, str], **values: Any) -> dict[str, bytes]:
-    environment = _environment()
-    return {
-        path: environment.get_template(f"{name}.in").render(values).encode()
-        for path, name in templates.items()
-    }
+    return {path: _TEMPLATES.render(name, **values) for path, name in templates.items()}
 
 
 def _literal(attribute: Attribute, value: Number) -> str:
@@ -180,25 +173,11 @@ def _dims(shape: Iterable[int]) -> str:
     return f"{{{', '.join(map(str, shape))}}}"
 
 
-@cache
-def _environment() -> jinja2.Environment:
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.globals["zip"] = zip
-    environment.filters.update(
-        aicpu_type=lambda dtype: "DT_BFLOAT16" if dtype is DType.bf16 else ASCEND_TYPES[dtype].enumerator,
-        comment=cxx.comment,
-        default_literal=default_literal,
-        dims=_dims,
-        ge_type=lambda dtype: ASCEND_TYPES[dtype].enumerator,
-        literal=_literal,
-        refused_shape=refused_shape,
-        string=cxx.string,
-    )
-    return environment
+_TEMPLATES = Templates(
+    Path(__file__).with_name("templates"),
+    aicpu_type=lambda dtype: "DT_BFLOAT16" if dtype is DType.bf16 else ASCEND_TYPES[dtype].enumerator,
+    dims=_dims,
+    ge_type=lambda dtype: ASCEND_TYPES[dtype].enumerator,
+    literal=_literal,
+    refused_shape=refused_shape,
+)

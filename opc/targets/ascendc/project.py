@@ -5,19 +5,17 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import jinja2
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
 from opc.dialect.function import FuncOp
 from opc.dialect.loop import KernelOp
 from opc.errors import UnsupportedError, combined
 from opc.shapes.dtypes import DType
-from opc.targets import cxx
 from opc.targets.ascendc.device import Printed, print_schedule
 from opc.targets.ascendc.dialect import ScheduleOp
 from opc.targets.ascendc.tiling import Soc, parameter_sources, schedules
@@ -26,7 +24,7 @@ from opc.targets.operators import (
     Attribute,
     Operator,
     ShapeRule,
-    default_literal,
+    Templates,
     support_headers,
 )
 
@@ -42,28 +40,7 @@ _BUILD_FILES = (
     "op_host/CMakeLists.txt",
     "op_kernel/CMakeLists.txt",
 )
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_HERE / "templates"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {
-        "comment": cxx.comment,
-        "string": cxx.string,
-        "default_literal": default_literal,
-        "ascend": ASCEND_TYPES.__getitem__,
-    }
-    return environment
-
-
-def render(template: str, **values: Any) -> bytes:
-    return _templates().get_template(f"{template}.jinja").render(values).encode(errors="replace")
+render = Templates(_HERE / "templates").render
 
 
 def header(name: str) -> bytes:
@@ -115,7 +92,7 @@ class Implementation:
     def ir(self) -> ModuleOp:
         """The schedules, in the order of their tiling keys."""
         copies: list[ScheduleOp] = [schedule.clone() for _, schedule in self.schedules]
-        return ModuleOp(copies)
+        return ModuleOp(copies, sym_name=StringAttr(self.operator.name))
 
     def files(self) -> dict[str, bytes]:
         snake = self.operator.snake

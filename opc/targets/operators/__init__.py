@@ -7,6 +7,7 @@ from opc.targets.operators.element_types import ASCEND_TYPES, AscendType
 from opc.targets.operators.names import operator_names
 from opc.targets.operators.outline import Outlined, outline
 from opc.targets.operators.rule import ShapeRule, default_literal, guard_text, support_headers
+from opc.targets.operators.templates import Templates
 from opc.targets.operators.variants import Variant, can_be_operator, describe, variants, with_types
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Outlined",
     "Port",
     "ShapeRule",
+    "Templates",
     "Variant",
     "can_be_operator",
     "can_merge",

@@ -34,7 +34,7 @@ def lower(
     on_core: dict[Step, OnCore] = {}
     for step in (step for step in steps.steps if 0 in step.forms):
         kernel = kernels[step.kernels[0]]
-        if refusal := next(filter(None, (ascendc.refusal(each, soc) for each in step.kernels)), None):
+        if refusal := ascendc.step_refusal(step, soc):
             place = "It runs on the AI CPU, because" if options.fallback else "It needs --fallback aicpu:"
             kernel.refusal, kernel.listings["Loop IR"] = f"{place} {refusal.message}", listing(kernel.op)
             continue
