@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opc
-from tests.batch import BF16, BOOL, Batch, extremes, sample
+from tests.batch import BF16, BOOL, DTYPES, FLOATS, Batch, extremes, sample
 
 
 @pytest.mark.parametrize("symbolic", [False, True])
@@ -24,6 +24,17 @@ def test_sorting_is_stable_and_puts_nan_last(target, symbolic):
         b.op("argsort", [x], falling, axis=axis, descending=True)
         b.op("sort", [x], np.take_along_axis(x, falling, axis), axis=axis, descending=True)
     b.check(target, one_in=15 if symbolic else 4, turn=3)
+
+
+def test_short_and_long_rows_of_every_type_sort_alike(target):
+    b, rng = Batch(), np.random.default_rng(0)
+    for dtype in DTYPES:
+        values = np.concatenate([extremes(dtype), (rng.random(100) * 100).astype(dtype)])
+        values = np.concatenate([values, -values]) if dtype in FLOATS else values
+        for x in (rng.choice(values, (20, 30)), rng.choice(values, (2, 700)), np.ones((1, 200), dtype)):
+            keys = x.astype(float) if dtype in FLOATS else x
+            b.op("argsort", [x], np.argsort(keys, kind="stable"))
+    b.check(target)
 
 
 @pytest.mark.parametrize("symbolic", [False, True])

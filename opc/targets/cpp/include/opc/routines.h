@@ -6,11 +6,25 @@
 namespace opc {
 namespace {
 
+// An unsigned integer that sorts as the number does. The zeros tie, and every NaN comes last.
+template <class T> auto sort_key(T x) {
+  using Key = typename Integers<sizeof(T)>::without_sign;
+  constexpr Key sign = Key(1) << (8 * sizeof(T) - 1);
+  Key bits;
+  __builtin_memcpy(&bits, &x, sizeof x);
+  if constexpr (same<T, f32> || same<T, f64>) {
+    const Key magnitude = bits & ~sign;
+    return x != x ? Key(-1) : bits & sign ? Key(sign - magnitude) : Key(sign + magnitude);
+  } else {
+    return T(-1) < T(0) ? Key(bits ^ sign) : bits;
+  }
+}
+
 template <class T> struct Keyed {
   T key;
   i64 index;
 
-  bool precedes(const Keyed& other) const { return key < other.key || (key == key && other.key != other.key); }
+  bool precedes(const Keyed& other) const { return key < other.key; }
 };
 
 // A stable merge sort between two buffers. It returns the one that holds the result.
@@ -40,13 +54,32 @@ template <class T> Keyed<T>* merge_sort(Keyed<T>* from, Keyed<T>* to, i64 length
   return from;
 }
 
+// Stable too, and quicker for long rows: a pass for each byte in which the keys differ.
+template <class T> Keyed<T>* radix_sort(Keyed<T>* from, Keyed<T>* to, i64 length) {
+  for (unsigned shift = 0; shift < 8 * sizeof(T); shift += 8) {
+    i64 places[256] = {}, total = 0;
+    for (i64 k = 0; k < length; ++k) ++places[u8(from[k].key >> shift)];
+    if (places[u8(from[0].key >> shift)] == length) continue;
+    for (i64& place : places) {
+      const i64 count = place;
+      place = total, total += count;
+    }
+    for (i64 k = 0; k < length; ++k) to[places[u8(from[k].key >> shift)]++] = from[k];
+    Keyed<T>* const sorted = to;
+    to = from, from = sorted;
+  }
+  return from;
+}
+
 template <class T, class Update> void order(Call* call, const T* x, i64* result, i64 rows, i64 length, Update) {
+  using Key = decltype(sort_key(T()));
+  const auto sort = length >= 16 * i64(1 + sizeof(Key)) ? radix_sort<Key> : merge_sort<Key>;
   parallel(call, checked_multiply(rows * length, 32), {{rows, 1}}, [=](const i64* begin, const i64* end) {
-    Keyed<T>* const items = reinterpret_cast<Keyed<T>*>(allocate(2 * length * sizeof(Keyed<T>)));
+    Keyed<Key>* const items = reinterpret_cast<Keyed<Key>*>(allocate(2 * length * sizeof(Keyed<Key>)));
     if (!items) return call->fail(out_of_memory);
     for (i64 row = *begin; row < *end; ++row) {
-      for (i64 k = 0; k < length; ++k) items[k] = {x[row * length + k], k};
-      const Keyed<T>* const sorted = merge_sort(items, items + length, length);
+      for (i64 k = 0; k < length; ++k) items[k] = {sort_key(x[row * length + k]), k};
+      const Keyed<Key>* const sorted = sort(items, items + length, length);
       for (i64 k = 0; k < length; ++k) result[row * length + k] = sorted[k].index;
     }
     release(reinterpret_cast<char*>(items));
