@@ -45,6 +45,7 @@ def test_layouts_around_a_product():
         "sliced": lambda xp, x, y, w: x[:, ::-2, 1::2] @ y[:, :20],
         "twice": lambda xp, x, y, w: (x @ y) * (x @ w[:24].T),
         "joined": lambda xp, x, y, w: x @ w.T + xp.concat([x, x[..., :32]], axis=-1),
+        "narrow": lambda xp, x, y, w: x @ w[:7].T,
         "vector": lambda xp, x, y, w: x @ w[0],
         "gram": lambda xp, x, y, w: xp.matrix_transpose(x) @ x,
     }

@@ -50,10 +50,11 @@ class Machine:
     vector_bytes: int
     registers: int
 
-    @property
-    def vectors(self) -> int:
-        """The width of a panel: a tile's sums take three quarters of the registers."""
-        return self.registers // 8
+    def vectors(self, product: Product) -> int:
+        """The width of a panel: a tile's sums take three quarters of the registers, or all the columns."""
+        most = self.registers // 8
+        needed = dims.ceildiv(product.column.extent, self.lanes(_dtype(product)))
+        return min(most, needed) if isinstance(needed, int) else most
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize
@@ -165,7 +166,7 @@ class Tiler:
     def _right_operand(self, product: Product, start: Size) -> tuple[int, dict[str, Size]]:
         """Its buffer, and where the panels from column `start` on lie in it."""
         right, column, depth, dtype = product.right, product.column, product.depth, _dtype(product)
-        width = self.machine.vectors * self.machine.lanes(dtype)
+        width = self.machine.vectors(product) * self.machine.lanes(dtype)
         if (stride := self._strides_in_place(product)) is not None:
             at = dims.substitute(right.sizes[0], {column: start, **dict.fromkeys(depth, 0)})
             return right.detail, {"at": at, "stride": stride, "panel_stride": width}
@@ -221,7 +222,7 @@ class Tiler:
             left_stride=0 if left_stride is None else left_stride,
             width=width,
             lanes=self.machine.lanes(dtype),
-            vectors=self.machine.vectors,
+            vectors=self.machine.vectors(product),
         )
         total = self.load(tile, dtype, rows.inner.dim * width + columns.inner.dim)
         body = self.nodes.replace(stores, {product.fold: total})
