@@ -25,6 +25,8 @@ HORIZONTAL_COST = 10
 ROW_COST = 2
 """The extra cost of a load whose innermost loop jumps from row to row, which defeats prefetching."""
 CACHE_LINE = 64
+SQUARE_LANES, SQUARE_BYTES = 16, 32
+"""The most in a row of a transposed block. Wider ones exceed the registers, or the ways of a cache set."""
 SHORT_ROW, SIDE_BY_SIDE = 256, 4
 SUM_CHUNK = 128
 SMALL_WORK = 4096
@@ -52,10 +54,22 @@ def _is_block_loop(loop: ir.LoopOp) -> bool:
     )
 
 
+def _can_interleave(loop: ir.ForOp) -> bool:
+    return not (loop.is_sequential or _is_block_loop(loop))
+
+
+def _is_alone(loop: ir.LoopOp) -> bool:
+    return loop.parent is not None and len(list(ir.loops_in(loop.parent))) == 1
+
+
 def instruction_count(op: Operation) -> int:
     if isinstance(op, ir.ComputeOp) and issubclass(function := definition(op.function), Primitive):
         return function.cost
     return len(op.operands) - 1 if isinstance(op, ir.StoreOp) else int(not isinstance(op, ir.LoopOp))
+
+
+def _body_cost(loop: ir.LoopOp) -> int:
+    return sum(map(instruction_count, loop.block.walk()))
 
 
 def _enclosing(op: Operation) -> Iterator[ir.LoopOp]:
@@ -83,7 +97,7 @@ class _Scheduler:
 
     def _lanes(self, loop: ir.LoopOp) -> int:
         """As many as the widest type allows: g++ handles a vector of two registers lane by lane."""
-        if isinstance(loop, ir.ForOp) and (loop.is_sequential or _is_block_loop(loop)):
+        if isinstance(loop, ir.ForOp) and not _can_interleave(loop):
             return 1
         return min(
             self.vector_bytes // self._widest(loop), 1 << (max(estimate(loop.extent), 1) - 1).bit_length()
@@ -131,6 +145,8 @@ class _Scheduler:
         for nest in ir.loops_in(self.kernel.block):
             for loop in self._choose(nest)[1]:
                 loop.lanes, loop.lane_bytes = self._lanes(loop), self._widest(loop)
+                if side := self._square(loop):
+                    loop.lanes = side
                 self._interleave(loop)
         for op in self.kernel.block.walk():
             if isinstance(op, ir.FoldOp) and op.combiner == "sum" and ir.dtype_of(op.results[0]).is_float:
@@ -139,15 +155,13 @@ class _Scheduler:
 
     def _interleave(self, loop: ir.LoopOp) -> None:
         """Independent vectors hide latency, and rows that run together share what they both load."""
-        ops = list(loop.block.walk())
-        cost, folds = sum(map(instruction_count, ops)), [op for op in ops if isinstance(op, ir.FoldOp)]
+        cost, folds = _body_cost(loop), [op for op in loop.block.walk() if isinstance(op, ir.FoldOp)]
         long_folds = [fold for fold in folds if estimate(fold.extent) > 8]
         outer = loop.parent_op()
         if isinstance(outer, ir.ForOp) and outer not in self.interleaved:
             self.interleaved.add(outer)
-            if not (outer.is_sequential or _is_block_loop(outer)):
-                is_alone = len(list(ir.loops_in(outer.block))) == 1
-                wanted = self._rows(outer, loop, ops, cost) if is_alone else _short_rows(outer)
+            if _can_interleave(outer):
+                wanted = self._rows(outer, loop, cost) if _is_alone(loop) else _short_rows(outer)
                 outer.unroll = min(wanted, max(estimate(outer.extent), 1))
         rows = outer.unroll if isinstance(outer, ir.LoopOp) else 1
         if long_folds and cost <= 12:
@@ -161,13 +175,29 @@ class _Scheduler:
             counts = counts[:1]
         loop.unroll = next((count for count in counts if vectors % count == 0), max(min(most, vectors), 1))
 
-    def _rows(self, outer: ir.ForOp, loop: ir.LoopOp, ops: list[Operation], cost: int) -> int:
-        loads = [op for op in ops if isinstance(op, ir.LoadOp) and self.varies(op, loop)]
-        strided = [op for op in loads if self._access_cost(op, loop, loop.lanes) > 1 + ROW_COST]
-        is_transposed = any(
-            self.dependence.stride(op.at, outer.variable) == 1 and op.when == 1 for op in strided
-        )
-        if is_transposed and cost * loop.lanes <= 512 and estimate(outer.extent) >= loop.lanes:
+    def _loads(self, loop: ir.LoopOp) -> tuple[list[ir.LoadOp], list[ir.LoadOp]]:
+        """Those that vary with a vector loop, and those of them whose lanes lie apart."""
+        loads = [op for op in loop.block.walk() if isinstance(op, ir.LoadOp) and self.varies(op, loop)]
+        return loads, [op for op in loads if self._access_cost(op, loop, loop.lanes) > 1 + ROW_COST]
+
+    def _square(self, loop: ir.LoopOp) -> int | None:
+        """The side of the blocks in which a loop and the one around it load a transposed operand."""
+        outer = loop.parent_op()
+        if not isinstance(outer, ir.ForOp) or not _can_interleave(outer) or not _is_alone(loop):
+            return None
+        strided = self._loads(loop)[1]
+        if not any(self.dependence.stride(op.at, outer.variable) == 1 and op.when == 1 for op in strided):
+            return None
+        extents, cost = (estimate(outer.extent), estimate(loop.extent)), _body_cost(loop)
+        side = min(loop.lanes, SQUARE_LANES, SQUARE_BYTES // loop.lane_bytes)
+        # What no whole block covers is loaded lane by lane.
+        while side > min(extents) or (side > 8 and any(8 * (n % side) > n for n in extents)):
+            side //= 2
+        return side if side >= min(loop.lanes, 4) and cost * side <= 512 else None
+
+    def _rows(self, outer: ir.ForOp, loop: ir.LoopOp, cost: int) -> int:
+        loads, strided = self._loads(loop)
+        if self._square(loop):
             # Whole cache lines are used at once, where the body is light enough for so many copies.
             line = CACHE_LINE // loop.lane_bytes
             return line if loop.lanes < line <= estimate(outer.extent) and cost * line <= 128 else loop.lanes
@@ -182,7 +212,7 @@ def _short_rows(outer: ir.ForOp) -> int:
     passes = list(ir.loops_in(outer.block))
     is_flat = all(loop.is_innermost for loop in passes)
     is_short = all(estimate(loop.extent) <= SHORT_ROW for loop in passes)
-    is_light = sum(map(instruction_count, outer.block.walk())) <= 128
+    is_light = _body_cost(outer) <= 128
     return SIDE_BY_SIDE if is_flat and is_short and is_light and isinstance(passes[0], ir.FoldOp) else 1
 
 

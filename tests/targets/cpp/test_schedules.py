@@ -7,7 +7,8 @@ import pytest
 
 import opc
 import opc.array_api as xp
-from opc.runtime.toolchain import FLAGS, find_compiler
+from opc.api.pipeline import emit_stage
+from opc.runtime.toolchain import CPUS, FLAGS, find_compiler
 from opc.targets.cpp.library import INCLUDE
 from tests.batch import Batch, assert_same, counting, extremes, sample
 
@@ -30,6 +31,9 @@ def test_transposes_and_tall_columns(symbolic):
         ((2131, 43), (1, 0), np.float32),
         ((9, 70, 21), (2, 0, 1), np.int16),
         ((33, 5, 129), (2, 1, 0), np.float64),
+        ((131, 70), (1, 0), np.uint8),
+        ((3, 24, 67), (0, 2, 1), np.float16),
+        ((101, 12), (1, 0), np.int8),
     ]:
         x = counting(shape, dtype)
         b.expect(f"{shape}", xp.permute_dims(b.input(x), order), x.transpose(order))
@@ -38,6 +42,42 @@ def test_transposes_and_tall_columns(symbolic):
         b.expect(f"sum {shape}", xp.sum(b.input(x), axis=axes), x.sum(axes), zero_signs=False)
         b.expect(f"max {shape}", xp.max(b.input(x) + 1, axis=axes), x.max(axes) + 1)
     b.check("cpp")
+
+
+@pytest.mark.parametrize("cpu", CPUS.values(), ids=CPUS)
+def test_transposes_move_square_blocks_on_every_cpu(cpu):
+    for type in ("u8[640,480]", "f16[640,480]", "i32[640,480]", "f32[5000,12]", "f32[12,5000]", "f16[n,m]"):
+        assert "load_transposed" in emit_stage(opc.trace(lambda x: x.T, type), "cpp", cpu), type
+
+
+PARTIAL_VECTORS = """
+#include "opc/memory.h"
+using namespace opc;
+template <class T, int N> bool moves_work() {
+  bool works = true;
+  for (int count = 1; count <= N; ++count) {
+    T *from = new T[count], *to = new T[count];
+    for (int k = 0; k < count; ++k) from[k] = T(251 - 3 * k);
+    const vec<T, N> x = load<vec<T, N>>(from, count);
+    store(to, x, count);
+    for (int k = 0; k < N; ++k) works &= k < count ? x[k] == from[k] && to[k] == from[k] : x[k] == 0;
+    delete[] from, delete[] to;
+  }
+  if constexpr (N > 2) works &= moves_work<T, N / 2>();
+  return works;
+}
+int main() {
+  return !(moves_work<u8, 32>() && moves_work<i16, 16>() && moves_work<f32, 8>() && moves_work<f64, 4>());
+}
+"""
+
+
+def test_partial_vectors_stay_within_their_elements(tmp_path):
+    """Built for the baseline, which has no masked moves."""
+    (tmp_path / "partial.cpp").write_text(PARTIAL_VECTORS)
+    command = [*find_compiler(), *FLAGS, "-fsanitize=address,undefined", "-I", INCLUDE, "partial.cpp"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "a.out"], check=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
 
 
 def test_a_hoisted_reciprocal_keeps_the_special_values():

@@ -49,6 +49,7 @@ def special_cases(np, softmax, x, half, index):
         np.stack([x, np.where(x > 0, x, 1), -x], axis=-1),
         np.astype(np.reshape(np.astype(x[:, 1:] > 0, np.uint8), (-1, 3)).T, np.float32),
         np.argsort(x[:5], axis=1),
+        np.astype(x * 20, np.int8).T,
     )
 
 

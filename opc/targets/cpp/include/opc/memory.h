@@ -48,21 +48,44 @@ template <class V> OPC_INLINE signed_like<V> move_mask(int count) {
   return first_lanes(count, splat<signed_like<V>>(-1), signed_like<V>{});
 }
 
-template <class V> OPC_INLINE V load(const element<V>* from, int count) {
-  V x{};
-  if constexpr (has_masked_move<V>) {
-    __asm__ volatile("vmaskmovps (%1), %2, %0" : "=x"(x) : "r"(from), "x"(move_mask<V>(count)) : "memory");
-  } else {
-    for (int lane = 0; lane < count; ++lane) x[lane] = from[lane];
-  }
+// From one to eight bytes, and zeros in place of the others.
+OPC_INLINE u64 load_word(const u8* from, int count) {
+  if (u64 whole; count >= 8) return __builtin_memcpy(&whole, from, 8), whole;
+  if (count < 4) return u64(from[0]) | u64(from[count / 2]) << count / 2 * 8 | u64(from[count - 1]) << (count - 1) * 8;
+  u32 low, high;
+  __builtin_memcpy(&low, from, 4), __builtin_memcpy(&high, from + count - 4, 4);
+  return low | u64(high) << (count - 4) * 8;
+}
+
+// The parts meet in registers: a load from where several stores have just written would wait for them.
+template <class V, int... Word> OPC_INLINE V load_words(const u8* from, int count, detail::LaneList<Word...>) {
+  const vec<u64, sizeof...(Word)> words = {(count > 8 * Word ? load_word(from + 8 * Word, count - 8 * Word) : 0)...};
+  V x;
+  __builtin_memcpy(&x, &words, sizeof x);
   return x;
+}
+
+template <class V> OPC_INLINE V load(const element<V>* from, int count) {
+  if constexpr (has_masked_move<V>) {
+    V x;
+    __asm__ volatile("vmaskmovps (%1), %2, %0" : "=x"(x) : "r"(from), "x"(move_mask<V>(count)) : "memory");
+    return x;
+  } else {
+    return load_words<V>(reinterpret_cast<const u8*>(from), count * sizeof *from, detail::CountLanes<(sizeof(V) + 7) / 8>{});
+  }
 }
 
 template <class V> OPC_INLINE void store(element<V>* to, V x, int count) {
   if constexpr (has_masked_move<V>) {
     __asm__ volatile("vmaskmovps %1, %2, (%0)" : : "r"(to), "x"(x), "x"(move_mask<V>(count)) : "memory");
   } else {
-    for (int lane = 0; lane < count; ++lane) to[lane] = x[lane];
+    // One move for each bit of the count.
+    int done = 0;
+    _Pragma("GCC unroll 8") for (int part = lanes<V>; part; part /= 2) {
+      if (!(count & part)) continue;
+      __builtin_memcpy(to + done, reinterpret_cast<const u8*>(&x) + done * sizeof *to, part * sizeof *to);
+      done += part;
+    }
   }
 }
 
