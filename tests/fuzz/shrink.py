@@ -28,8 +28,15 @@ def _has_answer(case):
         return False
 
 
+def _error_in(problem):
+    return re.findall(r"^\w+Error\b", problem)
+
+
 def shrink(case, problem, problem_of, attempts):
-    """The smallest case found in that many attempts for which `problem_of` gives a problem, and that."""
+    """The smallest case found in that many attempts for which `problem_of` gives a problem, and that.
+
+    It must be the same kind of error, or none: a smaller case may be one that opc rightly refuses.
+    """
     tried = {case}
     while True:
         for candidate in (smaller.pruned() for smaller in _smaller(case)):
@@ -38,7 +45,7 @@ def shrink(case, problem, problem_of, attempts):
             if len(tried) > attempts:
                 return case, problem
             tried.add(candidate)
-            if found := problem_of(candidate):
+            if (found := problem_of(candidate)) and _error_in(found) == _error_in(problem):
                 case, problem = candidate, found
                 break
         else:

@@ -138,10 +138,13 @@ class _KernelPrinter:
 
     def _scratch(self, op: ir.ScratchOp, frame: Frame) -> None:
         name, row = self._name(op, frame), value_of(op.results[0])
+        element = cxx.storage(row.dtype)
+        # The name is a pointer, since the body of a threaded loop captures by value.
         if isinstance(row.size, int) and row.size * row.dtype.itemsize <= MAX_STACK_BYTES:
-            return self.out.line(f"alignas(64) {cxx.storage(row.dtype)} {name}[{max(row.size, 1)}];")
-        self.out.line(f"opc::Scratch<{cxx.storage(row.dtype)}> {name}_row({frame.size(row.size, {})});")
-        self.out.line(f"{cxx.storage(row.dtype)}* const {name} = {name}_row.data;")
+            self.out.line(f"alignas(64) {element} {name}_row[{max(row.size, 1)}];")
+            return self.out.line(f"{element}* const {name} = {name}_row;")
+        self.out.line(f"opc::Scratch<{element}> {name}_row({frame.size(row.size, {})});")
+        self.out.line(f"{element}* const {name} = {name}_row.data;")
         return self.out.line(f"if (!{name}) return call->fail(opc::out_of_memory);")
 
     def _steps(self, loop: ir.LoopOp, frame: Frame, begin: str, end: str) -> Iterator[Frame]:

@@ -80,6 +80,14 @@ def test_partial_vectors_stay_within_their_elements(tmp_path):
     subprocess.run([tmp_path / "a.out"], check=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
 
 
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_threads_share_a_row_that_one_nest_keeps_for_the_next(symbolic):
+    b, x = Batch(symbolic), sample((8000,))
+    twice = xp.tanh(xp.concat([b.input(x)] * 2))
+    b.expect("twice", twice, np.tanh(np.tile(x, 2)), ulps=4)
+    b.check("cpp")
+
+
 def test_a_hoisted_reciprocal_keeps_the_special_values():
     values = np.concatenate([extremes(np.dtype(np.float32)), np.float32([1e-42, 3e-39, 1e38, 1e-30, 1e30])])
     x, terms = np.tile(values, (len(values), 2)), np.stack([values, *[0 * np.ones_like(values)] * 9], 1)
