@@ -11,7 +11,7 @@ from opc.dialect import loop as ir
 from opc.dialect.function import FuncOp
 from opc.dialect.operation import value_of
 from opc.passes.base import FunctionPass
-from opc.shapes.dims import Size
+from opc.shapes.dims import Size, variables
 from opc.targets.cpp.schedule import estimate, instruction_count, kernels_in
 
 FAR_ELEMENTS = 1 << 16
@@ -22,11 +22,8 @@ AHEAD = 32
 Access = ir.LoadOp | ir.StoreOp
 
 
-def _far_accesses(*loops: ir.LoopOp) -> Iterator[Access]:
-    for op in (op for loop in loops for op in loop.block.ops if isinstance(op, Access)):
-        buffer = op.operands[0]
-        if not isinstance(buffer.owner, ir.ScratchOp) and estimate(value_of(buffer).size) >= FAR_ELEMENTS:
-            yield op
+def _is_far(buffer: SSAValue) -> bool:
+    return not isinstance(buffer.owner, ir.ScratchOp) and estimate(value_of(buffer).size) >= FAR_ELEMENTS
 
 
 def _cost(loop: ir.LoopOp) -> int:
@@ -43,6 +40,12 @@ class _Prefetcher:
     def __init__(self, kernel: ir.KernelOp) -> None:
         self.dependence = ir.Dependence(kernel)
 
+    def _far_accesses(self, *loops: ir.LoopOp) -> Iterator[Access]:
+        """Without those at an index that is data, which is not known ahead."""
+        for op in (op for loop in loops for op in loop.block.ops if isinstance(op, Access)):
+            if _is_far(op.operands[0]) and not any(v.name in self.dependence.bound for v in variables(op.at)):
+                yield op
+
     def _next_step(self, accesses: Iterable[Access], outer: ir.LoopOp) -> Iterator[tuple[SSAValue, Size]]:
         for op in accesses:
             if (stride := self.dependence.stride(op.at, outer.variable)) is not None and stride != 0:
@@ -58,13 +61,13 @@ class _Prefetcher:
             # Memory would idle during the later passes over a row, so the busiest asks for the next row.
             busiest = max(passes[1:], key=_cost)
             if estimate(busiest.extent) * outer.lanes * outer.unroll <= MAX_PREFETCHED_ROW:
-                streams = self._along(_far_accesses(*passes), outer if outer.lanes > 1 else busiest)
+                streams = self._along(self._far_accesses(*passes), outer if outer.lanes > 1 else busiest)
                 _ask(busiest, self._next_step(streams, outer))
             return
         for loop in passes:
             if outer.unroll >= loop.lanes >= 8:
                 # A transpose has more rows under way than the processor follows.
-                streams = self._along(_far_accesses(loop), loop)
+                streams = self._along(self._far_accesses(loop), loop)
                 _ask(loop, ((op.operands[0], op.at + AHEAD) for op in streams))
             self.visit(loop)
 

@@ -88,6 +88,14 @@ def test_threads_share_a_row_that_one_nest_keeps_for_the_next(symbolic):
     b.check("cpp")
 
 
+def test_passes_over_rows_that_data_chooses():
+    b, x, rows = Batch(), sample((45, 2051)), np.arange(48) * 7 % 45
+    large, picks = b.input(x), b.input(rows)
+    spread = xp.max(large[picks[:24]], axis=0) - xp.min(large[picks[24:]], axis=0)
+    b.expect("spread", spread, x[rows[:24]].max(0) - x[rows[24:]].min(0), zero_signs=False)
+    b.check("cpp")
+
+
 def test_a_hoisted_reciprocal_keeps_the_special_values():
     values = np.concatenate([extremes(np.dtype(np.float32)), np.float32([1e-42, 3e-39, 1e38, 1e-30, 1e30])])
     x, terms = np.tile(values, (len(values), 2)), np.stack([values, *[0 * np.ones_like(values)] * 9], 1)
