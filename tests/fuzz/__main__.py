@@ -31,6 +31,7 @@ class Plan(NamedTuple):
     slack: int = 1
     usual: int = 1
     is_native: bool = False
+    is_large: bool = False
 
 
 # The AI Core's elementary functions have wider bounds. Each of its kernels is a build, and one that falls
@@ -41,6 +42,7 @@ PLANS = {
     "text": Plan(300),
     "mlir": Plan(300, 10),
     "cpp": Plan(1000, 25, is_native=True),
+    "large": Plan(500, 10, steps=6, usual=2, is_native=True, is_large=True),
     "aicpu": Plan(300, 25, is_native=True),
     "ascend910b": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
     "ascend310p": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
@@ -85,7 +87,7 @@ def failures(check, cases, attempts):
 
 def run_seeds(check, seeds, attempts, steps=None):
     plan = PLANS[check]
-    cases = [generate(seed, steps or plan.steps, plan.slack, plan.usual) for seed in seeds]
+    cases = [generate(seed, steps or plan.steps, plan.slack, plan.usual, plan.is_large) for seed in seeds]
     batches = (cases[k : k + plan.batch] for k in range(0, len(cases), plan.batch))
     return [report for batch in batches for report in failures(check, batch, attempts)]
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import traceback
 from functools import partial
+from itertools import chain
 
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -92,6 +93,7 @@ CHECKS = {
     "text": text,
     "mlir": mlir,
     "cpp": partial(results, target="cpp"),
+    "large": lambda model: chain(results(model, "cpp"), results(model, "interp")),
     "aicpu": partial(results, target="aicpu"),
     "ascend910b": partial(results, target="ascendc", soc="ascend910b", fallback="aicpu"),
     "ascend310p": partial(results, target="ascendc", soc="ascend310p", fallback="aicpu"),

@@ -4,11 +4,13 @@ A dim is a number, or a tuple of its sizes in the successive calls, which makes 
 """
 
 import contextlib
+import math
 import random
 import re
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from tests.fuzz.steps import MAKERS, OPENINGS
 
 CALLS = 3
 SIZES = (1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 17, 33)
+LARGE_SIZES = (1, 2, 3, 4, 7, 8, 12, 16, 17, 24, 32, 45, 64, 100, 129, 256, 300, 1024, 2051, 9000, 70_001)
 NO_ANSWER = (ValueError, TypeError, IndexError, OverflowError, ZeroDivisionError)
 
 
@@ -171,6 +174,11 @@ class Variable:
         return self.name
 
 
+def _broadcast_count(x, y):
+    pairs = zip_longest(reversed(x.dims), reversed(y.dims), fillvalue=1)
+    return math.prod(int(max(np.max(a), np.max(b))) for a, b in pairs)
+
+
 class Draft:
     """A case that grows by lines which have an answer in every call."""
 
@@ -222,9 +230,8 @@ class Draft:
 
         def fits(y):
             pairs = zip(reversed(x.dims), reversed(y.dims))
-            return (widens or y.ndim <= x.ndim) and all(
-                a == b or b == 1 or (widens and a == 1) for a, b in pairs
-            )
+            agree = all(a == b or b == 1 or (widens and a == 1) for a, b in pairs)
+            return agree and (widens or y.ndim <= x.ndim) and _broadcast_count(x, y) <= MAX_ELEMENTS
 
         earlier = [y for y in self.variables if y.dtype == x.dtype and y is not x and fits(y)]
         if earlier and not mixed and self.flip(0.7):
@@ -248,13 +255,18 @@ class Draft:
         return None
 
 
-def generate(seed, steps=8, slack=1, usual=1):
-    """A case of up to `steps` steps. An odd seed has symbolic dims. `usual` favours f32, f16 and i32."""
+def generate(seed, steps=8, slack=1, usual=1, is_large=False):
+    """A case of up to `steps` steps. An odd seed has symbolic dims. `usual` favours f32, f16 and i32.
+
+    A large case starts from enough elements for threads, blocks and split reductions.
+    """
     d, made = Draft(seed, slack, usual), []
-    first = d.attempt(d.pick(*OPENINGS)) if d.flip(0.15) else None
+    first = d.attempt(d.pick(*OPENINGS)) if not is_large and d.flip(0.15) else None
+    sizes, least, most = (LARGE_SIZES, 8000, 140_000) if is_large else (SIZES, 0, 3000)
     while not first:
-        dims = [d.dim() for _ in range(d.pick(0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4))]
-        if all(np.prod([np.broadcast_to(dim, CALLS)[call] for dim in dims]) < 3000 for call in range(CALLS)):
+        dims = [d.dim(sizes) for _ in range(d.pick(0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4))]
+        counts = [np.prod([np.broadcast_to(dim, CALLS)[call] for dim in dims]) for call in range(CALLS)]
+        if least <= counts[0] and max(counts) < most:
             first = d.given(d.dtype(), dims)
     made, wanted = [first], d.rng.randint(1, steps)
     for _ in range(4 * wanted):

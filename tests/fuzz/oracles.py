@@ -11,6 +11,7 @@ from tests.dialect.ops.test_elementwise import (
     EXACT_UNARY,
     ROUNDED_BINARY,
     ROUNDED_UNARY,
+    nextafter,
 )
 from tests.fuzz import windows
 from tests.fuzz.bounds import Oracle, need
@@ -230,7 +231,7 @@ _add(
         "shape_of": lambda x: np.array(x.shape, np.int64),
         "cast": cast,
         "bitcast": _in_type(lambda x, dtype: x.view(dtype_named(dtype))),
-        "nextafter": _in_type(np.nextafter),
+        "nextafter": _in_type(nextafter),
         "full": lambda shape, value, dtype: np.full(shape, value),
         "iota": lambda shape, axis, dtype: np.indices(shape)[axis],
         "arange": lambda start, stop, step, dtype: np.arange(start, stop, step),

@@ -18,6 +18,7 @@ QUICK = {
     "text": 10,
     "mlir": 10,
     "cpp": 10,
+    "large": 5,
     "aicpu": 4,
     "ascend910b": 3,
     "ascend310p": 2,

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tests.fuzz.bounds import need
+from tests.fuzz.bounds import MAX_ELEMENTS, need
 
 
 def windows(x, window, strides, dilations):
@@ -74,6 +74,7 @@ def resize(x, size, axis, mode, align):
     at = (np.arange(size) + 0.5 * (align == "edges")) * source / size
     if mode == "nearest":
         return x.take(at.astype(int), axis)
+    need(source * source <= MAX_ELEMENTS)
     at = at - 0.5 * (align == "edges")
     weights = np.stack([np.interp(at, np.arange(source), row) for row in np.eye(source)])
     return np.moveaxis(np.tensordot(x, weights, (axis, 0)), -1, axis)

@@ -58,6 +58,11 @@ def from_numpy(names):
     return {name: getattr(np, name) for name in names.split()}
 
 
+def nextafter(x, y):
+    """Between two zeros C and the Array API give `y`, where NumPy's half types give `x`."""
+    return np.where(x == y, y, np.nextafter(x, y))
+
+
 EXACT_UNARY = from_numpy(
     "abs bitwise_invert ceil floor isfinite isinf isnan logical_not negative positive sign signbit "
     "square trunc"
@@ -293,7 +298,7 @@ def test_symbols_broadcast_either_way(target):
 def test_nextafter_and_the_floor_division_of_the_standard(target):
     b = Batch()
     for x, y in map(all_pairs, FLOATS):
-        b.op("nextafter", [x, y], np.nextafter(x, y), {"zero_signs": x.dtype.itemsize > 2})
+        b.op("nextafter", [x, y], nextafter(x, y))
     x, y = all_pairs(np.dtype(np.float32))
     b.op("floored_quotient", [x, y], np.where(np.isinf(x) | np.isinf(y), x / y, x // y))
     b.check(target)
