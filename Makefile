@@ -8,7 +8,7 @@ demo: $(VENV)/.base
 	$(BIN)/opc compile examples/model.mlir -o out
 	$(BIN)/opc run out --check
 
-test: $(VENV)/.test
+test: $(VENV)/.test $(VENV)/.fuzz
 	$(BIN)/pytest -n auto
 
 lint: $(VENV)/.test $(VENV)/.lint

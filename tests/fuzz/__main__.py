@@ -15,7 +15,7 @@ from typing import NamedTuple
 import click
 
 from opc.runtime.toolchain import find_compiler
-from tests.fuzz.checks import has_mlir, problems
+from tests.fuzz.checks import find_iree_opt, problems
 from tests.fuzz.graphs import generate
 from tests.fuzz.shrink import shrink
 
@@ -132,8 +132,8 @@ def main(seed, steps, jobs, attempts, sanitize, **counts):
     """Compare random graphs with NumPy. If the count of any check is given, only those checks run."""
     counts = {check: counts[check] for check in PLANS if counts[check] is not None}
     counts = counts or {check: plan.graphs for check, plan in PLANS.items()}
-    if not has_mlir() and counts.pop("mlir", 0):
-        click.echo("mlir: skipped, since iree-opt is missing (pip install iree-base-compiler)")
+    if counts.get("mlir") and not find_iree_opt():
+        sys.exit("the mlir check needs iree-opt: pip install iree-base-compiler, or name the checks to run")
     status = 0
     if sanitize and any(PLANS[check].is_native for check in counts):
         # ASan slows Python down, so the checks that build nothing stay in this process.

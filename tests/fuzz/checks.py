@@ -3,6 +3,7 @@
 import io
 import shutil
 import subprocess
+import sysconfig
 import traceback
 from functools import partial
 from itertools import chain
@@ -71,8 +72,9 @@ def text(model):
             )
 
 
-def has_mlir():
-    return shutil.which("iree-opt") is not None
+def find_iree_opt():
+    """pip puts it beside Python, which is not on the PATH unless the environment is activated."""
+    return shutil.which("iree-opt", path=sysconfig.get_path("scripts")) or shutil.which("iree-opt")
 
 
 def mlir(model):
@@ -81,7 +83,7 @@ def mlir(model):
     for _, ir in stages(model):
         Printer(stream, print_generic_format=True).print_op(ir)
         stream.write("\n// -----\n")
-    command = ["iree-opt", "--allow-unregistered-dialect", "--split-input-file"]
+    command = [find_iree_opt(), "--allow-unregistered-dialect", "--split-input-file"]
     done = subprocess.run(command, input=stream.getvalue(), capture_output=True, text=True)
     if done.returncode:
         yield from ((case, done.stderr[:600]) for case in model.cases)

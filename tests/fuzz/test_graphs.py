@@ -29,7 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
 @pytest.mark.parametrize("check", PLANS)
 def test_graphs_match_numpy(check):
-    if check == "mlir" and not checks.has_mlir():
+    if check == "mlir" and not checks.find_iree_opt():
         pytest.skip("needs iree-opt, from iree-base-compiler")
     reports = run_seeds(check, range(QUICK[check]), attempts=10)
     assert not reports, "\n".join(reports)
