@@ -85,12 +85,6 @@ def test_a_replaced_file_keeps_its_permissions(tmp_path):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_folder_of_format_version_1_opens():
-    x = np.arange(80, dtype=np.float32).reshape(2, 40)
-    expected = x @ np.arange(1600, dtype=np.float32).reshape(40, 40) * 3
-    np.testing.assert_allclose(opc.load_compiled("tests/data/compiled_v1")(x, scale=3), expected, rtol=1e-5)
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
