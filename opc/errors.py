@@ -11,6 +11,8 @@ from typing import Self
 
 _EXCERPT_WIDTH = 160
 LFS_POINTER = "a Git LFS pointer; run `git lfs pull` to get the file"
+ASSERTION_FAILED = "an assertion failed"
+_FAILURE_CODES = {ASSERTION_FAILED: "assertion", "out of range": "index", "not enough memory": "memory"}
 
 
 class SourceFile(str):
@@ -163,6 +165,12 @@ def with_builtin_type(error: OpcError) -> OpcError:
     if type(error) is not VerifyError:
         return error
     return _BY_CODE.get(error.diagnostics[0].code, VerifyValueError)(error.diagnostics)
+
+
+def call_failure(message: str) -> VerifyError:
+    """The error for what a kernel reports. The C interface carries the text alone."""
+    code = next((code for words, code in _FAILURE_CODES.items() if words in message), "call")
+    return VerifyError(message, code=code)
 
 
 def combined(errors: Iterable[OpcError]) -> OpcError:

@@ -170,7 +170,7 @@ class BindOp(_Binding):
 class CheckOp(PlainOp):
     """If its operand is ever false, the call fails with `message` once the kernel has run."""
 
-    name = "opc.check"
+    name = "opc.fail_unless"
     operand_count, result_count = 1, 0
     message = Property[str]()
 

@@ -209,6 +209,16 @@ class Indirection(Primitive, abstract=True):
         raise NotImplementedError
 
 
+class Assertion(Primitive, abstract=True):
+    """A copy of its one read, which fails the call if it is false. It is never dead."""
+
+    has_effect = True
+
+    @property
+    def failure(self) -> str:
+        raise NotImplementedError
+
+
 def wrapped(value: Size, dtype: DType) -> Size | None:
     """A tracked element as `dtype` holds it. Symbolic ones are tracked only in types that hold sizes."""
     if dtype.is_bool:

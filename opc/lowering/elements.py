@@ -21,7 +21,7 @@ from opc.dialect.loop import (
     dtype_of,
 )
 from opc.dialect.operation import GraphOp, value_of
-from opc.dialect.primitives import Generator, Indirection, Map, Primitive, Read, Reduction, Scan
+from opc.dialect.primitives import Assertion, Generator, Indirection, Map, Primitive, Read, Reduction, Scan
 from opc.dialect.value import Literal
 from opc.lowering.nodes import After, Node, Nodes
 from opc.passes.indices import indices_in, is_relabelling, loops_of
@@ -93,6 +93,8 @@ class Elements:
         inner = self.nodes.pool.over(op.inner_extents(), indices_in((*index, condition)))
         reads = [read for read in op.reads(index, inner) if logic.all_of(condition, read.condition) != 0]
         args = [self._read(read, condition) for read in reads]
+        if isinstance(op, Assertion):
+            return self.nodes.make(After, dtype, [*args, self._check(value, args[0], op.failure)])
         if isinstance(op, Map) and op.name in _KEEPS_BITS:
             return self._compute(op.name, dtype, *args)
         if not isinstance(op, Map | Reduction | Scan):
@@ -154,11 +156,13 @@ class Elements:
         inside = self._compute(
             "where", DType.bool, self._scalar(condition, DType.bool), inside, self._scalar(True, DType.bool)
         )
+        return position, self._check(value, inside, f"an index is out of range for a dim of size {extent}")
+
+    def _check(self, value: SSAValue, holds: Node, failure: str) -> Node:
         assert isinstance(value.owner, GraphOp)
         location = value.owner.location
-        place = ": ".join(str(part) for part in (read_location(location), source_op(location)) if part)
-        message = f"{place}: an index is out of range for a dim of size {extent}".removeprefix(": ")
-        return position, self.nodes.make(CheckOp, None, [inside], detail=message)
+        parts = (read_location(location), source_op(location), failure)
+        return self.nodes.make(CheckOp, None, [holds], detail=": ".join(str(part) for part in parts if part))
 
     def _addressed(self, kind: type, dtype: DType, sizes: Sequence[Size], detail: object = None) -> Node:
         binds = [bind for index, bind in self._binds.items() if index in indices_in(sizes)]

@@ -167,6 +167,8 @@ class _Fuser:
             accesses = list(dict.fromkeys(access.hoisted() for access in self.accesses.pop(value, ())))
             if isinstance(op, Routine) or value in self.read_whole:
                 accesses = self._start_kernel(operation, "sorting and scattering work on whole tensors")
+            elif op.has_effect:
+                accesses = self._start_kernel(operation, "it is an assertion")
             elif reason := "it is a result" if value in self.outputs else self._obstacle(operation, accesses):
                 joined = (
                     self._store_in_reader(operation, accesses) if accesses else self._join_sibling(operation)

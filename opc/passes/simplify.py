@@ -137,11 +137,12 @@ class EliminateCommon(FunctionPass):
 
 @dataclass(frozen=True)
 class EliminateDead(FunctionPass):
-    """Removes ops whose results nothing uses. Guards stay."""
+    """Removes ops whose results nothing uses. Guards and assertions stay."""
 
     name = "opc-dce"
 
     def run(self, function: FuncOp) -> None:
         for op in reversed(list(function.block.ops)):
-            if op.results and all(result.first_use is None for result in op.results):
+            has_effect = not op.results or (isinstance(op, GraphOp) and op.definition.has_effect)
+            if not has_effect and all(result.first_use is None for result in op.results):
                 function.block.erase_op(op)

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from opc.dialect.weights import Weight
-from opc.errors import BuildError, VerifyError
+from opc.errors import BuildError, call_failure
 from opc.runtime.arrays import POOLED_BYTES, address, allocate
 from opc.shapes.dtypes import Array
 from opc.shapes.signature import Signature
@@ -74,8 +74,7 @@ class NativeModel:
             tensors[::3] = map(address, dense + results)
             packed = pack(*tensors)
             if failure := run(handle, packed, packed[split:]):
-                message = failure.decode()
-                raise VerifyError(message, code="index" if "out of range" in message else "call")
+                raise call_failure(failure.decode())
             return results
 
         return call

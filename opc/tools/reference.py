@@ -23,6 +23,7 @@ _FAMILIES = {
     "reduction": "Reductions",
     "contraction": "Contractions",
     "windowed": "Convolution and pooling",
+    "assertions": "Assertions",
 }
 _OUTSIDE = "Defined outside opc"
 _TARGETS = (

@@ -56,6 +56,10 @@ class _NumPy:
         need(size >= least)
         return x
 
+    def check(self, condition):
+        need(condition.array.all())
+        return Bounded(np.array(True))
+
     def __getattr__(self, name):
         def apply(*operands, **attributes):
             if name in ("bitcast", "nextafter"):

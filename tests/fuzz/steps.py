@@ -364,6 +364,12 @@ def guarded(d, x):
     return f"g.guard({x}, {x}.shape[{_axis(d, x)}], {d.pick(0, 1, 2)})"
 
 
+@maker(1)
+def asserted(d, x):
+    need(not x.is_float)
+    return f"g.check({d.add(f'g.less_equal({x}, {x})')})"
+
+
 def _large(d, *choices):
     return d.dim(choices, (*choices, 0, 1))
 

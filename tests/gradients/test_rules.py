@@ -21,8 +21,9 @@ BINARY = """
 """
 WITHOUT_GRADIENT = """
     all any argmax argmin argsort bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift
-    bitwise_xor constant deferred equal greater greater_equal guard iota isfinite isinf isnan less less_equal
-    logical_and logical_not logical_or logical_xor not_equal order quotient searchsorted shape_of signbit
+    bitwise_xor check constant deferred equal greater greater_equal guard iota isfinite isinf isnan less
+    less_equal logical_and logical_not logical_or logical_xor not_equal order quotient searchsorted shape_of
+    signbit
 """
 # test_functions.py has these: one has no slope that differences could see, and one is refused.
 TESTED_APART = "arange stop_gradient"

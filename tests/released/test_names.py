@@ -17,11 +17,11 @@ ROOT = Path(__file__).parents[2]
 MODEL = str(ROOT / "examples/model.mlir")
 LISTS = ROOT / "tests/data/released/0.1.0"
 NAMES = {
-    "opc": """load parse verify infer compile load_compiled trace jit grad value_and_grad vjp backward composite
-        register_op Graph Module Executable Array TensorType OpcError ParseError VerifyError UnsupportedError
-        BuildError Dim DType Diagnostic Location Report __version__ Graph.input Graph.parameter Graph.output
-        Graph.build Module.inputs Module.outputs Module.parameters Module.save Module.specialize Executable.save
-        Executable.notes Report.ok TensorType.rank""",
+    "opc": """load parse verify infer compile load_compiled trace jit grad value_and_grad vjp backward
+        composite register_op Graph Module Executable Array TensorType OpcError ParseError VerifyError
+        UnsupportedError BuildError Dim DType Diagnostic Location Report __version__ Graph.input
+        Graph.parameter Graph.output Graph.build Module.inputs Module.outputs Module.parameters Module.save
+        Module.specialize Executable.save Executable.notes Report.ok TensorType.rank""",
     "opc.array_api": (LISTS / "array_api.txt").read_text(),
     "opc.onnx_backend": "prepare run_model run_node is_compatible supports_device",
     "opc.dialect.arguments": "Integer Tensor",
@@ -72,7 +72,9 @@ def test_the_checker():
     assert launch.outputs[0].shape == (100, 64) and not launch.warnings and launch.cores[0].bytes_read["x"]
 
 
-@pytest.mark.parametrize("stage", ["source", "canonical", "primitive", "fused", "loops", "scheduled", "tiles", "cpp"])
+@pytest.mark.parametrize(
+    "stage", ["source", "canonical", "primitive", "fused", "loops", "scheduled", "tiles", "cpp"]
+)
 def test_stages(stage):
     done = CliRunner().invoke(main, ["compile", MODEL, "--emit", stage])
     assert done.exit_code == 0 and done.stdout, done.output

@@ -35,7 +35,7 @@ _MISSING = {
     "opc.running": "it has no scan",
     "opc.routine": "it neither sorts nor scatters",
     "opc.bind": "it cannot read at an index that is data",
-    "opc.check": "it cannot read at an index that is data",
+    "opc.fail_unless": "it cannot check an index or an assertion",
 }
 
 
