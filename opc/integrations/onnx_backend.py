@@ -13,6 +13,7 @@ from onnx.backend import base
 from opc.api.executable import Executable, compile
 from opc.api.module import load
 from opc.errors import OpcError, UnsupportedError, VerifyError
+from opc.frontends.onnx.model import NEWEST_IR_VERSION
 from opc.shapes.dtypes import Array
 
 
@@ -21,8 +22,7 @@ class BackendRep(base.BackendRep):
 
     def __init__(self, model: onnx.ModelProto, **options: Any) -> None:
         self.executable = compile(model, **options)
-        self._names = [output.name for output in model.graph.output]
-        self._results = base.namedtupledict("Outputs", self._names)
+        self._results = base.namedtupledict("Outputs", list(self.executable.outputs))
         inputs = {each.name for each in model.graph.input}
         self._defaults = frozenset(inputs.difference(self.executable.inputs))
         self._model, self._options = model if self._defaults else None, options
@@ -34,8 +34,7 @@ class BackendRep(base.BackendRep):
             results = self._taking(self._defaults.intersection(inputs))(**inputs)
         else:
             results = self.executable(*(inputs if isinstance(inputs, list | tuple) else [inputs]))
-        by_name = dict(zip(self.executable.outputs, results if isinstance(results, tuple) else [results]))
-        return self._results(*(by_name[name] for name in self._names))
+        return self._results(*(results if isinstance(results, tuple) else [results]))
 
     def _taking(self, names: frozenset[str]) -> Executable:
         """The model with these inputs in the place of their initializers, which are otherwise constants."""
@@ -89,7 +88,8 @@ class Backend(base.Backend):
         declared = [_declared(name, array) for name, array in arrays.items()]
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
         opset = helper.make_opsetid(node.domain, kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
-        model = helper.make_model(helper.make_graph([node], "node", declared, outputs), opset_imports=[opset])
+        graph = helper.make_graph([node], "node", declared, outputs)
+        model = helper.make_model(graph, opset_imports=[opset], ir_version=NEWEST_IR_VERSION)
         return cls.run_model(model, arrays, device, **kwargs)
 
 

@@ -161,18 +161,22 @@ class Conv(_Sliding):
         divides = logic.equal(outputs % groups, 0) if groups > 0 else 0
         self.require(divides, "groups", f"{outputs} output channels cannot form {groups} groups")
         self.same_size([channels, depth * groups], "the number of input channels")
-        patches = self._slide(g, self.x, tuple(window), self.strides, self._padding(count), 0)
+        x, weight, dtype = self.x, self.weight, self.x.dtype
+        if self.bias is not None and weight.dtype is dtype:
+            # Half types round once, after the bias.
+            x, weight = g.coerce(x, dtype.wide), g.coerce(weight, dtype.wide)
+        patches = self._slide(g, x, tuple(window), self.strides, self._padding(count), 0)
         places = patches.shape[2 : 2 + count]
         patches = g.reshape(patches, (batch, groups, depth, *patches.shape[2:]))
         patches = g.transpose(patches, [0, 1, 2, *range(3 + count, 3 + 2 * count), *range(3, 3 + count)])
         filters = (groups, outputs // groups, depth, *window)
-        weight = g.broadcast_to(g.reshape(self.weight, filters), (batch, *filters))
+        weight = g.broadcast_to(g.reshape(weight, filters), (batch, *filters))
         y = g.reshape(g.contract(weight, patches, batch=2, inner=1 + count), (batch, outputs, *places))
         if self.bias is None:
             return y
         self.require(self.bias.rank == 1, "rank", "the bias needs rank 1")
         self.same_size([outputs, self.bias.shape[0]], "the number of output channels")
-        return g.add(y, g.reshape(g.coerce(self.bias, y.dtype), (outputs, *[1] * count)))
+        return g.coerce(y + g.reshape(g.coerce(self.bias, y.dtype), (outputs, *[1] * count)), dtype)
 
 
 class _Pool(_Sliding, abstract=True):

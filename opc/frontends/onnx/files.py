@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
-from pathlib import Path, PureWindowsPath
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 import onnx
@@ -63,13 +65,27 @@ def _inside(model: Path, location: str) -> Path:
     A download cache links the model and its data into one store. A link may therefore also lead to the
     folder in which the model really is.
     """
-    relative = PureWindowsPath(location)
-    path = model.parent.joinpath(*relative.parts)
+    # The location is a POSIX path. A model that was saved on Windows may have backslashes for slashes.
+    slashed = PurePosixPath(location.replace("\\", "/"))
+    path = model.parent / (location if os.path.lexists(model.parent / location) else slashed)
     folders = (os.path.realpath(model.parent), os.path.dirname(os.path.realpath(model)))
-    is_local = not (relative.drive or relative.root or ".." in relative.parts or "\0" in location)
+    is_local = not (slashed.root or ".." in slashed.parts or "\0" in location)
     if not is_local or not any(Path(os.path.realpath(path)).is_relative_to(folder) for folder in folders):
         raise _failure(f"the external data {location!r} is outside the model's folder", "move it there")
     return path
+
+
+@lru_cache(16)
+def _file_digest(path: Path, changed: int) -> str:
+    """Many tensors share a file. The time when it `changed` keeps an old digest from being used."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha1").hexdigest()
+
+
+def _check_digest(path: Path, location: str, data: bytes, checksum: str) -> None:
+    """ONNX's checksum is the SHA-1 of the file. That of the tensor's own bytes shows it intact as well."""
+    if checksum != _file_digest(path, path.stat().st_ctime_ns) and checksum != hashlib.sha1(data).hexdigest():
+        raise _failure(f"the external data {location!r} fails its checksum", "copy or download it again")
 
 
 def external_data(
@@ -95,6 +111,9 @@ def external_data(
             if int(numbers[0]) + needed > os.fstat(file.fileno()).st_size:
                 raise _failure(f"the external data {location!r} is too short", "it may be cut short")
             file.seek(int(numbers[0]))
-            return np.frombuffer(file.read(needed), dtype)
+            data = file.read(needed)
+        if checksum := entries.get("checksum", "").lower():
+            _check_digest(path, location, data, checksum)
+        return np.frombuffer(data, dtype)
     except OSError as error:
         raise _failure(f"cannot read the external data {location!r}: {error.strerror}") from None

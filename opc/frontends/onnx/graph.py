@@ -40,6 +40,9 @@ from opc.shapes.types import TensorType
 
 OLDEST_OPSET = 7
 """Before it, attributes had other meanings."""
+NEWEST_OPSET = 29
+"""The rules know the ops as they are up to here. A later opset may have left an op as it was."""
+_TRAINING_BY_DEFAULT = ("BatchNormalization", "Dropout")
 _WAITING = "waiting node"
 Inputs = Sequence[Value | None]
 
@@ -169,9 +172,8 @@ class Walker:
         if schema := scope.schema(node):
             schema.check(call.args, attributes, call.count)
         if rule := TABLE.find(call.op, call.version):
-            if not domain and attributes and call.version < OLDEST_OPSET:
-                message = f"its attributes are read from opset {OLDEST_OPSET} on, not in opset {call.version}"
-                raise UnsupportedError(message, code="opset", hint="onnx.version_converter updates the model")
+            if not domain:
+                _check_version(call, rule, schema, bool(attributes))
             kwargs = self.arguments(rule, schema, attributes)
             return self.importer.apply(rule, replace(call, kwargs=kwargs), location)
         assert schema is not None
@@ -200,8 +202,10 @@ class Walker:
 
     def call(self, function: onnx.FunctionProto, node: onnx.NodeProto, call: Call, scope: Scope) -> Inputs:
         key = f"{call.op}:{function.overload}"
-        if key in scope.callers or len(scope.callers) > MAX_CALL_DEPTH:
-            raise UnsupportedError("the function is recursive, or nested too deeply", code="function")
+        if key in scope.callers:
+            raise UnsupportedError("the function is recursive", code="function")
+        if len(scope.callers) >= MAX_CALL_DEPTH and not scope.origin:
+            raise UnsupportedError(f"calls are nested more than {MAX_CALL_DEPTH} deep", code="limit")
         if len(call.args) > len(function.input) or call.count > len(function.output):
             message = f"the function has {len(function.input)} inputs and {len(function.output)} outputs, "
             raise VerifyError(message + f"not {len(call.args)} and {call.count}", code="argument")
@@ -248,6 +252,15 @@ class Walker:
     def results(self, names: Iterable[str], scope: Scope, call: Call) -> Inputs:
         location, op = scope.origin or (self.importer.place(scope.prefix[:-1]), call.op)
         return [self.value(name, scope, location, op) or self.importer.unknown() for name in names]
+
+
+def _check_version(call: Call, rule: Rule, schema: Schema | None, has_attributes: bool) -> None:
+    if call.version < OLDEST_OPSET and (has_attributes or call.op in _TRAINING_BY_DEFAULT):
+        message = f"its attributes are read from opset {OLDEST_OPSET} on, not in opset {call.version}"
+        raise UnsupportedError(message, code="opset", hint="onnx.version_converter updates the model")
+    if schema and schema.since > max(NEWEST_OPSET, rule.since):
+        message = f"it changed in opset {schema.since}, and opc knows it up to opset {NEWEST_OPSET}"
+        raise UnsupportedError(message, code="opset", hint="update opc, or export an older opset")
 
 
 @TABLE.rule(_WAITING, reads=("condition",))

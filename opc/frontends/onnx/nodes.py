@@ -30,7 +30,8 @@ def functions_of(model: onnx.ModelProto) -> dict[FunctionKey, onnx.FunctionProto
 
 
 def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
-    return {domain_of(entry): entry.version for entry in owner.opset_import}
+    """Of several imports of one domain, the highest counts."""
+    return dict(sorted((domain_of(entry), entry.version) for entry in owner.opset_import))
 
 
 def trimmed(names: Sequence[str]) -> list[str]:

@@ -111,7 +111,8 @@ def array_of(tensor: TensorProto | onnx.SparseTensorProto, model: Path | None) -
 def _densified(tensor: onnx.SparseTensorProto, model: Path | None) -> Array:
     values, indices = array_of(tensor.values, model), array_of(tensor.indices, model)
     if math.prod(tensor.dims) > _MAX_SPARSE:
-        raise UnsupportedError(f"the sparse tensor of shape {list(tensor.dims)} is too large", code="limit")
+        message = f"the sparse tensor of shape {list(tensor.dims)} has more than {_MAX_SPARSE:,} elements"
+        raise UnsupportedError(message, code="limit")
     dense = np.zeros(tensor.dims, values.dtype)
     dense.reshape(-1)[indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, dense.shape)] = values
     return dense

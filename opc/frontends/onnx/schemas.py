@@ -57,7 +57,7 @@ class Schema:
     """An op as one opset defines it."""
 
     def __init__(self, schema: defs.OpSchema, opset: int) -> None:
-        self._schema, self._opset = schema, opset
+        self._schema, self._opset, self.since = schema, opset, schema.since_version
         self._inputs, self._attributes = schema.inputs, schema.attributes
         self._allowed = [{_BY_SPELLING.get(text) for text in formal.types} for formal in self._inputs]
 

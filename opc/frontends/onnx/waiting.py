@@ -68,7 +68,8 @@ def pack(model: onnx.ModelProto, path: Path | None) -> str:
 def _require_small(message: onnx.ModelProto | onnx.TensorProto) -> None:
     if message.ByteSize() > _MAX_BYTES:
         hint = "export each branch as a model of its own"
-        raise UnsupportedError("its branches are large, and only the call decides between them", hint=hint)
+        problem = f"its condition is known only at run time, and its branches exceed {_MAX_BYTES >> 10} KiB"
+        raise UnsupportedError(problem, hint=hint)
 
 
 def unpack(text: str) -> onnx.ModelProto:

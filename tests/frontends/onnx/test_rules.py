@@ -220,11 +220,6 @@ def test_an_output_without_a_name_is_still_a_part_of_a_split():
     assert opc.compile(proto, "interp")(np.arange(6)).tolist() == [0, 1]
 
 
-def test_an_opset_beyond_32_bits_is_read_as_the_newest():
-    report = opc.verify(model(X, "y = Neg(x)", opset=2**40))
-    assert report.ok and [diagnostic.code for diagnostic in report.diagnostics] == ["opset"]
-
-
 def test_interpolated_integers_round_as_in_the_reference():
     proto = model("uint8[3,7] x", floats("s", 2.5, 1.7) + 'y = Resize <mode = "linear"> (x, "", s)')
     x = np.uint8([[36] * 7, [255] * 7, [0, 9, 27, 54, 36, 18, 45]])

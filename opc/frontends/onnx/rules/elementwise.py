@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from functools import partial, reduce
+from functools import reduce
+
+import ml_dtypes
 
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node
-from opc.frontends.mapping.folding import truncated
+from opc.frontends.mapping.folding import evaluated, truncated
 from opc.frontends.onnx.protos import dtype_of
 from opc.frontends.onnx.rules.patterns import spelled_out_log_softmax
-from opc.frontends.onnx.rules.table import cast, direct, one_of, rule, scalar
-from opc.shapes.dtypes import DType
+from opc.frontends.onnx.rules.table import cast, direct, one_of, rule, scalar, widened
+from opc.shapes.dtypes import DType, convert, promote
 
 _SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Equal Exp Expm1 Floor Greater IsNaN
 Less Log Log1p Mish Mul Neg Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan
@@ -36,15 +38,16 @@ direct("PRelu", "prelu", since=7)
 direct("HardSigmoid", "hard_sigmoid", alpha=0.2)
 
 
-@rule("Max", "Min", "Sum", is_direct=True)
-def _variadic(node: Node, *xs: Value) -> Value:
-    op = {"Max": "maximum", "Min": "minimum", "Sum": "add"}[node.call.op]
-    return reduce(partial(node.g.apply, op), xs)
+@rule("Max", "Min", is_direct=True)
+def _extreme(node: Node, *xs: Value) -> Value:
+    return reduce(node.g.maximum if node.call.op == "Max" else node.g.minimum, xs)
 
 
-@rule("Mean", is_direct=True)
-def _mean(node: Node, *xs: Value) -> Value:
-    return node.g.divide(reduce(node.g.add, xs), len(xs))
+@rule("Sum", "Mean", is_direct=True)
+def _sum(node: Node, *xs: Value) -> Value:
+    total = reduce(node.g.add, (widened(node, x) for x in xs))
+    total = node.g.divide(total, len(xs)) if node.call.op == "Mean" else total
+    return cast(node, total, dtype) if (dtype := xs[0].type.dtype) else total
 
 
 @rule("Sub", is_direct=True)
@@ -63,12 +66,29 @@ def _mod(node: Node, x: Value, y: Value, *, fmod: int) -> Value:
     return node.g.fmod(x, y) if fmod else node.g.remainder(x, y)
 
 
+def _fits_in(x: Value, dtype: DType) -> bool:
+    """Whether the float type `dtype` holds every element of `x` exactly."""
+    if promote([dtype, x.dtype]) is dtype:
+        return True
+    array = evaluated(x)
+    return array is not None and convert(array, dtype).tolist() == array.tolist()
+
+
 @rule("Pow")
 def _pow(node: Node, x: Value, y: Value) -> Value:
-    dtype = x.dtype
-    if y.dtype is not dtype:
-        dtype = dtype.wide if dtype.is_float else DType.f64 if y.dtype.is_float else DType.i64
-    return cast(node, node.g.pow(cast(node, x, dtype), cast(node, y, dtype)), x.dtype)
+    g = node.g
+    if y.dtype is x.dtype:
+        return g.pow(x, y)
+    if x.dtype.is_float:
+        dtype = x.dtype.wide if _fits_in(y, x.dtype.wide) else DType.f64
+    else:
+        dtype = DType.f64 if y.dtype.is_float else DType.i64
+    base = cast(node, x, dtype)
+    power = g.pow(base, cast(node, y, dtype))
+    if dtype is DType.f64 and y.dtype in (DType.i64, DType.u64):
+        # Beyond 2**53 an odd exponent has become even.
+        power = g.where(g.equal(y & 1, 1), g.copysign(power, base), power)
+    return cast(node, power, x.dtype)
 
 
 @rule("Erf")
@@ -84,6 +104,10 @@ def _bit_shift(node: Node, x: Value, y: Value, *, direction: str) -> Value:
 
 @rule("Clip")
 def _clip(node: Node, x: Value, min: Value | float | None = None, max: Value | float | None = None) -> Value:
+    """A bound that is left out is the least or the greatest finite number."""
+    if x.dtype.is_float:
+        greatest = float(ml_dtypes.finfo(x.dtype.dtype).max)
+        min, max = -greatest if min is None else min, greatest if max is None else max
     return node.g.clip(x, *(scalar(node, b) if isinstance(b, Value) else b for b in (min, max)))
 
 
@@ -132,13 +156,13 @@ def _gelu(node: Node, x: Value, *, approximate: str) -> Value:
 
 @rule("ThresholdedRelu", is_direct=True)
 def _thresholded_relu(node: Node, x: Value, *, alpha: float) -> Value:
-    return node.g.where(x > alpha, x, 0)
+    return node.g.where(widened(node, x) > alpha, x, 0)
 
 
 @rule("Shrink")
 def _shrink(node: Node, x: Value, *, bias: float, lambd: float) -> Value:
-    g = node.g
-    return cast(node, g.where(x < -lambd, x + bias, g.where(x > lambd, x - bias, 0)), x.dtype)
+    g, wide = node.g, widened(node, x)
+    return cast(node, g.where(wide < -lambd, wide + bias, g.where(wide > lambd, wide - bias, 0)), x.dtype)
 
 
 # `saturate` and `round_mode` matter only to the 8-bit floats, which opc does not have.

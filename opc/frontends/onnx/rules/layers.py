@@ -5,7 +5,7 @@ from __future__ import annotations
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node
 from opc.frontends.onnx.protos import dtype_of
-from opc.frontends.onnx.rules.table import cast, direct, exact_rank, min_rank, one_of, rule
+from opc.frontends.onnx.rules.table import cast, direct, exact_rank, min_rank, one_of, rule, widened
 
 direct("MatMul", "matmul")
 direct("InstanceNormalization", "instance_norm")
@@ -13,7 +13,9 @@ direct("InstanceNormalization", "instance_norm")
 
 @rule("Einsum", is_direct=True)
 def _einsum(node: Node, *xs: Value, equation: str) -> Value:
-    return node.g.einsum(xs, equation)
+    if (dtype := xs[0].type.dtype) is None:
+        return node.g.einsum(xs, equation)
+    return cast(node, node.g.einsum([widened(node, x) for x in xs], equation), dtype)
 
 
 @rule("Gemm")
@@ -31,7 +33,9 @@ def _gemm(
     if node.call.version < 29:
         exact_rank(node, a, 2, "A")
     exact_rank(node, b, 2, "B")
-    g = node.g
+    g, dtype = node.g, a.dtype
+    if alpha != 1 or c is not None:
+        a, b, c = widened(node, a), widened(node, b), c and widened(node, c)
     if transA and a.rank > 1:
         a = g.transpose(a, [*range(a.rank - 2), -1, -2])
     y = g.matmul(a, g.transpose(b) if transB else b)
@@ -39,7 +43,7 @@ def _gemm(
     if c is not None:
         c = g.broadcast_to(c, y.shape)
         y = y if beta == 0 else y + (c if beta == 1 else c * beta)
-    return cast(node, y, a.dtype)
+    return cast(node, y, dtype)
 
 
 @rule("LayerNormalization")

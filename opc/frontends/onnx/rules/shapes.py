@@ -10,9 +10,10 @@ from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, idioms
 from opc.frontends.onnx.protos import dtype_of
-from opc.frontends.onnx.rules.table import Integers, direct, exact_rank, one_of, rule, scalar
+from opc.frontends.onnx.rules.table import Integers, cast, direct, exact_rank, one_of, rule, scalar, widened
 from opc.shapes import dims, logic
 from opc.shapes.dtypes import Array, DType
+from opc.shapes.types import show_shape
 
 direct("Reshape", "reshape", convention="onnx")
 direct("Tile", "tile", convention="onnx")
@@ -70,7 +71,8 @@ def _flatten(node: Node, x: Value, *, axis: int) -> Value:
 
 @rule("Squeeze", is_direct=True)
 def _squeeze(node: Node, x: Value, axes: Integers | None = None) -> Value:
-    return node.g.squeeze(x, axes, convention="onnx")
+    """An empty attribute is one that is left out, but an empty tensor names no axis."""
+    return node.g.squeeze(x, axes if isinstance(axes, Value) else axes or None, convention="onnx")
 
 
 @rule("Transpose", is_direct=True)
@@ -93,6 +95,25 @@ def _eye_like(node: Node, x: Value, *, k: int, dtype: int | None = None) -> Valu
 @rule("Trilu")
 def _trilu(node: Node, x: Value, k: Value | None = None, *, upper: int) -> Value:
     return idioms.triangle(node, x, 0 if k is None else scalar(node, k), bool(upper))
+
+
+@rule("AffineGrid", reads=("size",))
+def _affine_grid(node: Node, theta: Value, size: Value, *, align_corners: int) -> Value:
+    """ONNX's own function for it fails on a batch of one, and divides by 0 on an axis of one."""
+    g, sizes = node.g, node.sizes(size)
+    node.require(len(sizes) in (4, 5), "rank", f"size needs 4 or 5 entries, not {len(sizes)}")
+    space, dtype = sizes[2:], theta.dtype.wide
+    wanted = (sizes[0], len(space), len(space) + 1)
+    fits = logic.all_of(int(theta.rank == 3), *map(logic.equal, theta.shape, wanted))
+    node.require(fits, "size", f"theta needs the shape {show_shape(wanted)}, but is {theta}")
+    point = [g.full(space, 1, dtype)]
+    for axis, count in enumerate(space):
+        doubled = g.iota(space, axis, dtype) * 2
+        point.insert(
+            0, (doubled / dims.maximum(count - 1, 1) if align_corners else (doubled + 1) / count) - 1
+        )
+    grid = g.einsum([g.stack(point, -1), widened(node, theta)], "...j,nij->n...i")
+    return cast(node, grid, theta.dtype)
 
 
 def _check_blocks(node: Node, x: Value, blocksize: int, mode: str) -> None:

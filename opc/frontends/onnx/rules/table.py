@@ -20,6 +20,11 @@ def cast(node: Node, x: Value, dtype: DType) -> Value:
     return x if x.type.dtype is dtype else node.g.cast(x, dtype)
 
 
+def widened(node: Node, x: Value) -> Value:
+    """Half types compute in f32, so that an op of several steps rounds once."""
+    return cast(node, x, x.type.dtype.wide) if x.type.dtype else x
+
+
 def scalar(node: Node, x: Value) -> Value:
     """Exporters often write a scalar as a list of one."""
     return node.g.reshape(x, ()) if x.rank else x

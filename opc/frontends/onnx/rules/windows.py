@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from opc.dialect.value import Value
@@ -22,6 +22,7 @@ class _Window:
     dilations: list[int]
     low: Shape
     high: Shape
+    ceil_mode: bool = False
 
     @property
     def spans(self) -> Shape:
@@ -30,6 +31,11 @@ class _Window:
     @property
     def axes(self) -> range:
         return range(2, 2 + len(self.shape))
+
+    def same_padding(self, x: Value) -> list[Size]:
+        """What each axis lacks for a window at every stride."""
+        steps = zip(x.shape[2:], self.strides, self.spans)
+        return [(dims.ceildiv(size, stride) - 1) * stride + span - size for size, stride, span in steps]
 
     def applied(self, node: Node, x: Value, fill: float) -> tuple[Value, dict[str, Any]]:
         """The operand and the arguments of opc's op. That takes only fixed padding."""
@@ -69,6 +75,7 @@ def _window(
     pads: list[int] | None = None,
     strides: list[int] | None = None,
     dilations: list[int] | None = None,
+    ceil_mode: int = 0,
 ) -> _Window:
     min_rank(node, x, 3)
     count = x.rank - 2
@@ -77,15 +84,28 @@ def _window(
     strides, dilations = (
         _per_axis(node, *pair, count, 1) for pair in (("strides", strides), ("dilations", dilations))
     )
-    amounts = tuple(_per_axis(node, "pads", pads if auto_pad in ("", "NOTSET") else None, 2 * count, 0))
-    window = _Window(shape, strides, dilations, amounts[:count], amounts[count:])
+    # With `auto_pad`, the size of the result is the same in both modes.
+    is_explicit = auto_pad in ("", "NOTSET")
+    amounts = tuple(_per_axis(node, "pads", pads if is_explicit else None, 2 * count, 0))
+    window = _Window(
+        shape, strides, dilations, amounts[:count], amounts[count:], is_explicit and ceil_mode != 0
+    )
     if not auto_pad.startswith("SAME"):
         return window
-    totals = [
-        dims.maximum((dims.ceildiv(size, stride) - 1) * stride + span - size, 0)
-        for size, stride, span in zip(x.shape[2:], strides, window.spans)
-    ]
+    totals = [dims.maximum(total, 0) for total in window.same_padding(x)]
     return _Window(shape, strides, dilations, *_halves(totals, auto_pad))
+
+
+def _pool_window(node: Node, x: Value, shape: list[int], auto_pad: str = "NOTSET", **sliding: Any) -> _Window:
+    """Where strides skip elements, a pool's `SAME_*` padding is negative. Its half rounds toward 0."""
+    window = _window(node, x, tuple(shape), auto_pad, **sliding)
+    if not auto_pad.startswith("SAME"):
+        return window
+    low = list(window.low)
+    for axis, total in enumerate(window.same_padding(x)):
+        if window.strides[axis] > shape[axis] + 1:
+            low[axis] -= dims.maximum(-total - int(auto_pad == "SAME_LOWER"), 0) // 2
+    return replace(window, low=tuple(low))
 
 
 def _kernel(node: Node, x: Value, weight: Value, kernel_shape: list[int] | None) -> Shape:
@@ -137,8 +157,8 @@ def _conv_transpose(
         )
         steps = zip(space, window.strides, extra, window.spans, wanted)
         totals = [stride * (size - 1) + more + span - target for size, stride, more, span, target in steps]
-        # A result that is asked to be larger grows at its end.
-        low, _ = _halves([dims.maximum(total, 0) for total in totals], auto_pad)
+        # A result that `output_shape` makes larger grows at its end.
+        low, _ = _halves([dims.maximum(total, 0) for total in totals] if output_shape else totals, auto_pad)
         high = tuple(total - before for total, before in zip(totals, low))
     cut = [*low, *(amount - more for amount, more in zip(high, extra))]
     return node.g.conv_transpose(x, weight, bias, window.strides, cut, window.dilations, group)
@@ -150,13 +170,12 @@ def _max_pool(
     x: Value,
     *,
     kernel_shape: list[int],
-    ceil_mode: int = 0,
     storage_order: int = 0,
     **sliding: Any,
 ) -> list[Value]:
-    window = _window(node, x, tuple(kernel_shape), **sliding)
+    window = _pool_window(node, x, kernel_shape, **sliding)
     padded, arguments = window.applied(node, x, x.dtype.limits[0])
-    y = node.g.max_pool(padded, window.shape, ceil_mode=bool(ceil_mode), **arguments)
+    y = node.g.max_pool(padded, window.shape, ceil_mode=window.ceil_mode, **arguments)
     return [y] if node.call.count == 1 else [y, _places(node, x, y, window, bool(storage_order))]
 
 
@@ -181,14 +200,13 @@ def _average_pool(
     *,
     kernel_shape: list[int],
     count_include_pad: int,
-    ceil_mode: int = 0,
     **sliding: Any,
 ) -> Value:
-    g, window = node.g, _window(node, x, tuple(kernel_shape), **sliding)
+    g, window = node.g, _pool_window(node, x, kernel_shape, **sliding)
 
     def pooled(source: Value) -> Value:
         padded, arguments = window.applied(node, source, 0)
-        flags = {"ceil_mode": bool(ceil_mode), "count_include_pad": bool(count_include_pad)}
+        flags = {"ceil_mode": window.ceil_mode, "count_include_pad": bool(count_include_pad)}
         return g.avg_pool(padded, window.shape, **arguments, **flags)
 
     if count_include_pad or all(isinstance(amount, int) for amount in window.low + window.high):
@@ -202,12 +220,10 @@ def _powers(node: Node, x: Value, p: int) -> Value:
 
 
 @rule("LpPool")
-def _lp_pool(
-    node: Node, x: Value, *, kernel_shape: list[int], p: int, ceil_mode: int = 0, **sliding: Any
-) -> Value:
-    g, window = node.g, _window(node, x, tuple(kernel_shape), **sliding)
+def _lp_pool(node: Node, x: Value, *, kernel_shape: list[int], p: int, **sliding: Any) -> Value:
+    g, window = node.g, _pool_window(node, x, kernel_shape, **sliding)
     padded, arguments = window.applied(node, x, 0)
-    shape = g.max_pool(padded, window.shape, ceil_mode=bool(ceil_mode), **arguments).shape
+    shape = g.max_pool(padded, window.shape, ceil_mode=window.ceil_mode, **arguments).shape
     total = g.sum(window.over(node, _powers(node, x, p), shape, 0), range(-len(window.shape), 0))
     return cast(node, g.pow(total, 1 / p), x.dtype)
 
