@@ -34,6 +34,19 @@ def _kind(dtype: DType) -> int:
     return dtype.is_integer + 2 * dtype.is_float
 
 
+class OpenDType:
+    """The element type of an array that was traced as `?`. It is false, as an unknown type is."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __repr__(self) -> str:
+        return "?"
+
+
 class Array(Operators):
     """An array of `opc.array_api`. Under `jit`, `trace` and `grad`, and in a `Graph`, it has no data."""
 
@@ -57,8 +70,8 @@ class Array(Operators):
         return self.type.shape
 
     @property
-    def dtype(self) -> DType | None:
-        return self.type.dtype
+    def dtype(self) -> Any:
+        return self.type.dtype or OpenDType(self)
 
     @property
     def ndim(self) -> int:

@@ -15,7 +15,15 @@ if TYPE_CHECKING:
 
 TARGETS = ("cpp", "interp", "aicpu", "ascendc")
 SOCS = ("ascend910b", "ascend310p")
-_TAKEN_BY = {"cpu": ("cpp",), "soc": ("ascendc",), "fallback": ("ascendc",), "dtypes": ("ascendc", "aicpu")}
+ASCEND_TARGETS = ("ascendc", "aicpu")
+_TAKEN_BY = {
+    "cpu": ("cpp",),
+    "soc": ("ascendc",),
+    "fallback": ("ascendc",),
+    "vendor": ("ascendc",),
+    "dtypes": ASCEND_TARGETS,
+    "op_type": ASCEND_TARGETS,
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,8 @@ class Options:
     soc: str | None = None
     fallback: str | None = None
     dtypes: tuple[str, ...] = ()
+    op_type: str | None = None
+    vendor: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("target", TARGETS), ("soc", SOCS), ("fallback", ("aicpu",))):

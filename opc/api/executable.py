@@ -175,11 +175,12 @@ def compile(
     soc: str | None = None,
     fallback: str | None = None,
     dtypes: Sequence[str] = (),
+    op_type: str | None = None,
+    vendor: str | None = None,
 ) -> Executable:
     """Compile a `Module`, or whatever `load` takes. Without a C++ compiler, `cpp` falls back to `interp`."""
-    options = Options(
-        target, cpu, soc, fallback, tuple(dtypes.split(",") if isinstance(dtypes, str) else dtypes)
-    )
+    dtypes = tuple(dtypes.split(",") if isinstance(dtypes, str) else dtypes)
+    options = Options(target, cpu, soc, fallback, dtypes, op_type, vendor)
     return Executable(load(model), options)
 
 

@@ -127,7 +127,8 @@ def read(folder: Path) -> Stored:
     manifest = _manifest(folder)
     module = load(folder / MODEL)
     module.name = _field(manifest, "name", str, folder)
-    given = {name: _field(manifest, name, str, folder) for name in ("soc", "fallback") if name in manifest}
+    texts = ("soc", "fallback", "op_type", "vendor")
+    given = {name: _field(manifest, name, str, folder) for name in texts if name in manifest}
     dtypes = _field({"dtypes": []} | manifest, "dtypes", list, folder)
     return Stored(
         folder,

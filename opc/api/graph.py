@@ -13,7 +13,7 @@ from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 from opc.api import indexing
-from opc.api.array import Array
+from opc.api.array import Array, OpenDType
 from opc.api.module import Module, as_type
 from opc.dialect.attributes import location_attr
 from opc.dialect.builder import Builder
@@ -157,6 +157,8 @@ class Graph:
     def apply(self, op: str, /, *args: Any, name: str | None = None, **kwargs: Any) -> Any:
         """Add the op of that name. Gives an array, or a tuple of them for an op with several results."""
         kind, g = definition(op), self._builder
+        if like := next(([a.array] for a in (*args, *kwargs.values()) if isinstance(a, OpenDType)), None):
+            return self.cast_like(self._in_own_type(kind.name, args, kwargs), *like, name=name)
         with self._building(kind.name, name):
             is_weak = False
             if issubclass(kind, Elementwise) and any(isinstance(a, TracedArray) and a._is_weak for a in args):
@@ -165,6 +167,14 @@ class Graph:
         if isinstance(result, tuple):
             return tuple(self._named(name and f"{name}#{k}", value) for k, value in enumerate(result))
         return self._named(name, result, is_weak and result.type.dtype is DType.f64)
+
+    def _in_own_type(self, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The op's result without the open element type that it was given. A Python float is not rounded."""
+        if op == "cast":
+            return args[0]
+        own = DType.f64 if any(isinstance(a, float) for a in args) else None
+        named = {key: own if isinstance(a, OpenDType) else a for key, a in kwargs.items()}
+        return self.apply(op, *(own if isinstance(a, OpenDType) else a for a in args), **named)
 
     def _settle_weak(self, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], bool]:
         """A float computed from dims takes the type of the array that it meets, as a Python float does."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.array import DEVICE, check_device
+from opc.api.array import DEVICE, OpenDType, check_device
 from opc.api.eager import call_op
 from opc.array_api._arguments import ArrayLike, reading_arguments
 from opc.array_api._conversion import dtype_of
@@ -30,6 +30,8 @@ _KINDS = {
 @reading_arguments
 def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Any:
     check_device(device)
+    if isinstance(dtype, OpenDType):
+        return call_op("cast_like", x, dtype.array)
     dtype = dtype_of(dtype)
     return x if x.dtype is dtype and not copy else call_op("cast", x, dtype)
 

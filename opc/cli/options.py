@@ -83,6 +83,11 @@ target_options = grouped(
         type=click.Choice(["aicpu"]),
         help="For ascendc: where to put what the AI Core cannot run.",
     ),
+    vendor=click.option(
+        "--vendor",
+        metavar="NAME",
+        help="For ascendc: the name that the package installs as. Default: opc_MODEL.",
+    ),
     dtypes=click.option(
         "--dtypes",
         metavar="TYPE,...",

@@ -331,3 +331,6 @@ _amend(
     "sin cos tan pow power",
     jumps=True,
 )
+ORACLES["cast_like"] = lambda operands, attributes, slack: ORACLES["cast"](
+    operands[:1], {"dtype": operands[1].dtype.name}, slack
+)

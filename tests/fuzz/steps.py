@@ -79,6 +79,8 @@ def conversion(d, x):
         return f"g.bitcast({x}, dtype={dtype.name!r})"
     dtype = d.dtype()
     need(x.is_exact or dtype != BOOL)
+    if d.flip():
+        return f"g.cast_like({x}, {d.add(f'g.cast({x}, dtype={dtype.name!r})')})"
     return f"g.cast({x}, dtype={dtype.name!r})"
 
 

@@ -51,6 +51,7 @@ def elementwise():
     yield case("clip", (3, 4), (4,), max=0.5)
     yield case("leaky_relu", (3, 4), (4,))
     yield case("cast", (3,), dtype="f64")
+    yield case("cast_like", (3,), (2,))
     yield case("bitcast", (3,), dtype="f64")
     yield custom("where", lambda g, x, y: g.where(x > y, x * x, y), (3, 1), (4,))
     yield custom("multiply", lambda g, x: x * x / x.shape[0], (3,))

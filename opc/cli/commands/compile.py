@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import opc
+from opc.api.build import ASCEND_TARGETS
 from opc.cli.model import Model, model_options
 from opc.cli.options import checked, target_options
 from opc.cli.output import print_source, warn
@@ -23,7 +24,10 @@ _EMITTED = ("source", "canonical", "primitive", "fused", "loops", *_TARGET_OF)
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), help="The folder to write. Default: build/NAME."
 )
-@click.option("--name", help="The prefix of the C functions. Default: the file's name.")
+@click.option(
+    "--name",
+    help="The prefix of the C functions, or an Ascend operator's type. Default: from the file's name.",
+)
 @click.option("--emit", type=click.Choice(_EMITTED), help="Print this stage instead of building.")
 @click.option("--grad", is_flag=True, help="Compile the backward operator, NAME_grad, instead.")
 @click.option(
@@ -50,6 +54,8 @@ def command(
     if grad:
         module = opc.backward(module, wrt)
     module.name = name or module.name
+    if name and options.get("target") in ASCEND_TARGETS:
+        options["op_type"] = name
     if emit:
         return _emit(module, emit, options, output)
     if checked(options).target == "cpp" and (cause := why_unavailable()):

@@ -88,7 +88,7 @@ ROUNDED_UNARY = from_numpy(
 }
 ROUNDED_BINARY = from_numpy("atan2 hypot logaddexp") | {"pow": power, "power": power}
 UNARY, BINARY = EXACT_UNARY | ROUNDED_UNARY, EXACT_BINARY | ROUNDED_BINARY
-OPS = [*UNARY, *BINARY, "where", "clip", "cast", "bitcast", "nextafter", "floored_quotient"]
+OPS = [*UNARY, *BINARY, "where", "clip", "cast", "cast_like", "bitcast", "nextafter", "floored_quotient"]
 
 BITWISE = [name for name in OPS if name.startswith("bitwise")]
 REFUSED = {
@@ -244,6 +244,8 @@ def test_cast_between_all_types(target):
         operand = b.input(x)
         for dtype in DTYPES:
             b.expect((x.dtype, dtype), b.g.cast(operand, dtype), converted(x, dtype))
+            like = b.g.full((), 0, dtype)
+            b.expect((x.dtype, "like", dtype), b.g.cast_like(operand, like), converted(x, dtype))
             if x.dtype != BOOL != dtype and dtype.itemsize == x.dtype.itemsize:
                 b.expect((x.dtype, "bits as", dtype), b.g.bitcast(operand, dtype), x.view(dtype))
     b.check(target, one_in=5)
