@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from opc.api import folder, pipeline
 from opc.api.backends import Build, Options, backend
+from opc.api.files import reading_in
 from opc.api.inputs import check_types, gather_inputs
 from opc.api.module import Module, graph_of, load
 from opc.dialect.context import new_module
@@ -189,5 +190,7 @@ def load_compiled(path: str | os.PathLike[str]) -> Executable:
 
     If this machine cannot run that library, the model is compiled again from the folder's own copy.
     """
-    stored = folder.read(Path(path))
-    return Executable(stored.module, stored.options, backend(stored.options.target).reopen(stored))
+    with reading_in(Path(path)):
+        stored = folder.read(Path(path))
+        reopened = backend(stored.options.target).reopen(stored)
+    return Executable(stored.module, stored.options, reopened)

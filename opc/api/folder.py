@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from opc.api.build import Build, Options
-from opc.api.files import read_text, write_files
+from opc.api.files import Content, pieces, read_text, reading_in, replace_files, writing_in
 from opc.api.formats import WEIGHTS_SUFFIX
 from opc.api.module import Module, large_weights, load
 from opc.dialect import weights
@@ -43,7 +43,8 @@ class Stored:
 
 
 def write(folder: Path, module: Module, build: Build, *, force: bool) -> None:
-    files, tensors = {MODEL: str(module).encode()}, large_weights(module._ir)
+    files: dict[str, Content] = {MODEL: str(module).encode()}
+    tensors = large_weights(module._ir)
     manifest: dict[str, Any] = {
         "format": "opc-compiled",
         "format_version": FORMAT_VERSION,
@@ -59,33 +60,40 @@ def write(folder: Path, module: Module, build: Build, *, force: bool) -> None:
     files |= build.files()
     tensors.update(build.weights())
     files[WEIGHTS] = weights.serialize(tensors)
-    manifest["files"] = {name: digest(data) for name, data in files.items()}
-    files[MANIFEST] = (json.dumps(manifest, indent=2, ensure_ascii=False) + "\n").encode()
-    ours = _unedited_files(folder)
-    taken = [
-        n
-        for n, data in files.items()
-        if n not in ours and (folder / n).exists() and not _holds(folder / n, digest(data))
-    ]
-    if taken and not force:
-        message = f"{folder} has files that opc did not write, or that were edited: {', '.join(taken)}"
-        raise BuildError(message, code="file", hint="choose another folder, or replace them with --force")
-    write_files({folder / name: data for name, data in files.items()})
-    for name in files:
-        if name.endswith(".sh"):
-            (folder / name).chmod((folder / name).stat().st_mode | 0o111)
-    for name in ours - files.keys():
-        (folder / name).unlink()
+    digests = manifest["files"] = {name: digest(*pieces(content)) for name, content in files.items()}
+    with writing_in(folder):
+        ours = _unedited_files(folder)
+        if (folder / MODEL).resolve() == module._imported.path and not _holds(folder / MODEL, digests[MODEL]):
+            ours.discard(MODEL)
+        others = [name for name in (*files, MANIFEST) if name not in ours and (folder / name).exists()]
+        # A user's file that is the same as opc's can stay, but it stays the user's.
+        if borrowed := [name for name in others if _holds(folder / name, digests.get(name))]:
+            manifest["borrowed"] = borrowed
+        if (taken := [name for name in others if name not in borrowed]) and not force:
+            message = f"{folder} has files that are the source, that opc did not write, or that were edited"
+            hint = "choose another folder, or replace them with --force"
+            raise BuildError(f"{message}: {', '.join(taken)}", code="file", hint=hint)
+        files[MANIFEST] = (json.dumps(manifest, indent=2, ensure_ascii=False) + "\n").encode()
+        changed = {name: content for name, content in files.items() if name not in borrowed}
+        replace_files(folder, changed, stale=ours - files.keys())
 
 
-def _holds(path: Path, expected: str) -> bool:
+def name_of_model_in(folder: Path) -> str | None:
+    with contextlib.suppress(OpcError, OSError):
+        return _field(_manifest(folder), "name", str, folder)
+    return None
+
+
+def _holds(path: Path, expected: str | None) -> bool:
     return path.is_file() and file_digest(path) == expected
 
 
 def _unedited_files(folder: Path) -> set[str]:
     """The files of an earlier compile that are as it left them."""
     with contextlib.suppress(OpcError, OSError):
-        listed = _manifest(folder)["files"].items()
+        manifest = _manifest(folder)
+        borrowed = _field({"borrowed": []} | manifest, "borrowed", list, folder)
+        listed = [(name, digest) for name, digest in manifest["files"].items() if name not in borrowed]
         inside = {n: d for n, d in listed if (folder / n).resolve().is_relative_to(folder.resolve())}
         return {MANIFEST, *(name for name, expected in inside.items() if _holds(folder / name, expected))}
     return set()
@@ -124,8 +132,9 @@ def _field(manifest: dict[str, Any], field: str, kind: type[T], folder: Path) ->
 
 
 def read(folder: Path) -> Stored:
-    manifest = _manifest(folder)
-    module = load(folder / MODEL)
+    with reading_in(folder):
+        manifest = _manifest(folder)
+        module = load(folder / MODEL)
     module.name = _field(manifest, "name", str, folder)
     texts = ("soc", "fallback", "op_type", "vendor")
     given = {name: _field(manifest, name, str, folder) for name in texts if name in manifest}

@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import os
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from opc.api.files import reading_in
 from opc.dialect import weights
 from opc.errors import LFS_POINTER, Location, ParseError, UnsupportedError, is_lfs_pointer
 from opc.frontends import Imported, Rejected, mapping, text  # noqa: F401  (text may hold deferred ops)
@@ -98,11 +100,16 @@ def _read_mlir(source: Source) -> Imported | Rejected:
 
 
 def read_source(source: Source) -> Imported | Rejected:
-    format = format_of(source)
-    found: Imported | Rejected = _read_mlir(source) if format == "mlir" else front_end(format).read(source)
+    found: Imported | Rejected
+    if (format := format_of(source)) == "mlir":
+        with reading_in(source.path.parent) if source.path else nullcontext():
+            found = _read_mlir(source)
+    else:
+        found = front_end(format).read(source)
     if source.path and isinstance(found, Imported):
         # A file's name may hold bytes that are no text in this locale.
-        return replace(found, name=os.fsencode(source.path.stem).decode(errors="replace"))
+        name = os.fsencode(source.path.stem).decode(errors="replace")
+        return replace(found, name=name, path=source.path.resolve())
     return found
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from opc.api import formats
-from opc.api.files import write_files
+from opc.api.files import Content, replace_files, writing_in
 from opc.dialect import weights
 from opc.dialect.attributes import ArgumentAttr
 from opc.dialect.builder import Builder
@@ -20,7 +21,7 @@ from opc.dialect.function import FuncOp
 from opc.dialect.loop import KernelOp
 from opc.dialect.replay import Replay
 from opc.dialect.value import Value
-from opc.errors import ParseError, UnsupportedError
+from opc.errors import BuildError, ParseError, UnsupportedError
 from opc.frontends import Imported, Rejected, text
 from opc.passes.simplify import SizeFolder
 from opc.runtime.arrays import as_array
@@ -81,8 +82,13 @@ class Module:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the text. Large constants go beside it, in `NAME.weights.safetensors`."""
         path, large = Path(path), large_weights(self._ir)
-        files = {formats.weights_path(path): weights.serialize(large)} if large else {}
-        write_files(files | {path: str(self).encode()})
+        beside = formats.weights_path(path)
+        files: dict[str, Content] = {beside.name: weights.serialize(large)} if large else {}
+        with writing_in(path.parent):
+            if large and beside.is_file() and beside.stat().st_size and not weights.is_weights_file(beside):
+                message = f"the weights would replace {beside}, which opc did not write"
+                raise BuildError(message, code="file", hint="choose another name, or remove that file")
+            replace_files(path.parent, files | {path.name: str(self).encode()})
 
     def specialize(
         self, types: Mapping[str, str | TensorType] | None = None, values: Mapping[str, Any] | None = None
@@ -105,7 +111,10 @@ class Module:
             named = {name: replay.values[value.ssa] for name, value in named.items() if value.ssa}
         found = self._types | {name: value.type for name, value in named.items()}
         ssas = {name: value.ssa for name, value in named.items() if value.ssa}
-        return Module(Imported(function, found, None, ssas, self._imported.warnings), self.name)
+        guards = list(replay.g.guards.values())
+        return Module(
+            replace(self._imported, function=function, types=found, values=ssas, guards=guards), self.name
+        )
 
 
 def _unpickled(source: str, arrays: Sequence[Array], name: str, types: dict[str, TensorType]) -> Module:

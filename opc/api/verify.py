@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from opc.api import formats
-from opc.api.files import write_files
+from opc.api.files import write_file
 from opc.api.module import Module, module_of
 from opc.dialect.builder import Builder
 from opc.dialect.definition import definition, definitions
@@ -94,7 +94,7 @@ def write_annotated(source: Source | Module, report: Report, path: Path) -> None
         raise UnsupportedError("only an ONNX model can be annotated", hint="--shapes lists the types")
     from opc.frontends.onnx.annotate import annotated
 
-    write_files({path: annotated(source, report.types, path)})
+    write_file(path, annotated(source, report.types, path))
 
 
 def _essential(guards: Sequence[Guard]) -> list[Guard]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import pkgutil
+import signal
 import sys
 import warnings
 from importlib import import_module
@@ -18,6 +19,11 @@ from opc.errors import Diagnostic, Location, OpcError
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # As an exception, SIGTERM lets drafts be removed and compilers be stopped.
+        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [module.name for module in pkgutil.iter_modules(commands.__path__)]
 

@@ -33,8 +33,7 @@ class Model:
     def as_stored(self) -> opc.Module:
         from opc.api import folder
 
-        is_compiled = (self.path / folder.MANIFEST).is_file()
-        return folder.read(self.path).module if is_compiled else opc.load(self.path)
+        return folder.read(self.path).module if self.path.is_dir() else opc.load(self.path)
 
     def load(self) -> opc.Module:
         return self.narrow(self.as_stored())

@@ -6,11 +6,12 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 
 import numpy as np
 
+from opc.caching import cached_property
 from opc.dialect.arguments import SIZES, TENSOR, TENSORS, Kind
 from opc.dialect.value import Unknown, Value
 from opc.errors import OpcError, UnsupportedError, VerifyError, suggestion

@@ -90,8 +90,8 @@ class ForOp(LoopOp):
 
 
 class FoldOp(LoopOp):
-    """Combines, in any order, what its iterations yield. With `chunk`, that many steps are combined
-    apart from the total, which bounds the rounding error of a long sum."""
+    """Combines, in any order, what its iterations yield. With `chunk`, that many steps are summed
+    apart, and added to the total with compensation, which bounds the rounding error of a long sum."""
 
     name = "opc.fold"
     result_count = 1
@@ -176,10 +176,12 @@ class CheckOp(PlainOp):
 
 
 class ScratchOp(PlainOp):
-    """A buffer that lives for one iteration of the enclosing loop."""
+    """A buffer that lives for one iteration of the enclosing loop. It is on the stack if it has at most
+    `on_stack` elements, and otherwise on the heap."""
 
     name = "opc.scratch"
     operand_count, result_count = 0, 1
+    on_stack = Property[int](0)
 
 
 class ProductOp(PlainOp):

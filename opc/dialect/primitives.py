@@ -194,6 +194,12 @@ class Scan(Primitive, abstract=True):
     def scanned_axis(self) -> int:
         raise NotImplementedError
 
+    @property
+    def accumulator(self) -> DType:
+        """A running total is taken in order, so its rounding errors add up unless it is wider."""
+        is_rounded = self.out_dtype.is_float and self.combiner == "sum"
+        return DType.f64 if is_rounded else self.out_dtype.wide
+
     def reads(self, index: Shape, inner: Shape) -> Sequence[Read]:
         return [Read(self.tensors[0], index)]
 

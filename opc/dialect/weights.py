@@ -4,34 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import json
 import math
-import mmap
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from opc.errors import LFS_POINTER, OpcError, ParseError, is_lfs_pointer
+from opc.errors import LFS_POINTER, OpcError, ParseError, UnsupportedError, is_lfs_pointer
 from opc.shapes.dtypes import Array, DType, as_dtype
 
+FORMAT_VERSION = 1
+VERSION_KEY = "opc.version"
 MAX_INLINE = 1024
 """The most elements of a constant that are written in the text."""
 
 _alive: WeakValueDictionary[str, Weight] = WeakValueDictionary()
 
 
-def _owner(array: Any) -> Any:
+def _cannot_change(array: Any) -> bool:
+    """Whether an array is a view of `bytes`. A mapped file can change, and can end a process by shrinking."""
     while isinstance(array, np.ndarray | memoryview):
         array = array.base if isinstance(array, np.ndarray) else array.obj
-    return array
-
-
-def _cannot_change(array: Array) -> bool:
-    """Whether an array is a view of `bytes` or of a file that is mapped for reading."""
-    owner = _owner(array)
-    return isinstance(owner, bytes) or (isinstance(owner, mmap.mmap) and memoryview(owner).readonly)
+    return isinstance(array, bytes)
 
 
 class Weight:
@@ -46,13 +43,21 @@ class Weight:
         if self.dtype is DType.bool:
             self.array = np.asarray(self.array.view(np.uint8) != 0)
         self.array.flags.writeable = False
-        digest = hashlib.sha256(f"{self.dtype}{self.array.shape}".encode())
-        digest.update(self.array.reshape(-1).view(np.uint8).data)
+        digest = hashlib.sha256(self.preamble.encode())
+        digest.update(self.bytes)
         self.name = f"w{digest.hexdigest()[:24]}"
         # Holding the first of its twins keeps the name resolvable for as long as any of them lives.
         self._twin = None if (first := _alive.setdefault(self.name, self)) is self else first
-        # A mapped file may have been written over since it was read, so the newer data is the one to share.
-        self.array = first.array = self.array if isinstance(_owner(first.array), mmap.mmap) else first.array
+        self.array = first.array
+
+    @property
+    def preamble(self) -> str:
+        """What the digest in its name covers before the bytes."""
+        return f"{self.dtype}{self.array.shape}"
+
+    @property
+    def bytes(self) -> memoryview:
+        return self.array.reshape(-1).view(np.uint8).data
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Weight) and self.name == other.name
@@ -79,29 +84,47 @@ class Weight:
         return weight
 
 
-def serialize(weights: Iterable[Weight]) -> bytes:
-    from safetensors.numpy import save
+def serialize(weights: Iterable[Weight]) -> list[memoryview]:
+    """The pieces of a safetensors file. That library's own writer would copy all weights in memory."""
+    # Wide elements come first, so that each tensor is aligned.
+    ordered = sorted(weights, key=lambda weight: (-weight.dtype.itemsize, weight.name))
+    header: dict[str, Any] = {"__metadata__": {VERSION_KEY: str(FORMAT_VERSION)}}
+    end = 0
+    for weight in ordered:
+        offsets = [end, end := end + weight.array.nbytes]
+        dtype = weight.dtype.name.upper()
+        header[weight.name] = {"dtype": dtype, "shape": weight.array.shape, "data_offsets": offsets}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return [memoryview(len(text).to_bytes(8, "little") + text), *(weight.bytes for weight in ordered)]
 
-    return save({weight.name: weight.array for weight in weights}, metadata={"opc.version": "1"})
+
+def is_weights_file(path: Path) -> bool:
+    """Whether opc wrote it, as far as its header tells."""
+    with path.open("rb") as file:
+        return f'{{"__metadata__":{{"{VERSION_KEY}":'.encode() in file.read(64)
 
 
 def load(path: Path) -> list[Weight]:
-    """The weights of a file, which is mapped. `Weight.named` finds them while the list is alive."""
+    """The weights of a file. `Weight.named` finds them while the list is alive."""
     from safetensors import SafetensorError, safe_open
 
     try:
         with safe_open(path, "numpy") as file, path.open("rb") as stream:
-            data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-            # The library has checked that the tensors fill the file after its header, without gaps.
-            offset, weights = 8 + int.from_bytes(data[:8], "little"), []
-            for tensor in map(file.get_slice, file.offset_keys()):
-                dtype, shape = as_dtype(tensor.get_dtype().lower()), tensor.get_shape()
-                array = np.frombuffer(data, dtype.dtype, math.prod(shape), offset).reshape(shape)
-                weights.append(Weight(array))
-                offset += array.nbytes
-            return weights
-    except (SafetensorError, OSError, OpcError) as error:
+            version = (file.metadata() or {}).get(VERSION_KEY, "1")
+            if version == str(FORMAT_VERSION):
+                # The library has checked that the tensors fill the file after its header, without gaps.
+                stream.seek(8 + int.from_bytes(stream.read(8), "little"))
+                return [_read(stream, file.get_slice(name)) for name in file.offset_keys()]
+    except (SafetensorError, OSError, ValueError, OpcError) as error:
         raise ParseError(f"cannot read the weights {path}: {_cause(path, error)}", code="weights") from None
+    message = f"the weights {path} have format version {version}, and this opc reads {FORMAT_VERSION}"
+    raise UnsupportedError(message, code="version", hint="upgrade opc")
+
+
+def _read(stream: BinaryIO, tensor: Any) -> Weight:
+    dtype, shape = as_dtype(tensor.get_dtype().lower()).dtype, tensor.get_shape()
+    return Weight(np.frombuffer(stream.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape))
 
 
 def _cause(path: Path, error: Exception) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from xdsl.ir import SSAValue
 
@@ -17,7 +18,8 @@ from opc.shapes.types import TensorType
 class Imported:
     """A checked function without calls, and the type of each value by its name in the source.
 
-    `values` and `guards` are given by the front ends that have them at hand.
+    `values` and `guards` are given by the front ends that have them at hand. `path` is the file that
+    it was read from.
     """
 
     function: FuncOp
@@ -26,6 +28,7 @@ class Imported:
     values: Mapping[str, SSAValue] = field(default_factory=dict)
     warnings: Sequence[Diagnostic] = ()
     guards: Sequence[Guard] | None = None
+    path: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -107,9 +107,9 @@ class Elements:
             node = self.nodes.make(FoldOp, dtype.wide, args, (), op.combiner, loops_of(inner))
         elif isinstance(op, Scan):
             (self.scanned,) = loops_of((index[op.scanned_axis],))
-            node = self.nodes.make(
-                RunningOp, dtype.wide, args, (flat_index(index, op.out_shape),), op.combiner
-            )
+            total = op.accumulator
+            at = flat_index(index, op.out_shape)
+            node = self.nodes.make(RunningOp, total, [self._cast(args[0], total)], (at,), op.combiner)
         else:
             node = self._compute(op.name, dtype.wide, *args)
         return self._cast(node, dtype)

@@ -71,6 +71,15 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         raise VerifyError(f"there is no memory for a tensor of shape {list(shape)}", code="memory") from None
 
 
+def dense(array: Array) -> Array:
+    """`array` if it is row-major, aligned and in native byte order, or else a copy that is."""
+    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
+        return array
+    copy = allocate(array.shape, array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype)
+    copy[...] = array
+    return copy
+
+
 def _address_reader() -> Callable[[Array], int]:
     """`array.ctypes.data` takes longer than a small kernel. In NumPy's C ABI the pointer comes first."""
     read, header = ctypes.c_size_t.from_address, object.__basicsize__
@@ -97,9 +106,9 @@ def as_array(value: Any, name: str, dtype: DType | None = None) -> Array:
             array = np.asarray(value)
             if dtype and isinstance(value, int | float | list | tuple) and _holds(dtype, array):
                 array = np.array(value, dtype.dtype)
-    except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
+    except (TypeError, ValueError, OverflowError, BufferError, RuntimeError, MemoryError) as error:
         raise VerifyError(f"input {name!r} cannot be read as an array: {error}", code="input-type") from None
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return array if array.dtype.isnative else dense(array)
 
 
 def _holds(dtype: DType, array: Array) -> bool:

@@ -31,7 +31,7 @@ def _temporary_folder() -> Path:
 def _is_private(folder: Path) -> bool:
     """Its files are run as code, so nobody else may be able to put one there."""
     status = folder.stat()
-    return status.st_uid == os.getuid() and not status.st_mode & stat.S_IWOTH
+    return status.st_uid == os.getuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def cache_folder() -> Path:
@@ -49,8 +49,11 @@ def cache_folder() -> Path:
     return _temporary_folder()
 
 
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+def digest(*pieces: bytes | memoryview) -> str:
+    hash = hashlib.sha256()
+    for piece in pieces:
+        hash.update(piece)
+    return hash.hexdigest()[:32]
 
 
 def file_digest(path: Path) -> str:
@@ -67,9 +70,29 @@ def cached_file(key: str, build: Callable[[Path], Path]) -> Path:
     try:
         return _cached_in(cache_folder(), digest(key.encode()), build)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+        # The disk is full or read-only, or the cache was cleared during the build.
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENOENT):
             raise
     return _cached_in(_temporary_folder(), digest(key.encode()), build)
+
+
+class Binary:
+    """A built library. It is held in memory, since its cache entry can go at any time."""
+
+    def __init__(self, data: bytes, path: Path | None = None) -> None:
+        self.data, self._path = data, path
+
+    @property
+    def path(self) -> Path:
+        """A file that holds it. The loader knows a library by its path, so the name is its digest."""
+
+        def restore(scratch: Path) -> Path:
+            (scratch / "library").write_bytes(self.data)
+            return scratch / "library"
+
+        if self._path is None or not self._path.exists():
+            self._path = cached_file(digest(self.data), restore)
+        return self._path
 
 
 def _cached_in(folder: Path, stem: str, build: Callable[[Path], Path]) -> Path:

@@ -7,14 +7,15 @@ import struct
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from opc.dialect.weights import Weight
 from opc.errors import BuildError, call_failure
-from opc.runtime.arrays import POOLED_BYTES, address, allocate
+from opc.runtime import signals
+from opc.runtime.arrays import POOLED_BYTES, address, allocate, dense
+from opc.runtime.cache import Binary
 from opc.shapes.dtypes import Array
 from opc.shapes.signature import Signature
 
@@ -28,11 +29,11 @@ class NativeModel:
     _executor: ClassVar[Any] = None
     """All models in a process share the first one's threads."""
 
-    def __init__(self, path: Path, name: str, signature: Signature, weights: Iterable[Weight]) -> None:
-        self.path, self.signature = path, signature
+    def __init__(self, binary: Binary, name: str, signature: Signature, weights: Iterable[Weight]) -> None:
+        self.signature = signature
         self.weights = {weight.name: weight for weight in weights}
         try:
-            library = self.library = ctypes.CDLL(str(path))
+            library = self.library = ctypes.CDLL(str(binary.path))
             create, destroy, self._run, executor = (
                 library[f"{name}_{f}"] for f in ("create_from", "destroy", "run", "executor")
             )
@@ -40,11 +41,14 @@ class NativeModel:
             raise BuildError(f"cannot load the library: {error}") from None
         create.restype = self._run.restype = ctypes.c_char_p
         NativeModel._executor = NativeModel._executor or executor
+        # The libraries of opc 0.1.0 cannot be interrupted.
+        if set_poll := getattr(library, f"{name}_set_poll", None):
+            set_poll(signals.poll)
         self._handle = ctypes.c_void_p()
         if failure := create(
             _WeightFinder(self._find), None, NativeModel._executor, ctypes.byref(self._handle)
         ):
-            raise BuildError(failure.decode())
+            raise signals.take_raised() or BuildError(failure.decode())
         weakref.finalize(self, destroy, self._handle).atexit = False
 
     def _find(self, context: int, name: bytes, size: int) -> int | None:
@@ -68,13 +72,13 @@ class NativeModel:
         run, handle = self._run, self._handle
 
         def call(arrays: Sequence[Array], alive: object = (self, shapes)) -> list[Array]:
-            dense = [a if a.flags.num & _DENSE == _DENSE else np.array(a, order="C") for a in arrays]
+            inputs = [a if a.flags.num & _DENSE == _DENSE else dense(a) for a in arrays]
             results = [make() for make in makers]
             tensors = fields.copy()
-            tensors[::3] = map(address, dense + results)
+            tensors[::3] = map(address, inputs + results)
             packed = pack(*tensors)
             if failure := run(handle, packed, packed[split:]):
-                raise call_failure(failure.decode())
+                raise signals.take_raised() or call_failure(failure.decode())
             return results
 
         return call

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from opc.errors import BuildError, UnsupportedError
-from opc.runtime.cache import cached_file, digest
+from opc.runtime.cache import Binary, cached_file, digest
 
 FLAGS = (
     "-std=c++17",
@@ -92,7 +92,8 @@ def find_compiler() -> list[str] | None:
         commands = [[given], shlex.split(given)] if given else [["c++"], ["g++"], ["clang++"]]
     except ValueError:
         return None
-    return next(([path, *words[1:]] for words in commands if (path := shutil.which(words[0]))), None)
+    found = ([os.path.abspath(path), *words[1:]] for words in commands if (path := shutil.which(words[0])))
+    return next(found, None)
 
 
 def why_unavailable() -> str | None:
@@ -114,9 +115,8 @@ def compiler_for(cpu: Cpu) -> list[str] | None:
 
 
 def _invoke(command: list[str], folder: Path, result: str) -> None:
-    done = subprocess.run(
-        [*command, "-o", result], cwd=folder, capture_output=True, text=True, errors="replace"
-    )
+    done = subprocess.run([*command, "-o", folder / result], capture_output=True, text=True, errors="replace")
+    folder.stat()  # If the cache was cleared meanwhile, that is the cause to report.
     if os.strerror(errno.ENOSPC) in done.stderr:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     if done.returncode or not (folder / result).exists():
@@ -148,14 +148,14 @@ def _compile_parts(command: list[str], folder: Path, count: int) -> list[str]:
         finally:
             pool.shutdown(cancel_futures=True)
             show("")
-    return objects
+    return [str(folder / name) for name in objects]
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def build_library(source: str, include: Path, cpu: Cpu, compiler: list[str], parts: int = 1) -> Path:
+def build_library(source: str, include: Path, cpu: Cpu, compiler: list[str], parts: int = 1) -> Binary:
     """The shared library for a source that splits into at most `parts`, from the cache if it is there."""
     command = [*compiler, *FLAGS, *cpu.flags, "-fPIC", "-pthread"]
     binary = os.stat(compiler[0])
@@ -167,13 +167,14 @@ def build_library(source: str, include: Path, cpu: Cpu, compiler: list[str], par
 
     def build(folder: Path) -> Path:
         (folder / "model.cpp").write_text(source, encoding="utf-8")
-        inputs = ["-I", str(include), "model.cpp"]
+        inputs = ["-I", str(include), str(folder / "model.cpp")]
         inputs = _compile_parts([*command, *inputs], folder, count) if count > 1 else inputs
         _invoke([*command, "-shared", *inputs], folder, "model.so")
         return folder / "model.so"
 
     try:
-        return cached_file(key, build)
+        path = cached_file(key, build)
+        return Binary(path.read_bytes(), path)
     except OSError as error:
         raise BuildError(f"cannot build the library: {error}") from None
 

@@ -11,10 +11,11 @@ import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import lru_cache, reduce
 from numbers import Integral
 from typing import Any, ClassVar, TypeAlias, cast
 
+from opc.caching import cached_property
 from opc.errors import UnsupportedError, VerifyError
 
 MAX_SIZE = 2**56

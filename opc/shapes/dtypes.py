@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import Enum
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from opc.caching import cached_property
 from opc.errors import VerifyError, suggestion
 
 Array = NDArray[Any]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TypeAlias
 
+from opc.caching import cached_property
 from opc.errors import VerifyError
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size, Symbol

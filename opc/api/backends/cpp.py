@@ -5,8 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cache
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -14,12 +13,13 @@ from xdsl.dialects.builtin import ModuleOp
 from opc.api import folder, pipeline
 from opc.api.backends import Build, Options, interp
 from opc.api.module import Module
+from opc.caching import cached_property
 from opc.dialect import weights
 from opc.dialect.function import entry
 from opc.errors import BuildError, ParseError
 from opc.lowering.program import Program
 from opc.runtime import toolchain
-from opc.runtime.cache import cached_file
+from opc.runtime.cache import Binary
 from opc.runtime.native import NativeModel
 from opc.targets import Call
 from opc.targets.cpp.library import INCLUDE, Library
@@ -28,20 +28,20 @@ from opc.targets.cpp.library import INCLUDE, Library
 class Compiled(Build):
     def __init__(self, library: Library, options: Options, compiler: list[str]) -> None:
         self.library, self.options = library, options
-        self.path = toolchain.build_library(library.source, INCLUDE, library.cpu, compiler, library.parts)
+        self.binary = toolchain.build_library(library.source, INCLUDE, library.cpu, compiler, library.parts)
 
     @cached_property
     def model(self) -> NativeModel:
         library, host = self.library, toolchain.host_cpu()
         if not host or not host.runs(library.cpu):
             raise BuildError(f"the model was built for {library.cpu.name}, which this machine cannot run")
-        return NativeModel(self.path, library.name, library.signature, library.weights)
+        return NativeModel(self.binary, library.name, library.signature, library.weights)
 
     def prepare(self, sizes: Mapping[str, int]) -> Call:
         return self.model.prepare(sizes)
 
     def files(self) -> Mapping[str, bytes]:
-        return self.library.files() | {f"lib{self.library.name}.so": self.path.read_bytes()}
+        return self.library.files() | {f"lib{self.library.name}.so": self.binary.data}
 
     def weights(self) -> Iterable[weights.Weight]:
         return self.library.weights
@@ -82,19 +82,10 @@ def reopen(stored: folder.Stored) -> Build | None:
     suits = host and cpu and host.runs(cpu) and platform == sys.platform
     if not suits or not stored.is_intact(name, folder.MODEL):
         return None
-
-    def copy(scratch: Path) -> Path:
-        (scratch / "model.so").write_bytes((stored.path / name).read_bytes())
-        return scratch / "model.so"
-
-    # The loader knows a library by its path, so one that was rebuilt in place must be opened by another.
-    try:
-        library = cached_file(stored.manifest["files"][name], copy)
-    except OSError as error:
-        raise BuildError(f"cannot copy the library to the cache: {error}") from None
     try:
         # A weight's name is a digest of its content, so the library misses one that was changed.
         constants = weights.load(stored.path / folder.WEIGHTS)
+        library = Binary((stored.path / name).read_bytes())
         return _Reopened(NativeModel(library, c_name, stored.module._signature, constants))
     except (BuildError, ParseError):
         return None

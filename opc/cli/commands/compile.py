@@ -46,7 +46,6 @@ def command(
 ) -> None:
     """Compile a model into a folder with source, a C header and a library."""
     from opc.runtime.toolchain import why_unavailable
-    from opc.targets.cpp.library import c_name
 
     if wrt and not grad:
         raise click.UsageError("--wrt needs --grad")
@@ -60,12 +59,24 @@ def command(
         return _emit(module, emit, options, output)
     if checked(options).target == "cpp" and (cause := why_unavailable()):
         raise BuildError(cause, hint="install g++ or clang++, set CXX, or use -t interp")
-    output = output or Path("build", c_name(module.name))
+    output = output or _default_folder(module.name, force)
     executable = opc.compile(module, **options)
     executable.save(output, force=force)
     for note in executable.notes:
         click.echo(note)
     click.echo(f"wrote {output}")
+
+
+def _default_folder(title: str, force: bool) -> Path:
+    """Titles such as `a-b` and `a_b` have one name in C, and neither model may replace the other."""
+    from opc.api.folder import name_of_model_in
+    from opc.targets.cpp.names import c_name
+
+    folder = Path("build", c_name(title))
+    if (other := name_of_model_in(folder)) not in (None, title) and not force:
+        hint = "choose another folder with -o, or replace it with --force"
+        raise BuildError(f"{folder} holds the model {other!r}", code="file", hint=hint)
+    return folder
 
 
 def _emit(module: opc.Module, stage: str, options: dict[str, Any], output: Path | None) -> None:

@@ -49,7 +49,7 @@ def command(
     force: bool,
 ) -> None:
     """Run a file of Ascend system-test cases. Its calc_expect_func_file is run as Python code."""
-    from opc.api.files import write_files
+    from opc.api.files import write_file
     from opc.tools.cases.parse import read_cases
     from opc.tools.cases.run import report, run_case, totals
     from opc.tools.cases.subjects import Subjects
@@ -74,7 +74,7 @@ def command(
             click.echo(f"{outcome.verdict:6} {case.name}: {remark}{outcome.message}")
     count, passed, failed, errors = totals(outcomes).values()
     click.echo(f"{count} cases: {passed} passed, {failed} failed, {errors} errors")
-    write_files({output: report(outcomes)})
+    write_file(output, report(outcomes))
     click.echo(f"wrote {output}")
     context.exit(0 if passed == count else 1)
 

@@ -123,7 +123,7 @@ class Accumulate(_Combining, Scan):
         return g.scatter(g.full(z.shape, 0, dz.dtype), dz, places, "sum", "clamp")
 
     def reference(self, *operands: Array) -> Array:
-        x = dtypes.convert(operands[0], self.x.dtype.wide)
+        x = self._widened(operands[0])
         return dtypes.convert(
             COMBINERS[self.combiner].numpy.accumulate(x, self.axis, x.dtype), self.out_dtype
         )

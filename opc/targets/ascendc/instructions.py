@@ -93,6 +93,8 @@ class Selection:
         self.stores: list[Store] = []
         self._values: dict[SSAValue, Value] = {}
         self._words: Axis | None = None
+        if missing := next((op for op in nest.kernel.walk() if op.name in _MISSING), None):
+            raise Refusal(_MISSING[missing.name])
         self._block(nest.kernel.block)
 
     def _block(self, block: Block) -> None:
@@ -107,7 +109,7 @@ class Selection:
 
     def _value(self, op: Operation) -> Value:
         if not isinstance(op, ir.LoadOp | ir.ScalarOp | ir.FoldOp | ir.ComputeOp):
-            raise Refusal(_MISSING.get(op.name, f"it has nothing for {op.name}"))
+            raise Refusal(f"it has nothing for {op.name}")
         dtype = ir.dtype_of(op.results[0])
         if dtype is BF16 and not self._has_bf16:
             raise Refusal("it has no bf16")

@@ -10,6 +10,7 @@ from opc.targets.cpp.prefetch import Prefetch
 from opc.targets.cpp.reciprocals import HoistReciprocals
 from opc.targets.cpp.rows import CacheRows
 from opc.targets.cpp.schedule import Parallelize, Vectorize
+from opc.targets.cpp.stack import PlaceScratch
 from opc.targets.cpp.tiling import TileProducts
 
 
@@ -24,4 +25,5 @@ def schedule(cpu: Cpu) -> list[ModulePass]:
         CacheRows(),
         Prefetch(),
         Parallelize(),
+        PlaceScratch(),
     ]

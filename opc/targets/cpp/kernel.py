@@ -18,8 +18,6 @@ from opc.targets import cxx
 from opc.targets.cpp import expressions
 from opc.targets.cpp.values import Copy, Frame, index_name
 
-MAX_STACK_BYTES = 40 << 10
-
 _EXPRESSIONS: Mapping[type, Callable[..., str]] = {
     ir.ComputeOp: expressions.compute,
     ir.ScalarOp: expressions.scalar,
@@ -140,10 +138,10 @@ class _KernelPrinter:
         name, row = self._name(op, frame), value_of(op.results[0])
         element = cxx.storage(row.dtype)
         # The name is a pointer, since the body of a threaded loop captures by value.
-        if isinstance(row.size, int) and row.size * row.dtype.itemsize <= MAX_STACK_BYTES:
-            self.out.line(f"alignas(64) {element} {name}_row[{max(row.size, 1)}];")
+        if row.size == op.on_stack:
+            self.out.line(f"alignas(64) {element} {name}_row[{max(op.on_stack, 1)}];")
             return self.out.line(f"{element}* const {name} = {name}_row;")
-        self.out.line(f"opc::Scratch<{element}> {name}_row({frame.size(row.size, {})});")
+        self.out.line(f"opc::Scratch<{element}, {op.on_stack}> {name}_row({frame.size(row.size, {})});")
         self.out.line(f"{element}* const {name} = {name}_row.data;")
         return self.out.line(f"if (!{name}) return call->fail(opc::out_of_memory);")
 
@@ -231,9 +229,12 @@ class _KernelPrinter:
         if not fold.chunk:
             return self._fold_range(fold, frame, varies, "0", extent)
         length, first, last = fold.chunk * fold.lanes * fold.unroll, f"{name}_first", f"{name}_last"
+        self._declare(f"{name}_lost", fold, frame, varies, frame.is_vector(varies))
         with self.out.block(f"for (i64 {first} = 0; {first} < {extent}; {first} += {length})"):
             self.out.line(f"const i64 {last} = opc::size_min({first} + {length}, {extent});")
             self._fold_range(fold, frame, varies, first, last)
+        for suffix in (frame.suffix(varies, copy) for copy in frame.copies(varies)):
+            self.out.line(f"{name}{suffix} = opc::with_lost({name}{suffix}, {name}_lost{suffix});")
         return None
 
     def _fold_range(
@@ -259,8 +260,11 @@ class _KernelPrinter:
                 pair = _combine(fold.combiner, "a", "b")
                 text = f"opc::combine_lanes({text}, [](auto a, auto b) {{ return {pair}; }})"
                 text = f"bool({text})" if ir.dtype_of(fold.results[0]).is_bool else text
-            total = name + frame.suffix(varies, copy)
-            self.out.line(f"{total} = {_combine(fold.combiner, total, text)};")
+            total, lost = (f"{name}{kind}{frame.suffix(varies, copy)}" for kind in ("", "_lost"))
+            if fold.chunk:
+                self.out.line(f"opc::add_keeping_lost({total}, {lost}, {text});")
+            else:
+                self.out.line(f"{total} = {_combine(fold.combiner, total, text)};")
 
     def _accumulated(self, fold: ir.FoldOp, frame: Frame, copy: Copy, total: str, is_vector: bool) -> str:
         factors = ", ".join(frame.value(factor, copy, is_vector) for factor in fold.factors)

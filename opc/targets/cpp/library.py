@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from string import Template
 
 from xdsl.ir import SSAValue
 
+from opc.caching import cached_property
 from opc.dialect.loop import KernelOp, dtype_of
 from opc.dialect.operation import value_of
 from opc.lowering.memory import byte_count, symbols_of
@@ -20,6 +20,7 @@ from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
 from opc.targets import cxx
 from opc.targets.cpp.kernel import kernel_function
+from opc.targets.cpp.names import c_name
 
 INCLUDE = Path(__file__).with_name("include")
 PART_BYTES = 12_000
@@ -28,18 +29,6 @@ PART_BYTES = 12_000
 @cache
 def _template(name: str) -> Template:
     return Template((Path(__file__).with_name("templates") / f"{name}.in").read_text(encoding="utf-8"))
-
-
-def c_name(title: str) -> str:
-    """The prefix of a model's functions, and the stem of its files."""
-    name = cxx.identifier(title)
-    return name if name[:1].isalpha() and not _TAKEN.fullmatch(name.lower()) else f"model_{name}".rstrip("_")
-
-
-_TAKEN = re.compile(
-    "opc|m|c|all|clean|help|install|test|package|pthread|math|time|stdio|stdlib|string|stdint|features"
-)
-"""Names of system libraries, headers and build targets that a model's files must not hide."""
 
 
 class Library:
@@ -123,6 +112,10 @@ class Library:
             cpu=self.cpu.name,
             timers=times * self.timed,
             weight_count=len(self.weights),
+            weights="\n".join(
+                f"  {{{cxx.string(w.name)}, {cxx.string(w.preamble)}, {w.array.nbytes}}},"
+                for w in self.weights
+            ),
             kernels="\n".join(kernels),
             size_fields="\n".join(f"  i64 {field};" for field in self.symbols.values()),
         )

@@ -13,7 +13,7 @@ from opc.dialect.loop import KernelOp, dtype_of
 from opc.dialect.operation import value_of
 from opc.lowering.memory import byte_count
 from opc.lowering.program import Program
-from opc.runtime.arrays import allocate
+from opc.runtime.arrays import allocate, dense
 from opc.shapes import dims
 from opc.shapes.dtypes import Array, DType
 from opc.targets import Call
@@ -34,10 +34,7 @@ class Interpreter:
         program = self.program
         buffers = self.constants | {value: _new_buffer(value, sizes) for value in program.outputs}
         for value, array in zip(program.inputs, inputs):
-            is_bool = dtype_of(value) is DType.bool
-            buffers[value] = np.require(
-                array.view(np.uint8) != 0 if is_bool else array, requirements=["C", "A"]
-            )
+            buffers[value] = _truths(array) if dtype_of(value) is DType.bool else dense(array)
         offsets = [0, *accumulate(int(dims.substitute(size, sizes)) for size in program.slot_sizes)]
         workspace = allocate((offsets[-1],), np.dtype(np.uint8))
         for value, slot in program.slots.items():
@@ -45,6 +42,13 @@ class Interpreter:
             buffers[value] = workspace[offsets[slot] :][:count].view(dtype_of(value).dtype)
         _run([kernel for kernel in program.kernels if not kernel.setup], buffers, sizes)
         return [buffers[value] for value in program.outputs]
+
+
+def _truths(array: Array) -> Array:
+    """Any byte but 0 is true, and NumPy's own operations expect 1."""
+    truths = allocate(array.shape, array.dtype)
+    np.not_equal(array.view(np.uint8), 0, out=truths)
+    return truths
 
 
 def _new_buffer(value: SSAValue, sizes: Mapping[str, int]) -> Array:

@@ -25,6 +25,7 @@ BLOCK_ELEMENTS = 1 << 18
 CONTIGUOUS_RUN = 1024
 MATRIX_REUSE = 256
 """A matrix product never holds all its terms, so its block may have this many times more."""
+LONG_SUM, LONG_PRODUCT = 128, 1 << 14
 
 _SIZE_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "floordiv": np.floor_divide,
@@ -198,15 +199,21 @@ class _Run:
     def _fold(self, fold: ir.FoldOp) -> Array:
         combiner, dtype, outer = COMBINERS[fold.combiner], ir.dtype_of(fold.results[0]), len(self.ranges)
         total = number_as(combiner.identity(dtype), dtype)
+        # NumPy sums pairwise only along contiguous memory, so a long sum needs a wider type.
+        is_rounded = dtype.is_float and fold.combiner == "sum"
+        steps = math.prod(self.size(op.extent) for op in fold.walk() if isinstance(op, ir.FoldOp))
+        is_long = is_rounded and steps > (LONG_PRODUCT if fold.factors[1:] else LONG_SUM)
+        accumulator = np.dtype(np.float64) if is_long else dtype.dtype
         for factors in self._terms(fold):
             axes = tuple(range(outer, len(self.ranges)))
             factors = [self._spread(factor, axes) for factor in factors]
             if len(factors) == 1:
-                part = combiner.numpy.reduce(factors[0], axes, dtype.dtype, keepdims=True)
+                part = combiner.numpy.reduce(factors[0], axes, accumulator, keepdims=True)
             else:
-                part = _contract(factors[0], factors[1], axes)
+                x, y = (factor.astype(accumulator, copy=False) for factor in factors)
+                part = _contract(x, y, axes)
             total = combiner.numpy(total, part)
-        return total
+        return total.astype(dtype.dtype, copy=False)
 
     def _running(self, op: ir.RunningOp, value: Array) -> Array:
         combine, axis = COMBINERS[op.combiner].numpy, len(self.ranges) - 1

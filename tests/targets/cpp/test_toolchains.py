@@ -14,7 +14,7 @@ from scipy.special import softmax
 import opc
 import opc.array_api as xp
 from opc.api import pipeline
-from opc.api.files import write_files
+from opc.api.files import replace_files
 from opc.dialect.function import entry
 from opc.dialect.weights import serialize
 from opc.lowering.program import Program as LoweredProgram
@@ -100,7 +100,7 @@ def test_the_library_builds_cleanly_and_matches_numpy(cpu, compiler, emulator, t
     pipeline.advance(module._ir, "source", "scheduled", CPUS[cpu])
     library = Library(LoweredProgram(entry(module._ir)), "net", CPUS[cpu])
     extra = {"main.cpp": driver(inputs, expected).encode(), "weights": serialize(library.weights)}
-    write_files({tmp_path / name: data for name, data in (library.files() | extra).items()})
+    replace_files(tmp_path, library.files() | extra)
     flags = [*FLAGS, *CPUS[cpu].flags, "-Wall", "-Wextra", "-Werror", "-pthread", "-Iinclude"]
     built = subprocess.run(
         [*compiler.split(), *flags, "net.cpp", "main.cpp"], cwd=tmp_path, capture_output=True, text=True

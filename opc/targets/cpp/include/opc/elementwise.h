@@ -67,6 +67,16 @@ template <class V> OPC_INLINE V bitwise_and(V a, V b) { return V(a & b); }
 template <class V> OPC_INLINE V bitwise_or(V a, V b) { return V(a | b); }
 template <class V> OPC_INLINE V bitwise_xor(V a, V b) { return V(a ^ b); }
 
+// Knuth's two-sum: `lost` gathers exactly what rounding takes from `total`.
+template <class V> OPC_INLINE void add_keeping_lost(V& total, V& lost, V term) {
+  const V sum = total + term, taken = sum - total;
+  lost += (total - (sum - taken)) + (term - taken);
+  total = sum;
+}
+
+// What was lost is NaN once the total is not finite.
+template <class V> OPC_INLINE V with_lost(V total, V lost) { return total + (lost == lost ? lost : V{}); }
+
 template <class V> OPC_INLINE V multiply_add(V a, V b, V sum) {
   if constexpr (is_float<V>) return fma(a, b, sum);
   else return add(multiply(a, b), sum);

@@ -97,9 +97,8 @@ template <class T> OPC_INLINE void prefetch(const T* buffer, i64 at) {
 }
 
 // A row that one loop keeps for the next: on the stack unless it is long. `data` is null without memory.
-template <class T> struct Scratch {
-  static constexpr i64 capacity = 16384 / sizeof(T);
-  alignas(64) T local[capacity];
+template <class T, i64 capacity> struct Scratch {
+  alignas(64) T local[capacity + !capacity];
   T* data;
 
   explicit Scratch(i64 count) {

@@ -1,8 +1,5 @@
-// What a loaded model holds: its weights, the results of its setup kernels, and a workspace.
+// What a loaded model holds: the results of its setup kernels, and a workspace.
 #pragma once
-
-#include <fcntl.h>
-#include <sys/mman.h>
 
 #include "threads.h"
 
@@ -32,46 +29,6 @@ struct Workspace {
   }
   Workspace(const Workspace&) = delete;
   ~Workspace() { release(__atomic_exchange_n(&home, memory, __ATOMIC_ACQ_REL)); }
-};
-
-// A safetensors file: the length of a JSON header, the header, then the data.
-struct WeightFile {
-  char* bytes;
-  i64 size;
-
-  void map(const char* path) {
-    const int file = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (file < 0) return;
-    size = lseek(file, 0, SEEK_END);
-    void* mapped = size >= 8 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
-    bytes = mapped == MAP_FAILED ? nullptr : static_cast<char*>(mapped);
-    close(file);
-  }
-
-  void unmap() {
-    if (bytes) munmap(bytes, size);
-  }
-
-  static const char* after(const char* text, const char* end, const char* word) {
-    for (const i64 length = __builtin_strlen(word); end - text >= length; ++text) {
-      if (__builtin_memcmp(text, word, length) == 0) return text + length;
-    }
-    return end;
-  }
-
-  // A weight's name is a digest of its type and content, so only its place needs to be read.
-  static const void* find(void* context, const char* name, i64 length) {
-    const WeightFile& file = *static_cast<WeightFile*>(context);
-    const u64 header = file.bytes ? *reinterpret_cast<const u64*>(file.bytes) : 0;
-    if (!file.bytes || header > u64(file.size - 8)) return nullptr;
-    const char* data = file.bytes + 8 + header;
-    const char* digit = after(after(after(file.bytes + 8, data, name), data, "data_offsets"), data, "[");
-    i64 offset = 0;
-    for (; digit < data && *digit != ',' && offset < max_size; ++digit) {
-      if (*digit >= '0' && *digit <= '9') offset = 10 * offset + *digit - '0';
-    }
-    return digit < data && offset + length <= file.bytes + file.size - data ? data + offset : nullptr;
-  }
 };
 
 template <int Rank> void set_shape(opc_tensor& tensor, const i64 (&shape)[Rank]) {

@@ -16,9 +16,12 @@ namespace opc {
 // What the kernels of one call share.
 struct Call {
   opc_executor executor;
-  const char* error;
+  int (*poll)();
+  const char* error = nullptr;
+  i64 unpolled_work = 0;
 
   void fail(const char* message) { __atomic_store_n(&error, message, __ATOMIC_SEQ_CST); }
+  bool has_failed() const { return __atomic_load_n(&error, __ATOMIC_RELAXED); }
 };
 
 namespace {
@@ -37,16 +40,19 @@ class Pool {
     count_ = count, task_ = task, context_ = context;
     for (int thread = 0; thread < threads_; ++thread) shares_[thread].next = 0;
     write(open_, true);
-    increase(generation_, 1u);
-    if (read(sleepers_) > 0) {
-      pthread_mutex_lock(&mutex_);
-      pthread_cond_broadcast(&wake_);
-      pthread_mutex_unlock(&mutex_);
-    }
+    wake();
     work(0);
     write(open_, false);
     for (int spins = 0; read(working_) > 0; ++spins) pause(spins);
     write(busy_, false);
+  }
+
+  // Ends the threads, whose code is about to be unloaded. At exit another thread may still be in a call.
+  void stop() {
+    if (__atomic_exchange_n(&busy_, true, __ATOMIC_ACQUIRE)) return;
+    write(stopping_, true);
+    wake();
+    for (int thread = 1; thread < threads_; ++thread) pthread_join(shares_[thread].thread, nullptr);
   }
 
   static i64 now() {
@@ -83,14 +89,14 @@ class Pool {
 
   void start() {
     // A forked child has none of the threads, so it starts afresh.
-    static Pool* const pool = (pthread_atfork(nullptr, nullptr, [] { *pool = Pool(); }), this);
+    static Pool* pool;
+    if (!pool) pool = this, pthread_atfork(nullptr, nullptr, [] { *pool = Pool(); });
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     const i64 wanted = size_min(wanted_threads(), max_threads);
-    pthread_t thread;
-    for (threads_ = 1; threads_ < wanted && pthread_create(&thread, nullptr, serve, this) == 0; ++threads_) {
-      pthread_detach(thread);
+    for (threads_ = 1; threads_ < wanted; ++threads_) {
+      if (pthread_create(&shares_[threads_].thread, nullptr, serve, this) != 0) break;
     }
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   }
@@ -100,10 +106,19 @@ class Pool {
     const int own = increase(pool.started_, 1) + 1;
     for (unsigned seen = 0;; pool.await(seen)) {
       seen = read(pool.generation_);
+      if (read(pool.stopping_)) return nullptr;
       increase(pool.working_, 1);
       if (read(pool.open_)) pool.work(own);
       increase(pool.working_, -1);
     }
+  }
+
+  void wake() {
+    increase(generation_, 1u);
+    if (read(sleepers_) == 0) return;
+    pthread_mutex_lock(&mutex_);
+    pthread_cond_broadcast(&wake_);
+    pthread_mutex_unlock(&mutex_);
   }
 
   // Spins first, because the next kernel usually follows sooner than a sleeper could wake.
@@ -134,6 +149,7 @@ class Pool {
 
   struct alignas(64) Share {
     int next = 0;
+    pthread_t thread{};
   };
 
   Share shares_[max_threads];
@@ -144,7 +160,7 @@ class Pool {
   const void* context_ = nullptr;
   unsigned generation_ = 0;
   int threads_ = 0, started_ = 0, working_ = 0, sleepers_ = 0;
-  bool busy_ = false, open_ = false;
+  bool busy_ = false, open_ = false, stopping_ = false;
 };
 
 struct Loop {
@@ -153,6 +169,20 @@ struct Loop {
 
 // Less work than this, in instructions, is done sooner than another thread can join in.
 constexpr i64 threaded_work = 20000;
+// The caller is asked whether to go on after about this much work, in rounds of enough steps for all threads.
+constexpr i64 polled_work = i64(1) << 30, least_round = 256;
+
+// Runs `task` on [0, count), in rounds if that takes long. The task adds `first` to its range.
+__attribute__((noinline)) inline void share_out(Call* call, i64 work, i64 count, opc_task task, const void* context, i64& first) {
+  const i64 round = work <= polled_work ? count : size_max(count / (work / polled_work), least_round);
+  for (first = 0; first < count && !call->has_failed(); first += round) {
+    call->executor(size_min(round, count - first), task, context);
+    if (call->poll && (call->unpolled_work += size_min(work, polled_work)) >= polled_work) {
+      call->unpolled_work = 0;
+      if (call->poll()) call->fail("the call was interrupted");
+    }
+  }
+}
 
 // Calls `body(begin, end)` on boxes that cover the nest. Their borders are multiples of each loop's step,
 // so every element is computed by the same instructions however many threads there are.
@@ -160,8 +190,8 @@ template <int Depth, class Body> void parallel(Call* call, i64 work, const Loop 
   struct Nest {
     const Loop* loops;
     const Body& body;
-    i64 steps[Depth], inner[Depth];
-  } nest{loops, body, {}, {}};
+    i64 steps[Depth], inner[Depth], first;
+  } nest{loops, body, {}, {}, 0};
   i64 count = 1;
   for (int d = Depth - 1; d >= 0; --d) {
     nest.inner[d] = count;
@@ -171,6 +201,7 @@ template <int Depth, class Body> void parallel(Call* call, i64 work, const Loop 
     const Nest& nest = *static_cast<const Nest*>(context);
     // No store can alias a local copy, so what it captured stays in registers.
     const Body local = nest.body;
+    next += nest.first, last += nest.first;
     while (next < last) {
       i64 begin[Depth], end[Depth], taken = 0;
       for (int d = 0; d < Depth; ++d) {
@@ -187,7 +218,7 @@ template <int Depth, class Body> void parallel(Call* call, i64 work, const Loop 
       next += taken;
     }
   };
-  if (count > 1 && work >= threaded_work) call->executor(count, task, &nest);
+  if (count > 1 && work >= threaded_work) share_out(call, work, count, task, &nest, nest.first);
   else task(&nest, 0, count);
 }
 

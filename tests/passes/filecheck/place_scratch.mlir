@@ -1,0 +1,10 @@
+// PASSES: canonicalize-dims,decompose,cse,dce,fuse,lower,vectorize,cache-rows,place-scratch
+// Two rows of 40,000 bytes do not both fit on the stack.
+opc.func @main(%x: f32[n,10000], %y: f32[n,10000]) {
+  %a = opc.softmax(%x)
+  %b = opc.softmax(%y)
+  %z = opc.add(%a, %b)
+  opc.return %z
+}
+// CHECK: opc.scratch(on_stack=10000) : f32[10000]
+// CHECK: opc.scratch() : f32[10000]
