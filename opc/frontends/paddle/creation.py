@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from opc.dialect.ops.creation import number_as
 from opc.dialect.ops.slicing import with_size
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, idioms
@@ -13,6 +14,7 @@ from opc.frontends.paddle.table import (
     Scalar,
     Whole,
     constant,
+    converted,
     element_type,
     number,
     op,
@@ -26,8 +28,13 @@ from opc.shapes.dtypes import DType
 def full(node: Node, shape: IntArray, value: Scalar = 0.0, dtype: str = "float32") -> Value:
     found, type = number(node, value), element_type(dtype)
     if isinstance(found, Value):
-        return node.g.broadcast_to(node.g.coerce(found, type), shape)
+        return node.g.broadcast_to(converted(node.g, found, type), shape)
     return constant(node.g, shape, found, type)
+
+
+@op("full_")
+def refill(node: Node, output: Value, shape: IntArray, value: Scalar = 0.0, dtype: str = "float32") -> Value:
+    return full(node, shape, value, dtype)
 
 
 @op("full_with_tensor")
@@ -73,6 +80,17 @@ def identity(node: Node, x: Value, dst_place_type: int = 0) -> Value:
     return x
 
 
+@op("assign_out")
+def assign_out(node: Node, x: Value, output: Value) -> Value:
+    return x
+
+
+@op("assert")
+def assertion(node: Node, cond: Value, data: list[Value] | None = None, summarize: int = -1) -> list[Value]:
+    node.g.check(cond, "the condition of Paddle's assert must hold")
+    return []
+
+
 @op("arange")
 def arange(node: Node, start: Scalar, end: Scalar, step: Scalar, dtype: str) -> Value:
     """Paddle converts the bounds to the result's type, and then counts the elements in that type."""
@@ -97,6 +115,7 @@ def _whole(node: Node, bound: Scalar, dtype: DType) -> Value | int | None:
     if not dtype.is_float:
         node.require(abs(found) < 2**63, "argument", f"{found} cannot be a bound in {dtype}")
         return int(found)
+    found = number_as(found, dtype.wide).item()
     return int(found) if abs(found) < 2**53 and found == int(found) else None
 
 

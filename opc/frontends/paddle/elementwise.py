@@ -8,7 +8,16 @@ from typing import Any
 
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, idioms
-from opc.frontends.paddle.table import Scalar, constant, element_type, number, op, require_choice, scalar
+from opc.frontends.paddle.table import (
+    Scalar,
+    constant,
+    converted,
+    element_type,
+    number,
+    op,
+    require_choice,
+    scalar,
+)
 from opc.shapes import dtypes
 from opc.shapes.dtypes import DType
 
@@ -20,13 +29,13 @@ def _alike(names: str) -> dict[str, str]:
 _OF_FLOATS = "acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 reciprocal rsqrt"
 _OF_FLOATS += " sigmoid sin sinh sqrt tan tanh"
 _UNARY = {
-    **_alike("abs ceil floor isfinite isinf isnan logical_not relu sign silu softsign square trunc"),
+    **_alike("abs ceil floor isfinite isinf isnan logical_not sign silu softsign square trunc"),
     "bitwise_not": "bitwise_invert",
     "hardswish": "hard_swish",
     "swish": "silu",
 }
 _BINARY = {
-    **_alike("add subtract multiply maximum minimum remainder floor_divide copysign"),
+    **_alike("add subtract multiply floor_divide"),
     **_alike("equal not_equal less_equal greater_equal"),
     **_alike("logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"),
     "less_than": "less",
@@ -64,6 +73,35 @@ def binary(node: Node, x: Value, y: Value) -> Any:
     return node.g.apply(_BINARY[node.call.op], *_promoted(node, x, y))
 
 
+@op("relu")
+def relu(node: Node, x: Value) -> Value:
+    """NaN gives 0."""
+    return node.g.where(x > 0, x, 0)
+
+
+@op("maximum minimum")
+def extreme(node: Node, x: Value, y: Value) -> Any:
+    """Of 0 and -0, it takes the second."""
+    g, (x, y) = node.g, _promoted(node, x, y)
+    if not x.dtype.is_float:
+        return g.apply(node.call.op, x, y)
+    return g.where((x > y if node.call.op == "maximum" else x < y) | g.isnan(x), x, y)
+
+
+@op("remainder")
+def remainder(node: Node, x: Value, y: Value) -> Value:
+    """A zero has the sign of `x`."""
+    g, (x, y) = node.g, _promoted(node, x, y)
+    rest = g.remainder(x, y)
+    return g.where(g.equal(rest, 0), g.fmod(x, y), rest) if x.dtype.is_float else rest
+
+
+@op("copysign")
+def copysign(node: Node, x: Value, y: Value) -> Value:
+    g, (x, y) = node.g, _promoted(node, x, y)
+    return g.copysign(x, y) if x.dtype.is_float else g.where(y < 0, -abs(x), abs(x))
+
+
 @op("divide")
 def divide(node: Node, x: Value, y: Value) -> Value:
     return node.g.divide(*(_floating(node, each) for each in _promoted(node, x, y)))
@@ -85,8 +123,8 @@ def shift(node: Node, x: Value, y: Value, is_arithmetic: bool = True) -> Any:
 @op("fmax fmin")
 def extreme_number(node: Node, x: Value, y: Value) -> Value:
     g = node.g
-    extreme = g.maximum(x, y) if node.call.op == "fmax" else g.minimum(x, y)
-    return g.where(g.isnan(x), y, g.where(g.isnan(y), x, extreme))
+    chosen = g.maximum(x, y) if node.call.op == "fmax" else g.minimum(x, y)
+    return g.where(g.isnan(x), y, g.where(g.isnan(y), x, chosen))
 
 
 @op("heaviside")
@@ -100,7 +138,7 @@ def is_close(
 ) -> Value:
     g = node.g
     bound = scalar(node, atol, y.dtype) + scalar(node, rtol, y.dtype) * abs(y)
-    close = g.equal(x, y) | ((abs(x - y) <= bound) & g.isfinite(y))
+    close = g.equal(x, y) | (abs(x - y) <= bound)
     return g.logical_or(close, g.isnan(x) & g.isnan(y) & equal_nan)
 
 
@@ -134,8 +172,6 @@ def scale(
 
     def formula(wide: Value) -> Any:
         factor, shift = scalar(node, scale, wide.dtype), scalar(node, bias, wide.dtype)
-        if bias == 0:
-            return wide * factor
         return wide * factor + shift if bias_after_scale else (wide + shift) * factor
 
     return _widened(node, x, formula)
@@ -148,7 +184,12 @@ def increment(node: Node, x: Value, value: float = 1.0) -> Value:
 
 @op("clip")
 def clip(node: Node, x: Value, min: Scalar, max: Scalar) -> Value:
-    return node.g.clip(x, scalar(node, min, x.dtype), scalar(node, max, x.dtype))
+    g, low, high = node.g, scalar(node, min, x.dtype), scalar(node, max, x.dtype)
+    least, greatest = g.splat_of(low), g.splat_of(high)
+    is_crossed = least is not None and greatest is not None and least > greatest
+    node.require(not is_crossed, "argument", f"min is {least}, and exceeds the max of {greatest}")
+    # The comparisons keep a -0 that is at a bound.
+    return g.where(x < low, low, g.where(x > high, high, x)) if x.dtype.is_float else g.clip(x, low, high)
 
 
 @op("round")
@@ -180,13 +221,13 @@ def masked_fill(node: Node, x: Value, mask: Value, value: Value) -> Value:
 
 @op("cast")
 def cast(node: Node, x: Value, dtype: str) -> Value:
-    return node.g.cast(x, element_type(dtype))
+    return converted(node.g, x, element_type(dtype))
 
 
 @op("logit")
 def logit(node: Node, x: Value, eps: float = 1e-6) -> Value:
     def formula(wide: Value) -> Value:
-        limited = node.g.clip(wide, eps, 1 - eps) if eps else wide
+        limited = node.g.maximum(node.g.minimum(wide, 1 - eps), eps) if eps else wide
         return node.g.log(limited / (1 - limited))
 
     return _widened(node, x, formula)
@@ -199,7 +240,7 @@ def gelu(node: Node, x: Value, approximate: bool = False) -> Value:
 
 @op("relu6 hardtanh")
 def hardtanh(node: Node, x: Value, t_min: float = 0.0, t_max: float = 6.0) -> Value:
-    return clip(node, x, t_min, t_max)
+    return clip(node, x, min(t_min, t_max), t_max)
 
 
 @op("leaky_relu")
@@ -234,8 +275,9 @@ def hardsigmoid(node: Node, x: Value, slope: float = 0.2, offset: float = 0.5) -
 @op("hardshrink softshrink")
 def shrink(node: Node, x: Value, threshold: float = 0.5) -> Value:
     g = node.g
-    kept = x if node.call.op == "hardshrink" else x - g.copysign(threshold, x)
-    return g.where(abs(x) <= threshold, 0, kept)
+    if node.call.op == "hardshrink":
+        return g.where(abs(x) < threshold, g.copysign(0, x), x)
+    return g.where(abs(x) <= threshold, 0, x - g.copysign(threshold, x))
 
 
 @op("tanh_shrink")
@@ -245,7 +287,7 @@ def tanh_shrink(node: Node, x: Value) -> Value:
 
 @op("thresholded_relu")
 def thresholded_relu(node: Node, x: Value, threshold: float = 1.0, value: float = 0.0) -> Value:
-    return node.g.where(x > threshold, x, constant(node.g, (), value, x.dtype))
+    return node.g.where(x <= threshold, constant(node.g, (), value, x.dtype), x)
 
 
 @op("stanh")
@@ -265,7 +307,10 @@ def softplus(node: Node, x: Value, beta: float = 1.0, threshold: float = 20.0) -
 
 @op("mish")
 def mish(node: Node, x: Value, **threshold: object) -> Value:
-    """Its attribute `lambda` only says from where on softplus is taken for the identity."""
+    """Above the attribute `lambda`, softplus is taken for the identity. From 20 on, that changes nothing."""
+    limit = threshold.get("lambda", threshold.get("threshold", 20.0))
+    if not isinstance(limit, int | float) or limit < 20:
+        node.refuse(f"a threshold of {limit!r:.80} is not supported")
     return node.g.mish(x)
 
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from opc.dialect.value import Unknown, Value
 from opc.frontends.mapping import Node
 from opc.frontends.paddle.table import Numbers, channels_first, op, require_entries, sizes
+from opc.shapes import logic
 from opc.shapes.dims import Size
+from opc.shapes.dtypes import DType
 
 
 def _scaled(size: Size, factor: float) -> Size:
     if isinstance(size, int):
-        return int(np.float32(size) * np.float32(factor))
+        return int(size * factor)
     above, below = float(factor).as_integer_ratio()
     if below > 1 << 8:
         # The product rounds in floating point, so each size is compiled apart.
@@ -49,6 +49,8 @@ def interpolate(
         all(0 < factor < 2**24 for factor in factors), "argument", f"the factors {scale} must be positive"
     )
 
+    real = DType.f64 if x.dtype is DType.f64 else DType.f32
+
     def resized(x: Value) -> Value:
         given = size_tensor or out_size
         scaled = list(map(_scaled, x.shape[2:], factors)) or [out_d, out_h, out_w][-count:]
@@ -56,10 +58,20 @@ def interpolate(
         require_entries(node, count, size=shape)
         if tuple(shape) == x.shape[2:]:
             return x
+        if mode != "nearest" and not x.dtype.is_float:
+            node.refuse(f"{mode} interpolation of {x.dtype} is not supported")
         y = x if mode == "nearest" else g.coerce(x, x.dtype.wide)
+        is_same = logic.all_of(*map(logic.equal, shape, x.shape[2:]))
         for k, size in enumerate(shape):
-            # A single sample is taken at the start.
-            step = 0.0 if size == 1 else 1 / factors[k] if len(factors) == count else None
+            step: Value | float | None = 1 / factors[k] if len(factors) == count else None
+            # What keeps its sizes is copied. With two axes, a single sample is taken at the start.
+            for condition, special in (
+                (logic.equal(size, 1) * (count == 2), 0.0),
+                (is_same * bool(step), 1.0),
+            ):
+                if condition != 0:
+                    usual = g.full((), x.shape[2 + k], real) / size if step is None else step
+                    step = g.where(g.full((), condition, DType.bool), g.full((), special, real), usual)
             y = g.resize(y, size, 2 + k, mode, align, step)
         return g.coerce(y, x.dtype)
 

@@ -18,24 +18,33 @@ def matmul(node: Node, x: Value, y: Value, transpose_x: bool = False, transpose_
     return node.g.matmul(x, y)
 
 
+def _widened(node: Node, x: Value, y: Value) -> tuple[Value, Value]:
+    """Half types round once, at the end of an op."""
+    node.same_dtype(x, y)
+    return node.g.coerce(x, x.dtype.wide), node.g.coerce(y, y.dtype.wide)
+
+
 @op("linear_v2")
 def linear(node: Node, input: Value, weight: Value, bias: Value, transpose_weight: bool = False) -> Value:
-    return node.g.add(matmul(node, input, weight, transpose_y=transpose_weight), bias)
+    product = matmul(node, *_widened(node, input, weight), transpose_y=transpose_weight)
+    return node.g.coerce(product + bias, input.dtype)
 
 
 @op("dot")
 def dot(node: Node, x: Value, y: Value) -> Value:
     agree = logic.all_of(int(x.rank == y.rank), *map(logic.equal, x.shape, y.shape))
     node.require(agree, "size", f"the operands need one shape, but are {x} and {y}")
-    return node.g.sum(x * y, [-1] if x.rank else [], dtype=x.dtype)
+    products = node.g.multiply(*_widened(node, x, y))
+    return node.g.coerce(node.g.sum(products, [-1] if x.rank else [], dtype=products.dtype), x.dtype)
 
 
 @op("addmm baddbmm")
 def add_product(node: Node, input: Value, x: Value, y: Value, beta: float = 1.0, alpha: float = 1.0) -> Value:
-    """With a `beta` of 0, not even a NaN in `input` counts."""
-    product = node.g.multiply(matmul(node, x, y), alpha)
-    addend = node.g.broadcast_to(input, product.shape)
-    return node.g.add(product, addend * beta) if beta else product
+    """In a term whose factor is 0, not even a NaN counts."""
+    g, product = node.g, matmul(node, *_widened(node, x, y))
+    addend = g.coerce(input, product.dtype, product.shape)
+    product = product * alpha if alpha else g.full(product.shape, 0, product.dtype)
+    return g.coerce(product + addend * beta if beta else product, x.dtype)
 
 
 @op("einsum")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from opc.dialect.value import Value
-from opc.errors import ParseError, UnsupportedError, VerifyError
+from opc.errors import ParseError, UnsupportedError
 from opc.frontends import Imported, Rejected
 from opc.frontends.mapping import Call, Importer
+from opc.frontends.paddle.memory import VIEWS, Memory
 from opc.frontends.paddle.parameters import SUFFIX, read_parameters, sibling
-from opc.frontends.paddle.program import NEWEST_VERSION, Operation, Result, parse
+from opc.frontends.paddle.program import Operation, Result, parse
 from opc.frontends.paddle.table import TABLE
 from opc.frontends.source import Source
 from opc.shapes.types import TensorType
@@ -19,20 +20,27 @@ _ANNOTATIONS = {
     "origin_id", "persistable", "place", "stop_gradient", "struct_name", "sym_shape_str", "trainable",
 }  # fmt: skip
 """Attributes that any op may have, and that change no value."""
-_OVERWRITTEN = {"where_": 1}
-"""The operand that an op in place writes to, where it is not the first."""
 
 
 def _tensor(result: Result) -> TensorType | None:
     return result.type if isinstance(result.type, TensorType) else None
 
 
+def _used(operations: list[Operation]) -> set[int]:
+    """The values that some op reads. Taking a vector apart counts only if a part is read."""
+    used: set[int] = set()
+    for operation in reversed(operations):
+        if operation.name != "builtin.split" or any(result.id in used for result in operation.results):
+            used.update(operation.operands)
+    return used
+
+
 class _Translation:
     def __init__(self, source: Source, operations: list[Operation]) -> None:
         self.source, self.operations = source, operations
         self.importer = Importer(TABLE, source.name)
-        self.used = {id for operation in operations for id in operation.operands}
-        self.values: dict[int, Any] = {0: None}
+        self.used = _used(operations)
+        self.values = Memory(self.importer.g)
         self.weights: dict[str, Value] = {}
         self.outputs: list[tuple[int, str, Value]] = []
 
@@ -47,7 +55,6 @@ class _Translation:
                 results = self._translate(operation, name)
             for k, result in enumerate(operation.results):
                 self.values[result.id] = results[k] if k < len(results) else self._unknown(result)
-            self.values[0] = None
         outputs = {name: value for _, name, value in sorted(self.outputs, key=lambda output: output[0])}
         if len(outputs) < max(len(self.outputs), 1) and not self.importer.errors:
             self.importer.fail(self.source.error("the program needs outputs, each with a name of its own"))
@@ -63,7 +70,10 @@ class _Translation:
         for operation in self.operations:
             match operation:
                 case Operation(
-                    "builtin.parameter", _, [Result(_, TensorType() as type)], {"parameter_name": str(name)}
+                    "builtin.parameter",
+                    _,
+                    [Result(_, TensorType() as type)],
+                    {"parameter_name": str(name), "persistable": True},
                 ):
                     declared[name] = type
         with self.importer.reporting(None):
@@ -74,24 +84,24 @@ class _Translation:
             self.weights[name] = self.importer.unknown(declared[name])
 
     def _translate(self, operation: Operation, name: str) -> list[Any]:
-        if missing := [id for id in operation.operands if id not in self.values]:
-            raise VerifyError(
-                f"it reads %{missing[0]}, which no op before it defines", code="undefined-value"
-            )
         operands = [self.values[id] for id in operation.operands]
         match operation.name, operands, operation.attributes, operation.results:
-            case "builtin.parameter", [], {"parameter_name": str(own)}, [Result(_, TensorType())]:
-                return [self.weights[own]]
+            case "builtin.parameter", [], {"parameter_name": str(own)}, [Result(id, TensorType() as stored)]:
+                self.values.own(id, f"the parameter {own!r}")
+                # One that is not saved, such as the state of an RNN's dropout, starts without content.
+                return [self.weights.get(own) or self.importer.g.full(stored.shape, False, stored.dtype)]
             case "data" | "feed", [], {"name": str(own)}, [result]:
                 if (type := _tensor(result)) is None or type.dtype is None:
                     raise UnsupportedError(f"the input {own!r} has a type that opc lacks", code="dtype")
+                self.values.own(result.id, f"the input {own!r}")
                 return [self.importer.input(own, type)]
             case "fetch", [Value() as value], {"name": str(own), "col": int(column)}, _:
                 self.outputs.append((column, own, self.importer.define(own, value)))
                 return [value]
             case "builtin.shadow_output", [Value()], _, []:
                 return []
-            case "builtin.combine", _, _, [_] if all(isinstance(operand, Value) for operand in operands):
+            case "builtin.combine", _, _, [result] if all(isinstance(operand, Value) for operand in operands):
+                self.values.combine(result.id, operation.operands)
                 return [operands]
             case "builtin.split", [list(parts)], _, results if len(parts) == len(results):
                 return [self.importer.define(f"{name}#{k}", part) for k, part in enumerate(parts)]
@@ -117,9 +127,15 @@ class _Translation:
         is_in_place = op.endswith("_") and not TABLE.find(op) and TABLE.find(op[:-1])
         call = Call(op[:-1] if is_in_place else op, operands, attributes, count=len(declared))
         values = list(self.importer.node(call, self.importer.place(name), names, declared))[: call.count]
-        if is_in_place and values and (target := _OVERWRITTEN.get(op, 0)) < len(operands):
-            self.values[operation.operands[target]] = values[0]
-        return [values] if is_vector else values
+        if is_vector:
+            return [values]
+        if values and (is_in_place or op in (*VIEWS, "full_")):
+            self.values.share(op, operation.operands, results[0].id, values[0])
+        # An op that failed has a single unknown for each result, even for a vector.
+        return [
+            self._unknown(result) if isinstance(result.type, list) and isinstance(value, Value) else value
+            for result, value in zip(results, values)
+        ]
 
 
 def read(source: Source) -> Imported | Rejected:
@@ -128,13 +144,7 @@ def read(source: Source) -> Imported | Rejected:
         if not (path := sibling(source.path, ".json")).exists():
             if suffix == SUFFIX:
                 raise source.error(f"the file holds parameters alone, and there is no {path.name} beside it")
-            raise source.error(
-                "the file is in the protobuf format of Paddle 2", "save the model with Paddle 3"
-            )
+            hint = "save the model with Paddle 3, and without FLAGS_enable_pir_api=0"
+            raise source.error("the file is in the protobuf format of Paddle 2", hint)
         source = Source.at(path)
-    parsed = parse(source)
-    translation = _Translation(source, parsed.operations)
-    if parsed.version > NEWEST_VERSION:
-        message = f"the format has version {parsed.version}, and opc was checked up to {NEWEST_VERSION}"
-        translation.importer.warn("version", message, translation.importer.place())
-    return translation.run()
+    return _Translation(source, parse(source)).run()

@@ -27,6 +27,9 @@ _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge",
 
 @op("reshape expand")
 def reshape(node: Node, x: Value, shape: IntArray) -> Any:
+    # Only `paddle.expand` itself skips an empty target. The op refuses it.
+    if node.call.op == "expand" and (shape.size == 0 if isinstance(shape, Value) else not shape):
+        node.require(x.rank == 0, "rank", f"the target has 0 dims, but the input has {x.rank}")
     return node.g.apply(node.call.op, x, shape, convention="paddle")
 
 

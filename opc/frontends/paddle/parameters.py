@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from opc.errors import LFS_POINTER, ParseError, is_lfs_pointer
+from opc.errors import LFS_POINTER, Location, ParseError, UnsupportedError, is_lfs_pointer
 from opc.frontends.source import Source
 from opc.shapes.dtypes import Array, DType
 from opc.shapes.types import TensorType
@@ -32,6 +32,8 @@ _TYPE_CODES = {
     38: DType.u64,
 }
 _MAX_DESCRIPTION = 1024
+_MAX_VERSION = 255
+"""A greater number is no later version, but other data."""
 _SAME_SAVE = "use the .json and the .pdiparams from one call of paddle.jit.save"
 
 
@@ -72,8 +74,12 @@ class _Reader:
 
     def tensor(self, name: str, declared: TensorType) -> Array:
         # Versions and sequence offsets, then a protobuf with the element type (field 1) and the dims (2).
-        if self.number(4, name) or self.number(8, name) or self.number(4, name):
+        outer, offsets, inner = (self.number(width, name) for width in (4, 8, 4))
+        if offsets or max(outer, inner) > _MAX_VERSION:
             raise self.damaged(name)
+        if version := max(outer, inner):
+            message = f"the parameter {name!r} has format version {version}, and opc reads version 0"
+            raise UnsupportedError(message, code="version", location=Location(self.source.name))
         if (length := self.number(4, name)) > _MAX_DESCRIPTION:
             raise self.damaged(name)
         fields = list(_varints(self.take(length, name)))

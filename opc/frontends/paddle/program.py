@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from opc.errors import Location, ParseError, SourceFile
+from opc.errors import Location, ParseError, SourceFile, UnsupportedError
 from opc.frontends.source import Source
 from opc.shapes import dims
 from opc.shapes.dtypes import DType
@@ -36,12 +36,6 @@ class Operation:
     operands: list[int]
     results: list[Result]
     attributes: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Program:
-    version: int
-    operations: list[Operation]
 
 
 class _Malformed(Exception):
@@ -104,19 +98,24 @@ def _attribute(entry: Any) -> tuple[str, Any]:
 def _operation(entry: Any) -> Operation:
     match entry:
         case {"#": "p", "A": [_, _, _, str(name), *_], "O": result}:
-            return Operation("builtin.parameter", [], [_result(result)], {"parameter_name": name})
-        case {"#": str(name), "A": list(attributes), "I": list(operands), "O": list(results)}:
+            flags = entry.get("OA")
+            attributes = {
+                "parameter_name": name,
+                "persistable": not isinstance(flags, list) or flags[:1] != [0],
+            }
+            return Operation("builtin.parameter", [], [_result(result)], attributes)
+        case {"#": str(name), "A": list(entries), "I": list(operands), "O": list(results)}:
             dialect, _, own = name.partition(".")
             return Operation(
                 _DIALECTS.get(dialect, f"{dialect}.") + own,
                 list(map(_operand, operands)),
                 list(map(_result, results)),
-                dict(map(_attribute, attributes)),
+                dict(map(_attribute, entries)),
             )
     _malformed("an op", entry)
 
 
-def parse(source: Source) -> Program:
+def parse(source: Source) -> list[Operation]:
     text = source.text()
     try:
         document = json.loads(text)
@@ -129,8 +128,12 @@ def parse(source: Source) -> Program:
         raise source.error("the JSON is nested too deeply, or holds a number that is too long") from None
 
     match document:
+        case {"base_code": {"magic": "pir", "version": int(version)}} if version > NEWEST_VERSION:
+            message = f"the program has format version {version}, and opc reads up to {NEWEST_VERSION}"
+            hint = "update opc, or save the model with Paddle 3.3"
+            raise UnsupportedError(message, code="version", location=Location(source.name), hint=hint)
         case {
-            "base_code": {"magic": "pir", "version": int(version)},
+            "base_code": {"magic": "pir", "version": int()},
             "program": {"regions": [{"blocks": [{"ops": list(entries)}]}]},
         }:
             operations: list[Operation] = []
@@ -139,7 +142,7 @@ def parse(source: Source) -> Program:
                     operations.append(_operation(entry))
             except (_Malformed, RecursionError) as error:
                 raise source.error(f"op {len(operations)} of the program is damaged: {error}") from None
-            return Program(version, operations)
+            return operations
         case {"base_code": _} | {"program": _}:
             raise source.error("the Paddle program is damaged: it needs a version and one block of ops")
     raise source.error("the file is JSON, but no Paddle program", "paddle.jit.save writes one")

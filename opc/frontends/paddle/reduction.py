@@ -33,6 +33,9 @@ def position(
     node: Node, x: Value, axis: Whole, keepdims: bool = False, flatten: bool = False, dtype: str = "int64"
 ) -> Value:
     along = None if flatten or not x.rank else integer(node, axis)
+    if x.dtype.is_float:
+        # The search passes over NaN.
+        x = node.g.where(node.g.isnan(x), x.dtype.limits[node.call.op == "argmin"], x)
     return node.g.coerce(node.g.apply(node.call.op, x, along, keepdims), element_type(dtype))
 
 

@@ -125,14 +125,24 @@ def integer(node: Node, given: Whole) -> int:
     return found
 
 
+def _is_narrow(dtype: DType) -> bool:
+    return dtype.is_integer and dtype.itemsize < 4
+
+
+def converted(g: Builder, x: Value, dtype: DType) -> Value:
+    """A float reaches a narrow integer type by way of i32, so it wraps around."""
+    return g.coerce(g.coerce(x, DType.i32) if x.dtype.is_float and _is_narrow(dtype) else x, dtype)
+
+
 def scalar(node: Node, given: Scalar, dtype: DType) -> Value:
     found = number(node, given)
     if isinstance(found, Value):
-        return node.g.coerce(found, dtype)
+        return converted(node.g, found, dtype)
     return constant(node.g, (), found, dtype)
 
 
 def constant(g: Builder, shape: Any, value: float, dtype: DType) -> Value:
+    value = number_as(value, DType.i32).item() if _is_narrow(dtype) else value
     return g.full(shape, literal(value if dtype.is_float else number_as(value, dtype).item()), dtype)
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from opc.dialect.ops.slicing import narrow
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node
 from opc.frontends.paddle.table import (
@@ -17,8 +20,9 @@ from opc.frontends.paddle.table import (
     require_entries,
     sizes,
 )
-from opc.shapes import dims
+from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
+from opc.shapes.dtypes import DType
 
 
 def _padding(
@@ -47,6 +51,53 @@ def _are_fixed(amounts: Sequence[Size]) -> bool:
     return all(isinstance(amount, int) for amount in amounts)
 
 
+@dataclass(frozen=True)
+class _Axis:
+    """Paddle counts windows by a division that rounds toward 0. So there is one even if it overhangs the
+    padded axis, by less than a step."""
+
+    size: Size
+    width: Size
+    step: int
+    low: Size
+    high: Size
+
+    @property
+    def slack(self) -> Size:
+        return self.size + self.low + self.high - self.width
+
+    @property
+    def count(self) -> Size:
+        return dims.maximum(self.slack // self.step + 1, 1)
+
+    @property
+    def overhang(self) -> int:
+        """The most by which that window may overhang an axis that is not empty."""
+        shortage = -self.slack if isinstance(self.size, int) else self.size - 1 - self.slack
+        return min(max(shortage, 0), self.step - 1) if isinstance(shortage, int) else 0
+
+    @property
+    def reach(self) -> Size:
+        """The padding at the end that the windows need."""
+        if isinstance(self.slack, int) and self.slack >= 0:
+            return dims.maximum(self.high - self.slack % self.step, dims.minimum(self.high, self.low))
+        return self.high + self.overhang
+
+
+def _fixed_overhangs(
+    space: Shape,
+    window: Sequence[Size],
+    strides: list[int],
+    dilations: list[int],
+    low: list[Size],
+    high: list[Size],
+) -> list[Size]:
+    """`high`, with room for a window that overhangs. On a dynamic dim a guard refuses that instead."""
+    spans = [(width - 1) * gap + 1 for width, gap in zip(window, dilations)]
+    axes = map(_Axis, space, spans, strides, low, high)
+    return [axis.high + axis.overhang * isinstance(axis.size, int) for axis in axes]
+
+
 @op("conv2d conv3d depthwise_conv2d")
 def conv(
     node: Node,
@@ -63,6 +114,9 @@ def conv(
         low, high = _padding(node, x.shape[2:], filter.shape[2:], strides, paddings, padding_algorithm)
         # With SAME, Paddle drops the dilations.
         spacing = None if padding_algorithm == "SAME" else dilations
+        if spacing:
+            require_entries(node, len(low), dilations=spacing)
+            high = _fixed_overhangs(x.shape[2:], filter.shape[2:], strides, spacing, low, high)
         if _are_fixed(low + high):
             return node.g.conv(x, filter, None, strides, low + high, spacing, groups)
         return node.g.conv(
@@ -128,58 +182,54 @@ def pool(
         if global_pooling or adaptive:
             shape = [1] * len(space) if global_pooling else sizes(kernel_size)
             require_entries(node, len(space), kernel_size=shape)
-            return g.adaptive_max_pool(x, shape) if pooling_type == "max" else g.adaptive_avg_pool(x, shape)
+            if pooling_type == "avg":
+                return g.adaptive_avg_pool(x, shape)
+            return _at_least_finite(node, g.adaptive_max_pool(x, shape))
         window = integers(kernel_size)
         low, given = _padding(node, space, window, strides, paddings, padding_algorithm)
         # Unlike PyTorch, Paddle keeps a last window that starts in the padding.
-        spans = zip(space, low, given, window, strides)
-        high = [b + (width - size - a - b) % step * ceil_mode for size, a, b, width, step in spans]
-        if pooling_type == "max":
-            return _max_pool(node, x, window, strides, low, high)
-        return _average_pool(node, x, window, strides, low, high, exclusive)
+        high = [amount + (step - 1) * ceil_mode for amount, step in zip(given, strides)]
+        axes = list(map(_Axis, space, window, strides, low, high))
+        y = _max_pool(node, x, axes) if pooling_type == "max" else _average_pool(node, x, axes, exclusive)
+        return _at_least_finite(node, y) if pooling_type == "max" else y
 
     return channels_first(node, x, data_format, pooled)
 
 
-def _average_pool(
-    node: Node,
-    x: Value,
-    window: list[int],
-    strides: list[int],
-    low: list[Size],
-    high: list[Size],
-    exclusive: bool,
-) -> Value:
-    g = node.g
-    if _are_fixed(low + high) and (exclusive or low == high):
-        return g.avg_pool(x, window, strides, low + high, count_include_pad=not exclusive)
-    axes, wide = range(-len(window), 0), g.coerce(x, x.dtype.wide)
-
-    def summed(padded: Value) -> Value:
-        return g.sum(g.windows(padded, window, strides), axes)
-
-    counted = g.full(x.shape[2:], 1, wide.dtype)
-    if exclusive:
-        counted = g.pad(counted, low, high)
-    else:
-        # The padding that counts is as wide at the end as at the start.
-        counted = g.pad(g.pad(counted, low, low, 1), [0] * len(low), [b - a for a, b in zip(low, high)])
-    return g.coerce(summed(g.pad(wide, low, high, axes=axes)) / summed(counted), x.dtype)
+def _at_least_finite(node: Node, y: Value) -> Value:
+    """Paddle's search starts at the least finite f32, which is what a window without elements gives."""
+    return node.g.maximum(y, float(np.finfo(np.float32).min)) if y.dtype in (DType.f32, DType.f64) else y
 
 
-def _max_pool(
-    node: Node, x: Value, window: list[int], strides: list[int], low: list[Size], high: list[Size]
-) -> Value:
-    g = node.g
+def _slide(node: Node, x: Value, axes: list[_Axis], fill: float, pool: Callable[..., Value]) -> Value:
+    """`pool` takes the operand, the window, the strides and fixed padding."""
+    g, window, strides = node.g, [axis.width for axis in axes], [axis.step for axis in axes]
+    low, high = [axis.low for axis in axes], [axis.reach for axis in axes]
     if _are_fixed(low + high):
-        y = g.max_pool(x, window, strides, low + high)
+        y = pool(x, window, strides, low + high)
     else:
-        y = g.max_pool(g.pad(x, low, high, x.dtype.limits[0], axes=range(2, x.rank)), window, strides)
-    # Paddle's search starts at the least finite number, which is what a window without elements gives.
-    may_be_empty = not all(
-        dims.nonnegative(width - 1 - amount) for width, amount in zip(window * 2, low + high)
-    )
-    return g.maximum(y, float(np.finfo(np.float32).min)) if may_be_empty and x.dtype.is_float else y
+        y = pool(g.pad(x, low, high, fill, axes=range(2, x.rank)), window, strides, None)
+    for number, axis in enumerate(axes, 2):
+        if axis.overhang and not isinstance(axis.size, int):
+            y = narrow(g, y, number, 0, axis.count)
+    return y
+
+
+def _max_pool(node: Node, x: Value, axes: list[_Axis]) -> Value:
+    return _slide(node, x, axes, x.dtype.limits[0], node.g.max_pool)
+
+
+def _average_pool(node: Node, x: Value, axes: list[_Axis], exclusive: bool) -> Value:
+    g, wide = node.g, node.g.coerce(x, x.dtype.wide)
+    y = _slide(node, wide, axes, 0, partial(g.avg_pool, count_include_pad=True))
+    for number, axis in enumerate(axes, 2):
+        if axis.reach == axis.low and (axis.low == 0 or not exclusive):
+            continue
+        # The padding that counts is as wide at the end as at the start. Past that, a length is negative.
+        start = g.iota((y.shape[number], *[1] * (y.rank - number - 1))) * axis.step - axis.low
+        end = g.minimum(start + axis.width, axis.size if exclusive else axis.size + axis.low)
+        y = y * (axis.width / g.cast(end - (g.maximum(start, 0) if exclusive else start), y.dtype))
+    return g.coerce(y, x.dtype)
 
 
 @op("unfold")
@@ -193,7 +243,16 @@ def unfold(
 ) -> Value:
     g = node.g
     node.require(x.rank == 4 and len(kernel_sizes) == 2, "rank", "it needs rank 4 and a window of two axes")
-    windows = g.windows(g.pad(x, paddings[:2], paddings[2:], axes=[2, 3]), kernel_sizes, strides, dilations)
+    require_entries(node, 2, strides=strides, dilations=dilations)
+    node.require(len(paddings) == 4, "argument", "paddings needs 4 entries")
+    low: list[Size] = [*paddings[:2]]
+    high = _fixed_overhangs(x.shape[2:], kernel_sizes, strides, dilations, low, [*paddings[2:]])
+    for size, width, gap, before, after in zip(x.shape[2:], kernel_sizes, dilations, low, high):
+        fits = logic.at_least(size + before + after, (width - 1) * gap + 1)
+        node.require(
+            fits, "window", f"a window of {width} does not fit in the padded size {size + before + after}"
+        )
+    windows = g.windows(g.pad(x, low, high, axes=[2, 3]), kernel_sizes, strides, dilations)
     batch, channels, rows, columns, height, width = windows.shape
     return g.reshape(
         g.transpose(windows, [0, 1, 4, 5, 2, 3]), (batch, channels * height * width, rows * columns)

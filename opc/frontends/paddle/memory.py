@@ -1,0 +1,83 @@
+"""What each value of a program holds, as ops in place write to the memory that several of them share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from opc.dialect.builder import Builder
+from opc.dialect.value import Value
+from opc.errors import UnsupportedError, VerifyError
+from opc.shapes.types import TensorType
+
+VIEWS = ("flatten_", "reshape_", "share_data", "share_data_", "squeeze_", "unsqueeze_")
+"""The ops whose result is the memory of their operand, which they leave as it is."""
+_WRITTEN = {"assign_out_": 1, "where_": 1}
+"""The operand that an op in place writes to, where it is not the first."""
+_RELAID = ("cast_", "transpose_")
+"""After these, the memory no longer has the layout that its other values know."""
+
+
+@dataclass
+class _Buffer:
+    """`owner` describes the input or the parameter that it is. `ids` are the values that share it."""
+
+    ids: list[int] = field(default_factory=list)
+    owner: str | None = None
+
+
+class Memory:
+    """The values by their ids. That of 0 is an operand that was left out."""
+
+    def __init__(self, g: Builder) -> None:
+        self._g = g
+        self._values: dict[int, Any] = {}
+        self._vectors: dict[int, Sequence[int]] = {}
+        self._buffers: dict[int, _Buffer] = {}
+        self._overwritten: dict[int, str] = {}
+
+    def __setitem__(self, id: int, value: Any) -> None:
+        self._values[id] = value
+
+    def __getitem__(self, id: int) -> Any:
+        if id == 0:
+            return None
+        if id not in self._values:
+            raise VerifyError(f"it reads %{id}, which no op before it defines", code="undefined-value")
+        if id in self._overwritten:
+            message = f"it reads %{id}, which {self._overwritten[id]} has overwritten in another layout"
+            raise UnsupportedError(message, code="mutation", hint="use the op that is not in place")
+        return [self._values[part] for part in self._vectors[id]] if id in self._vectors else self._values[id]
+
+    def combine(self, id: int, parts: Sequence[int]) -> None:
+        """A vector refers to its tensors, so it shows later writes to them."""
+        self._vectors[id] = parts
+
+    def own(self, id: int, owner: str) -> None:
+        self._buffer(id).owner = owner
+
+    def _buffer(self, id: int) -> _Buffer:
+        return self._buffers.setdefault(id, _Buffer([id]))
+
+    def share(self, op: str, operands: Sequence[int], id: int, result: Value) -> None:
+        """Note that `result` lies in the memory of an operand, which all but a view have overwritten."""
+        position = _WRITTEN.get(op, 0)
+        target = operands[position] if position < len(operands) else 0
+        if not isinstance(self[target], Value):
+            return
+        buffer = self._buffers[id] = self._buffer(target)
+        if op not in VIEWS:
+            if buffer.owner:
+                message = f"it writes to {buffer.owner}, and a compiled model changes none"
+                raise UnsupportedError(message, code="mutation", hint="clone the tensor first, and return it")
+            before: TensorType = self._values[target].type
+            for other in buffer.ids:
+                shape = self._values[other].type.shape
+                if op in _RELAID:
+                    self._overwritten[other] = op
+                elif shape is None or shape == before.shape:
+                    self._values[other] = result
+                else:
+                    self._values[other] = self._g.reshape(result, shape)
+        buffer.ids.append(id)
