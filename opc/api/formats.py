@@ -29,7 +29,7 @@ _REFUSED = {
     rb"(?s).{4}(TFL3|ORTM)": "a TensorFlow Lite or ONNX Runtime flatbuffer; use the original ONNX model",
     rb"(?i)\s*<(!doctype|html)": "a web page; download the raw file",
 }
-_OBJECTS = {"ModelProto": "onnx", "ExportedProgram": "torch"}
+_OBJECTS = {"ModelProto": "onnx", "ExportedProgram": "torch", "Exported": "stablehlo", "Lowered": "stablehlo"}
 _ONNX_FIELD = r"(ir_?[vV]ersion|opset_?[iI]mport|producer_?[nN]ame|graph)"
 _ONNX_TEXT = re.compile(rf"(\s|#.*+)*+(<|{_ONNX_FIELD}\s*[:{{]|([\w.]+|\"[^\"]*\")\s*\([^)]*\)[^={{]*=>)")
 

@@ -6,6 +6,8 @@ that the other modules register, one family of ops each.
 
 from __future__ import annotations
 
+from typing import Any
+
 from opc.frontends import Imported, Rejected
 from opc.frontends.stablehlo import (  # noqa: F401  (defining a rule registers it)
     bits,
@@ -19,12 +21,22 @@ from opc.frontends.stablehlo import (  # noqa: F401  (defining a rule registers 
     sorting,
     special,
 )
+from opc.frontends.stablehlo.interface import Interface, of_exported, of_lowered
 from opc.frontends.stablehlo.program import Program
 from opc.frontends.stablehlo.translate import translate
 
-__all__ = ["read"]
+__all__ = ["convert", "read"]
 
 
 def read(text: str, file_name: str) -> Imported | Rejected:
     """The entry function of an MLIR module of `func.func`s, with its calls inlined."""
-    return translate(Program(text.removeprefix("\ufeff"), file_name))
+    return translate(Program(text.removeprefix("\ufeff"), file_name), Interface())
+
+
+def convert(model: Any) -> Imported | Rejected:
+    """What JAX has lowered or exported. The debug information holds the arguments' names."""
+    if hasattr(model, "mlir_module"):
+        interface, text = of_exported(model), model.mlir_module()
+    else:
+        interface, text = of_lowered(model), model.as_text(debug_info=True)
+    return translate(Program(text, "<text>"), interface)

@@ -20,6 +20,7 @@ from opc.frontends.stablehlo.scope import only_block
 from opc.frontends.stablehlo.shaping import stretch
 from opc.frontends.stablehlo.sizes import SizeArithmetic
 from opc.frontends.stablehlo.table import RULES
+from opc.frontends.stablehlo.zeros import extreme
 from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
 
@@ -61,7 +62,9 @@ class Body:
     def _runner(self, dtypes: Sequence[DType]) -> tuple[Runner, Sequence[DType]]:
         """The body is the name of one op, a function, or a region. Also gives the types of its arguments."""
         node = self.node
-        scope = replace(node.scope, g=self.scratch, sizes=SizeArithmetic(self.scratch), values={})
+        scope = replace(
+            node.scope, g=self.scratch, sizes=SizeArithmetic(self.scratch), values={}, is_body=True
+        )
         if name := node.attribute("applies", str, ""):
             if name not in RULES:
                 node.refuse(f"{name} is not supported")
@@ -125,7 +128,13 @@ class Body:
                 op = self.scratch.producer(leaf)
                 if op is None or leaf.rank or (op.operands and not isinstance(op, Elementwise | Map)):
                     self.node.refuse(self.UNSUPPORTED)
-                (built[leaf],) = g.emit(type(op)({n: map_leaves(a, build) for n, a in op.arguments.items()}))
+                again = type(op)({n: map_leaves(a, build) for n, a in op.arguments.items()})
+                if op.name in ("maximum", "minimum") and g is not self.scratch and self.node.shows_zero_signs:
+                    built[leaf] = extreme(
+                        g, op.name, *(g.coerce(built.get(x, x), leaf.dtype) for x in op.tensors)
+                    )
+                else:
+                    (built[leaf],) = g.emit(again)
             return built[leaf]
 
         map_leaves(list(formulas), build)

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+from xdsl.ir import Region
 
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.node import Node
@@ -50,6 +54,38 @@ def shape_assertion(node: Node, condition: Value, *shown: Value) -> Sequence[Val
     return ()
 
 
+def _guessed(node: Node, choice: Value, results: Sequence[Value]) -> Sequence[Value]:
+    """The results of a branch on a platform that is not known.
+
+    JAX maps the platform to the number of a lowering rule, and then branches between rules that compute the
+    same. But `lax.platform_dependent` has rules that give a further number, for branches that may differ.
+    """
+    step = node.scope.guesses[choice]
+    is_number = (
+        len(results) == 1 and results[0].dtype is DType.i32 and isinstance(known_size(results[0]), int)
+    )
+    if is_number != (step == 0):
+        hint = "give opc the jax.export.Exported itself, or export for one platform"
+        node.refuse("the result depends on the platform, and the text does not name the platforms", hint)
+    if not is_number:
+        return results
+    rule_number = node.g.full((), known_size(results[0]), DType.i32)
+    node.scope.guesses[rule_number] = 1
+    return [rule_number]
+
+
+def _run_branch(node: Node, region: Region, taken: Value) -> Sequence[Value]:
+    """Unless it is `taken`, no gradient leaves the branch: not even the NaN of 0 times an infinite slope."""
+    g, outer = node.g, node.scope.values
+    captured = {x: outer[x] for op in region.walk() for x in op.operands if x in outer}
+    guarded = {
+        ssa: g.where(taken, value, g.stop_gradient(value))
+        for ssa, value in captured.items()
+        if value.dtype.is_float and g.splat_of(value) is None
+    }
+    return replace(node.scope, values=captured | guarded).run_region(region, ())
+
+
 @rule("stablehlo.case", "stablehlo.if")
 def branch(node: Node, choice: Value) -> Sequence[Value]:
     """No op has effects or traps, so all branches can run and a select can pick the results."""
@@ -61,10 +97,12 @@ def branch(node: Node, choice: Value) -> Sequence[Value]:
     # The last branch is the one for every other value.
     keys: list[int] = [True] if is_if else list(range(count - 1))
     if isinstance(known := known_size(choice), int):
-        return node.scope.run_region(node.regions[keys.index(known) if known in keys else -1], ())
-    results = node.scope.run_region(node.regions[-1], ())
-    for key, region in zip(keys, node.regions):
-        taken, own = g.equal(choice, key), node.scope.run_region(region, ())
+        results = node.scope.run_region(node.regions[keys.index(known) if known in keys else -1], ())
+        return _guessed(node, choice, results) if choice in node.scope.guesses else results
+    matches = [g.equal(choice, key) for key in keys]
+    results = _run_branch(node, node.regions[-1], ~reduce(g.logical_or, matches, g.full((), False)))
+    for taken, region in zip(matches, node.regions):
+        own = _run_branch(node, region, taken)
         node.require(len(own) == len(results), "declared-type", "the branches need equally many results")
         for pair in zip(own, results):
             node.same_dtype(*pair)

@@ -10,6 +10,7 @@ from opc.dialect.value import Value
 from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.sizes import known_size
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.zeros import extreme
 from opc.shapes.dtypes import DType, as_dtype
 
 Formula = TypeVar("Formula", bound=Callable[..., Value])
@@ -55,7 +56,7 @@ def _same_as(dialect: str, domain: Domain, arity: int, *shared: str, **renamed: 
         elementwise(f"{dialect}.{name.rstrip('_')}", domain, arity)(formula(op))
 
 
-_same_as("stablehlo", ANY, 2, "add", "multiply", "maximum", "minimum")
+_same_as("stablehlo", ANY, 2, "add", "multiply")
 _same_as("stablehlo", NUMBERS, 2, "subtract", power="pow")
 _same_as("stablehlo", NUMBERS, 1, negate="negative")
 _same_as("stablehlo", SIGNED, 1, "abs")
@@ -70,6 +71,18 @@ _same_as("stablehlo", FLOATS, 1, is_finite="isfinite", real="positive")
 _same_as("chlo", FLOATS, 1, "acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "sinh", "tan")
 _same_as("chlo", FLOATS, 1, "erf", "erfc", is_inf="isinf")
 _same_as("chlo", NUMBERS, 1, "square")
+
+
+def _extreme(node: Node, op: str, x: Value, y: Value) -> Value:
+    result: Value = extreme(node.g, op, x, y) if node.shows_zero_signs else node.g.apply(op, x, y)
+    return result
+
+
+@rule("stablehlo.maximum", "stablehlo.minimum")
+def maximum_or_minimum(node: Node, x: Value, y: Value) -> Value:
+    node.same_dtype(x, y)
+    op = node.name.removeprefix("stablehlo.")
+    return node.scope.sizes.evaluate(node.name, (x, y)) or _extreme(node, op, *node.same_shape(x, y))
 
 
 @elementwise("stablehlo.imag", FLOATS)
@@ -161,7 +174,8 @@ def select(node: Node, condition: Value, x: Value, y: Value) -> Value:
 @rule("stablehlo.clamp")
 def clamp(node: Node, low: Value, x: Value, high: Value) -> Value:
     node.same_dtype(low, x, high)
-    return node.g.clip(x, _scalar_or_like(node, low, x, "min"), _scalar_or_like(node, high, x, "max"))
+    low, high = _scalar_or_like(node, low, x, "min"), _scalar_or_like(node, high, x, "max")
+    return _extreme(node, "minimum", _extreme(node, "maximum", x, low), high)
 
 
 @rule("stablehlo.convert")

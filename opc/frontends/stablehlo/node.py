@@ -34,13 +34,17 @@ def _arity(function: Callable[..., Any]) -> tuple[int, bool]:
 
 @dataclass(frozen=True)
 class Node:
-    """One op under translation. `declared` are its result types as written."""
+    """One op under translation. `declared` are its result types as written.
+
+    `shows_zero_signs` says whether the sign of a zero in its results can change an output.
+    """
 
     scope: Scope
     name: str
     attributes: Mapping[str, Any]
     declared: Sequence[TensorType]
     regions: Sequence[Region] = ()
+    shows_zero_signs: bool = False
 
     @property
     def g(self) -> Builder:

@@ -52,13 +52,29 @@ def dot(node: Node, x: Value, y: Value) -> Value:
     return _contract(node, x, y, ([], []), ([x.rank - 1], [0]))
 
 
+def _rounded_for_algorithm(node: Node, x: Value, y: Value) -> tuple[Value, Value]:
+    """An algorithm names the types that the operands are rounded to."""
+    if not (text := node.attribute("algorithm", str, "")):
+        return x, y
+    fields = dict(re.findall(r"(\w+)\s*=\s*(\w+)", text))
+    names = [fields.get(key, "") for key in ("lhs_precision_type", "rhs_precision_type", "accumulation_type")]
+    counts = {
+        fields.get(key) for key in ("lhs_component_count", "rhs_component_count", "num_primitive_operations")
+    }
+    if counts != {"1"} or not set(names) <= {"f16", "bf16", "f32", "f64"}:
+        hint = "leave the algorithm out, or choose one that multiplies once in f16, bf16, f32 or f64"
+        node.refuse(f"the algorithm {' '.join(text.split())} is not supported", hint)
+    g, (left, right, total) = node.g, map(dtypes.as_dtype, names)
+    return g.coerce(g.coerce(x, left), total), g.coerce(g.coerce(y, right), total)
+
+
 @rule("stablehlo.dot_general")
 def dot_general(node: Node, x: Value, y: Value) -> Value:
     batch, inner = (
         [node.integers(f"{side}_{kind}_dimensions") for side in ("lhs", "rhs")]
         for kind in ("batching", "contracting")
     )
-    return _contract(node, x, y, batch, inner)
+    return _contract(node, *_rounded_for_algorithm(node, x, y), batch, inner)
 
 
 def _layouts(node: Node, rank: int) -> list[list[int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,13 +11,16 @@ from xdsl.ir import Block, Operation
 
 from opc.dialect.attributes import read_location, tensor_type
 from opc.dialect.definition import definitions
-from opc.dialect.function import require_few_ops
+from opc.dialect.function import MAX_OPS, require_few_ops
 from opc.dialect.operation import GraphOp
-from opc.errors import OpcError, UnsupportedError, VerifyError, suggestion
+from opc.errors import Location, OpcError, UnsupportedError, VerifyError, suggestion
 from opc.frontends.stablehlo.attributes import attributes_of
 from opc.frontends.stablehlo.parser import ModuleParser
 from opc.frontends.stablehlo.syntax import RETURNS
 from opc.frontends.stablehlo.table import RULES, rule_name
+from opc.frontends.stablehlo.zeros import unseen_zeros
+
+_DEFINITION = re.compile(r'//.*|(%[\w$.:-]+\s*=\s*"?[A-Za-z])')
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Function:
     is_public: bool
     constants: dict[int, str]
     """The `jax.global_constant` of each argument that has one: a dim's name, or `_platform_index`."""
+    argument_paths: dict[int, str]
+    result_paths: dict[int, str]
 
     @property
     def block(self) -> Block:
@@ -52,16 +58,35 @@ def _function(op: Operation) -> Function:
     if not isinstance(name, str) or not isinstance(type, FunctionType) or len(op.regions) != 1:
         message = "a function needs a sym_name, a function_type and one region"
         raise VerifyError(message, code="function", location=read_location(op.location))
-    constants = {
-        position: str(entry["jax.global_constant"])
-        for position, entry in enumerate(arguments if isinstance(arguments, list) else ())
-        if isinstance(entry, dict) and "jax.global_constant" in entry
+    return Function(
+        op,
+        name,
+        type,
+        attributes.get("sym_visibility", "public") == "public",
+        _noted(arguments, "jax.global_constant"),
+        _noted(arguments, "jax.arg_info"),
+        _noted(attributes.get("res_attrs"), "jax.result_info"),
+    )
+
+
+def _noted(entries: object, key: str) -> dict[int, str]:
+    """An attribute of the arguments or the results that have it, by their position."""
+    listed = enumerate(entries if isinstance(entries, list) else ())
+    return {
+        position: str(entry[key]) for position, entry in listed if isinstance(entry, dict) and key in entry
     }
-    return Function(op, name, type, attributes.get("sym_visibility", "public") == "public", constants)
+
+
+def _require_short(text: str, file_name: str) -> None:
+    """Parsing takes minutes where counting takes a second."""
+    if text.count("=") > MAX_OPS and sum(bool(match[1]) for match in _DEFINITION.finditer(text)) > MAX_OPS:
+        message = f"the text has more than {MAX_OPS:,} ops"
+        raise UnsupportedError(message, code="limit", location=Location(file_name))
 
 
 class Program:
     def __init__(self, text: str, file_name: str) -> None:
+        _require_short(text, file_name)
         parser = ModuleParser(text, file_name)
         self.module: ModuleOp = parser.read()
         self.names, self._start = parser.names, parser.locate(0)
@@ -76,6 +101,7 @@ class Program:
         ops = {name: list(function.op.walk()) for name, function in self.functions.items()}
         calls = {name: (len(own), [c for op in own for c in _callees(op)]) for name, own in ops.items()}
         require_few_ops(self.entry.name, calls)
+        self.unseen_zeros = unseen_zeros(self.module)
 
     def _entry_name(self) -> str:
         if "main" in self.functions:

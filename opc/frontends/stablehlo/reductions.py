@@ -5,7 +5,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from opc.dialect.builder import Builder
 from opc.dialect.ops.reduction import reduce_keeping
 from opc.dialect.ops.slicing import narrow
 from opc.dialect.primitives import COMBINERS
@@ -15,6 +14,7 @@ from opc.frontends.stablehlo.movement import padded
 from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.shaping import other_axes, reshape, stretch, transpose
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.zeros import ordered
 from opc.shapes import dims
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
@@ -55,12 +55,20 @@ def _extreme_sought(body: Body) -> str | None:
     return None
 
 
-def _combine(g: Builder, op: str, x: Value, init: Value, over: Callable[[Value, str], Value]) -> Value:
+def _combine(node: Node, op: str, x: Value, init: Value, over: Callable[[Value, str], Value]) -> Value:
     """`over` reduces or scans, by a kind of `opc.reduce`; it leaves an added last axis alone."""
+    g = node.g
     if op in _KINDS and (op not in BITWISE or x.dtype.is_bool):
-        result = over(x, _KINDS[op])
-        is_neutral = g.splat_of(init) == COMBINERS[_KINDS[op]].identity(x.dtype)
-        return result if is_neutral else g.apply(op, init, result)
+        identity = COMBINERS[_KINDS[op]].identity(x.dtype)
+        # A window of -0 alone sums to the init value's +0.
+        is_zero_seen = node.shows_zero_signs and op == "add" and x.dtype.is_float and "window" in node.name
+        inits = [] if g.splat_of(init) == identity and not is_zero_seen else [init]
+
+        def combine(x: Value, *inits: Value) -> Value:
+            result: Value = over(x, _KINDS[op])
+            return g.apply(op, *inits, result) if inits else result
+
+        return ordered(g, op, combine, x, *inits) if node.shows_zero_signs else combine(x, *inits)
     if x.dtype.is_bool:
         return g.bitwise_xor(init, g.cast(over(g.cast(x, DType.u8), "sum") & 1, DType.bool))
     # opc has no bitwise reductions of integers, so each bit is reduced by itself.
@@ -74,7 +82,8 @@ def _reduce(body: Body, inputs: Sequence[Value], inits: Sequence[Value], axes: S
     g = body.node.g
     if ops := body.plain_ops():
         return [
-            _combine(g, *part, lambda x, kind: g.reduce(x, kind, axes)) for part in zip(ops, inputs, inits)
+            _combine(body.node, *part, lambda x, kind: g.reduce(x, kind, axes))
+            for part in zip(ops, inputs, inits)
         ]
     if kind := _extreme_sought(body):
         x, positions = inputs
@@ -131,7 +140,7 @@ def _scan(
     if ops := body.plain_ops():
         return oriented(
             [
-                _combine(g, *part, lambda x, kind: g.accumulate(x, kind, axis))
+                _combine(body.node, *part, lambda x, kind: g.accumulate(x, kind, axis))
                 for part in zip(ops, inputs, inits)
             ]
         )

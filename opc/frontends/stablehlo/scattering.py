@@ -11,6 +11,7 @@ from opc.frontends.stablehlo.indexing import check_fits, window_starts
 from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.shaping import arrange, other_axes, reshape, transpose
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.zeros import ordered
 from opc.shapes.dims import Shape
 from opc.shapes.dtypes import DType
 
@@ -47,9 +48,10 @@ def _places(g: Builder, sizes: Shape, starts: Mapping[int, Value], grid: Shape) 
 def _written(body: Body, x: Value, updates: Value, places: list[Value]) -> Value:
     node, g, (old,), (new,) = body.node, body.node.g, body.left, body.right
     combiners = _BOOL_COMBINERS if x.dtype.is_bool else _COMBINERS
+    ops = body.plain_ops()
     if body.gives(0, new):
         combiner = "set"
-    elif (ops := body.plain_ops()) and ops[0] in combiners:
+    elif ops and ops[0] in combiners:
         combiner = combiners[ops[0]]
     elif not x.dtype.is_bool and body.gives(0, old - new):
         combiner, updates = "sum", -updates
@@ -57,7 +59,11 @@ def _written(body: Body, x: Value, updates: Value, places: list[Value]) -> Value
         combiner, (updates,) = "set", body.apply([g.lookup(x, places, "clamp")], [updates])
     else:
         node.refuse("unless indices are unique, the body must be one of set, +, -, *, max and min")
-    return g.scatter(x, updates, places, combiner, "drop")
+
+    def combine(x: Value, updates: Value) -> Value:
+        return g.scatter(x, updates, places, combiner, "drop")
+
+    return ordered(g, ops[0], combine, x, updates) if ops and node.shows_zero_signs else combine(x, updates)
 
 
 @rule("stablehlo.scatter")

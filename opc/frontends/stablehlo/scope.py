@@ -29,7 +29,11 @@ class _Reported(Exception):
 
 @dataclass(frozen=True)
 class Scope:
-    """The values of one function call or region. All scopes of a translation share `errors`."""
+    """The values of one function call or region. All scopes of a translation share `errors`.
+
+    `guesses` has the platform index if the platforms are not known, as step 0, and what it selects.
+    In the body of a reduction or the like, extremes stay plain so that it can be recognised.
+    """
 
     program: Program
     g: Builder
@@ -39,10 +43,14 @@ class Scope:
     symbols: set[str] = field(default_factory=set)
     values: MutableMapping[SSAValue, Value] = field(default_factory=dict)
     callers: tuple[str, ...] = ()
+    guesses: dict[Value, int] = field(default_factory=dict)
+    is_body: bool = False
 
     def call(self, name: str, arguments: Sequence[Value]) -> Sequence[Value]:
-        if name in self.callers or len(self.callers) > MAX_CALL_DEPTH:
-            raise UnsupportedError(f"@{name} is recursive, or nested too deeply", code="function")
+        if name in self.callers:
+            raise UnsupportedError(f"@{name} is recursive", code="function")
+        if len(self.callers) > MAX_CALL_DEPTH:
+            raise UnsupportedError(f"calls are nested more than {MAX_CALL_DEPTH} deep", code="limit")
         inner = replace(self, values={}, callers=(*self.callers, name))
         return inner.run_function(self.program.function(name), arguments)
 

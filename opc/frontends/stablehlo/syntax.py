@@ -51,6 +51,7 @@ _UNNAMED = {
 """The names of the words, strings and symbols that stand without a keyword, in order."""
 
 _ANGLED = re.compile(r"<(?:[^<>]|<[^<>]*>)*>")
+_NAMED_LOCATION = re.compile(r'loc\("([^"\\]+)"\)')
 _FLOAT_FORMAT = re.compile(r"e(\d{1,9})m(\d{1,9})\b")
 _LAYOUTS = re.compile(r"\[[^\]]*\]\s*x\s*\[[^\]]*\]\s*->\s*\[[^\]]*\]")
 
@@ -71,12 +72,12 @@ class Parts:
 
 
 def _value(parser: Parser) -> Any:
-    """What follows a keyword: a number, a word, a list, or something in `<>` that does not matter."""
+    """What follows a keyword: a number, a word, a list, or the text of something in `<>`."""
     items = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, lambda: _value(parser))
     if items is not None:
         return items
-    if take(parser, _ANGLED):
-        return None
+    if angled := take(parser, _ANGLED):
+        return angled[0]
     number = parser.parse_optional_integer()
     return parser.expect(parser.parse_optional_identifier, "expected a value") if number is None else number
 
@@ -260,18 +261,22 @@ def _while(parser: Parser, parts: Parts) -> None:
 def _function(parser: Parser, parts: Parts) -> None:
     arguments: list[Parser.Argument] = []
     argument_attributes: list[builtin.DictionaryAttr] = []
+    result_attributes: list[builtin.DictionaryAttr] = []
 
     def input_type() -> Attribute:
         argument = parser.parse_optional_argument()
         arguments.extend([argument] if argument else [])
         type = argument.type if argument else parser.parse_type()
-        argument_attributes.append(builtin.DictionaryAttr(parser.parse_optional_attr_dict()))
+        attributes = parser.parse_optional_attr_dict()
+        if named := _NAMED_LOCATION.match(parser.lexer.input.content, parser.pos):
+            attributes["jax.arg_info"] = builtin.StringAttr(named[1])
+        argument_attributes.append(builtin.DictionaryAttr(attributes))
         parser.parse_optional_location()
         return type
 
     def result_type() -> Attribute:
         type = parser.parse_type()
-        parser.parse_optional_attr_dict()
+        result_attributes.append(builtin.DictionaryAttr(parser.parse_optional_attr_dict()))
         return type
 
     parts.set("sym_visibility", parser.parse_optional_keyword_in(("public", "private", "nested")) or "public")
@@ -284,6 +289,7 @@ def _function(parser: Parser, parts: Parts) -> None:
     parser.parse_optional_attr_dict_with_keyword()
     parts.attributes["function_type"] = builtin.FunctionType.from_lists(inputs, results)
     parts.attributes["arg_attrs"] = builtin.ArrayAttr(argument_attributes)
+    parts.attributes["res_attrs"] = builtin.ArrayAttr(result_attributes)
     parts.regions.append(parser.parse_optional_region(arguments) or Region())
 
 
