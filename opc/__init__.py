@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         Diagnostic,
         Location,
         OpcError,
+        OpcWarning,
         ParseError,
         UnsupportedError,
         VerifyError,
@@ -32,9 +33,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Array", "BuildError", "DType", "Diagnostic", "Dim", "Executable", "Graph", "Location", "Module",
-    "OpcError", "ParseError", "Report", "TensorType", "UnsupportedError", "VerifyError", "__version__",
-    "backward", "compile", "composite", "grad", "infer", "jit", "load", "load_compiled", "parse",
-    "register_op", "trace", "value_and_grad", "verify", "vjp",
+    "OpcError", "OpcWarning", "ParseError", "Report", "TensorType", "UnsupportedError", "VerifyError",
+    "__version__", "backward", "compile", "composite", "grad", "infer", "jit", "load", "load_compiled",
+    "parse", "register_op", "trace", "value_and_grad", "verify", "vjp",
 ]  # fmt: skip
 
 _HOMES = {
@@ -47,7 +48,7 @@ _HOMES = {
     "api.jit": "jit trace",
     "api.module": "Module load parse",
     "api.verify": "Report infer verify",
-    "errors": "BuildError Diagnostic Location OpcError ParseError UnsupportedError VerifyError",
+    "errors": "BuildError Diagnostic Location OpcError OpcWarning ParseError UnsupportedError VerifyError",
     "shapes.dims": "Dim",
     "shapes.dtypes": "DType",
     "shapes.types": "TensorType",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import difflib
 import linecache
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -57,7 +58,8 @@ class Location:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One finding. `code` names the rule and is stable; `message` gives the actual values."""
+    """One finding. `code` names the rule and is stable; `message` gives the actual values. An error that
+    is `unsupported` tells of something that opc lacks, and not of a fault in the model."""
 
     code: str
     message: str
@@ -65,6 +67,7 @@ class Diagnostic:
     op: str | None = None
     hint: str | None = None
     severity: str = "error"
+    unsupported: bool = False
 
     def __str__(self) -> str:
         parts = (str(self.location or ""), self.severity, self.op, f"{self.message} [{self.code}]")
@@ -92,6 +95,8 @@ class OpcError(Exception):
     ) -> None:
         if isinstance(problem, str):
             problem = [Diagnostic(code or self.default_code, problem, location, op, hint)]
+        if isinstance(self, UnsupportedError):
+            problem = (replace(diagnostic, unsupported=True) for diagnostic in problem)
         super().__init__(tuple(problem))
 
     @property
@@ -130,6 +135,10 @@ class BuildError(OpcError):
     """Native code could not be built, stored or loaded."""
 
     default_code = "build"
+
+
+class OpcWarning(UserWarning):
+    """A model compiles, but is probably not what its author meant."""
 
 
 class VerifyValueError(VerifyError, ValueError):
@@ -183,6 +192,11 @@ def combined(errors: Iterable[OpcError]) -> OpcError:
 def is_lfs_pointer(head: bytes) -> bool:
     """Whether a file that starts with `head` is what a clone without Git LFS holds in its place."""
     return head.removeprefix(codecs.BOM_UTF8).startswith(b"version https://git-lfs")
+
+
+def spell_character(character: str) -> str:
+    """For one that cannot be seen, or that looks like another."""
+    return f"the character U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str | None:

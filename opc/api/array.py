@@ -58,6 +58,10 @@ class Array(Operators):
         """Take the elements of the result of an in-place operator."""
         raise NotImplementedError
 
+    def _view(self, op: str, *arguments: Any) -> Any:
+        """The result of an op that only moves elements. As in NumPy, a write to either shows in both."""
+        raise NotImplementedError
+
     def __getitem__(self, key: Any, /) -> Any:
         raise NotImplementedError
 
@@ -87,13 +91,13 @@ class Array(Operators):
 
     @property
     def T(self) -> Any:
-        return self._apply("transpose", self)
+        return self._view("transpose")
 
     @property
     def mT(self) -> Any:
         if self.ndim < 2:
             raise VerifyIndexError(f"{self.type} is not a stack of matrices", code="rank", op="mT")
-        return self._apply("transpose", self, [*range(self.ndim - 2), -1, -2])
+        return self._view("transpose", [*range(self.ndim - 2), -1, -2])
 
     def astype(self, dtype: Any) -> Any:
         return self._apply("cast", self, dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -16,9 +17,14 @@ from opc.api.executable import compile, remember
 from opc.api.graph import Graph, TracedArray, caller, tracing, tracing_into
 from opc.api.jit import laid_out
 from opc.api.trees import map_tree
-from opc.dialect.definition import definition
+from opc.dialect.builder import Builder
+from opc.dialect.definition import Op, definition
+from opc.dialect.ops.broadcast import BroadcastTo, Expand
 from opc.dialect.ops.creation import number_as
 from opc.dialect.ops.elementwise import Elementwise
+from opc.dialect.ops.reshape import Transpose
+from opc.dialect.ops.slicing import Reverse
+from opc.dialect.value import Value
 from opc.errors import (
     OpcError,
     VerifyBufferError,
@@ -43,7 +49,7 @@ def eager_target() -> str:
 
 
 class EagerArray(Array):
-    """An array with data. Functions and indexing give new arrays; `asarray` and `reshape` may share."""
+    """An array with data. It shares memory where a NumPy array would."""
 
     # NumPy's operators then leave `ndarray + Array` to this class, and its functions still read it.
     __array_priority__ = 100
@@ -59,12 +65,26 @@ class EagerArray(Array):
         return call_op(name, *operands)
 
     def _update(self, result: Any) -> Any:
-        # A traced result has no elements to store, so the name is bound to it instead.
         result = self._fitted(result)
         if isinstance(result, TracedArray):
-            return result
+            raise _cannot_store()
         self._store(..., result._data)
         return self
+
+    def _view(self, op: str, *arguments: Any) -> Any:
+        if graph := graph_for(arguments):
+            return self._constant_in(graph)._view(op, *arguments)
+        try:
+            bound = definition(op).bind((Value(self.type), *arguments), {}, Builder(types_only=True).constant)
+            bound.check()
+        except OpcError as error:
+            raise with_builtin_type(error.at(caller())) from None
+        return EagerArray(_numpy_view(self._data, bound))
+
+    def _constant_in(self, graph: Graph) -> Any:
+        constant = graph.constant(self)
+        constant._memory.owner = "an array from outside the trace"
+        return constant
 
     def _store(self, place: Any, data: dtypes.Array) -> None:
         if not self._data.flags.writeable:
@@ -91,16 +111,19 @@ class EagerArray(Array):
 
     def __getitem__(self, key: Any, /) -> Any:
         if graph := graph_for([key]):
-            return indexing.select(graph, graph.constant(self), key)
+            return self._constant_in(graph)[key]
         key = _plain_key(key)
+        if indexing.is_view(key, self.ndim):
+            # A bad key goes on to the rule, whose error says more.
+            with suppress(IndexError, TypeError, ValueError):
+                return EagerArray(self._data[key])
         if (position := self._element(key)) is not None:
             return EagerArray(np.array(self._data[position]))
         return evaluate(operator.getitem, (self, self._general(key)), {})
 
     def __setitem__(self, key: Any, value: Any, /) -> None:
         if any(_traced_in([key, value])):
-            hint = "create the array inside the traced function"
-            raise VerifyTypeError("an array with data cannot store a traced one", code="traced", hint=hint)
+            raise _cannot_store()
         key, value = _plain_key(key), self._as_operand(value)
         position = self._element(key)
         if (
@@ -176,10 +199,31 @@ class EagerArray(Array):
         copy: bool | None = None,
     ) -> Any:
         check_device(stream)
+        # Not every library takes a view that runs backwards or repeats its elements.
+        is_plain = copy is False or min(self._data.strides, default=1) > 0
         try:
-            return self._data.__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
+            return (self._data if is_plain else self._data.copy()).__dlpack__(
+                max_version=max_version, dl_device=dl_device, copy=copy
+            )
         except (BufferError, ValueError) as error:
             raise VerifyBufferError(f"{self.type} cannot be exported: {error}", code="dlpack") from None
+
+
+def _cannot_store() -> VerifyTypeError:
+    message, hint = "an array with data cannot store a traced one", "create it inside the traced function"
+    return VerifyTypeError(message, code="traced", location=caller(), hint=hint)
+
+
+def _numpy_view(data: dtypes.Array, op: Op) -> dtypes.Array:
+    if isinstance(op, Transpose):
+        return data.transpose(op.order)
+    if isinstance(op, Reverse):
+        return np.flip(data[..., None], op.axes_in(op.axes, data.ndim))[..., 0]
+    return (
+        np.broadcast_to(data, op.fixed_shape)
+        if isinstance(op, BroadcastTo | Expand)
+        else data.reshape(op.fixed_shape)
+    )
 
 
 def _assigned(x: TracedArray, key: Any, value: Any) -> TracedArray:

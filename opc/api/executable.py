@@ -20,6 +20,7 @@ from opc.passes.canonicalize import guards_of
 from opc.passes.openness import Openness
 from opc.shapes import dims
 from opc.shapes.dtypes import Array
+from opc.shapes.guards import axis_names, with_axis_names
 from opc.shapes.logic import Guard
 from opc.shapes.types import TensorType
 from opc.targets import Call
@@ -134,6 +135,7 @@ class Executable:
 
     def _violation(self, guard: Guard, sizes: Mapping[str, dims.Size]) -> VerifyError:
         message = guard.message + self._signature.explain(guard.condition, sizes)
+        message = with_axis_names(message, axis_names(self._signature.inputs))
         return VerifyError(message, code=guard.code, location=guard.location, op=guard.op)
 
     def _specialized(self, inputs: Mapping[str, Array], fixed: frozenset[str], options: Options) -> Call:
@@ -182,7 +184,9 @@ def compile(
     """Compile a `Module`, or whatever `load` takes. Without a C++ compiler, `cpp` falls back to `interp`."""
     dtypes = tuple(dtypes.split(",") if isinstance(dtypes, str) else dtypes)
     options = Options(target, cpu, soc, fallback, dtypes, op_type, vendor)
-    return Executable(load(model), options)
+    module = load(model)
+    module._announce()
+    return Executable(module, options)
 
 
 def load_compiled(path: str | os.PathLike[str]) -> Executable:

@@ -204,7 +204,7 @@ def backward(model: Any, wrt: str | Sequence[str] = ()) -> Module:
     function = Differentiate((wrt,) if isinstance(wrt, str) else tuple(wrt)).run(function)
     EliminateCommon().run(function)
     EliminateDead().run(function)
-    return Module(
-        Imported(function, {}, warnings=module._imported.warnings, path=module._imported.path),
-        f"{module.name}_grad",
-    )
+    source = module._imported
+    result = Module(Imported(function, {}, warnings=source.warnings, path=source.path), f"{module.name}_grad")
+    result._is_announced = module._is_announced
+    return result

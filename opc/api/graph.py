@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from opc.api import indexing
 from opc.api.array import Array, OpenDType
 from opc.api.module import Module, as_type
+from opc.api.views import Link, Memory, link_by_op
 from opc.dialect.attributes import location_attr
 from opc.dialect.builder import Builder
 from opc.dialect.definition import definition, definitions
@@ -68,29 +69,67 @@ class TracedArray(Array):
     __array_priority__ = 100
 
     def __init__(self, graph: Graph, value: Value, is_weak: bool = False) -> None:
-        self._graph, self._value, self._is_weak = graph, value, is_weak
+        self._graph, self._latest, self._is_weak = graph, value, is_weak
+        self._memory, self._writes_seen = Memory(), 0
+        self._link: Link | None = None
 
     @property
     def type(self) -> TensorType:
-        return self._value.type
+        return self._latest.type
+
+    @property
+    def _value(self) -> Value:
+        if self._link and self._writes_seen != self._memory.writes:
+            self._latest, self._writes_seen = self._link.read(self._link.base)._value, self._memory.writes
+        return self._latest
 
     def _apply(self, name: str, *operands: Any) -> Any:
         return self._graph.apply(name, *operands)
 
+    def _view(self, op: str, *arguments: Any) -> Any:
+        view = self._apply(op, self, *arguments)
+        return view._linked(link_by_op(self, op, arguments))
+
+    def _linked(self, link: Link) -> TracedArray:
+        self._link, self._memory = link, link.base._memory
+        self._writes_seen = self._memory.writes
+        return self
+
+    def _store(self, new: TracedArray) -> None:
+        value = new._value
+        with self._graph._building():
+            if self._link:
+                self._link.base._store(self._link.write(self._link.base, new))
+            else:
+                self._memory.note_write()
+        self._latest, self._writes_seen = value, self._memory.writes
+
     def _update(self, result: Any) -> Any:
         if self._is_weak:
             return result
-        self._value = self._fitted(result)._value
+        self._store(self._fitted(result))
         return self
 
     def __getitem__(self, key: Any, /) -> Any:
-        return indexing.select(self._graph, self, key)
+        g = self._graph
+        part = indexing.select(g, self, key)
+        if not indexing.is_view(key, self.ndim):
+            return part
+        is_dense = indexing.keeps_dense(key) and (self._link is None or self._link.is_dense)
+        read, write = partial(indexing.select, g, key=key), lambda x, view: indexing.replaced(g, x, key, view)
+        return part._linked(Link(self, read, write, is_dense, key))
 
     def __setitem__(self, key: Any, value: Any, /) -> None:
-        self._value = indexing.replaced(self._graph, self, key, value)._value
+        # In `x[key] += 1`, the view has written through already.
+        link = value._link if isinstance(value, TracedArray) else None
+        if not (link and link.base is self and link.key is key and key is not None):
+            self._store(indexing.replaced(self._graph, self, key, value))
 
     def __copy__(self) -> TracedArray:
         return TracedArray(self._graph, self._value, self._is_weak)
+
+    def __deepcopy__(self, memo: Any) -> TracedArray:
+        return self.__copy__()
 
     def __repr__(self) -> str:
         return f"<opc.Array {self.type}>"
@@ -203,8 +242,8 @@ class Graph:
         if not self._outputs:
             raise VerifyError(f"the graph {self.name!r} has no output", code="function", location=caller())
         with self._builder.draft("main", self._outputs) as draft:
-            function = Replay(Builder(), checked=True).function(draft)
-        return Module(Imported(function, dict(self._types)), self.name)
+            function = Replay(g := Builder(), checked=True).function(draft)
+        return Module(Imported(function, dict(self._types), guards=list(g.guards.values())), self.name)
 
 
 def _dim_as_float(dim: Dim) -> TracedArray:

@@ -114,6 +114,24 @@ def _inverse(order: list[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
+def is_view(key: Any, rank: int) -> bool:
+    """Whether NumPy's `x[key]` shares the memory of `x`: it has no index arrays, and is no single element."""
+    entries = key if isinstance(key, tuple) else (key,)
+    integers = sum(isinstance(e, int | np.integer | Dim) and not isinstance(e, bool) for e in entries)
+    others = sum(entry is None or entry is ... or isinstance(entry, slice) for entry in entries)
+    return integers + others == len(entries) and (others > 0 or integers < rank)
+
+
+def keeps_dense(key: Any) -> bool:
+    """Whether a view by `key` is one run of its base: integers, one slice of step 1, then whole axes."""
+    entries = [entry for entry in (key if isinstance(key, tuple) else (key,)) if entry is not None]
+    while entries and (entries[-1] is ... or _is_whole(entries[-1])):
+        entries.pop()
+    if entries and isinstance(entries[-1], slice) and entries[-1].step in (None, 1):
+        entries.pop()
+    return not any(entry is ... or isinstance(entry, slice) for entry in entries)
+
+
 def select(g: Ops, x: Array, key: Any) -> Any:
     """`x[key]`."""
     parsed = _Key(g, x, key)

@@ -6,14 +6,14 @@ import contextlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
 from functools import partial, update_wrapper
 from operator import attrgetter
 from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from opc.api.captures import Captures
 from opc.api.executable import compile, remember
 from opc.api.graph import Graph, TracedArray, tracing, tracing_into
 from opc.api.module import Module
@@ -44,7 +44,11 @@ def record(
 
     def to_input(path: str, leaf: Any) -> Any:
         type = type_of(leaf)
-        return leaf if type is None else graph.input(path, type)
+        if type is None:
+            return leaf
+        array = graph.input(path, type)
+        array._memory.owner = f"its argument {path!r}"
+        return array
 
     def to_output(path: str, leaf: Any) -> bool:
         if leaf is not None:
@@ -70,11 +74,19 @@ def trace(function: Callable[..., Any], /, *types: Any, **named_types: Any) -> M
     )[0]
 
 
+class _Trace(NamedTuple):
+    call: Callable[[Sequence[Any]], Any]
+    captures: Captures
+    module: Module
+    run: Call
+
+
 class _Jitted:
     def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
-        update_wrapper(self, function)
+        # An object's attributes stay its own.
+        update_wrapper(self, function, updated=("__dict__",) * inspect.isfunction(function))
         self._function, self._options = function, options
-        self._calls: dict[Any, Callable[[Sequence[Any]], Any]] = {}
+        self._traces: dict[Any, _Trace] = {}
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -93,20 +105,22 @@ class _Jitted:
             if not kwargs and tracing.get() is None:
                 # The usual call, with plain arrays alone, skips everything else.
                 key = tuple([(a.shape, a.dtype) if type(a) is np.ndarray else None for a in args])
-                if (call := self._calls.get(key)) is not None:
-                    return call(args)
+                if (found := self._traces.get(key)) is not None and found.captures.are_unchanged():
+                    return found.call(args)
             return self._general_call(args, kwargs)
         except VerifyError as error:
             raise with_builtin_type(error).with_traceback(error.__traceback__) from None
 
     def _general_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         arrays: list[Any] = []
+        constants: list[Any] = []
         is_traced = tracing.get() is not None
 
         def describe(path: str, leaf: Any) -> Any:
             nonlocal is_traced
             is_traced |= isinstance(leaf, TracedArray)
             if not is_array(leaf):
+                constants.append(leaf)
                 # Python takes 1, 1.0 and True for equal, and 0.0 and -0.0.
                 return type(leaf), repr(leaf) if isinstance(leaf, float) else leaf
             arrays.append(as_array(leaf, path))
@@ -114,23 +128,33 @@ class _Jitted:
 
         described = map_tree((*args, kwargs) if kwargs else args, describe)
         if is_traced:
-            # As in a compiled call, what the function changes in place stays its own.
-            args, kwargs = map_tree((args, kwargs), lambda _, x: copy(x) if isinstance(x, TracedArray) else x)
             return self._function(*args, **kwargs)
         key = _frozen(described) + (None,) * bool(kwargs)
         try:
-            call = self._calls.get(key)
+            found = self._traces.get(key)
         except TypeError as error:
             raise VerifyError(
                 f"an argument is neither an array nor hashable: {error}", code="input-type"
             ) from None
-        return (call or remember(self._calls, key, self._compile(args, kwargs, arrays)))(arrays)
+        if found is None or not found.captures.are_unchanged():
+            captures = Captures(self._function, constants)
+            found = remember(self._traces, key, self._trace(args, kwargs, arrays, captures, found))
+        return found.call(arrays)
 
-    def _compile(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any], arrays: Sequence[Any]
-    ) -> Callable[[Sequence[Any]], Any]:
+    def _trace(
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        arrays: Sequence[Any],
+        captures: Captures,
+        outdated: _Trace | None,
+    ) -> _Trace:
         module, layout = record(self._function, args, kwargs, lambda leaf: leaf if is_array(leaf) else None)
-        return laid_out(compile(module, **self._options)._call_for_shapes(arrays), layout)
+        captures.settle()
+        if outdated and str(outdated.module) == str(module):
+            return _Trace(laid_out(outdated.run, layout), captures, outdated.module, outdated.run)
+        run = compile(module, **self._options)._call_for_shapes(arrays)
+        return _Trace(laid_out(run, layout), captures, module, run)
 
 
 def laid_out(run: Call, layout: Any) -> Callable[[Sequence[Any]], Any]:
@@ -159,6 +183,6 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compile `function` on its first call with each set of argument types. It takes `compile`'s options.
 
     Arguments may be nested in tuples, lists and dicts. Those that are not arrays are constants: each new
-    value compiles again.
+    value compiles again. So does a change in what the function captures, such as the attributes of `self`.
     """
     return partial(jit, **options) if function is None else _Jitted(function, options)

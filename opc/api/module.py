@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from opc.api import formats
 from opc.api.files import Content, replace_files, writing_in
+from opc.api.findings import Findings
+from opc.caching import cached_property
 from opc.dialect import weights
 from opc.dialect.attributes import ArgumentAttr
 from opc.dialect.builder import Builder
@@ -20,9 +23,11 @@ from opc.dialect.definition import Op
 from opc.dialect.function import FuncOp
 from opc.dialect.loop import KernelOp
 from opc.dialect.replay import Replay
+from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
-from opc.errors import BuildError, ParseError, UnsupportedError
+from opc.errors import BuildError, OpcWarning, ParseError, UnsupportedError, VerifyError
 from opc.frontends import Imported, Rejected, text
+from opc.passes.canonicalize import guards_of
 from opc.passes.simplify import SizeFolder
 from opc.runtime.arrays import as_array
 from opc.shapes.dtypes import Array
@@ -47,6 +52,29 @@ class Module:
             self._function.parent.detach_op(self._function)
         self._ir = new_module([self._function])
         self._signature = self._function.signature
+        self._is_announced = False
+
+    @cached_property
+    def _findings(self) -> Findings:
+        guards = self._imported.guards
+        if guards is None and any(isinstance(op, KernelOp) for op in self._function.block.ops):
+            guards = guards_of(self._function)
+        elif guards is None:
+            Replay(g := Builder()).function(self._function)
+            guards = list(g.guards.values())
+        elements = {
+            name: type_of(argument)
+            for name, argument in zip(self._signature.inputs, self._function.block.args)
+        }
+        return Findings(self._imported.warnings, guards, elements)
+
+    def _announce(self) -> None:
+        """Raise if no input can run the model, and show its warnings, once."""
+        if errors := [d for d in self._findings.diagnostics if d.severity == "error"]:
+            raise VerifyError(errors)
+        for diagnostic in () if self._is_announced else self._findings.diagnostics:
+            warnings.warn(str(diagnostic), OpcWarning, stacklevel=3)
+        self._is_announced = True
 
     @property
     def inputs(self) -> dict[str, TensorType]:
@@ -111,9 +139,8 @@ class Module:
             named = {name: replay.values[value.ssa] for name, value in named.items() if value.ssa}
         found = self._types | {name: value.type for name, value in named.items()}
         ssas = {name: value.ssa for name, value in named.items() if value.ssa}
-        guards = list(replay.g.guards.values())
         return Module(
-            replace(self._imported, function=function, types=found, values=ssas, guards=guards), self.name
+            replace(self._imported, function=function, types=found, values=ssas, guards=None), self.name
         )
 
 
@@ -165,6 +192,7 @@ def as_written(path: Path) -> ModuleOp:
     """A valid file's IR before inlining and inference, for running passes one by one."""
     source = formats.source_of(path)
     module = module_of(formats.read_source(source))
+    module._announce()
     if formats.format_of(source) != "mlir" or formats.is_upstream(content := source.text()):
         return module._ir
     _held = formats.weights_beside(source.path, content)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +11,15 @@ import numpy as np
 
 from opc.api import formats
 from opc.api.files import write_file
+from opc.api.findings import Findings
 from opc.api.module import Module, module_of
 from opc.dialect.builder import Builder
 from opc.dialect.definition import definition, definitions
-from opc.dialect.loop import KernelOp
-from opc.dialect.replay import Replay
 from opc.dialect.value import Value
 from opc.errors import Diagnostic, OpcError, UnsupportedError
-from opc.frontends import Imported, Rejected
+from opc.frontends import Rejected
 from opc.frontends.source import Source
-from opc.passes.canonicalize import guards_of
-from opc.shapes import dims, logic
-from opc.shapes.logic import Condition, Guard
+from opc.shapes.logic import Guard
 from opc.shapes.types import TensorType
 
 
@@ -62,18 +58,45 @@ class Report:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
     types: dict[str, TensorType] = field(default_factory=dict)
+    strict: bool = False
 
     @property
     def ok(self) -> bool:
-        return not any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
+        """Whether there is no error, and for a `strict` report no warning."""
+        failing = ("error", "warning") if self.strict else ("error",)
+        return not any(diagnostic.severity in failing for diagnostic in self.diagnostics)
+
+    @property
+    def verdict(self) -> str:
+        """`valid`, `invalid`, or `unsupported`: valid as far as opc can see, with something that it lacks."""
+        errors = [diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error"]
+        if not errors:
+            return "valid"
+        # Nothing is known of a file that cannot be read.
+        return "unsupported" if all(d.unsupported and d.code != "file" for d in errors) else "invalid"
+
+    @property
+    def summary(self) -> str:
+        if self.verdict == "unsupported":
+            return "unsupported: valid as far as opc can see, with ops or features that it lacks"
+        if self.verdict == "invalid":
+            return "invalid"
+        count = sum(diagnostic.severity == "warning" for diagnostic in self.diagnostics)
+        warnings = f"{count} warning{'s' * (count > 1)}"
+        return (
+            f"failed: {warnings}, which strict does not allow"
+            if not self.ok
+            else "ok" + f", with {warnings}" * bool(count)
+        )
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.diagnostics)) or "ok"
+        return "\n".join([*map(str, self.diagnostics), self.summary])
 
 
-def verify(model: Any) -> Report:
-    """Check a `Module`, or whatever `load` takes. A bad model gives diagnostics and does not raise."""
-    return report_on(model, lambda module: module)
+def verify(model: Any, *, strict: bool = False) -> Report:
+    """Check a `Module`, or whatever `load` takes. A bad model gives diagnostics and does not raise. With
+    `strict`, a warning fails the report too."""
+    return replace(report_on(model, lambda module: module), strict=strict)
 
 
 def report_on(model: Any, narrow: Callable[[Module], Module]) -> Report:
@@ -81,11 +104,16 @@ def report_on(model: Any, narrow: Callable[[Module], Module]) -> Report:
     try:
         found = model._imported if isinstance(model, Module) else formats.read(model)
         if isinstance(found, Rejected):
-            return Report(list(found.diagnostics), _essential(found.guards), found.types)
-        found = narrow(model if isinstance(model, Module) else module_of(found))._imported
-        return Report(list(found.warnings), _essential(_guards(found)), dict(found.types))
+            return _report(Findings(found.diagnostics, found.guards, found.types), found.types)
+        module = narrow(model if isinstance(model, Module) else module_of(found))
+        return _report(module._findings, module._types)
     except OpcError as error:
         return Report(list(error.diagnostics))
+
+
+def _report(findings: Findings, types: Mapping[str, TensorType]) -> Report:
+    named = {name: findings.with_axis_names(type) for name, type in types.items()}
+    return Report(list(findings.diagnostics), findings.essential_guards(), named)
 
 
 def write_annotated(source: Source | Module, report: Report, path: Path) -> None:
@@ -95,32 +123,3 @@ def write_annotated(source: Source | Module, report: Report, path: Path) -> None
     from opc.frontends.onnx.annotate import annotated
 
     write_file(path, annotated(source, report.types, path))
-
-
-def _essential(guards: Sequence[Guard]) -> list[Guard]:
-    """Without those that an earlier or a stricter one plainly implies."""
-
-    def choices(guard: Guard) -> frozenset[Condition]:
-        found = []
-        for part in dims.applied(guard.condition, logic.ANY) or [guard.condition]:
-            size, other = dims.applied(part, logic.UNEQUAL) or (-1, -1)
-            found.append(logic.at_least(size, 1) if other == 0 and dims.nonnegative(size) else part)
-        return frozenset(found)
-
-    distinct: dict[frozenset[Condition], Guard] = {}
-    for guard in guards:
-        distinct.setdefault(choices(guard), guard)
-    by_choice = defaultdict(list)
-    for own in distinct:
-        by_choice[min(own, key=str)].append(own)
-    return [g for own, g in distinct.items() if not any(other < own for c in own for other in by_choice[c])]
-
-
-def _guards(imported: Imported) -> list[Guard]:
-    if imported.guards is not None:
-        return list(imported.guards)
-    if any(isinstance(op, KernelOp) for op in imported.function.block.ops):
-        return guards_of(imported.function)
-    g = Builder()
-    Replay(g).function(imported.function)
-    return list(g.guards.values())

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import wraps
 from typing import Annotated, Any, TypeVar
 
@@ -10,6 +11,7 @@ import numpy as np
 from opc.api.array import Array
 from opc.api.eager import evaluate, graph_for, plain, substituted
 from opc.api.graph import TracedArray, caller, tracing_into
+from opc.api.trees import map_tree
 from opc.array_api._conversion import asarray
 from opc.errors import (
     OpcError,
@@ -93,7 +95,9 @@ def staged(function: Function) -> Function:
             return evaluate(function, args, kwargs)
         with tracing_into(graph):
             keywords = {name: substituted(argument, graph.constant) for name, argument in kwargs.items()}
-            return function(*substituted(args, graph.constant), **keywords)
+            result = function(*substituted(args, graph.constant), **keywords)
+        # It may be a view of an argument, or the argument itself, where the eager call gives a new array.
+        return map_tree(result, lambda path, array: copy(array))
 
     return reading_arguments(call)  # type: ignore[return-value]
 

@@ -92,7 +92,8 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: 
         message = f"a copy is needed to make {dtype or x.dtype} elements of a {type(obj).__name__}"
         raise VerifyValueError(message, code="copy", op="asarray")
     if isinstance(x, EagerArray) and (graph := graph_for(())):
-        return graph.constant(x, dtype)
+        is_callers = isinstance(obj, EagerArray) and not copy and not converts
+        return x._constant_in(graph) if is_callers else graph.constant(x, dtype)
     if converts:
         return call_op("cast", x, dtype)
     return copied(x) if copy and is_shared else x

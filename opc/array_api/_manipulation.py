@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.eager import EagerArray, call_op, graph_for
+from opc.api.eager import EagerArray, call_op
 from opc.api.graph import TracedArray
 from opc.array_api._arguments import (
     ArrayLike,
@@ -31,20 +31,25 @@ __all__ = [
 ]  # fmt: skip
 
 
-@staged
+@reading_arguments
 def broadcast_arrays(*arrays: ArrayLike) -> list[Any]:
-    return list(call_op("broadcast_arrays", arrays)) if arrays else []
+    types = (
+        Builder(types_only=True).apply("broadcast_arrays", [Value(x.type) for x in arrays]) if arrays else []
+    )
+    if not all(value.type.is_known for value in types):
+        return list(call_op("broadcast_arrays", arrays))
+    return [x if x.shape == types[0].shape else broadcast_to(x, types[0].shape) for x in arrays]
 
 
-@staged
+@reading_arguments
 def broadcast_to(x: ArrayLike, /, shape: Any) -> Any:
-    return call_op("broadcast_to", x, shape)
+    return x._view("broadcast_to", shape)
 
 
-@staged
+@reading_arguments
 def expand(x: ArrayLike, /, shape: Any, *, convention: str = "torch") -> Any:
     """`broadcast_to` with another framework's rules: by default, -1 keeps a dim."""
-    return call_op("expand", x, shape, convention)
+    return x._view("expand", shape, convention)
 
 
 @staged
@@ -63,32 +68,32 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Any, ...]:
     return tuple(x[(slice(None),) * axis + (position,)] for position in range(int(x.shape[axis])))
 
 
-@staged
+@reading_arguments
 def expand_dims(x: ArrayLike, /, axis: Any = 0) -> Any:
-    return call_op("unsqueeze", x, axis)
+    return x._view("unsqueeze", axis)
 
 
-@staged
+@reading_arguments
 def squeeze(x: ArrayLike, /, axis: Any = None) -> Any:
-    return call_op("squeeze", x, axis)
+    return x._view("squeeze", axis)
 
 
-@staged
+@reading_arguments
 def flip(x: ArrayLike, /, *, axis: Any = None) -> Any:
-    return call_op("reverse", x, axis)
+    return x._view("reverse", axis)
 
 
-@staged
+@reading_arguments
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Any:
-    return call_op("transpose", x, axes)
+    return x._view("transpose", axes)
 
 
-@staged
+@reading_arguments
 def matrix_transpose(x: ArrayLike, /) -> Any:
     return x.mT
 
 
-@staged
+@reading_arguments
 def moveaxis(x: ArrayLike, source: Any, destination: Any, /) -> Any:
     moved, places = positive_axes(source, x.ndim), positive_axes(destination, x.ndim)
     if len(moved) != len(places):
@@ -101,15 +106,13 @@ def moveaxis(x: ArrayLike, source: Any, destination: Any, /) -> Any:
 
 @reading_arguments
 def reshape(x: ArrayLike, /, shape: Any, *, copy: bool | None = None) -> Any:
-    """The result shares the memory of `x` if that is dense and `copy` is not true."""
-    if copy or graph_for((x, shape)):
+    """The result shares the memory of `x` if its layout allows that and `copy` is not true."""
+    if copy:
         return call_op("reshape", x, shape)
-    result = Builder(types_only=True).reshape(Value(x.type), shape)
-    if x._data.flags.c_contiguous:
-        return EagerArray(x._data.view().reshape(result.shape))
-    if copy is False:
+    result = x._view("reshape", shape)
+    if copy is False and isinstance(result, EagerArray) and x.size and not np.may_share_memory(x, result):
         raise VerifyValueError(f"a copy is needed, since {x.type} is not dense in memory", code="copy")
-    return call_op("reshape", x, shape)
+    return result
 
 
 def flat(x: Any) -> Any:
@@ -175,7 +178,6 @@ def roll(x: ArrayLike, /, shift: Any, *, axis: Any = None) -> Any:
         axes *= len(shifts)
     if len(shifts) != len(axes):
         raise VerifyValueError(f"there are {len(shifts)} shifts for {len(axes)} axes", code="argument")
-    x = reshape(x, x.shape)  # A new array, even if nothing moves.
     for amount, each in zip(shifts, axes):
         x = _rolled(x, amount, positive_axis(each, x.ndim))
     return x

@@ -36,7 +36,9 @@ class Model:
         return folder.read(self.path).module if self.path.is_dir() else opc.load(self.path)
 
     def load(self) -> opc.Module:
-        return self.narrow(self.as_stored())
+        module = self.narrow(self.as_stored())
+        module._announce()
+        return module
 
     def executable(self, options: Mapping[str, Any]) -> opc.Executable:
         """A compiled folder as it is, unless the options ask for something else; a file, compiled."""
@@ -48,6 +50,7 @@ class Model:
         stored = folder.read(self.path)
         own = {name: value for name, value in asdict(stored.options).items() if value}
         if not self.is_narrowed and options.items() <= own.items():
+            stored.module._announce()
             return opc.load_compiled(self.path)
         if options.get("target", own["target"]) == own["target"]:
             options = {**own, **options}

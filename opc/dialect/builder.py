@@ -24,6 +24,7 @@ from opc.errors import OpcError, VerifyError
 from opc.shapes import dims
 from opc.shapes.dims import Shape, Size, Symbol
 from opc.shapes.dtypes import TYPE_CODES, DType, as_dtype
+from opc.shapes.guards import axis_names, with_axis_names
 from opc.shapes.logic import Condition, Guard
 from opc.shapes.signature import Number, Signature
 from opc.shapes.types import UNKNOWN, TensorType
@@ -189,7 +190,9 @@ class Builder:
         try:
             yield
         except OpcError as error:
-            raise error.at(read_location(location), source_op(location)) from None
+            names = axis_names({name: value.type for name, value in self.inputs.items()})
+            shown = (replace(d, message=with_axis_names(d.message, names)) for d in error.diagnostics)
+            raise type(error)(shown).at(read_location(location), source_op(location)) from None
         finally:
             self.location = outer
 

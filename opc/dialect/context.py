@@ -37,11 +37,13 @@ def new_module(functions: Iterable[Operation]) -> ModuleOp:
     return ModuleOp(list(functions), {_VERSION_KEY: IntegerAttr(TEXT_VERSION, 64)})
 
 
-def check_version(module: ModuleOp) -> None:
+def version_of(module: ModuleOp) -> object:
     """Text without a version is version 1."""
-    version = module.attributes.get(_VERSION_KEY)
-    if version is not None and not (
-        isinstance(version, IntegerAttr) and 1 <= version.value.data <= TEXT_VERSION
-    ):
+    version = module.attributes.get(_VERSION_KEY, 1)
+    return version.value.data if isinstance(version, IntegerAttr) else version
+
+
+def check_version(version: object) -> None:
+    if version not in range(1, TEXT_VERSION + 1):
         message = f"the text has format version {version}, and this opc reads up to {TEXT_VERSION}"
         raise UnsupportedError(message, code="version", hint="upgrade opc")

@@ -19,7 +19,7 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRLexer
 
 from opc.dialect.attributes import location_attr, read_location
-from opc.errors import Location, OpcError, ParseError, SourceFile, VerifyError
+from opc.errors import Location, OpcError, ParseError, SourceFile, VerifyError, spell_character
 
 _LOCATION_PIECE = re.compile(r'"(?:\\.|[^"\\\n])*"|[()]')
 
@@ -60,7 +60,9 @@ class SourceParser(Parser):
             # Some of xDSL's messages are only the context, such as " in block definition".
             ended = not self._text[error.span.start :].strip()
             cause = "the text ends too soon" if ended else error.msg
-            cause = re.sub("^ ", "unexpected text ", cause)
+            cause = re.sub("^ ", "unexpected text ", cause).replace("{first_char}", "this character")
+            if odd := re.match(r"[\w%@.]*?([^\n\t -~])", self._text[error.span.start : error.span.end + 1]):
+                cause = f"{spell_character(odd[1])} cannot stand here"
             raise ParseError(cause, location=location, hint=self._truncation(error.span.start)) from None
         except OpcError as error:
             raise error.at(self.locate(self.pos)) from None

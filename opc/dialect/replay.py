@@ -217,8 +217,11 @@ class Replay:
             raise VerifyError(
                 f"there is no function @{op.callee}", code="function", hint=suggestion(op.callee, known)
             )
-        if op.callee in self.callers or len(self.callers) > MAX_CALL_DEPTH:
-            raise UnsupportedError(f"@{op.callee} is recursive, or nested too deeply", code="function")
+        if op.callee in self.callers:
+            raise UnsupportedError(f"@{op.callee} is recursive", code="function")
+        if len(self.callers) > MAX_CALL_DEPTH:
+            message = f"the call of @{op.callee} is nested too deeply: the limit is {MAX_CALL_DEPTH} levels"
+            raise UnsupportedError(message, code="limit")
         callee, arguments = known[op.callee], [self.values[operand] for operand in op.operands]
         if len(arguments) != len(callee.block.args):
             raise VerifyError(

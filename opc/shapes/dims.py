@@ -88,6 +88,15 @@ class Symbol(Variable):
         return self.is_anonymous and self.name[1] == "_"
 
 
+class Axis(Symbol):
+    """An unnamed dim as a report shows it: by the input and the axis that have it."""
+
+    def __init__(self, input: str, axis: int) -> None:
+        super().__init__(f"{input}.shape[{axis}]")
+        self.text = self.name if input.isidentifier() else self.text
+        self.recipe = Axis, input, axis
+
+
 class Index(Variable):
     """A loop index, `$name`, in `[0, extent)`."""
 
@@ -558,10 +567,25 @@ def _divmod(a: Size, b: Size) -> tuple[Size, Size]:
         factor, high, low = common
         inner = _divmod(high, floordiv(b, factor))
         return quotient + inner[0], factor * inner[1] + low
-    nested = applied(rest, FLOORDIV)
-    if nested and nonnegative(nested[1]) and nonnegative(b):
-        return quotient + floordiv(nested[0], nested[1] * b), Apply(MOD, rest, b).dim
-    return quotient + Apply(FLOORDIV, rest, b).dim, Apply(MOD, rest, b).dim
+    return quotient + _unnested_quotient(rest, b), Apply(MOD, rest, b).dim
+
+
+def constant_term(size: Size) -> int:
+    return dict(terms(size)).get((), 0)
+
+
+def _unnested_quotient(a: Size, b: Size) -> Size:
+    """Each strided layer of a network would otherwise nest once more: ((n+1)//2+1)//2 is (n+3)//4."""
+    # An address keeps its form, from which strides and borders are read.
+    offset = 0 if any(isinstance(v, Index) for v in variables(a)) else constant_term(a)
+    inner = applied(a - offset, FLOORDIV)
+    if inner and nonnegative(b) and nonnegative(inner[1] - bool(offset)):
+        return floordiv(inner[0] + offset * inner[1], inner[1] * b)
+    for function in (MIN, MAX) if isinstance(b, int) else ():
+        parts = applied(a - offset, function)
+        if parts and not any(isinstance(v, Index) for v in variables(a)):
+            return function.build(*(floordiv(part + offset, b) for part in parts))
+    return Apply(FLOORDIV, a, b).dim
 
 
 def floordiv(a: Size, b: Size) -> Size:
@@ -584,7 +608,7 @@ def _extreme(function: Function, sizes: Shape, beats: Callable[[Size, Size], boo
             kept = [*(other for other in kept if not beats(size, other)), size]
     for size in kept if len(kept) > 1 else ():
         # Each layer of a deep network would otherwise nest once more: max(max(n-2,0)-2,0) is max(n-4,0).
-        offset = sum(coefficient for monomial, coefficient in terms(size) if not monomial)
+        offset = constant_term(size)
         if parts := applied(size - offset, function):
             others = (other for other in kept if other is not size)
             return _extreme(function, (*others, *(part + offset for part in parts)), beats)

@@ -13,7 +13,7 @@ from typing import Any
 
 import lark
 
-from opc.errors import OpcError, ParseError, suggestion
+from opc.errors import OpcError, ParseError, spell_character, suggestion
 from opc.shapes import dims, logic
 from opc.shapes.dims import Dim, Shape, Size
 from opc.shapes.dtypes import DType, as_dtype
@@ -100,7 +100,12 @@ class _Reader(lark.Transformer[lark.Token, Any]):
         return _CALLS[name].build(*map(_size, args))
 
     def word(self, text: str) -> object:
+        if odd := next((c for c in text if not (c.isalnum() or f"a{c}".isidentifier())), None):
+            raise ParseError(f"a name cannot hold {spell_character(odd)}")
         return _CONSTANTS.get(text, Word(text))
+
+    def axis(self, text: str) -> Dim:
+        return dims.symbol(str(text))
 
     def quoted(self, text: str) -> str:
         try:

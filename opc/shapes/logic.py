@@ -6,7 +6,7 @@ A condition is a size whose value is 0 or 1, so a decided one is a plain `int`.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from opc.errors import Location
@@ -28,6 +28,14 @@ class Guard:
 
     def __str__(self) -> str:
         return str(self.condition)
+
+    @property
+    def place(self) -> str:
+        """The node and the op. A node that has a name needs no file."""
+        location = self.location and (
+            replace(self.location, file=None) if self.location.name else self.location
+        )
+        return ": ".join(str(part) for part in (location, self.op) if part)
 
 
 def _sides(difference: Size) -> tuple[Size, Size]:
@@ -165,12 +173,26 @@ def broadcast(*sizes: Size) -> Size:
     for size in ordered:
         if len(ordered) == 1 or (not isinstance(dims.atom_of(size), dims.Symbol) and equal(size, 1) == 0):
             return size
-    shares_symbol = bool(ordered and frozenset.intersection(*map(dims.variables, ordered)))
     # A size that is 1 only when all are 1 is the result, as `n` is against `min(n, 512)`.
-    for size in sorted(ordered, key=lambda size: len(str(size))) if shares_symbol else ():
-        if all(_given(other, equal(size, 1)) == 1 for other in ordered):
-            return size
+    for group in (set(sizes) - {1}, parts):
+        shares_symbol = bool(group and frozenset.intersection(*map(dims.variables, group)))
+        for size in sorted(group, key=lambda size: (len(str(size)), str(size))) if shares_symbol else ():
+            if all(1 in (_given(other, equal(size, 1)), _replaced(other, size, 1)) for other in group):
+                return size
     return Apply(BROADCAST, *ordered).dim if ordered else 1
+
+
+def _replaced(size: Size, part: Size, value: int) -> Size:
+    """`size` where `part` has that value, as far as it can be seen to hold `part`."""
+    monomial, coefficient = dims.terms(part)[0]
+    size -= dict(dims.terms(size)).get(monomial, 0) // coefficient * (part - value)
+
+    def within(atom: dims.Atom) -> Size:
+        if not isinstance(atom, Apply):
+            return atom.dim
+        return atom.function.build(*(_replaced(arg, part, value) for arg in atom.args))
+
+    return dims.rewrite(size, within)
 
 
 def broadcastable(a: Size, b: Size) -> Condition:

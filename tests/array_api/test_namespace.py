@@ -95,7 +95,7 @@ def test_writing_at_a_key(run):
 
 def test_in_place_operators_change_the_array(run):
     def update(x, wide):
-        alias = x
+        alias = x = x * 1
         x += wide
         x[1:] //= 2
         return [alias]
@@ -160,7 +160,7 @@ def test_memory_is_shared_only_where_the_standard_allows():
     x = xp.asarray(data)
     for shared in (x, xp.from_dlpack(data), xp.reshape(x, (6,), copy=False), np.from_dlpack(x)):
         assert np.shares_memory(data, shared)
-    copies = xp.asarray(x, copy=True), xp.astype(x, x.dtype), xp.reshape(x, 6, copy=True), x[0], x[0, 0], +x
+    copies = xp.asarray(x, copy=True), xp.astype(x, x.dtype), xp.reshape(x, 6, copy=True), x[[0]], x[0, 0], +x
     assert not any(np.shares_memory(data, copy) for copy in copies)
     with pytest.raises(ValueError, match="copy is needed"):
         xp.reshape(xp.asarray(data.T), (6,), copy=False)

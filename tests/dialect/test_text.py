@@ -1,5 +1,7 @@
 """The text form, and the places where xDSL alone would give a wrong answer silently."""
 
+import re
+
 import numpy as np
 import pytest
 from xdsl.printer import Printer
@@ -188,3 +190,25 @@ def test_an_operand_after_a_named_argument_reads_back():
     g.output("b", g.full(shape, 2.0, dtype="f32"))
     a, b = opc.compile(opc.parse(str(g.build())), "interp")(np.array([1, 2]), np.float32(7))
     assert (a.tolist(), b.tolist()) == ([[7, 7]], [[2, 2]])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("  %y", "\u00a0\u00a0%y", "U.00A0 NO-BREAK SPACE"),
+        ("[n]", "[n\u200b]", "U.200B ZERO WIDTH SPACE"),
+        ("%x)", "%x\u200b)", "u200b"),
+        ("opc.func", "# a comment\nopc.func", "^[^{]*$"),
+        ("opc.func", "builtin.module attributes {opc.version = 7 : i64} { ~ opc.func", "format version 7"),
+    ],
+)
+def test_a_syntax_error_names_its_cause(old, new, message):
+    text = "opc.func @main(%x: f32[n]) {\n  %y = opc.negative(%x)\n  opc.return %y\n}\n"
+    with pytest.raises(opc.OpcError) as error:
+        opc.parse(text.replace(old, new))
+    assert re.search(message, error.value.diagnostics[0].message)
+
+
+def test_too_many_ops_are_refused_before_parsing():
+    with pytest.raises(opc.UnsupportedError, match="more than 1,000,000 ops"):
+        opc.parse("opc.func @main(~" + "%v = opc.sin(%v)\n" * 1_000_001)

@@ -21,6 +21,7 @@ _FORMAT_VERSION = 1
 @click.command("verify")
 @model_options
 @click.option("--shapes", is_flag=True, help="List the type of every value.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--json", "as_json", is_flag=True, help="Write the report as JSON.")
 @click.option(
     "--annotate",
@@ -29,7 +30,9 @@ _FORMAT_VERSION = 1
     help="Write the ONNX model again, with the inferred types.",
 )
 @click.option("--force", is_flag=True, help="Let --annotate replace a file that is no ONNX model.")
-def command(model: Model, shapes: bool, as_json: bool, annotate: Path | None, force: bool) -> None:
+def command(
+    model: Model, shapes: bool, strict: bool, as_json: bool, annotate: Path | None, force: bool
+) -> None:
     """Check a model, and list the conditions on its inputs' sizes."""
     from opc.api import formats
     from opc.api.verify import report_on, write_annotated
@@ -46,12 +49,12 @@ def command(model: Model, shapes: bool, as_json: bool, annotate: Path | None, fo
             write_annotated(source, found, annotate)
     except OpcError as error:
         found = replace(found, diagnostics=[*found.diagnostics, *error.diagnostics])
+    found = replace(found, strict=strict)
     if as_json:
         click.echo(json.dumps(_as_json(found), indent=2))
     else:
         _show(found, shapes)
-        if found.ok:
-            click.echo(f"{model.path}: ok")
+        click.echo(f"{model.path}: {found.summary}", err=not found.ok)
     sys.exit(0 if found.ok else 1)
 
 
@@ -78,6 +81,8 @@ def _as_json(found: opc.Report) -> dict[str, object]:
     return {
         "format_version": _FORMAT_VERSION,
         "ok": found.ok,
+        "verdict": found.verdict,
+        "strict": found.strict,
         "diagnostics": [asdict(diagnostic) for diagnostic in found.diagnostics],
         "guards": guards,
         "types": {name: str(type) for name, type in found.types.items()},
@@ -85,12 +90,12 @@ def _as_json(found: opc.Report) -> dict[str, object]:
 
 
 def _show(found: opc.Report, shapes: bool) -> None:
+    from opc.shapes.guards import axis_names
+
     report(found.diagnostics)
     if shapes:
+        names = axis_names(found.types)
         for name, type in found.types.items():
-            click.echo(f"{name}: {type}")
+            click.echo(f"{name}: {type.substitute(names)}")
     for guard in found.guards:
-        place = guard.location
-        if place and place.name:
-            place = replace(place, file=None)
-        click.echo(f"requires {guard}  ({': '.join(str(part) for part in (place, guard.op) if part)})")
+        click.echo(f"requires {guard}  ({guard.place})")

@@ -16,6 +16,7 @@ from opc.dialect.ops.slicing import narrow, with_size
 from opc.dialect.primitives import Read, Selection
 from opc.dialect.value import Value, check_fits, common_dtype, literal
 from opc.shapes import dims, logic
+from opc.shapes.compact import compact
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array, DType
 
@@ -56,7 +57,8 @@ class Concat(Selection):
         axis = self.axis_in(self.axis, parts[0].rank)
         columns = enumerate(zip(*(x.shape for x in parts)))
         return tuple(
-            dims.total(sizes) if k == axis else self.same_size(sizes, f"dim {k}") for k, sizes in columns
+            compact(dims.total(sizes)) if k == axis else self.same_size(sizes, f"dim {k}")
+            for k, sizes in columns
         )
 
     def strict(self, g: Builder) -> Value | None:
@@ -140,7 +142,7 @@ class Pad(Op):
             if self.mode != "constant":
                 fillable = logic.any_of(logic.unequal(shape[axis], 0), logic.equal(size, 0))
                 self.require(fillable, "empty", f"dim {axis} is empty, so {self.mode} has nothing to repeat")
-            shape = with_size(shape, axis, require_size(self, size, f"dim {axis} of the result"))
+            shape = with_size(shape, axis, require_size(self, compact(size), f"dim {axis} of the result"))
         return shape
 
     def decompose(self, g: Builder) -> Value:

@@ -14,6 +14,7 @@ from opc.dialect.ops.broadcast import require_size
 from opc.dialect.primitives import View
 from opc.dialect.value import Value
 from opc.shapes import dims, logic
+from opc.shapes.compact import compact
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array
 
@@ -59,12 +60,22 @@ class Strided(View):
 
 def _range(size: Size, start: Size | None, stop: Size | None, step: int) -> tuple[Size, Size]:
     """The first element and the count of a Python slice."""
+    if isinstance(size, dims.Dim) and not isinstance(size.atom, dims.Symbol):
+        # As a symbol, it is known to be a size: not negative, and below any bound that means "to the end".
+        symbol = dims.Symbol("size of the axis")
+        if not any(isinstance(bound, dims.Dim) for bound in (start, stop)):
+            first, count = (dims.substitute(s, {symbol: size}) for s in _range(symbol.dim, start, stop, step))
+            return first, count
+    # Exporters write "to the end" as the largest integer.
+    if isinstance(stop, int) and (stop >= dims.MAX_SIZE if step > 0 else stop < -dims.MAX_SIZE):
+        stop = None
 
     def position(bound: Size | None, default: Size) -> Size:
         if bound is None:
             return default
-        if isinstance(bound, dims.Dim) and max(map(abs, dims.interval(bound))) >= 2**63:
-            # Exporters write "to the end" as the largest integer, on which sums would overflow.
+        is_huge = isinstance(bound, dims.Dim) and max(map(abs, dims.interval(bound))) >= 2**63
+        if is_huge and not (dims.nonnegative(size - bound) and dims.nonnegative(size + bound)):
+            # Sums with the largest integer would overflow.
             bound = dims.maximum(dims.minimum(bound, 2 * dims.MAX_SIZE), -2 * dims.MAX_SIZE)
         return logic.where(logic.less(bound, 0), bound + size, bound)
 
@@ -78,7 +89,7 @@ def _range(size: Size, start: Size | None, stop: Size | None, step: int) -> tupl
             dims.minimum(first - end, first + 1, size - 1 - end, size),
             dims.minimum(first, size - 1),
         )
-    return first, dims.ceildiv(dims.maximum(span, 0), min(abs(step), dims.MAX_SIZE))
+    return first, compact(dims.ceildiv(dims.maximum(span, 0), min(abs(step), dims.MAX_SIZE)))
 
 
 class Slice(Op):

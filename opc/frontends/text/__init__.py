@@ -2,21 +2,34 @@
 
 from __future__ import annotations
 
+import re
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
 
 from opc.dialect.attributes import read_location
 from opc.dialect.builder import Builder
-from opc.dialect.context import check_version, new_context
+from opc.dialect.context import check_version, new_context, version_of
 from opc.dialect.definition import definitions
-from opc.dialect.function import CallOp, FuncOp, FusionOp, ReturnOp, entry, functions, require_few_ops
+from opc.dialect.function import (
+    MAX_OPS,
+    CallOp,
+    FuncOp,
+    FusionOp,
+    ReturnOp,
+    entry,
+    functions,
+    require_few_ops,
+)
 from opc.dialect.loop import KernelOp
 from opc.dialect.operation import GraphOp, operation_class
 from opc.dialect.parser import SourceParser
 from opc.dialect.replay import Replay
-from opc.errors import ParseError, UnsupportedError, VerifyError, suggestion
+from opc.errors import Location, ParseError, UnsupportedError, VerifyError, suggestion
 from opc.frontends import Imported
+
+_OP_NAME = re.compile(r'(=\s*"?opc\.)|//.*|"(?:\\.|[^"\\\n])*+"')
 
 
 class _Parser(SourceParser):
@@ -31,11 +44,21 @@ class _Parser(SourceParser):
         return None
 
 
+def _refuse_early(text: str, file_name: str) -> None:
+    """Parsing a million ops would take minutes, and a later version may have a syntax of its own."""
+    if version := re.match(r"(?:\s|//.*+)*+[^\n]*?\bopc\.version\"? *= *(\d{1,9})\b", text):
+        check_version(int(version[1]))
+    if text.count("opc.") > MAX_OPS and sum(map(bool, _OP_NAME.findall(text))) > MAX_OPS:
+        message = f"the text has more than {MAX_OPS:,} ops"
+        raise UnsupportedError(message, code="limit", location=Location(file_name))
+
+
 def parse_ir(text: str, file_name: str) -> tuple[ModuleOp, SourceParser]:
     """The module as written, with its structure checked but not its types."""
+    _refuse_early(text, file_name)
     parser = _Parser(new_context(), text, file_name)
     module = parser.read()
-    check_version(module)
+    check_version(version_of(module))
     for op in module.walk():
         location = read_location(op.location)
         if op.parent_op() is module and not isinstance(op, FuncOp):
@@ -68,4 +91,4 @@ def read(text: str, file_name: str) -> Imported:
     types = {parser.names[ssa]: value.type for ssa, value in replay.values.items() if ssa in parser.names}
     # Text that the fusion pass wrote keeps its fusions.
     is_fused = FusionOp in kinds and function.signature == checked.signature and len(module.ops) == 1
-    return Imported(function if is_fused else checked, types, name)
+    return Imported(function if is_fused else checked, types, name, guards=list(replay.g.guards.values()))
