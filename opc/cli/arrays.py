@@ -14,6 +14,8 @@ from opc.errors import LFS_POINTER, Location, ParseError, VerifyError, is_lfs_po
 if TYPE_CHECKING:
     from opc.shapes.dtypes import Array
 
+_RESULTS_MARK = b"results of opc run"
+
 
 def read_arrays(path: Path) -> Array | dict[str, Array]:
     """A `.npy` file's array, or a `.npz` file's arrays by name. Pickles are never loaded."""
@@ -49,13 +51,12 @@ def read_array(path: Path) -> Array:
     return next(iter(loaded.values()))
 
 
-def is_archive(path: Path) -> bool:
-    if path.suffix.lower() == ".npz":
-        return True
+def is_results_file(path: Path) -> bool:
+    """Whether `archive` wrote it. Any other .npz file may be a user's inputs."""
     if not zipfile.is_zipfile(path):
         return False
     with zipfile.ZipFile(path) as members:
-        return all(name.endswith(".npy") for name in members.namelist())
+        return members.comment == _RESULTS_MARK
 
 
 def archive(arrays: Mapping[str, Array]) -> bytes:
@@ -64,6 +65,7 @@ def archive(arrays: Mapping[str, Array]) -> bytes:
 
     data, taken = io.BytesIO(), set(arrays)
     with zipfile.ZipFile(data, "w") as members:
+        members.comment = _RESULTS_MARK
         for name, array in arrays.items():
             safe = re.sub(r"[/\\\0]", "_", name)
             while safe != name and safe in taken:

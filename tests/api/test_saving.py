@@ -139,3 +139,12 @@ def test_two_models_never_share_a_default_folder(tmp_path, monkeypatch):
         Path(f"{stem}.mlir").write_text(NEGATE)
         statuses.append(cli("compile", f"{stem}.mlir", "-t", "interp").exit_code)
     assert statuses == [0] * 6 + [1] and len(list(Path("build").iterdir())) == 5
+
+
+def test_results_replace_only_earlier_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("m.mlir").write_text(NEGATE)
+    np.savez("inputs.npz", x=ONES)
+    run = ("run", "m.mlir", "inputs.npz", "-t", "interp", "-o")
+    assert [cli(*run, name).exit_code for name in ("out.npz", "out.npz", "inputs.npz")] == [0, 0, 1]
+    assert list(np.load("inputs.npz")) == ["x"]

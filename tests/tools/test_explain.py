@@ -173,3 +173,11 @@ def test_the_page_works_in_a_browser(tmp_path):
         expect(page.locator(".stage pre:visible")).to_contain_text("opc.fusion")
 
         assert (page.locator("img").count(), page.locator("script").count(), events) == (0, 1, [])
+
+
+def test_the_page_names_no_folder(tmp_path):
+    from opc.api.build import Options
+    from opc.tools.explain import explain
+
+    page = explain(opc.trace(lambda x, y: x + y, "f32[n]", "f32[m]"), Options("interp")).decode()
+    assert "test_explain.py" in page and str(Path(__file__).parent) not in page

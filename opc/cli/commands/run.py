@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import opc
-from opc.cli.arrays import archive, is_archive
+from opc.cli.arrays import archive, is_results_file
 from opc.cli.inputs import Inputs, input_options
 from opc.cli.model import Model, model_options
 from opc.cli.options import Pairs, assignments, target_options
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @input_options
 @target_options
 @click.option("-o", "output", type=click.Path(path_type=Path), metavar="OUT.npz", help="Save the results.")
-@click.option("--force", is_flag=True, help="Let -o replace a file that is no .npz archive.")
+@click.option("--force", is_flag=True, help="Let -o replace a file that opc run did not write.")
 @click.option("--check", is_flag=True, help="Compare the results with the NumPy reference.")
 @click.option("--op", metavar="TYPE", help="For an Ascend C project: the operator to run.")
 @assignments(
@@ -51,7 +51,7 @@ def command(
     from opc.cli import project
 
     if output and not force:
-        check_replaceable(output, "a .npz archive", is_archive)
+        check_replaceable(output, "a .npz archive that opc run wrote", is_results_file)
     if not (project.is_hand_written(model.path) or op or results or sync):
         return _run_model(model.executable(options), inputs, output, check)
     if not project.is_project(model.path):

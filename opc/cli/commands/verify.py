@@ -29,7 +29,7 @@ _FORMAT_VERSION = 1
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
     help="Write the ONNX model again, with the inferred types.",
 )
-@click.option("--force", is_flag=True, help="Let --annotate replace a file that is no ONNX model.")
+@click.option("--force", is_flag=True, help="Let --annotate replace a file that it did not write.")
 def command(
     model: Model, shapes: bool, strict: bool, as_json: bool, annotate: Path | None, force: bool
 ) -> None:
@@ -44,8 +44,9 @@ def command(
         source = model.as_stored() if os.path.isdir(model.path) else formats.source_of(model.path)
         found = report_on(source, model.narrow)
         if annotate and found.types:
-            if not force:
-                check_replaceable(annotate, "an ONNX model", _is_onnx)
+            # Annotating a model in its place keeps the model.
+            if not force and annotate.resolve() != model.path.resolve():
+                check_replaceable(annotate, "an ONNX model that opc annotated", _is_annotated)
             write_annotated(source, found, annotate)
     except OpcError as error:
         found = replace(found, diagnostics=[*found.diagnostics, *error.diagnostics])
@@ -58,11 +59,16 @@ def command(
     sys.exit(0 if found.ok else 1)
 
 
-def _is_onnx(path: Path) -> bool:
+def _is_annotated(path: Path) -> bool:
     from opc.api import formats
 
     try:
-        return path.suffix.lower() == ".onnx" or formats.format_of(formats.source_of(path)) == "onnx"
+        if formats.format_of(source := formats.source_of(path)) != "onnx":
+            return False
+        formats.front_end("onnx")
+        from opc.frontends.onnx.annotate import is_annotated
+
+        return is_annotated(source)
     except OpcError:
         return False
 

@@ -14,6 +14,17 @@ from opc.frontends.source import Source
 from opc.shapes import dims
 from opc.shapes.types import TensorType
 
+_MARK = "opc.annotated"
+
+
+def is_annotated(source: Source) -> bool:
+    """Whether `annotated` wrote it."""
+    return _is_marked(parse_model(source))
+
+
+def _is_marked(model: onnx.ModelProto) -> bool:
+    return any(entry.key == _MARK for entry in model.metadata_props)
+
 
 def annotated(source: Source, types: Mapping[str, TensorType], destination: Path) -> bytes:
     """The model with a type for each value that has one, in the encoding of the destination's suffix."""
@@ -33,6 +44,8 @@ def annotated(source: Source, types: Mapping[str, TensorType], destination: Path
     for info in infos:
         if info.name in types:
             _write(types[info.name], info.type.tensor_type)
+    if not _is_marked(model):
+        model.metadata_props.add(key=_MARK, value="true")
     registry = onnx.serialization.registry
     encoding = registry.get_format_from_file_extension(destination.suffix.lower()) or "protobuf"
     return bytes(registry.get(encoding).serialize_proto(model))

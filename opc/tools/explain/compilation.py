@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import PurePath
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -63,6 +64,9 @@ def compilation(
     found = Compilation(nodes_of(function), _example_sizes(function.signature, inputs) if inputs else {})
     # With a name of its own, each node can be found again in the kernels.
     for node in found.nodes:
+        if node.location and node.location.file:
+            # The page may be passed on, so it does not tell where the user's files lie.
+            node.location = replace(node.location, file=PurePath(node.location.file).name)
         for operation in node.operations:
             operation.location = location_attr(replace(node.location or Location(), name=node.name), node.op)
     named = Module(Imported(function, {}), module.name)

@@ -176,7 +176,15 @@ def test_json_holds_errors_guards_and_types():
     text = model_text(f"{INPUTS}, float[m,1] z", '["join"] j = Concat <axis = 1> (h, z)  y = MatMul(j, w)')
     result = verify("-", "--json", input=text)
     found = json.loads(result.stdout)
-    assert result.exit_code == 1 and list(found) == ["format_version", "ok", "verdict", "strict", "diagnostics", "guards", "types"]
+    assert result.exit_code == 1 and list(found) == [
+        "format_version",
+        "ok",
+        "verdict",
+        "strict",
+        "diagnostics",
+        "guards",
+        "types",
+    ]
     (error,), (guard,) = found["diagnostics"], found["guards"]
     assert (error["op"], error["code"], error["location"]["name"]) == ("MatMul", "size", "y")
     assert (guard["condition"], guard["location"]["name"], found["types"]["j"]) == (

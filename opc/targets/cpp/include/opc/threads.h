@@ -55,6 +55,18 @@ class Pool {
     for (int thread = 1; thread < threads_; ++thread) pthread_join(shares_[thread].thread, nullptr);
   }
 
+  static i64 wanted_threads() {
+    i64 count = 0;
+    const char* digit = getenv("OPC_NUM_THREADS");
+    for (; digit && *digit >= '0' && *digit <= '9' && count < max_threads; ++digit) count = 10 * count + *digit - '0';
+    if (count > 0) return count;
+#if defined(__linux__)
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+    return sysconf(_SC_NPROCESSORS_ONLN);
+  }
+
   static i64 now() {
     timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -73,18 +85,6 @@ class Pool {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #endif
-  }
-
-  static i64 wanted_threads() {
-    i64 count = 0;
-    const char* digit = getenv("OPC_NUM_THREADS");
-    for (; digit && *digit >= '0' && *digit <= '9' && count < max_threads; ++digit) count = 10 * count + *digit - '0';
-    if (count > 0) return count;
-#if defined(__linux__)
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-    return sysconf(_SC_NPROCESSORS_ONLN);
   }
 
   void start() {
@@ -169,12 +169,13 @@ struct Loop {
 
 // Less work than this, in instructions, is done sooner than another thread can join in.
 constexpr i64 threaded_work = 20000;
-// The caller is asked whether to go on after about this much work, in rounds of enough steps for all threads.
-constexpr i64 polled_work = i64(1) << 30, least_round = 256;
+// The caller is asked whether to go on after about this much work.
+constexpr i64 polled_work = i64(1) << 30;
 
 // Runs `task` on [0, count), in rounds if that takes long. The task adds `first` to its range.
 __attribute__((noinline)) inline void share_out(Call* call, i64 work, i64 count, opc_task task, const void* context, i64& first) {
-  const i64 round = work <= polled_work ? count : size_max(count / (work / polled_work), least_round);
+  // A round has a few steps for each core, or some would idle for much of it.
+  const i64 round = work <= polled_work ? count : size_max(count / (work / polled_work), 4 * size_max(Pool::wanted_threads(), 1));
   for (first = 0; first < count && !call->has_failed(); first += round) {
     call->executor(size_min(round, count - first), task, context);
     if (call->poll && (call->unpolled_work += size_min(work, polled_work)) >= polled_work) {
