@@ -118,6 +118,11 @@ def test_a_scalar_argument_is_not_the_dim_of_its_name():
     assert opc.compile(exported, "interp")(X, np.int32(7)).tolist() == [7, 14]
 
 
+def test_an_unused_key_has_the_type_of_its_data():
+    module = opc.load(jax.jit(lambda key, x: x).lower(jax.random.key(0), X))
+    assert str(module.inputs["key"]) == "u32[2]"
+
+
 def test_a_mutable_reference_is_refused():
     def write(reference, x):
         reference[...] = x

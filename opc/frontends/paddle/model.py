@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opc.dialect.value import Value
-from opc.errors import ParseError, UnsupportedError
+from opc.errors import ParseError, UnsupportedError, suggestion
 from opc.frontends import Imported, Rejected
 from opc.frontends.mapping import Call, Importer
 from opc.frontends.paddle.memory import VIEWS, Memory
@@ -126,6 +126,9 @@ class _Translation:
         op = operation.name
         is_in_place = op.endswith("_") and not TABLE.find(op) and TABLE.find(op[:-1])
         call = Call(op[:-1] if is_in_place else op, operands, attributes, count=len(declared))
+        if (rule := TABLE.find(call.op)) and (unknown := [key for key in attributes if not rule.takes(key)]):
+            hint = suggestion(unknown[0], rule.parameters)
+            raise UnsupportedError(f"the attribute {unknown[0]} is not supported", hint=hint)
         values = list(self.importer.node(call, self.importer.place(name), names, declared))[: call.count]
         if is_vector:
             return [values]

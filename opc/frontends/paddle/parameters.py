@@ -87,7 +87,10 @@ class _Reader:
             raise self.damaged(name)
         stored = TensorType(_TYPE_CODES.get(fields[1]), tuple(fields[3::2]))
         if stored.dtype is None:
-            raise self.source.error(f"the parameter {name!r} has an element type that opc lacks")
+            if declared.dtype:
+                raise self.damaged(name)
+            message = f"the parameter {name!r} has an element type that opc lacks"
+            raise UnsupportedError(message, code="dtype", location=Location(self.source.name))
         if stored != declared:
             raise self.source.error(
                 f"the parameter {name!r} is {declared}, but the file has {stored}", _SAME_SAVE

@@ -66,7 +66,10 @@ def op(names: str) -> Callable[[Function], Function]:
                 if not _fits(argument, hint := signature().parameters[name].annotation):
                     message = f"{name!r} must be {_described(hint)}, not {argument!r:.80}"
                     raise VerifyError(message, code="argument")
-            return function(*args, **kwargs)
+            results, node = function(*args, **kwargs), args[0]
+            if isinstance(results, Value) and node.call.count > 1:
+                node.refuse("opc gives only its first result")
+            return results
 
         hints = function.__annotations__.items()
         reads = tuple(name for name, hint in hints if hint.startswith(("IntArray", "Numbers", "Whole")))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opc.errors import OpcError, UnsupportedError
-from opc.shapes.dtypes import as_dtype
+from opc.shapes.dtypes import DType, as_dtype
 from opc.shapes.types import UNKNOWN, TensorType
 
 NEWEST_CALLING_CONVENTION = 10
@@ -41,6 +41,9 @@ def result_name(path: str, position: int) -> str:
 
 
 def _type(aval: Any) -> TensorType:
+    if aval.dtype.name.startswith("key<"):
+        # A random key goes in as its `jax.random.key_data`, as one that is used does.
+        return TensorType(DType.u32, (*aval.shape, aval.dtype.itemsize // 4))
     try:
         return TensorType(as_dtype(aval.dtype.name), tuple(aval.shape))
     except OpcError:

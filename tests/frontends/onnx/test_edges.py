@@ -61,6 +61,7 @@ CASES = {
     "half_einsum": ("Einsum", [f16([300]), f16([300]), f16([0.001])], {"equation": "i,i,i->i"}),
     "half_sum": ("Sum", [f16([6e4]), f16([6e4]), f16([-6e4])], {}),
     "half_mean": ("Mean", [f16([6e4]), f16([6e4])], {}),
+    "half_quantized": ("QuantizeLinear", [f16([2047]), f16(0.7), np.int16(0)], {"opset": 21}),
     "half_threshold": ("ThresholdedRelu", [f16([0.1, 0.2])], {"alpha": 0.09997}),
     "squeeze_by_an_empty_list": ("Squeeze", [TABLE[None]], {"axes": [], "opset": 11}),
     "maximum_of_nothing": ("ReduceMax", [TABLE[:, :0], i64([1])], {}),
@@ -107,6 +108,20 @@ def test_valid_pools_make_whole_windows_in_ceil_mode_too(op):
     x, settings = TABLE.reshape(1, 1, 12), {"kernel_shape": [5], "strides": [5], "auto_pad": "VALID"}
     found = opc.compile(one_node(op, x, **settings, ceil_mode=1), "interp")(x)
     assert_same(found, oracle(one_node(op, x, **settings), {"x": x}))
+
+
+@pytest.mark.parametrize(
+    ("op", "dilation"), list(itertools.product(["MaxPool", "AveragePool", "LpPool"], [1, 2]))
+)
+def test_a_window_that_overhangs_by_less_than_a_stride(op, dilation):
+    settings = {"kernel_shape": [5 - dilation, 2], "strides": [3, 2], "dilations": [dilation, 1]}
+    check(op, TABLE[None, None], **settings)
+
+
+def test_a_norm_computes_in_f64_if_it_is_told_to():
+    x = f32([[2**24, 2**24 + 2, 2**24 + 2]])
+    found = opc.compile(one_node("LayerNormalization", x, f32([1, 1, 1]), stash_type=11), "interp")(x)
+    assert_same(found, [f32([[-2, 1, 1]]) / f32(2**0.5)])
 
 
 @pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])

@@ -1,4 +1,4 @@
-"""Matrix products and normalisations. Half types compute in f32, whatever `stash_type` says."""
+"""Matrix products and normalisations. They compute in at least f32, whatever `stash_type` says."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from opc.dialect.value import Value
 from opc.frontends.mapping import Node
 from opc.frontends.onnx.protos import dtype_of
 from opc.frontends.onnx.rules.table import cast, direct, exact_rank, min_rank, one_of, rule, widened
+from opc.shapes.dtypes import DType
 
 direct("MatMul", "matmul")
 direct("InstanceNormalization", "instance_norm")
@@ -46,6 +47,10 @@ def _gemm(
     return cast(node, y, dtype)
 
 
+def _stashed(node: Node, x: Value, stash_type: int) -> Value:
+    return cast(node, x, DType.f64) if dtype_of(stash_type) is DType.f64 else x
+
+
 @rule("LayerNormalization")
 def _layer_norm(
     node: Node,
@@ -58,10 +63,11 @@ def _layer_norm(
     stash_type: int,
 ) -> list[Value]:
     g = node.g
-    y = g.layer_norm(x, scale, bias, axis, epsilon)
+    stashed = _stashed(node, x, stash_type)
+    y = cast(node, g.layer_norm(stashed, scale, bias, axis, epsilon), x.dtype)
     if node.call.count == 1:
         return [y]
-    wide, axes = cast(node, x, x.dtype.wide), range(node.axis(axis, x.rank), x.rank)
+    wide, axes = widened(node, stashed), range(node.axis(axis, x.rank), x.rank)
     statistics = g.mean(wide, axes, keepdims=True), g.rsqrt(g.var(wide, axes, keepdims=True) + epsilon)
     return [y, *(cast(node, each, dtype_of(stash_type)) for each in statistics)]
 
@@ -70,7 +76,7 @@ def _layer_norm(
 def _rms_norm(node: Node, x: Value, scale: Value, *, axis: int, epsilon: float, stash_type: int) -> Value:
     if x.dtype is not scale.dtype:
         x = cast(node, x, x.dtype.wide)
-    return cast(node, node.g.rms_norm(x, scale, axis, epsilon), scale.dtype)
+    return cast(node, node.g.rms_norm(_stashed(node, x, stash_type), scale, axis, epsilon), scale.dtype)
 
 
 @rule("BatchNormalization")
@@ -114,7 +120,7 @@ def _group_norm(
             g.reshape(g.broadcast_to(g.reshape(each, (num_groups, 1)), spread), [spread[0] * spread[1]])
             for each in (scale, bias)
         )
-    return g.group_norm(x, num_groups, scale, bias, epsilon)
+    return cast(node, g.group_norm(_stashed(node, x, stash_type), num_groups, scale, bias, epsilon), x.dtype)
 
 
 @rule("LpNormalization")

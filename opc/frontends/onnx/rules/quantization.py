@@ -45,7 +45,9 @@ def _quantize(
     saturate: int = 1,
 ) -> Value:
     g, dtype = node.g, zero.dtype if zero else dtype_of(output_dtype) if output_dtype else DType.u8
-    real = dtype_of(precision) if precision else scale.dtype if scale.dtype.is_float else DType.f32
+    # From opset 23 on, the division rounds to the type of the scale.
+    rounds = scale.dtype is DType.f64 or (scale.dtype.is_float and node.call.version >= 23)
+    real = dtype_of(precision) if precision else scale.dtype if rounds else DType.f32
     ratio = cast(node, x, real) / _spread(node, cast(node, scale, real), x, axis, block_size)
     steps = g.round(cast(node, ratio, real.wide))
     if zero is not None:

@@ -96,11 +96,21 @@ def _window(
     return _Window(shape, strides, dilations, *_halves(totals, auto_pad))
 
 
+def _clipped(window: _Window, x: Value) -> _Window:
+    """ONNX's shape inference counts one window if it overhangs by less than a stride. This cuts it to fit."""
+    shape, strides = list(window.shape), list(window.strides)
+    for axis, (size, span, dilation) in enumerate(zip(x.shape[2:], window.spans, window.dilations)):
+        padded = size + window.low[axis] + window.high[axis]
+        if isinstance(padded, int) and isinstance(span, int) and 0 < padded < span < padded + strides[axis]:
+            shape[axis], strides[axis] = (padded - 1) // dilation + 1, padded
+    return replace(window, shape=tuple(shape), strides=strides)
+
+
 def _pool_window(node: Node, x: Value, shape: list[int], auto_pad: str = "NOTSET", **sliding: Any) -> _Window:
     """Where strides skip elements, a pool's `SAME_*` padding is negative. Its half rounds toward 0."""
     window = _window(node, x, tuple(shape), auto_pad, **sliding)
     if not auto_pad.startswith("SAME"):
-        return window
+        return _clipped(window, x)
     low = list(window.low)
     for axis, total in enumerate(window.same_padding(x)):
         if window.strides[axis] > shape[axis] + 1:
