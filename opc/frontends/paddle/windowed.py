@@ -247,12 +247,11 @@ def unfold(
     node.require(len(paddings) == 4, "argument", "paddings needs 4 entries")
     low: list[Size] = [*paddings[:2]]
     high = _fixed_overhangs(x.shape[2:], kernel_sizes, strides, dilations, low, [*paddings[2:]])
-    for size, width, gap, before, after in zip(x.shape[2:], kernel_sizes, dilations, low, high):
-        fits = logic.at_least(size + before + after, (width - 1) * gap + 1)
-        node.require(
-            fits, "window", f"a window of {width} does not fit in the padded size {size + before + after}"
-        )
-    windows = g.windows(g.pad(x, low, high, axes=[2, 3]), kernel_sizes, strides, dilations)
+    padded = g.pad(x, low, high, axes=[2, 3])
+    for size, taps, gap in zip(padded.shape[2:], kernel_sizes, dilations):
+        message = f"a window of {taps} does not fit in the padded size {size}"
+        node.require(logic.at_least(size, (taps - 1) * gap + 1), "window", message)
+    windows = g.windows(padded, kernel_sizes, strides, dilations)
     batch, channels, rows, columns, height, width = windows.shape
     return g.reshape(
         g.transpose(windows, [0, 1, 4, 5, 2, 3]), (batch, channels * height * width, rows * columns)

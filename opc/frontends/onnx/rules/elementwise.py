@@ -106,7 +106,7 @@ def _bit_shift(node: Node, x: Value, y: Value, *, direction: str) -> Value:
 def _clip(node: Node, x: Value, min: Value | float | None = None, max: Value | float | None = None) -> Value:
     """A bound that is left out is the least or the greatest finite number."""
     if x.dtype.is_float:
-        greatest = float(ml_dtypes.finfo(x.dtype.dtype).max)
+        greatest = float(ml_dtypes.finfo(x.dtype.dtype).max)  # type: ignore[no-untyped-call]
         min, max = -greatest if min is None else min, greatest if max is None else max
     return node.g.clip(x, *(scalar(node, b) if isinstance(b, Value) else b for b in (min, max)))
 
