@@ -14,7 +14,7 @@ from opc.cli.inputs import Inputs, read_inputs
 from opc.cli.output import report
 from opc.cli.values import read_value
 from opc.errors import VerifyError, suggestion
-from opc.shapes.dtypes import Array, DType
+from opc.shapes.dtypes import Array
 from opc.shapes.types import UNKNOWN, TensorType
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ def open_operator(folder: Path, name: str | None, soc: str | None, sync: str | N
         operators = Project.open(folder, soc, sync=sync or "pipes").operators
         if name is None and len(operators) > 1:
             raise click.UsageError(f"the project has {', '.join(operators)}; choose one with --op")
+        if name not in operators and f"Opc{name}" in operators:
+            return operators[f"Opc{name}"]
         if name is not None and name not in operators:
             raise VerifyError(
                 f"there is no operator {name!r}", code="project", hint=suggestion(name, operators)
@@ -57,6 +59,7 @@ def run_operator(
         for name, text in inputs.attributes.items()
     }
     outputs = {name: _spec(name, text) for name, text in output_types.items()}
+    report(operator.findings)
     launch = operator.run(_inputs(operator, inputs.files, input_types), values, outputs)
     click.echo(launch.printed, err=True, nl=False)
     report(launch.warnings)
@@ -75,10 +78,7 @@ def _spec(name: str, text: str) -> Spec:
 
 def _inputs(operator: Operator, files: Sequence[str], types: Mapping[str, str]) -> list[Array | None]:
     """From the files, or else seeded random values of the type that `--input` gives."""
-    # The reader takes two opaque bytes for bf16 where that type is expected.
-    declared = {
-        p.name: TensorType(DType.bf16, None) if DType.bf16 in p.dtypes else UNKNOWN for p in operator.inputs
-    }
+    declared = {parameter.name: UNKNOWN for parameter in operator.inputs}
     arrays = read_inputs(files, declared, outputs=[output.name for output in operator.outputs])
     generator = np.random.default_rng(0)
     for name, text in types.items():

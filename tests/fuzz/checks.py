@@ -8,6 +8,7 @@ import traceback
 from functools import partial
 from itertools import chain
 
+import numpy as np
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -30,6 +31,14 @@ def results(model, target, **options):
     run = opc.compile(model.module, target, **options)
     for call in range(model.calls):
         yield from model.mismatches(call, run(*model.inputs(call)))
+
+
+def results_on_310p(model):
+    """It has no infinite or NaN f16, so nothing is expected of a case that meets one."""
+    for case, problem in results(model, "ascendc", soc="ascend310p", fallback="aicpu"):
+        arrays = (getattr(value, "array", None) for values in case.values for value in values.values())
+        if all(np.isfinite(a).all() for a in arrays if a is not None and a.dtype == np.float16):
+            yield case, problem
 
 
 def passes(model):
@@ -98,7 +107,7 @@ CHECKS = {
     "large": lambda model: chain(results(model, "cpp"), results(model, "interp")),
     "aicpu": partial(results, target="aicpu"),
     "ascend910b": partial(results, target="ascendc", soc="ascend910b", fallback="aicpu"),
-    "ascend310p": partial(results, target="ascendc", soc="ascend310p", fallback="aicpu"),
+    "ascend310p": results_on_310p,
 }
 
 

@@ -150,5 +150,5 @@ def test_parameters_stay_attributes_of_the_kernels():
 
 def test_a_single_kernel_keeps_the_operators_name_and_attributes():
     (step,) = in_steps(opc.load(LOGSPACE))[0].steps
-    assert (step.operator.name, len(step.operator.forms)) == ("LogSpace", 4)
+    assert (step.operator.name, len(step.operator.forms)) == ("OpcLogSpace", 4)
     assert [a.name for a in step.operator.attributes] == ["steps", "base", "dtype"]

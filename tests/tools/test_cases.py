@@ -300,3 +300,17 @@ def test_mutated_files_never_end_in_a_traceback():
         subjects = Subjects(path, None, {"target": "interp"}, opc.load)
         outcomes.update(run_case(case, subjects).status for case in cases)
     assert outcomes == {"refused", "success", "failed", "error"}
+
+
+def test_the_totals_count_the_wrong_elements_that_were_let_through():
+    Path("expect.py").write_text(
+        "def f(x, y):\n    z = x['value'] + y['value']\n    z[-2:] = 9\n    return z"
+    )
+    inputs = [tensor(shape=[100], name=name) for name in "xy"]
+    output = run(write(case("Add", inputs, [tensor(shape=[100])], calc_expect_func_file="expect.py:f")))
+    assert "let 2 wrong elements through, in 1 cases" in output
+    assert json.loads(Path("st_report.json").read_text())["report_list"][0]["tolerated_elements"] == 2
+
+
+def test_too_many_entries_are_refused_before_any_is_read():
+    assert "10001 entries, and the limit is 10000" in run(write(*[{}] * 10_001), status=1)

@@ -39,7 +39,7 @@ static ge::graphStatus InferDataType(gert::InferDataTypeContext* context) {
 class RowScale : public OpDef {
  public:
   explicit RowScale(const char* name) : OpDef(name) {
-    Input("x").ParamType(REQUIRED).DataType({ge::DT_FLOAT}).Format({ge::FORMAT_ND});
+    Input("x").ParamType(REQUIRED).DataType({ge::DT_FLOAT}).Format({ge::FORMAT_ND}).AutoContiguous();
     Output("y").ParamType(REQUIRED).DataType({ge::DT_FLOAT}).Format({ge::FORMAT_ND});
     Attr("epsilon").AttrType(OPTIONAL).Float(1e-6f);
     SetInferShape(InferShape).SetInferDataType(InferDataType);

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -12,7 +14,7 @@ from opc.api.backends import Build, Options
 from opc.api.folder import Stored
 from opc.api.module import Module, graph_of
 from opc.dialect.function import entry
-from opc.errors import VerifyError
+from opc.errors import Diagnostic, Location, OpcWarning, UnsupportedError, VerifyError, call_failure
 from opc.lowering.program import Program
 from opc.passes.reference import run_reference
 from opc.shapes.dtypes import Array, DType
@@ -20,8 +22,11 @@ from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
 from opc.targets import Call
 from opc.targets.aicpu import project
+from opc.targets.aicpu.findings import findings
 from opc.targets.aicpu.runner import Refusal, Runner, read_sources
-from opc.targets.operators import Operator, describe, guard_text, variants
+from opc.targets.operators import EDITION, Conventions, Operator, describe, guard_text, variants
+
+EDITION_FIELD = "operator_edition"
 
 
 def scheduled(ir: ModuleOp, after: str) -> Program:
@@ -39,10 +44,10 @@ def launch(
         given = [f"{port.name}: {TensorType.of(array)}" for port, array in zip(operator.inputs, arrays)]
         given += [f"{name} = {value}" for name, value in attributes.items()]
         guard = next((guard for guard in operator.guards if guard_text(guard) in refusal.reason), None)
-        is_index = refusal.part == "kernel" and "out of range" in refusal.reason
+        code = call_failure(refusal.reason).diagnostics[0].code if refusal.part == "kernel" else "call"
         raise VerifyError(
             f"{refusal.diagnostics[0].message} ({', '.join(given)})",
-            code=guard.code if guard else "index" if is_index else "call",
+            code=guard.code if guard else code,
             location=guard.location if guard else None,
             op=operator.name,
         ) from None
@@ -52,18 +57,35 @@ def launch(
     return results
 
 
+def conventions(options: Options, stored: Stored | None) -> Conventions:
+    """Those of a new project, or those that a stored one was written by."""
+    edition = stored.manifest.get(EDITION_FIELD, 1) if stored else EDITION
+    if stored and edition not in range(1, EDITION + 1):
+        message = f"the folder's operators are of edition {edition!r}, and this opc reads up to {EDITION}"
+        raise UnsupportedError(
+            message, code="version", location=Location(str(stored.path)), hint="upgrade opc"
+        )
+    return Conventions(options.op_type, options.target == "ascendc", edition)
+
+
+def show(findings: Iterable[Diagnostic]) -> None:
+    for finding in findings:
+        warnings.warn(str(finding), OpcWarning, stacklevel=2)
+
+
 def precision_notes(operator: Operator) -> Iterator[str]:
     for attribute in operator.attributes:
-        if attribute.dtype is DType.f64:
-            yield f"{attribute.source} is f64, and an attribute is f32: all but its default are rounded"
+        if attribute.dtype is DType.f64 and attribute.source not in operator.bits:
+            yield f"{attribute.source} is f64, and this folder rounds it to f32; compile the model again"
 
 
 class _Operator(Build):
-    def __init__(self, module: Module, options: Options, files: Mapping[str, bytes] | None = None) -> None:
+    def __init__(self, module: Module, options: Options, stored: Stored | None = None) -> None:
+        own, self.is_stored = conventions(options, stored), stored is not None
         self.options, self.names = options, list(module._signature.inputs)
-        self.variants = variants(graph_of(module), options.dtypes)
-        self.operator = describe(module.name, graph_of(module), self.variants)
-        self.runner = Runner(project.sources([self.implementation]) if files is None else files)
+        self.variants = variants(graph_of(module), options.dtypes, own.edition)
+        self.operator = describe(module.name, graph_of(module), self.variants, own)
+        self.runner = Runner(read_sources(stored.path) if stored else project.sources([self.implementation]))
 
     @cached_property
     def implementation(self) -> project.Implementation:
@@ -86,8 +108,11 @@ class _Operator(Build):
     def files(self) -> Mapping[str, bytes]:
         return {**self.runner.files, **project.surroundings([self.implementation])}
 
+    def manifest(self) -> Mapping[str, Any]:
+        return {EDITION_FIELD: EDITION}
+
     def notes(self) -> Iterator[str]:
-        return precision_notes(self.operator)
+        yield from precision_notes(self.operator) if self.is_stored else self.implementation.tests[1]
 
 
 def build(module: Module, ir: ModuleOp, options: Options) -> Build:
@@ -96,4 +121,5 @@ def build(module: Module, ir: ModuleOp, options: Options) -> Build:
 
 def reopen(stored: Stored) -> Build:
     """The folder's own files, edited or not."""
-    return _Operator(stored.module, stored.options, read_sources(stored.path))
+    show(findings(stored.path))
+    return _Operator(stored.module, stored.options, stored)

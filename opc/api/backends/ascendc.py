@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from opc.api import pipeline
-from opc.api.backends import SOCS, Backend, Build, Options, backend
+from opc.api.backends import SOCS, Backend, Build, Options, aicpu, backend
 from opc.api.backends.steps import Launch, Step, Steps
 from opc.api.folder import Stored
 from opc.api.module import Module
-from opc.errors import BuildError, Diagnostic
+from opc.errors import BuildError, Diagnostic, UnsupportedError
 from opc.lowering.lower import Lower
 from opc.passes.fuse import Fuse
 from opc.passes.simplify import EliminateDead
-from opc.shapes.dtypes import Array, DType
+from opc.shapes.dtypes import Array
 from opc.shapes.signature import Number
 from opc.targets import Call
 from opc.targets.aicpu.runner import read_sources
 from opc.targets.ascendc import caller, project, tiling
 from opc.targets.ascendc.narrow import NarrowIntermediates
 from opc.targets.ascendc.share import ShareReductions
-from opc.targets.operators import Operator
+from opc.targets.operators import EDITION, Operator
 
 if TYPE_CHECKING:
     from opc.targets.ascendc import checker
@@ -48,6 +50,18 @@ def lower(ir: ModuleOp) -> None:
     pipeline.run(LOWERING, ir)
 
 
+def steps_of(module: Module, options: Options, stored: Stored | None = None) -> Steps:
+    return Steps(module, options.dtypes, lower, aicpu.conventions(options, stored))
+
+
+def vendor_name(steps: Steps, given: str | None) -> str:
+    """Installing a package removes the vendor's other operators, so each model has a vendor of its own."""
+    if given is not None and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", given):
+        message = f"the vendor {given!r} must be ASCII letters, digits and underscores, a letter first"
+        raise UnsupportedError(message, code="target")
+    return given or f"opc_{steps.operator.snake}"
+
+
 def implementations(chosen: Sequence[Step], soc: str) -> list[project.Implementation]:
     operators = [(step.operator, [outlined.function for outlined in step.outlined]) for step in chosen]
     return project.implement(operators, tiling.SOCS[soc])
@@ -60,50 +74,70 @@ def step_refusal(step: Step, soc: str) -> Diagnostic | None:
 
 def tile_ir(module: Module, options: Options) -> ModuleOp:
     """A module for each operator of the AI Core, named after it, with its schedules."""
-    soc, steps = options.soc or SOCS[0], Steps(module, options.dtypes, lower).steps
+    soc, steps = options.soc or SOCS[0], steps_of(module, options).steps
     on_core = [step for step in steps if not (options.fallback and step_refusal(step, soc))]
     return ModuleOp([implementation.ir() for implementation in implementations(on_core, soc)])
 
 
-def core_files(steps: Steps, chosen: Sequence[Step], soc: str) -> dict[str, bytes]:
+def core_files(steps: Steps, chosen: Sequence[Step], soc: str, vendor: str | None = None) -> dict[str, bytes]:
     """The project of the chosen steps. It has a caller if they are all of the model."""
-    is_whole = len(chosen) == len(steps.steps)
-    files = project.files(implementations(chosen, soc), tiling.SOCS[soc], has_caller=is_whole)
+    is_whole, vendor = len(chosen) == len(steps.steps), vendor_name(steps, vendor)
+    files = project.files(implementations(chosen, soc), tiling.SOCS[soc], vendor, has_caller=is_whole)
     if not is_whole:
         return files
     launches: list[list[caller.Launch]] = [[] for _ in steps.programs]
     for step in chosen:
         for form, kernel, outlined in zip(step.forms, step.kernels, step.outlined):
             launches[form].append(caller.Launch(step.operator, kernel, outlined))
-    return files | caller.files(steps.operator, list(zip(steps.programs, launches)))
+    return files | caller.files(steps.operator, list(zip(steps.programs, launches)), vendor)
 
 
-def launcher(files: Files, soc: str, log: list[checker.Launch] | None = None) -> Launch:
-    """The checker is built at the first launch. `log` gets each launch, with its counts."""
+def launcher(
+    files: Files, soc: str, log: list[checker.Launch] | None = None, stored: Stored | None = None
+) -> Launch:
+    """The checker is built at the first launch. `log` gets each launch, with its counts; without one, what
+    the kernel prints and the checker's warnings are shown. `stored` is the folder that the files are from."""
 
     @cache
     def opened() -> checker.Project:
         from opc.targets.ascendc import checker
 
-        return checker.Project(files, soc=soc)
+        # The first edition leaves the flag before CreateVecIndex to the device compiler.
+        is_first_edition = stored and aicpu.conventions(stored.options, stored).edition == 1
+        sources = checker.Sources(files, stored.path if stored else None)
+        found = checker.Project(sources, soc=soc, sync="pipes" if is_first_edition else "explicit")
+        if stored:
+            aicpu.show(dict.fromkeys(f for operator in found.operators.values() for f in operator.findings))
+        return found
 
     def launch(operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Number]) -> list[Array]:
         if operator.name not in opened().operators:
             raise BuildError(f"no file in op_host defines the operator {operator.name}", code="file")
         done = opened().operators[operator.name].run(arrays, attributes)
-        if log is not None:
+        if log is None:
+            print(done.printed, end="", file=sys.stderr)
+            aicpu.show(done.warnings)
+        else:
             log.append(done)
         return list(done.outputs)
 
     return launch
 
 
+def stored_files(stored: Stored) -> Files:
+    """What the checker reads of a folder, as it is now."""
+    paths = (stored.path / name for name in ("CMakeLists.txt", "CMakePresets.json"))
+    own = {path.name: path.read_bytes() for path in paths if path.is_file()}
+    return own | read_sources(stored.path, ("op_host", "op_kernel"))
+
+
 class _Project(Build):
-    def __init__(self, module: Module, options: Options, files: Files | None = None) -> None:
-        self.options = replace(options, soc=(soc := options.soc or SOCS[0]))
-        self._steps = Steps(module, options.dtypes, lower)
-        self._files = core_files(self._steps, self._steps.steps, soc) if files is None else files
-        self._launch = launcher(self._files, soc)
+    def __init__(self, module: Module, options: Options, stored: Stored | None = None) -> None:
+        steps = self._steps = steps_of(module, options, stored)
+        soc, vendor = options.soc or SOCS[0], vendor_name(steps, options.vendor)
+        self.options = replace(options, soc=soc)
+        self._files = stored_files(stored) if stored else core_files(steps, steps.steps, soc, vendor)
+        self._launch = launcher(self._files, soc, stored=stored)
 
     def select(self, inputs: Mapping[str, Array]) -> Call:
         return self._steps.select(inputs, self._launch)
@@ -111,10 +145,11 @@ class _Project(Build):
     def files(self) -> Files:
         return self._files
 
+    def manifest(self) -> Mapping[str, Any]:
+        return {aicpu.EDITION_FIELD: EDITION}
+
     def notes(self) -> Iterator[str]:
-        for attribute in self._steps.operator.attributes:
-            if attribute.dtype is DType.f64:
-                yield f"{attribute.source} is f64, but as an attribute it is rounded to f32"
+        return aicpu.precision_notes(self._steps.operator)
 
 
 def _placement() -> Backend:
@@ -129,4 +164,4 @@ def reopen(stored: Stored) -> Build | None:
     """The folder's own files, edited or not."""
     if stored.options.fallback:
         return _placement().reopen(stored)
-    return _Project(stored.module, stored.options, read_sources(stored.path, ("op_host", "op_kernel")))
+    return _Project(stored.module, stored.options, stored)

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from opc.api.backends import SOCS, Build, Options, aicpu, ascendc
-from opc.api.backends.steps import Launch, Step, Steps
+from opc.api.backends.steps import Launch, Step
 from opc.api.folder import Stored
 from opc.api.module import Module
 from opc.dialect.function import entry
@@ -22,9 +21,10 @@ from opc.shapes.dtypes import Array
 from opc.shapes.signature import Number
 from opc.targets import Call
 from opc.targets.aicpu import project
+from opc.targets.aicpu.findings import findings
 from opc.targets.aicpu.runner import Runner, read_sources
 from opc.targets.interp import Interpreter
-from opc.targets.operators import Operator
+from opc.targets.operators import EDITION, Operator
 
 AICPU_FOLDER = "aicpu"
 
@@ -41,12 +41,13 @@ def _implementation(step: Step) -> project.Implementation:
 
 
 class _Placed(Build):
-    """With a `folder`, the operators are the files that it holds now."""
+    """The operators of a `stored` folder are the files that it holds now."""
 
-    def __init__(self, module: Module, options: Options, folder: Path | None = None) -> None:
-        self.soc, self.folder = options.soc or SOCS[0], folder
+    def __init__(self, module: Module, options: Options, stored: Stored | None = None) -> None:
+        self.soc, self.stored = options.soc or SOCS[0], stored
         self.options = replace(options, soc=self.soc)
-        self.steps = Steps(module, options.dtypes, ascendc.lower)
+        self.steps = ascendc.steps_of(module, options, stored)
+        self.vendor = ascendc.vendor_name(self.steps, options.vendor)
         self.refusals: dict[str, Diagnostic] = {}
         for step in self.steps.steps:
             if refusal := ascendc.step_refusal(step, self.soc):
@@ -62,20 +63,21 @@ class _Placed(Build):
     @cached_property
     def _cpu(self) -> Runner:
         return Runner(
-            read_sources(self.folder / AICPU_FOLDER)
-            if self.folder
+            read_sources(self.stored.path / AICPU_FOLDER)
+            if self.stored
             else project.sources(self._implementations)
         )
 
     @cached_property
     def _core_files(self) -> Mapping[str, bytes]:
-        if self.folder:
-            return read_sources(self.folder, ("op_host", "op_kernel"))
-        return ascendc.core_files(self.steps, self._on(cpu=False), self.soc) if self._on(cpu=False) else {}
+        if self.stored:
+            return ascendc.stored_files(self.stored)
+        on_core = self._on(cpu=False)
+        return ascendc.core_files(self.steps, on_core, self.soc, self.vendor) if on_core else {}
 
     @cached_property
     def _core(self) -> Launch:
-        return ascendc.launcher(self._core_files, self.soc)
+        return ascendc.launcher(self._core_files, self.soc, stored=self.stored)
 
     def _launch(
         self, operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Number]
@@ -97,9 +99,10 @@ class _Placed(Build):
     def manifest(self) -> Mapping[str, Any]:
         forms = enumerate(self.steps.operator.forms)
         return {
+            aicpu.EDITION_FIELD: EDITION,
             "placement": [
                 {"types": str(form), "choices": form.choices, **self._wiring(k)} for k, form in forms
-            ]
+            ],
         }
 
     def _wiring(self, form: int) -> dict[str, Any]:
@@ -116,6 +119,7 @@ class _Placed(Build):
                     **({"unit": "aicpu", "reason": refusal.message} if refusal else {"unit": "aicore"}),
                     "inputs": {p.name: origins[step.outlined[own].values[p.source]] for p in operator.inputs},
                     "attributes": {attribute.name: attribute.source for attribute in operator.attributes},
+                    **({"bits": {a.name: a.source for a in operator.bits.values()}} if operator.bits else {}),
                 }
             )
             for x, port in zip(step.kernels[own].results, operator.outputs):
@@ -130,6 +134,8 @@ class _Placed(Build):
             sources = " ".join(", ".join(step.kernels[0].sources).split())
             yield f"{step.operator.name} ({sources or 'copy'}): {place}"
         yield from aicpu.precision_notes(self.steps.operator)
+        for implementation in () if self.stored else self._implementations:
+            yield from implementation.tests[1]
 
 
 def build(module: Module, ir: ModuleOp, options: Options) -> Build:
@@ -137,4 +143,5 @@ def build(module: Module, ir: ModuleOp, options: Options) -> Build:
 
 
 def reopen(stored: Stored) -> Build:
-    return _Placed(stored.module, stored.options, stored.path)
+    aicpu.show(findings(stored.path / AICPU_FOLDER))
+    return _Placed(stored.module, stored.options, stored)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
 
@@ -20,7 +20,16 @@ from opc.shapes.dtypes import Array, DType
 from opc.shapes.signature import Number, Signature
 from opc.shapes.types import TensorType
 from opc.targets import Call
-from opc.targets.operators import Operator, Outlined, can_merge, describe, outline, variants
+from opc.targets.operators import (
+    FOR_AI_CORE,
+    Conventions,
+    Operator,
+    Outlined,
+    can_merge,
+    describe,
+    outline,
+    variants,
+)
 
 Launch = Callable[[Operator, Sequence[Array], Mapping[str, Number]], Sequence[Array]]
 """Runs an operator on arrays in the order of its inputs, and on attributes by their names."""
@@ -40,10 +49,16 @@ class Step:
 class Steps:
     """`operator` is the whole model, and `programs` has each of its forms as `lower` leaves it."""
 
-    def __init__(self, module: Module, dtypes: Sequence[str], lower: Callable[[ModuleOp], object]) -> None:
-        source = graph_of(module)
-        self.signature, self.variants = source.signature, variants(source, dtypes)
-        self.operator = describe(module.name, source, self.variants)
+    def __init__(
+        self,
+        module: Module,
+        dtypes: Sequence[str],
+        lower: Callable[[ModuleOp], object],
+        conventions: Conventions = FOR_AI_CORE,
+    ) -> None:
+        source, self.conventions = graph_of(module), conventions
+        self.signature, self.variants = source.signature, variants(source, dtypes, conventions.edition)
+        self.operator = describe(module.name, source, self.variants, conventions)
         self.programs = []
         for ir in (variant.ir() for variant in self.variants):
             lower(ir)
@@ -69,11 +84,17 @@ class Steps:
             parameters = Signature(
                 {**own.inputs, **{n: self.signature.inputs[n] for n in chosen}}, {}, defaults
             )
+            name = title if is_one else f"{title}_form{forms[0]}"
+            # A numbered name is none of the toolkit's, and so needs no prefix.
+            is_numbered = name != self.operator.snake
             operator = Operator(
-                title if is_one else f"{title}_form{forms[0]}",
+                name,
                 [outlined[form].function for form in forms],
                 parameters,
                 [choices[form] for form in forms],
+                replace(self.conventions, op_type=name)
+                if is_numbered or self.conventions.op_type
+                else self.conventions,
             )
             yield Step(operator, forms, [present[form] for form in forms], [outlined[form] for form in forms])
 

@@ -15,6 +15,7 @@ from opc.cli.inputs import Inputs, input_options
 from opc.cli.model import Model, model_options
 from opc.cli.options import Pairs, assignments, target_options
 from opc.cli.output import check_replaceable, is_standard_output, warn, write_output
+from opc.cli.registered import open_registered
 
 if TYPE_CHECKING:
     from opc.shapes.dtypes import Array
@@ -53,7 +54,7 @@ def command(
     if output and not force:
         check_replaceable(output, "a .npz archive that opc run wrote", is_results_file)
     if not (project.is_hand_written(model.path) or op or results or sync):
-        return _run_model(model.executable(options), inputs, output, check)
+        return _run_model(model, options, inputs, output, check)
     if not project.is_project(model.path):
         raise click.UsageError("--op, --output and --sync are for a folder with op_host and op_kernel")
     for_models = {"bind": model.bound, "dim": inputs.sizes, "check": check, **options}
@@ -64,12 +65,16 @@ def command(
     _deliver(project.run_operator(operator, inputs, model.types, results), output)
 
 
-def _run_model(executable: opc.Executable, inputs: Inputs, output: Path | None, check: bool) -> None:
+def _run_model(
+    model: Model, options: Mapping[str, Any], inputs: Inputs, output: Path | None, check: bool
+) -> None:
     from opc.tools.check import compare_with_reference
 
+    registered = open_registered(model, options)
+    executable = registered.executable if registered else model.executable(options)
     for note in executable.notes:
         click.echo(note, err=True)
-    arguments = inputs.arrays(executable.module)
+    arguments = registered.arrays(inputs) if registered else inputs.arrays(executable.module)
     try:
         returned = executable(**arguments)
     except opc.VerifyError as error:

@@ -74,6 +74,8 @@ def command(
             click.echo(f"{outcome.verdict:6} {case.name}: {remark}{outcome.message}")
     count, passed, failed, errors = totals(outcomes).values()
     click.echo(f"{count} cases: {passed} passed, {failed} failed, {errors} errors")
+    if tolerated := [outcome.tolerated for outcome in outcomes if outcome.tolerated]:
+        click.echo(f"error_threshold let {sum(tolerated)} wrong elements through, in {len(tolerated)} cases")
     write_file(output, report(outcomes))
     click.echo(f"wrote {output}")
     context.exit(0 if passed == count else 1)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opc.dialect.ops.creation import number_as
 from opc.lowering.memory import ALIGNMENT
 from opc.lowering.program import Program
 from opc.runtime.toolchain import CPUS, FLAGS
@@ -16,7 +16,7 @@ from opc.shapes.signature import Number
 from opc.shapes.types import show_shape
 from opc.targets import cxx
 from opc.targets.aicpu.cases import case_file
-from opc.targets.aicpu.samples import Oracle, refused_attributes, refused_shape, samples
+from opc.targets.aicpu.samples import Oracle, Sample, refused_attributes, refused_shape, samples
 from opc.targets.cpp.library import Library
 from opc.targets.operators import (
     ASCEND_TYPES,
@@ -41,6 +41,11 @@ class Implementation:
     operator: Operator
     programs: Sequence[Program]
     oracle: Oracle
+
+    @cached_property
+    def tests(self) -> tuple[list[Sample], list[str]]:
+        """The calls with known results, and a line for each form that has none."""
+        return samples(self.operator, self.oracle)
 
     def library_names(self) -> list[str]:
         return [f"{self.operator.snake}_loops{form}" for form in range(len(self.programs))]
@@ -112,7 +117,7 @@ def _operator_sources(implementation: Implementation) -> dict[str, bytes]:
         weights=offsets,
         summary=list(_summary(op)),
         has_halves=any(attribute.dtype.wide is not attribute.dtype for attribute in op.attributes),
-        parameters=[_parameter(a, number) for number, a in enumerate(op.attributes) if not a.choices],
+        parameters=[_parameter(op, a, number) for number, a in enumerate(op.attributes) if not a.choices],
         arguments=list(_arguments(op)),
     )
 
@@ -125,16 +130,17 @@ def _summary(operator: Operator) -> Iterator[str]:
     for attribute in operator.attributes:
         if attribute.choices:
             yield f"{attribute.name} is a DataType, one of {', '.join(map(str, attribute.choices))}"
+        if bits := operator.bits.get(attribute.source):
+            yield f"{bits.name} holds {attribute.name} as an f64, and counts if it rounds to that"
 
 
-def _parameter(attribute: Attribute, number: int) -> str:
+def _parameter(operator: Operator, attribute: Attribute, number: int) -> str:
     """The declaration of an attribute's value in the type that the loops read."""
     dtype, value = attribute.dtype, f"attributes.{attribute.name}"
     if dtype.wide is not dtype:
         value = f"opc::f32_to_{dtype}({value})"
-    elif dtype is DType.f64 and float(number_as(attribute.default, DType.f32)) != attribute.default:
-        # An attribute has 32 bits, but the default need not lose the rest.
-        value = f"{value} == {default_literal(attribute)} ? {cxx.literal(attribute.default, dtype)} : {value}"
+    elif bits := operator.bits.get(attribute.source):
+        value = f"opc::whole_attribute({value}, attributes.{bits.name})"
     return f"auto parameter{number} = static_cast<opc::{cxx.storage(dtype)}>({value});"
 
 
@@ -147,7 +153,7 @@ def _arguments(operator: Operator) -> Iterator[str]:
 
 def _operator_tests(implementation: Implementation) -> dict[str, bytes]:
     op = implementation.operator
-    calls, system = samples(op, implementation.oracle), f"testcases/st/{op.snake}/aicpu_kernel"
+    (calls, gaps), system = implementation.tests, f"testcases/st/{op.snake}/aicpu_kernel"
     templates = {
         f"cpukernel/op_info_cfg/aicpu_kernel/{op.snake}.ini": "op.ini",
         f"testcases/ut/aicpu_test/{op.snake}/test_{op.snake}_impl.cc": "test_impl.cc",
@@ -155,7 +161,7 @@ def _operator_tests(implementation: Implementation) -> dict[str, bytes]:
         f"{system}/{op.snake}_expect.py": "expect.py",
     }
     refused = refused_attributes(op, calls[0]) if calls else {}
-    files = _render(templates, op=op, samples=calls, refused_attributes=refused)
+    files = _render(templates, op=op, samples=calls, gaps=gaps, refused_attributes=refused)
     files[f"{system}/{op.name}_case.json"] = case_file(op, calls).encode()
     tensors = (tensor for sample in calls for tensor in (*sample.inputs, *sample.outputs))
     return files | {f"testcases/data/{tensor.path}": tensor.array.tobytes() for tensor in tensors}

@@ -8,6 +8,10 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <signal.h>
+#include <sys/prctl.h>
+#endif
 
 #include "node.h"
 #include "node_def_builder.h"
@@ -102,6 +106,10 @@ void ReadInputs(File& request, ge::Node& node, aicpu::NodeDefBuilder& call) {
 }  // namespace
 
 int main(int count, char** paths) {
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // However opc ends, this process ends with it.
+#endif
+  setvbuf(stdout, nullptr, _IONBF, 0);  // What a kernel prints before it crashes is not lost.
   File::Check(count == 3);
   File request(paths[1], "rb");
   File::Check(request.Word() == version);

@@ -31,6 +31,7 @@ from opc.targets.operators.element_types import BY_CODE
 _VERSION = 1
 _REFUSERS = {10: "verifier", 11: "infer function", 12: "kernel"}
 _NO_MEMORY = 13
+_BAD_ACCESSES = (-signal.SIGSEGV, -signal.SIGBUS)
 _SUFFIXES = (".cc", ".cpp")
 _MAX_LOG = 3000
 _NOT_SOURCE = re.compile(r"/(\.|CMakeFiles/)")
@@ -88,7 +89,7 @@ class Runner:
                     command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL
                 )
                 # What a kernel prints is for whoever debugs it, and is not a result.
-                sys.stderr.write(done.stdout + done.stderr * (done.returncode == 0))
+                sys.stderr.write(done.stdout + done.stderr * (done.returncode in (0, *_BAD_ACCESSES)))
                 if done.returncode or not reply.exists():
                     raise _failure(op_type, done.returncode, done.stderr)
                 return _outputs(io.BytesIO(reply.read_bytes()))
@@ -105,7 +106,7 @@ def _failure(op_type: str, status: int, log: str) -> VerifyError | BuildError:
         return refusal
     if status == _NO_MEMORY:
         return VerifyError(reason, code="memory", op=op_type)
-    if status in (-signal.SIGSEGV, -signal.SIGBUS):
+    if status in _BAD_ACCESSES:
         reason = "it accessed memory outside its tensors, or wrote to an input"
     elif status < 0:
         reason = f"{signal.strsignal(-status)}; {reason}"

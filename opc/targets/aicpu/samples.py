@@ -73,20 +73,28 @@ class Sample:
         return [actual if {v.name for v in dims.variables(size)} <= known else -1 for size, actual in sizes]
 
 
-def samples(operator: Operator, oracle: Oracle) -> list[Sample]:
+def samples(operator: Operator, oracle: Oracle) -> tuple[list[Sample], list[str]]:
     """Two for each form: small positive numbers with the default attributes, then awkward sizes, both signs
-    and other attributes. There are fewer if no sizes are found that meet the guards and `MAX_SAMPLE_BYTES`.
+    and other attributes. There may be fewer; the second list tells of each form that has none, and why.
     """
     found: list[Sample] = []
-    for form in range(len(operator.forms)):
+    gaps = []
+    for form, types in enumerate(operator.forms):
+        reason = (
+            f"opc found no sizes that meet the guards and give results, within {MAX_SAMPLE_BYTES >> 20} MiB"
+        )
         for is_plain in (True, False):
             for sizes, values in _trials(operator, form, is_plain):
                 try:
                     found.append(_sample(operator, oracle, form, sizes, values, is_plain, len(found)))
                     break
-                except (OpcError, MemoryError):
-                    continue
-    return found
+                except OpcError as error:
+                    reason = f"the reference refuses opc's inputs: {error.diagnostics[0].message}"
+                except MemoryError:
+                    reason = "there is not enough memory for the reference"
+        if not any(sample.form == form for sample in found):
+            gaps.append(f"no generated test computes {operator.name} for {types}: {reason}")
+    return found, gaps
 
 
 def _trials(
@@ -112,7 +120,12 @@ def _trials(
         concrete = [[int(dims.substitute(size, sizes)) for size in shape] for shape in shapes]
         types = (*operator.forms[form].inputs, *operator.forms[form].outputs)
         total = sum(math.prod(shape) * dtype.itemsize for shape, dtype in zip(concrete, types))
-        if total <= MAX_SAMPLE_BYTES and all(size >= 0 for shape in concrete for size in shape):
+        has_results = any(map(math.prod, concrete[len(operator.inputs) :]))
+        if (
+            total <= MAX_SAMPLE_BYTES
+            and has_results
+            and all(size >= 0 for shape in concrete for size in shape)
+        ):
             yield (
                 sizes,
                 {n: sizes.get(n, d if is_plain else _another(d)) for n, d in signature.defaults.items()},

@@ -64,6 +64,7 @@ class _Caller:
             yield from map(declared, launch.kernel.results)
             arguments = [f"{tensors[launch.outlined.values[port.source]]}.get()" for port in operator.inputs]
             arguments += [attributes[attribute.source] for attribute in operator.attributes]
+            arguments += [f"attributes.{self.model.bits[source].name}" for source in operator.bits]
             arguments += [f"{tensors[result]}.get()" for result in launch.kernel.results]
             functions = f"aclnn{operator.name}GetWorkspaceSize, aclnn{operator.name}"
             yield f'device.launch("{operator.name}", {functions}, {", ".join(arguments)});'
@@ -71,13 +72,15 @@ class _Caller:
             yield f'write_npy(folder + "/{port.name}.npy", {tensors[value]}.download());'
 
 
-def files(model: Operator, forms: Sequence[tuple[Program, Sequence[Launch]]]) -> dict[str, bytes]:
+def files(
+    model: Operator, forms: Sequence[tuple[Program, Sequence[Launch]]], vendor: str
+) -> dict[str, bytes]:
     """`forms` has each of the model's forms as a program, with its launches."""
     caller = _Caller(model)
     bodies = [list(caller.statements(*form)) for form in forms]
-    headers = dict.fromkeys(launch.operator.snake for _, launches in forms for launch in launches)
+    headers = dict.fromkeys(launch.operator.entry for _, launches in forms for launch in launches)
     found = {
-        "CMakeLists.txt": render(f"{FOLDER}/CMakeLists.txt"),
+        "CMakeLists.txt": render(f"{FOLDER}/CMakeLists.txt", vendor=vendor),
         "main.cpp": render(
             f"{FOLDER}/main.cpp", model=model, rule=caller.rule, bodies=bodies, headers=headers
         ),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ _HELPERS = {
     "Or": "bit_or",
     "Not": "bit_not",
     "Copy": "bit_copy",
+    "CreateVecIndex": "count_from",
     "Compare": "compare",
     "Select": "select",
 }
@@ -44,6 +46,7 @@ _QUEUE_CALLS = {
     tile.DequeueOp: "DeQue",
     tile.FreeOp: "FreeTensor",
 }
+_CHUNKS_PER_CARRY = 32
 _LIBRARY_COST = 16
 """Roughly the instructions behind one of the vendor's high-level calls."""
 
@@ -64,6 +67,7 @@ class _Printer:
                 f"$p{number}": f"p{number}",
                 f"moved{number}": f"walk.moved[{number}]",
                 f"overlaps{number}": f"(chunk{number} == {axis}.count - 1 && {axis}.overlap() > 0)",
+                f"carries{number}": f"(chunk{number} % {_CHUNKS_PER_CARRY} == {_CHUNKS_PER_CARRY - 1})",
             }
         for symbol in self.layouts:
             self.names[symbol] = f"{plan}{symbol}.count"
@@ -138,6 +142,8 @@ class _Estimate(_Printer):
     def _gather(self, block: Block, varying: int) -> None:
         for op in block.ops:
             match op:
+                case tile.IfOp() if str(op.condition).startswith("carries"):
+                    pass  # It is too rare to count.
                 case tile.Scope():
                     self._gather(op.block, self._varying(op, varying))
                 case tile.PrepareOp():
@@ -164,7 +170,7 @@ class _Estimate(_Printer):
 class _Function(_Printer):
     def print(self, name: str, plan: str, tiling: str, ports: Sequence[str | None]) -> str:
         self.tensors: dict[SSAValue, str] = {}
-        out = self.out
+        out, self.numbers = self.out, itertools.count()
         addresses = "".join(f"GM_ADDR {port}_address, " for port in ports if port)
         with out.block(f"OPC_FUNCTION void {name}({addresses}const {tiling}& tiling)"):
             out.line(f"{plan} plan(tiling);")
@@ -178,8 +184,20 @@ class _Function(_Printer):
                         self.size(dims.product(type_of(buffer).shape or ())),
                     )
                     out.line(f"auto {port}_gm = global<{_TYPES[dtype_of(buffer)]}>({port}_address, {count});")
+            self._name_buffers()
             self._block(self.schedule.block)
         return str(out)
+
+    def _name_buffers(self) -> None:
+        """A tensor takes room on the stack, so the buffers of one slot and type share one."""
+        slots = {}
+        for op in self.schedule.walk():
+            if isinstance(op, tile.BufferOp):
+                dtype = dtype_of(op.results[0])
+                self.tensors[op.results[0]] = name = f"{op.slot}_{'mask' if dtype.is_bool else dtype}"
+                slots[name] = f"arena.tensor<{_TYPES[dtype]}>(plan.{op.slot})"
+        for name, tensor in slots.items():
+            self.out.line(f"const auto {name} = {tensor};")
 
     def _block(self, block: Block) -> None:
         for op in block.ops:
@@ -188,10 +206,10 @@ class _Function(_Printer):
             elif isinstance(op, tile.QueueOp):
                 self.out.line(f"AscendC::TQue<AscendC::TPosition::{op.position}, 1> {op.symbol};")
                 self.out.line(f"pipe.InitBuffer({op.symbol}, 2, uint32_t(plan.{op.symbol}));")
-            elif op.results:
-                name = self.tensors[op.results[0]] = f"v{len(self.tensors)}"
+            elif isinstance(op, tile.QueueStep) and op.results:
+                name = self.tensors[op.results[0]] = f"staged{next(self.numbers)}"
                 self.out.line(f"auto {name} = {self._call(op)};")
-            elif not isinstance(op, tile.LayoutOp | tile.SlotOp):
+            elif not isinstance(op, tile.LayoutOp | tile.SlotOp | tile.BufferOp):
                 self.out.line(f"{self._call(op)};")
 
     def _scope(self, op: tile.Scope) -> None:
@@ -222,8 +240,6 @@ class _Function(_Printer):
         tensors = ", ".join(self.tensors[x] for x in op.operands)
         element = f"<{_TYPES[dtype_of(op.results[0])]}>" if op.results else ""
         match op:
-            case tile.BufferOp():
-                return f"arena.tensor{element}(plan.{op.slot})"
             case tile.QueueStep():
                 return f"{op.queue}.{_QUEUE_CALLS[type(op)]}{element}({tensors})"
             case tile.CopyInOp():

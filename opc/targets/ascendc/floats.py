@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from opc.targets.ascendc.lanes import F32, I32, Node
 
-LIBRARY_CALLS = frozenset({"Tanh", "Erf", "Erfc", "Sin", "Cos", "Tan", "Atan", "Power"})
+LIBRARY_CALLS = frozenset({"Erf", "Erfc", "Sin", "Cos", "Tan"})
 """These are not single instructions: they need scratch, and a result apart from their operands."""
 
 _SIGN, _EXPONENT = -(2**31), 0xFF << 23
@@ -30,14 +30,14 @@ def halves(x: Node) -> tuple[Node, Node]:
     return head, x - head
 
 
-def _polynomial(x: Node, coefficients: Sequence[float]) -> Node:
+def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
     total = x * coefficients[-1]
     for coefficient in reversed(coefficients[1:-1]):
         total = (total + coefficient) * x
     return total + coefficients[0]
 
 
-def _rounding(mode: str) -> Callable[[Node], Node]:
+def rounding(mode: str) -> Callable[[Node], Node]:
     return lambda x: (abs(x) < _WHOLE_FROM).select(x.cast(I32, mode).cast(F32) | (x & _SIGN), x)
 
 
@@ -47,13 +47,13 @@ def _sqrt(x: Node) -> Node:
 
 
 def _expm1(x: Node) -> Node:
-    series = x * _polynomial(x, [1 / math.factorial(k) for k in range(1, 9)])
+    series = x * polynomial(x, [1 / math.factorial(k) for k in range(1, 9)])
     return (abs(x) < 0.5).select(series, x.call("Exp") - 1)
 
 
 def _log1p(x: Node) -> Node:
     ratio = x / (x * 0.5 + 1)
-    series = ratio * _polynomial(ratio * ratio, [1 / ((2 * k + 1) * 4**k) for k in range(6)])
+    series = ratio * polynomial(ratio * ratio, [1 / ((2 * k + 1) * 4**k) for k in range(6)])
     return (abs(x) < 0.4).select(series, (x + 1).call("Ln"))
 
 
@@ -83,9 +83,24 @@ def _acosh(x: Node) -> Node:
     return (x < _SQUARE_OVERFLOWS).select(near, x.call("Ln") + math.log(2))
 
 
+def _tanh(x: Node) -> Node:
+    # The vendor's Tanh subtracts 1 from an exponential, and so is 0 for 1e-8.
+    grown = _expm1(abs(x).min(10) * 2)
+    return copysign(grown / (grown + 2), x)
+
+
+def _atan(x: Node) -> Node:
+    """A series about the nearest multiple of pi/4. The vendor's Atan is off by up to 1e-4."""
+    slope = abs(x)
+    is_flat, is_steep = slope < math.tan(math.pi / 8), slope > math.tan(3 * math.pi / 8)
+    rest = is_flat.select(slope, is_steep.select(-1, slope - 1) / is_steep.select(slope, slope + 1))
+    series = rest * polynomial(rest * rest, [(-1) ** k / (2 * k + 1) for k in range(9)])
+    return copysign(series + is_flat.select(0, is_steep.select(math.pi / 2, math.pi / 4)), x)
+
+
 def _atan2(y: Node, x: Node) -> Node:
     slope = abs(x).equals(abs(y)).select(abs(x).equals(0).select(0, 1), abs(y / x))
-    angle = slope.call("Atan")
+    angle = _atan(slope)
     return copysign((copysign(x.like(1), x) < 0).select(math.pi - angle, angle), y)
 
 
@@ -149,11 +164,10 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "copysign": copysign,
     "sqrt": _sqrt,
     "cbrt": _cbrt,
-    "floor": _rounding("FLOOR"),
-    "ceil": _rounding("CEIL"),
-    "trunc": _rounding("TRUNC"),
-    "round": _rounding("RINT"),
-    "power": _call("Power"),
+    "floor": rounding("FLOOR"),
+    "ceil": rounding("CEIL"),
+    "trunc": rounding("TRUNC"),
+    "round": rounding("RINT"),
     "exp": _call("Exp"),
     "expm1": _expm1,
     "log": _call("Ln"),
@@ -165,13 +179,13 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "sin": _periodic("Sin"),
     "cos": _periodic("Cos"),
     "tan": _periodic("Tan"),
-    "asin": lambda x: (x / _sqrt((1 - x) * (x + 1))).call("Atan"),
-    "acos": lambda x: _sqrt((1 - x) / (x + 1)).call("Atan") * 2,
-    "atan": _call("Atan"),
+    "asin": lambda x: _atan(x / _sqrt((1 - x) * (x + 1))),
+    "acos": lambda x: _atan(_sqrt((1 - x) / (x + 1))) * 2,
+    "atan": _atan,
     "atan2": _atan2,
     "sinh": _sinh,
     "cosh": _cosh,
-    "tanh": _call("Tanh"),
+    "tanh": _tanh,
     "asinh": _asinh,
     "acosh": _acosh,
     "atanh": lambda x: copysign(_log1p(abs(x) * 2 / (1 - abs(x))) * 0.5, x),

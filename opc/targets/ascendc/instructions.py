@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from opc.dialect import loop as ir
 from opc.dialect.ops.creation import number_as
 from opc.dialect.primitives import COMBINERS
+from opc.errors import ASSERTION_FAILED
 from opc.shapes import dims
 from opc.shapes.dims import Dim, Size
 from opc.shapes.dtypes import DType
@@ -21,6 +22,7 @@ from opc.targets.ascendc.indices import LARGEST, Indices, magnitude, result_magn
 from opc.targets.ascendc.lanes import BF16, F16, F32, I32, MASK, Graph, Node
 from opc.targets.ascendc.nest import Axis, Nest, Refusal, enclosing
 from opc.targets.ascendc.pairs import Pair
+from opc.targets.ascendc.power import power
 
 _COMPARISONS = {"equal": "EQ", "not_equal": "NE", "less": "LT", "less_equal": "LE"}
 _LOGIC: dict[str, Callable[[Node, Node], Node]] = {
@@ -28,6 +30,7 @@ _LOGIC: dict[str, Callable[[Node, Node], Node]] = {
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
 }
+_FLOAT_FUNCTIONS = floats.FUNCTIONS | {"power": power}
 _KEEP_LOW_BITS = {"add", "subtract", "multiply", "negative", *_LOGIC}
 _STAY_IN_RANGE = {"maximum", "minimum", "fmod", "bitwise_right_shift", *_LOGIC}
 _MAY_TURN_NEGATIVE = {"subtract", "negative"}
@@ -69,6 +72,11 @@ class Store:
     tile: Node
 
 
+def tail_field(field: str) -> str:
+    """The field of the tiling data with what an f64 attribute's own field, an f32, leaves over."""
+    return f"tail_{field}"
+
+
 def _natural(dtype: DType) -> DType:
     """The type that a value computes in."""
     return F32 if dtype.is_float else I32 if dtype.is_integer else MASK
@@ -93,6 +101,8 @@ class Selection:
         self.stores: list[Store] = []
         self._values: dict[SSAValue, Value] = {}
         self._words: Axis | None = None
+        if any(isinstance(op, ir.CheckOp) and ASSERTION_FAILED in op.message for op in nest.kernel.walk()):
+            raise Refusal("it cannot stop a call whose elements break an assertion", "check")
         if missing := next((op for op in nest.kernel.walk() if op.name in _MISSING), None):
             raise Refusal(_MISSING[missing.name])
         self._block(nest.kernel.block)
@@ -151,6 +161,9 @@ class Selection:
             symbol = dims.Symbol(field, signed=True).dim
             if dtype.is_integer:
                 return self._integer(self.graph.scalar(symbol, I32), dtype, magnitude(symbol))
+            if dtype is DType.f64:
+                tail = dims.Symbol(tail_field(field), signed=True).dim
+                return Value(Pair(self.graph.scalar(symbol, F32), self.graph.scalar(tail, F32)), dtype)
             return self._cast(Value(self.graph.scalar(symbol, F32), F32), dtype)
         tile = self._read(op, dtype)
         if dtype is DType.i16:
@@ -232,8 +245,8 @@ class Selection:
             return Value(bits, dtype, _limit(dtype), is_data)
         if dtype.is_bool and function in _LOGIC:
             return Value(_LOGIC[function](*(x.node.to(MASK) for x in args)), dtype, 1, is_data)
-        if dtype is F32 and function in floats.FUNCTIONS:
-            return Value(floats.FUNCTIONS[function](*(x.node.to(F32) for x in args)), dtype, None, is_data)
+        if dtype is F32 and function in _FLOAT_FUNCTIONS:
+            return Value(_FLOAT_FUNCTIONS[function](*(x.node.to(F32) for x in args)), dtype, None, is_data)
         if dtype is DType.f64 and function in pairs.FUNCTIONS:
             return Value(pairs.FUNCTIONS[function](*(x.pair for x in args)), dtype)
         if not dtype.is_integer or function not in integers.FUNCTIONS:

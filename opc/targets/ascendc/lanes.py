@@ -20,7 +20,7 @@ Operand: TypeAlias = "Node | int | float"
 Axes = frozenset[Axis]
 
 MASK, F16, BF16, F32, I32 = DType.bool, DType.f16, DType.bf16, DType.f32, DType.i32
-_SWAPPED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "EQ": "EQ", "NE": "NE"}
+_SWAPPED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "EQ": "EQ"}
 _WITH_SCALAR = {"Add": "Adds", "Mul": "Muls", "Max": "Maxs", "Min": "Mins"}
 _FOLDED: dict[str, Callable[[Any, Any], Any]] = {
     "Add": np.add,
@@ -111,6 +111,9 @@ class Node:
 
     def compare(self, mode: str, other: Operand) -> Node:
         a, b = self, self.like(other)
+        if mode == "NE":
+            # The instruction of that name is false for NaN.
+            return ~a.equals(b)
         if a.is_scalar and not b.is_scalar:
             return b.compare(_SWAPPED[mode], a)
         if a.dtype is I32:
@@ -118,7 +121,7 @@ class Node:
             if b.is_literal and abs(b.detail) < 2**24:
                 return a.to(F32).compare(mode, float(b.detail))
             differing = {"LT": a.min(b), "GE": a.min(b), "GT": a.max(b), "LE": a.max(b)}.get(mode, a) - b
-            return differing.to(F32).compare("NE" if mode in ("LT", "GT", "NE") else "EQ", 0)
+            return differing.to(F32).compare("NE" if mode in ("LT", "GT") else "EQ", 0)
         if b.is_scalar:
             return self.graph.instruction("Compare", MASK, a, scalar=b, detail=mode)
         return self.graph.instruction("Compare", MASK, a, b, detail=mode)
@@ -236,7 +239,7 @@ class Graph:
         if node.axes == axes and not node.is_scalar:
             return node
         if node.dtype is MASK:
-            return self.spread(node.to(F16), axes).compare("NE", 0)
+            return self.spread(node.to(F16), axes) > 0
         if node.is_scalar and node.dtype is BF16:
             return self.spread(node.to(F32), axes).cast(BF16, "RINT")
         if node.is_scalar:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from opc.targets.ascendc.floats import halves
 from opc.targets.ascendc.lanes import F32, Graph, Node
 from opc.targets.ascendc.nest import Refusal
+from opc.targets.ascendc.power import power
 
 
 def _finite(x: Node) -> Node:
@@ -79,12 +80,11 @@ class Pair:
         return select(self.head < 0, -self, Pair(abs(self.head), self.tail))
 
     def __pow__(self, exponent: Pair) -> Pair:
-        """As exact as `Power` is: the tails enter as a first-order correction."""
-        power = self.head.call("Power", exponent.head)
+        """As exact as an f32 power is: the tails enter as a first-order correction."""
         change = exponent.tail * abs(self.head).call("Ln")
         if self.tail.detail != 0:
             change = change + exponent.head * (self.tail / self.head)
-        return Pair.of(power * _finite(change).call("Exp"))
+        return Pair.of(power(self.head, exponent.head) * _finite(change).call("Exp"))
 
     def compare(self, mode: str, other: Pair) -> Node:
         ties = self.head.equals(other.head)

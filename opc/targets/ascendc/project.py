@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +17,7 @@ from opc.errors import UnsupportedError, combined
 from opc.shapes.dtypes import DType
 from opc.targets.ascendc.device import Printed, print_schedule
 from opc.targets.ascendc.dialect import ScheduleOp
+from opc.targets.ascendc.instructions import tail_field
 from opc.targets.ascendc.tiling import Soc, parameter_sources, schedules
 from opc.targets.operators import (
     ASCEND_TYPES,
@@ -58,6 +58,11 @@ class Implementation:
         self.attribute_fields: dict[str, Attribute] = {
             f"a_{attribute.name}": attribute for attribute in operator.attributes if attribute.source in read
         }
+        self.tail_fields = {
+            tail_field(field): attribute
+            for field, attribute in self.attribute_fields.items()
+            if attribute.dtype is DType.f64
+        }
         self.schedules = [
             (form, schedule)
             for form, kernel in enumerate(self.kernels)
@@ -83,7 +88,7 @@ class Implementation:
 
     @cached_property
     def printed(self) -> list[Printed]:
-        fields = [*self.rule.fields.values(), *self.attribute_fields]
+        fields = [*self.rule.fields.values(), *self.attribute_fields, *self.tail_fields]
         return [
             print_schedule(schedule, key, form, self.tiling_type, fields, self._ports(self.kernels[form]))
             for key, (form, schedule) in enumerate(self.schedules)
@@ -104,7 +109,9 @@ class Implementation:
             f"op_kernel/{snake}.cpp": render("op_kernel/operator.cpp", **values),
             f"op_kernel/{snake}_plan.h": render("op_kernel/plan.h", **values),
             f"op_kernel/{snake}_tiling.h": render("op_kernel/tiling.h", **values),
-            f"{snake}.json": (json.dumps([self._prototype()], indent=4) + "\n").encode(),
+            f"{snake}{'_op' * (snake == 'manifest')}.json": (
+                json.dumps([self._prototype()], indent=4) + "\n"
+            ).encode(),
         }
 
     def _prototype(self) -> dict[str, Any]:
@@ -127,10 +134,7 @@ class Implementation:
             "language": "cpp",
             "input_desc": tensors([port.name for port in operator.inputs], [form[0] for form in forms]),
             "output_desc": tensors([port.name for port in operator.outputs], [form[1] for form in forms]),
-            "attr": [
-                {"name": a.name, "param_type": "optional", "type": a.kind.lower(), "default_value": _plain(a)}
-                for a in operator.attributes
-            ],
+            "attr": list(map(_described, operator.declared_attributes)),
         }
 
     @property
@@ -138,9 +142,10 @@ class Implementation:
         return list(dict.fromkeys((form.inputs, form.outputs) for form in self.operator.forms))
 
 
-def _plain(attribute: Attribute) -> object:
-    """JSON has no word for an infinity or NaN."""
-    return attribute.default if math.isfinite(attribute.default) else str(attribute.default)
+def _described(attribute: Attribute) -> dict[str, Any]:
+    required = {"name": attribute.name, "param_type": "required", "type": attribute.kind.lower()}
+    optional = required | {"param_type": "optional", "default_value": attribute.default}
+    return required if attribute.is_required else optional
 
 
 def implement(operators: Sequence[tuple[Operator, Sequence[FuncOp]]], soc: Soc) -> list[Implementation]:
@@ -156,9 +161,11 @@ def implement(operators: Sequence[tuple[Operator, Sequence[FuncOp]]], soc: Soc) 
     return implementations
 
 
-def files(implementations: Sequence[Implementation], soc: Soc, *, has_caller: bool) -> dict[str, bytes]:
-    found = {name: render(name, soc=soc) for name in _BUILD_FILES}
-    found["README.md"] = render("README.md", soc=soc, implementations=implementations, has_caller=has_caller)
+def files(
+    implementations: Sequence[Implementation], soc: Soc, vendor: str, *, has_caller: bool
+) -> dict[str, bytes]:
+    values = {"soc": soc, "vendor": vendor, "implementations": implementations, "has_caller": has_caller}
+    found = {name: render(name, **values) for name in (*_BUILD_FILES, "README.md")}
     found |= {f"{folder}/{name}": header(name) for folder, names in _HEADERS.items() for name in names}
     found |= {f"op_host/{name}": data for name, data in support_headers().items()}
     for implementation in implementations:

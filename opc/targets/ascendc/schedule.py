@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
 from xdsl.ir import Block, Region, SSAValue
 
 from opc.dialect.attributes import TypeAttr
@@ -28,6 +29,8 @@ from opc.targets.ascendc.nest import Axis, in_order
 
 MAX_QUEUES = 4
 """At one position. There may be eight buffers, and each queue has two."""
+_SHORT_SUM = 256
+"""Up to this many terms are added with no care for the rounding that builds up."""
 _COMBINING = {"sum": "Add", "prod": "Mul", "max": "Max", "min": "Min"}
 
 
@@ -174,7 +177,10 @@ class _Writer:
         operands = [self._tile(arg) for arg in node.args if not arg.is_scalar]
         result = self._buffer(node.dtype, _sizes(node.axes))
         if node.op == "iota":
-            self._vector("CreateVecIndex", result, scalar=node.detail.index.dim)
+            # CreateVecIndex rounds its first value to f32, so the tile's position is added as an integer.
+            self._vector("CreateVecIndex", result, scalar=0)
+            if node.detail.kind != "whole":
+                self._vector("Adds", result, result, scalar=node.detail.index.dim)
         else:
             scalar = next((arg.detail for arg in node.args if arg.is_scalar), None)
             self._vector(node.op, result, *operands, scalar=scalar, mode=node.detail)
@@ -268,13 +274,34 @@ class _Writer:
         identity = number_as(COMBINERS[combiner].identity(term.dtype), term.dtype).item()
         total = self._buffer(term.dtype, _sizes(term.axes))
         self._vector("Duplicate", total, scalar=identity)
+        is_long = not dims.nonnegative(_SHORT_SUM - axis.extent)
+        carried = None
+        if combiner == "sum" and term.dtype is F32 and is_long:
+            carried = self._buffer(F32, _sizes(term.axes))
+            self._vector("Duplicate", carried, scalar=identity)
         with self._scope(tile.ChunksOp, axis=axis.number):
             self._compute(needed([term], axis))
             self._vector(_COMBINING[combiner], total, total, self._tile(term))
             if combiner in ("sum", "prod"):
                 with self._if(dims.symbol(f"overlaps{axis.number}")):
                     self._add(tile.DropOverlapOp, total, layout=layout, axis=axis.number, identity=identity)
+            if carried:
+                with self._if(dims.symbol(f"carries{axis.number}")):
+                    self._carry(total, carried, _sizes(term.axes))
+        if carried:
+            self._vector("Add", total, total, carried)
         return total
+
+    def _carry(self, total: SSAValue, carried: SSAValue, shape: Shape) -> None:
+        """Moves `total` into `carried`, and leaves in it what that addition lost, as Kahan's sum does."""
+        both, largest = self._buffer(F32, shape), float(np.finfo(np.float32).max)
+        self._vector("Add", both, carried, total)
+        # An infinity stays in `total`, since it could not be subtracted.
+        self._vector("Mins", both, both, scalar=largest)
+        self._vector("Maxs", both, both, scalar=-largest)
+        self._vector("Sub", carried, carried, both)
+        self._vector("Add", total, total, carried)
+        self._vector("Copy", carried, both)
 
 
 def write_schedule(selection: Selection, title: str, *, whole_blocks: bool) -> tile.ScheduleOp:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +16,8 @@ from opc.shapes.dtypes import Array, DType, as_dtype
 from opc.shapes.logic import Guard
 from opc.shapes.signature import Number, Signature
 from opc.shapes.types import TensorType
-from opc.targets.operators.names import distinct_identifiers, operator_names
+from opc.targets.operators.names import FOR_AI_CPU, Conventions
+from opc.targets.operators.toolkit import survives_printing
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ class Attribute:
         return "Bool" if self.dtype.is_bool else "Float" if self.dtype.is_float else "Int"
 
     @property
+    def is_required(self) -> bool:
+        """Whether an `OpDef` must leave the default to its callers."""
+        return self.kind == "Float" and not survives_printing(self.default)
+
+    @property
     def cxx_type(self) -> str:
         return {"Bool": "bool", "Float": "float", "Int": "int64_t"}[self.kind]
 
@@ -68,6 +75,10 @@ class Operator:
     """Form `k` is `functions[k]`, which may be at any stage from `canonical` on. They differ in types alone.
 
     `parameters` is the signature that they were specialised from, and `choices[k]` is what that fixed.
+    `name` is the operator's type, `entry` that in snake case, and `snake` the stem of its files.
+
+    A `Float` has 32 bits, so each f64 parameter has an `Int` in `bits` too, by its source. That holds all 64,
+    and counts if the `Float` is its rounding.
     """
 
     def __init__(
@@ -76,9 +87,10 @@ class Operator:
         functions: Sequence[FuncOp],
         parameters: Signature | None = None,
         choices: Sequence[Mapping[str, int]] = (),
+        conventions: Conventions = FOR_AI_CPU,
     ) -> None:
         self.title = title
-        self.name, self.snake = operator_names(title, functions[0].symbol)
+        self.name, self.entry, self.snake = conventions.operator_names(title, functions[0].symbol)
         signatures = [function.signature for function in functions]
         self.signature = signature = signatures[0]
         self.guards: list[Guard] = [guard for guard in guards_of(functions[0]) if guard.condition != 1]
@@ -87,7 +99,10 @@ class Operator:
                 message = f"the sizes of {title} depend on its element types, so one operator cannot have all"
                 raise UnsupportedError(message, code="dtypes", hint="compile it once for each type")
         parameters, choices = parameters or signature, choices or [{}] * len(functions)
-        names = iter(distinct_identifiers([*signature.tensors, *signature.outputs, *parameters.defaults]))
+        doubles = [n for n in parameters.defaults if parameters.inputs[n].dtype is DType.f64]
+        doubles *= conventions.edition > 1
+        attribute_names = [*parameters.defaults, *(f"{name}_bits" for name in doubles)]
+        names = iter(conventions.identifiers([*signature.tensors], [*signature.outputs], attribute_names))
         self.inputs, self.outputs = (
             tuple(Port(next(names), source, type.shape or ()) for source, type in side.items())
             for side in (signature.tensors, signature.outputs)
@@ -102,6 +117,8 @@ class Operator:
             )
             for source, default in parameters.defaults.items()
         )
+        self.bits = {n: Attribute(next(names), n, DType.i64, _bits(parameters.defaults[n])) for n in doubles}
+        self.declared_attributes = (*self.attributes, *self.bits.values())
         self.forms = tuple(
             Form(_dtypes(s.tensors.values()), _dtypes(s.outputs.values()), chosen)
             for s, chosen in zip(signatures, choices, strict=True)
@@ -127,7 +144,8 @@ class Operator:
 
     def attribute_values(self, parameters: Mapping[str, Array]) -> dict[str, Number]:
         """Numbers by the attributes' names, for arrays by the model's."""
-        return {a.name: parameters[a.source].astype(a.dtype.wide.dtype).item() for a in self.attributes}
+        values = {a.name: parameters[a.source].astype(a.dtype.wide.dtype).item() for a in self.attributes}
+        return values | {a.name: _bits(float(parameters[source])) for source, a in self.bits.items()}
 
     @cached_property
     def symbols(self) -> list[str]:
@@ -154,6 +172,10 @@ def can_merge(functions: Sequence[FuncOp], choices: Sequence[Mapping[str, int]])
     """Whether these can be the forms of one operator: they differ in types alone, and a call tells which."""
     keys = {(_dtypes(f.signature.tensors.values()), *c.values()) for f, c in zip(functions, choices)}
     return len(keys) == len(functions) and all(_sizes(f) == _sizes(functions[0]) for f in functions[1:])
+
+
+def _bits(number: Number) -> int:
+    return int(struct.unpack("q", struct.pack("d", number))[0])
 
 
 def _dtypes(types: Iterable[TensorType]) -> tuple[DType, ...]:

@@ -4,8 +4,13 @@ from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
+from opc.targets.operators.toolkit import is_built_in, rejected_names
+
+EDITION = 2
 _MAX_LENGTH = 48
 _CXX = """
     alignas alignof and_eq asm auto bitand bitor bool case catch char char8_t char16_t char32_t co_await
@@ -64,3 +69,47 @@ def distinct_identifiers(names: Iterable[str]) -> list[str]:
         identifier = next(c for c in candidates if c.replace("_", "") not in found)
         found[identifier.replace("_", "")] = identifier
     return list(found.values())
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How a function becomes an operator. `op_type` is the user's choice of name.
+
+    A stored folder's files follow the `edition` that wrote them. The first kept the names that the toolkit
+    has, rounded f64 attributes, and left the types within a function alone.
+    """
+
+    op_type: str | None = None
+    has_aclnn: bool = False
+    edition: int = EDITION
+
+    def operator_names(self, title: str, symbol: str = "") -> tuple[str, str, str]:
+        """The operator's type, that type in snake case, and the stem of its files."""
+        title = self.op_type or title
+        if self.edition > 1 and any(letter.isalnum() and not letter.isascii() for letter in title):
+            # Only ASCII is kept, so the rest must tell two models apart in another way.
+            checksum = zlib.crc32(title.encode(errors="surrogatepass"))
+            title = f"{operator_names(title)[1][:24]} {checksum:08x}"
+        name, stem = operator_names(title, symbol)
+        # aclnn finds functions by name, custom ones first, and opc cannot know all that the toolkit has.
+        may_collide = self.has_aclnn or is_built_in(name, has_aclnn=False)
+        if self.edition == 1 or self.op_type or not may_collide:
+            return name, stem, stem
+        # The kernels' support code is in the namespace opc_tile.
+        suffix = "0" * (stem == "tile")
+        return f"Opc{name}{suffix}", f"opc_{stem}{suffix}", stem
+
+    def identifiers(
+        self, inputs: Sequence[str], outputs: Sequence[str], attributes: Sequence[str]
+    ) -> list[str]:
+        """One for each of the names, in their order."""
+        names = distinct_identifiers([*inputs, *outputs, *attributes])
+        first, last = len(inputs), len(inputs) + len(outputs)
+        while self.has_aclnn and self.edition > 1:
+            if not (rejected := rejected_names(names[:first], names[first:last], names[last:])):
+                break
+            names = distinct_identifiers(f"arg_{name}" if name in rejected else name for name in names)
+        return names
+
+
+FOR_AI_CPU, FOR_AI_CORE = Conventions(), Conventions(has_aclnn=True)

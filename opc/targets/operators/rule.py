@@ -70,7 +70,7 @@ class ShapeRule:
         out.line('#pragma once\n\n#include "opc/shape_rule.h"\n')
         out.line(f"namespace {self.namespace} {{\n\nusing opc::i64;\nusing opc::u64;\n")
         with out.block("struct Attributes", "};\n"):
-            for attribute in operator.attributes:
+            for attribute in operator.declared_attributes:
                 out.line(f"{attribute.cxx_type} {attribute.name} = {default_literal(attribute)};")
         with out.block("struct Sizes", "};\n"):
             for field in self.fields.values():

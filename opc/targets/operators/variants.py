@@ -26,6 +26,8 @@ from opc.shapes.signature import Signature
 from opc.shapes.types import TensorType
 from opc.targets.operators.description import Operator
 from opc.targets.operators.element_types import ASCEND_TYPES
+from opc.targets.operators.names import EDITION, FOR_AI_CPU, Conventions
+from opc.targets.operators.retyping import Retyping, following, retyping_refusal
 
 DEFAULT_TYPES = (DType.f32, DType.f16)
 """What a function that leaves its types open is registered for, unless the options say otherwise."""
@@ -45,13 +47,15 @@ class Variant:
         return new_module([self.function.clone()])
 
 
-def describe(title: str, source: FuncOp, specialised: Sequence[Variant]) -> Operator:
+def describe(
+    title: str, source: FuncOp, specialised: Sequence[Variant], conventions: Conventions = FOR_AI_CPU
+) -> Operator:
     """The one operator for all of `variants(source, ...)`."""
     functions, choices = [v.function for v in specialised], [v.choices for v in specialised]
-    return Operator(title, functions, source.signature, choices)
+    return Operator(title, functions, source.signature, choices, conventions)
 
 
-def variants(source: FuncOp, dtypes: Sequence[str | DType] = ()) -> list[Variant]:
+def variants(source: FuncOp, dtypes: Sequence[str | DType] = (), edition: int = EDITION) -> list[Variant]:
     """One for each of `dtypes` as the type of the inputs, times one for each as a type parameter's value."""
     signature, given = source.signature, list(dict.fromkeys(map(as_dtype, dtypes)))
     if not signature.outputs:
@@ -69,9 +73,26 @@ def variants(source: FuncOp, dtypes: Sequence[str | DType] = ()) -> list[Variant
     if len(combinations) > MAX_VARIANTS:
         raise UnsupportedError(f"the operator would have more than {MAX_VARIANTS} variants", code="limit")
     return [
-        _variant(source, dtype and dict.fromkeys(generic, dtype), dict(zip(selectors, chosen)))
+        _variant(source, dtype and dict.fromkeys(generic, dtype), dict(zip(selectors, chosen)), edition)
         for dtype, *chosen in combinations
     ]
+
+
+def registered_inputs(
+    source: FuncOp, dtypes: Sequence[str | DType], wanted: Mapping[str, DType]
+) -> dict[str, DType]:
+    """The tensors' types in the variant that has the `wanted` ones: the declared types, or else the first."""
+    tensors = source.signature.tensors
+    generic = _generic_inputs(source.signature)
+    declared = {name: type.dtype for name, type in tensors.items() if type.dtype}
+    choices = dtypes or DEFAULT_TYPES * (len(declared) < len(tensors))
+    forms = [declared | dict.fromkeys(generic, as_dtype(dtype)) for dtype in choices] or [declared]
+    for form in sorted(forms, key=lambda form: form != declared):
+        if wanted.items() <= form.items():
+            return form
+    shown = [", ".join(f"{name}: {dtype}" for name, dtype in form.items()) for form in (wanted, *forms)]
+    hint = f"it takes ({') or ('.join(shown[1:])}); choose others with --dtypes"
+    raise VerifyError(f"the operator is not registered for ({shown[0]})", code="input-type", hint=hint)
 
 
 def can_be_operator(source: FuncOp, dtypes: Sequence[str | DType] = ()) -> bool:
@@ -105,7 +126,9 @@ def _generic_inputs(signature: Signature) -> list[str]:
     return [name for name, type in signature.tensors.items() if type.dtype is leading]
 
 
-def _variant(source: FuncOp, dtypes: Mapping[str, DType] | None, choices: Mapping[str, int]) -> Variant:
+def _variant(
+    source: FuncOp, dtypes: Mapping[str, DType] | None, choices: Mapping[str, int], edition: int
+) -> Variant:
     types = dict(source.signature.inputs)
     types |= {name: replace(types[name], dtype=dtype, values=None) for name, dtype in (dtypes or {}).items()}
     try:
@@ -113,7 +136,7 @@ def _variant(source: FuncOp, dtypes: Mapping[str, DType] | None, choices: Mappin
             if _is_scalar(source, types, choices, name):
                 types[name] = replace(types[name], shape=(1,))
         is_same = types == source.signature.inputs and not choices
-        function = CanonicalizeDims().run(source if is_same else _retyped(source, types, choices))
+        function = CanonicalizeDims().run(source if is_same else _retyped(source, types, choices, edition))
     except OpcError as error:
         when = f", with inputs of {next(iter(dtypes.values()))}" if dtypes else ""
         raise type(error)(replace(d, message=d.message + when) for d in error.diagnostics) from None
@@ -145,11 +168,13 @@ def with_types(source: FuncOp, inputs: Mapping[str, Array]) -> FuncOp:
     return source if types == source.signature.inputs else _retyped(source, types, {})
 
 
-def _retyped(source: FuncOp, types: Mapping[str, TensorType], choices: Mapping[str, int]) -> FuncOp:
+def _retyped(
+    source: FuncOp, types: Mapping[str, TensorType], choices: Mapping[str, int], edition: int = EDITION
+) -> FuncOp:
     """The function on inputs of other types. Where its ops insist on the float type that it declares, as
     StableHLO's do, narrower floats are widened to that on the way in."""
     try:
-        return _replayed(source, types, choices, {})
+        return _replayed(source, types, choices, {}, edition)
     except VerifyError:
         pairs = ((name, type.dtype, types[name].dtype) for name, type in source.signature.inputs.items())
         widened = {
@@ -159,11 +184,15 @@ def _retyped(source: FuncOp, types: Mapping[str, TensorType], choices: Mapping[s
         }
         if not widened:
             raise
-        return _replayed(source, types, choices, widened)
+        return _replayed(source, types, choices, widened, edition)
 
 
 def _replayed(
-    source: FuncOp, types: Mapping[str, TensorType], choices: Mapping[str, int], widened: Mapping[str, DType]
+    source: FuncOp,
+    types: Mapping[str, TensorType],
+    choices: Mapping[str, int],
+    widened: Mapping[str, DType],
+    edition: int,
 ) -> FuncOp:
     signature, g = source.signature, Builder()
     with g.at(source.location):
@@ -178,12 +207,23 @@ def _replayed(
     template = source.clone()
     for ssa, value in zip(list(template.block.args), arguments.values()):
         Rewriter.replace_value_with_new_type(ssa, TypeAttr(value.type))
-    outputs = Replay(g, checked=True, compares=False).outputs(template, list(arguments.values()))
-    # A constant of the old float type would widen a result, which should follow the inputs.
     pairs = ((signature.inputs[name].dtype, type.dtype) for name, type in types.items())
-    follows = {
-        old: new for old, new in pairs if old and new and old is not new and old.is_float and new.is_float
-    }
+    changes = {old: new for old, new in pairs if old and new and old is not new}
+    replay = Replay(g, checked=True, compares=False)
+    if changes and edition > 1:
+        old, new = next(iter(changes.items()))
+        replay = Retyping(g, old, new)
+        for name in signature.defaults:
+            if (
+                signature.inputs[name].dtype is old
+                and old.is_float
+                and following(old, new)
+                and old.itemsize < 4
+            ):
+                raise retyping_refusal(f"the parameter {name!r} would be rounded to {old}")
+    outputs = replay.outputs(template, list(arguments.values()))
+    # A constant of the old float type would widen a result, which should follow the inputs.
+    follows = {old: new for old, new in changes.items() if old.is_float and new.is_float}
     for name, declared in signature.outputs.items():
         if declared.dtype in follows and outputs[name].type.dtype is not None:
             outputs[name] = g.coerce(outputs[name], follows[declared.dtype])

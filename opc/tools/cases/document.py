@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import json
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any, NoReturn
@@ -45,8 +47,9 @@ def _number(text: str) -> int | float:
     return int(number) if number.is_integer() and abs(number) < 2**53 and str(number) != "-0.0" else number
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, most_entries: int) -> Any:
     text = read_text(path)
+    line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
     file, decoder = (
         SourceFile.holding(str(path), text),
         json.JSONDecoder(object_pairs_hook=list, parse_float=_number),
@@ -55,7 +58,8 @@ def read_json(path: Path) -> Any:
     def parse_object(state: tuple[str, int], *args: Any) -> tuple[Record, int]:
         pairs, end = json.decoder.JSONObject(state, *args)  # type: ignore[attr-defined]
         record, start = Record(pairs), state[1] - 1
-        record.location = Location(file, text.count("\n", 0, start) + 1, start - text.rfind("\n", 0, start))
+        line = bisect.bisect(line_starts, start)
+        record.location = Location(file, line, start - line_starts[line - 1] + 1)
         if len(record) < len(pairs):
             record.fail(f"the field {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
         return record, end
@@ -64,6 +68,10 @@ def read_json(path: Path) -> Any:
     decoder.parse_object = parse_object  # type: ignore[attr-defined]
     decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
     try:
+        # The built-in scanner is much faster, and is enough to count.
+        if isinstance(plain := json.loads(text), list) and len(plain) > most_entries:
+            problem = f"the file has {len(plain)} entries, and the limit is {most_entries}"
+            raise ParseError(problem, code="case", location=Location(str(path)))
         return decoder.decode(text)
     except json.JSONDecodeError as error:
         location = Location(file, error.lineno, error.colno)

@@ -51,7 +51,7 @@ class Case:
 
 
 def read_cases(path: Path) -> list[Case]:
-    document = read_json(path)
+    document = read_json(path, MAX_CASES)
     entries = [document] if isinstance(document, Record) else document
     if not isinstance(entries, list) or not all(isinstance(entry, Record) for entry in entries):
         raise ParseError("a case file is a list of objects", code="case", location=Location(str(path)))

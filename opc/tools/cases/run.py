@@ -37,6 +37,8 @@ class Outcome:
     status: str
     message: str
     target: str | None = None
+    tolerated: int = 0
+    """The wrong elements of a success, which its `error_threshold` allows."""
 
     @property
     def verdict(self) -> str:
@@ -53,7 +55,8 @@ def run_case(case: Case, subjects: Subjects) -> Outcome:
         generator = np.random.default_rng(zlib.crc32(case.name.encode()))
         inputs = [described.elements(generator) for described in case.inputs]
         trial = _not_the_operators_fault(lambda: subjects.named(case.op))(case, inputs)
-        return Outcome(case, "success", _judge(case, trial, inputs, trial.run()), trial.target)
+        message, tolerated = _judge(case, trial, inputs, trial.run())
+        return Outcome(case, "success", message, trial.target, tolerated)
     except OpcError as error:
         first = error.diagnostics[0]
         status = "failed" if isinstance(error, VerifyError) and first.code != "memory" else "error"
@@ -72,8 +75,10 @@ def _not_the_operators_fault(step: Callable[[], T]) -> T:
         raise UnsupportedError(error.diagnostics) from None
 
 
-def _judge(case: Case, trial: Trial, inputs: Sequence[Array | None], results: Sequence[Array]) -> str:
-    """What the results were held to. It raises if they fall short."""
+def _judge(
+    case: Case, trial: Trial, inputs: Sequence[Array | None], results: Sequence[Array]
+) -> tuple[str, int]:
+    """What the results were held to, and how many elements are wrong. It raises if they fall short."""
     outputs = [described for described in case.outputs if described.dtype]
     if len(results) != len(outputs):
         raise VerifyError(f"there are {len(results)} outputs, and the case lists {len(outputs)}")
@@ -87,7 +92,7 @@ def _judge(case: Case, trial: Trial, inputs: Sequence[Array | None], results: Se
     elif trial.reference:
         expected, oracle = _not_the_operators_fault(trial.reference), "the NumPy reference"
     else:
-        return "types and shapes match; no calc_expect_func_file gives values"
+        return "types and shapes match; no calc_expect_func_file gives values", 0
     differing = 0
     for number, (result, wanted) in enumerate(zip(results, expected)):
         if result.size != wanted.size:
@@ -101,9 +106,10 @@ def _judge(case: Case, trial: Trial, inputs: Sequence[Array | None], results: Se
             raise VerifyError(
                 f"{message}; at {list(map(int, first))} it is {result[first]}, not {wanted[first]}"
             )
-    return f"matches {oracle}" + f", but for {differing} elements that error_threshold allows" * bool(
-        differing
-    )
+    if not (count := sum(result.size for result in results)):
+        return "types and shapes match; the results have no elements", 0
+    remark = f", but for {differing} elements that error_threshold allows to be wrong, of {count}"
+    return f"matches {oracle}{remark * bool(differing)}", differing
 
 
 def _differs(result: Array, wanted: Array, error: float) -> Array:
@@ -183,6 +189,7 @@ def report(outcomes: Sequence[Outcome]) -> bytes:
             "status": outcome.status,
             "expect": outcome.case.expect,
             "message": outcome.message,
+            "tolerated_elements": outcome.tolerated,
             "input_desc": tensors(outcome.case.inputs),
             "output_desc": tensors(outcome.case.outputs),
         }

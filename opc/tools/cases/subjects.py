@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from opc.api import folder
+from opc.api.backends.aicpu import conventions, show
 from opc.api.executable import Executable, compile
 from opc.api.graph import Graph
 from opc.api.inputs import gather_inputs
@@ -21,9 +22,9 @@ from opc.passes.reference import run_reference
 from opc.shapes import dims
 from opc.shapes.dtypes import Array, DType, as_dtype, from_code
 from opc.shapes.types import TensorType
+from opc.targets.aicpu.findings import findings
 from opc.targets.aicpu.runner import Runner, read_sources
-from opc.targets.operators import ASCEND_TYPES, operator_names, with_types
-from opc.targets.operators.names import distinct_identifiers
+from opc.targets.operators import ASCEND_TYPES, FOR_AI_CORE, FOR_AI_CPU, operator_names, with_types
 from opc.tools.cases.parse import Case
 
 _MODEL_SUFFIXES = (".mlir", ".onnx", ".pt2")
@@ -83,8 +84,10 @@ class Subjects:
     def _find(self, op: str) -> Subject:
         for parent in (self.folder, *self.folder.parents):
             if (parent / folder.MANIFEST).is_file() and (parent / folder.MODEL).is_file():
-                module = folder.read(parent).module
-                if _key(op) in map(_key, (module.name, operator_names(module.name)[0])):
+                stored = folder.read(parent)
+                name = stored.module.name
+                own = conventions(stored.options, stored).operator_names(name)[0]
+                if _key(op) in map(_key, (name, operator_names(name)[0], own)):
                     return self._model(parent)
             elif f"REG_OP({op})".encode() in b"".join(read_sources(parent, ["op_proto"]).values()):
                 return self._project(parent)
@@ -104,6 +107,7 @@ class Subjects:
     def _project(self, path: Path) -> Subject:
         if self.options.get("target", "aicpu") != "aicpu":
             raise UnsupportedError(f"{path} has no model, so it runs on aicpu alone", code="target")
+        show(findings(path))
         runner = Runner(read_sources(path))
 
         def trial(case: Case, inputs: Sequence[Array | None]) -> Trial:
@@ -163,8 +167,10 @@ def _as_number(value: Any) -> Any:
 def _by_name(module: Module, case: Case, inputs: Sequence[Array | None]) -> dict[str, Array]:
     """The model's inputs and parameters. A case may use its names or its operator's, or go by position."""
     signature = graph_of(module).signature
-    sources = [*signature.tensors, *signature.outputs, *signature.defaults]
-    names = dict(zip(distinct_identifiers(sources), sources)) | {name: name for name in sources}
+    sides = [*signature.tensors], [*signature.outputs], [*signature.defaults]
+    sources = [name for side in sides for name in side]
+    spellings = (unit.identifiers(*sides) for unit in (FOR_AI_CPU, FOR_AI_CORE))
+    names = {name: source for own in (*spellings, sources) for name, source in zip(own, sources)}
     given = [(names.get(described.name), x) for described, x in zip(case.inputs, inputs) if x is not None]
     attributes = {names.get(name, name): _as_number(value) for name, value in case.attributes.items()}
     tensors = {name: x for name, x in given if name}

@@ -28,7 +28,7 @@ def lower(
 ) -> None:
     """The page follows the operator's first variant."""
     found.run([*pipeline.passes_until("primitive", "canonical"), *ascendc.LOWERING], ir)
-    soc, steps = options.soc or SOCS[0], Steps(module, options.dtypes, ascendc.lower)
+    soc, steps = options.soc or SOCS[0], ascendc.steps_of(module, options)
     found.take(steps.programs[0])
     kernels = {kernel.op: kernel for kernel in found.kernels}
     on_core: dict[Step, OnCore] = {}

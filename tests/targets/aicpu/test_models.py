@@ -60,7 +60,7 @@ def test_names_weights_and_parameters(awkward, rows):
     others = {NAMES[2]: 0.25, NAMES[3]: -128, NAMES[4]: False, "h": 3}
     summed, filled, _, half = run(x, np.int32([rows]), index, **others)
     assert (summed.tolist(), filled.tolist(), half) == (x.tolist(), [-127.75] * rows, 3)
-    assert any("rounded" in note for note in run.notes)
+    assert run(x, np.int32([1]), index, **{NAMES[2]: 0.7})[1].tolist() == [0.7 + 3]
 
 
 def test_bad_calls_are_refused_by_the_part_that_can_tell(awkward):

@@ -10,6 +10,7 @@ import scipy.special
 import opc
 import opc.array_api as xp
 from opc.api.backends import SOCS
+from opc.targets.ascendc.checker import Project, Sources
 
 SPECIAL = np.float32([0, -0.0, 1, -1, 0.5, -0.5, 2.5, -3.5, 3, 1e-30, -1e-6, 1e30, np.inf, -np.inf, np.nan])
 UNARY = """
@@ -121,6 +122,7 @@ def cast(x, dtype):
     return x.astype(dtype)
 
 
+@pytest.mark.filterwarnings("ignore:.*saturation")
 @pytest.mark.parametrize("soc", SOCS)
 def test_casts_between_all_types(soc):
     names = ["f32", "f16", "i32", "i16", "i8", "u8", "bool", *["bf16"] * (soc == "ascend910b")]
@@ -136,6 +138,10 @@ def test_casts_between_all_types(soc):
         for dtype, result in zip(dtypes, run(x), strict=True):
             # The result of a variant follows its input's float type.
             expected = cast(x, dtype.dtype).astype(np.float32).astype(result.dtype)
+            if soc == "ascend310p" and (source, dtype) == ("f32", "f16"):
+                expected = np.nan_to_num(expected.astype(np.float16)).astype(result.dtype)
+            if soc == "ascend310p" and source != "f32":
+                result, expected = (y[np.isfinite(expected) & np.isfinite(x)] for y in (result, expected))
             np.testing.assert_array_equal(result, expected, f"{source} {dtype}")
 
 
@@ -169,7 +175,7 @@ def test_spaced_points_from_inputs_and_attributes():
         powers, points = run(*ends, steps=steps, base=base)
         expected = np.linspace(*map(float, ends), steps)
         np.testing.assert_allclose(points, expected, rtol=6e-8, atol=1e-13 * abs(end - start))
-        np.testing.assert_allclose(powers, (float(base) ** expected).astype(np.float32), rtol=1e-5)
+        np.testing.assert_allclose(powers, (float(base) ** expected).astype(np.float32), rtol=2e-6)
 
 
 def test_arange_and_argmax_give_64_bit_results():
@@ -185,3 +191,67 @@ def test_arange_and_argmax_give_64_bit_results():
     for shape in [(1, 1), (33, 7), (7, 40000)]:
         x = np.random.default_rng(0).standard_normal(shape, np.float32)
         np.testing.assert_array_equal(run(x), model(np, x), strict=True)
+
+
+def test_nan_is_unequal_to_everything():
+    x = np.tile(np.float32([1, np.nan, 3, 0]), 8)
+    functions = [xp.isnan, lambda x: x != 1, lambda x: xp.astype(x, xp.bool)]
+    np.testing.assert_array_equal(stacked(functions, xp.bool, x), [np.isnan(x), x != 1, x.astype(bool)])
+    assert opc.compile(opc.trace(xp.argmax, "f32[n]"), "ascendc")(x) == np.argmax(x)
+
+
+def test_powers():
+    rng = np.random.default_rng(0)
+    drawn = np.float32([*10 ** rng.uniform(-44, 38, 2000), *rng.uniform(0.7, 1.4, 2000)])
+    exponents = rng.uniform(-85, 85, drawn.size) / np.log(drawn.astype(np.float64))
+    whole = np.array(list(itertools.product(range(-100, 101), range(4)))).T
+    x, y = (
+        np.float32([*a, *b, *c]) for a, b, c in zip((drawn, exponents), whole, ([2, 2, 3], [100, -20, 15]))
+    )
+    results = stacked([xp.pow, lambda x, y: x**2, lambda x, y: x**-3, lambda x, y: x**0.3], xp.float32, x, y)
+    wide = x.astype(np.float64)
+    for result, expected in zip(results, (wide**y, wide**2, wide**-3, wide ** np.float32(0.3)), strict=True):
+        assert_close(result, expected, "pow")
+    np.testing.assert_array_equal(results[0, drawn.size :], (wide**y)[drawn.size :])
+
+
+def test_indices_beyond_24_bits():
+    count = 2**24 + 20_000
+    module = opc.trace(lambda: xp.astype(xp.arange(count, dtype=xp.int32), xp.uint8))
+    np.testing.assert_array_equal(opc.compile(module, "ascendc")(), np.arange(count).astype(np.uint8))
+
+
+def test_finite_results_stay_right_when_f32_saturates(tmp_path):
+    names = UNARY.split()
+
+    def model(x):
+        return (*(getattr(xp, name)(x) for name in names), x**x, xp.atan2(x, abs(x)))
+
+    opc.compile(opc.trace(model, "f32[n]"), "ascendc", soc=SOCS[1]).save(tmp_path)
+    sources = Sources.read(tmp_path)
+    x = SPECIAL[np.isfinite(SPECIAL)]
+    for name, operator in Project(sources, SOCS[1], saturates_f32=True).operators.items():
+        usual = Project(sources, SOCS[1]).operators[name].run([x]).outputs
+        for result, expected in zip(operator.run([x]).outputs, usual, strict=True):
+            is_finite = np.isfinite(expected)
+            np.testing.assert_allclose(result[is_finite], expected[is_finite], rtol=1e-6)
+
+
+def test_long_sums_do_not_drift():
+    x = np.full((300_000, 16), 0.1, np.float32)
+    x[1000, 0], x[5, 1] = np.inf, np.nan
+    run = opc.compile(opc.trace(lambda x: xp.sum(x, axis=0), "f32[n,m]"), "ascendc", soc=SOCS[1])
+    np.testing.assert_allclose(run(x), x.sum(0, np.float64), rtol=1e-6)
+
+
+def test_an_f64_attribute_is_not_rounded():
+    g = opc.Graph()
+    g.output(
+        "y",
+        g.logspace(0.0, 5000.0, steps=g.parameter("steps", 3), base=g.parameter("base", 1.01), dtype="f32"),
+    )
+    run = opc.compile(g.build(), "ascendc")
+    np.testing.assert_allclose(run(), np.logspace(0, 5000, 3, base=1.01), rtol=2e-6)
+    np.testing.assert_allclose(run(base=1.003), np.logspace(0, 5000, 3, base=1.003), rtol=2e-6)
+    with pytest.raises(opc.VerifyError, match="beyond the range of f32"):
+        run(base=1e-50)

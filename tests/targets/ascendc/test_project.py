@@ -47,7 +47,7 @@ def test_layout_and_prototype(scaled):
     assert [name for name in expected.split() if not (scaled / name).is_file()] == []
     assert (scaled / "build.sh").stat().st_mode & 0o100
     (prototype,) = json.loads((scaled / "scaled_sum.json").read_text())
-    assert prototype["op"] == "ScaledSum"
+    assert prototype["op"] == "OpcScaledSum"
     assert [(x["name"], x["type"]) for x in prototype["input_desc"]] == [
         (name, ["float", "float16"]) for name in "xy"
     ]
@@ -59,14 +59,14 @@ def test_layout_and_prototype(scaled):
 
 
 def test_infer_shape_passes_unknown_dims_on(scaled):
-    operator = Project.open(scaled).operators["ScaledSum"]
+    operator = Project.open(scaled).operators["OpcScaledSum"]
     for rows, other, expected in [(-1, -1, -1), (5, 1, 5), (0, 1, 0)]:
         inputs = [Spec(DType.f16, (rows, 1)), Spec(DType.f16, (other, 8))]
         assert operator.infer(inputs) == [Spec(DType.f16, (expected, 8))]
 
 
 def test_tiling_refuses_shapes_that_break_a_guard(scaled):
-    operator = Project.open(scaled).operators["ScaledSum"]
+    operator = Project.open(scaled).operators["OpcScaledSum"]
     (output,), x = operator.outputs, np.ones((3, 1), np.float32)
     with pytest.raises(opc.VerifyError, match="do not broadcast") as caught:
         operator.run([x, np.ones((4, 8), np.float32)], outputs={output.name: Spec(DType.f32, (4, 8))})

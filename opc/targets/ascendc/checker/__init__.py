@@ -4,6 +4,7 @@ from opc.targets.ascendc.checker.definition import Attribute, Definition, Parame
 from opc.targets.ascendc.checker.launch import CoreCounts, Launch, Operator
 from opc.targets.ascendc.checker.project import SOCS, Project
 from opc.targets.ascendc.checker.runner import SYNC_MODES
+from opc.targets.ascendc.checker.sources import Sources
 
 __all__ = [
     "SOCS",
@@ -15,5 +16,6 @@ __all__ = [
     "Operator",
     "Parameter",
     "Project",
+    "Sources",
     "Spec",
 ]

@@ -7,7 +7,7 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -134,6 +134,18 @@ def _build_side(side: str, sources: Sources, extra: Mapping[str, bytes], argumen
         ):
             files[f"toolkit/{included}"] = f'#include "{own}"\n'.encode()
     return _build({**files, **extra}, attempts, sources)
+
+
+def kept(build: Callable[[], Path]) -> Callable[[], Path]:
+    """Gives the file that `build` made, and builds it again only if the cache has lost it."""
+    built = cache(build)
+
+    def path() -> Path:
+        if not built().exists():
+            built.cache_clear()
+        return built()
+
+    return path
 
 
 def build_runner() -> Path:

@@ -35,6 +35,7 @@ class Parameter:
     is_free_list: bool = False
     dtype_follows: str | None = None
     shape_follows: str | None = None
+    takes_strides: bool = False
 
     def allows(self, dtype: DType, variant: int) -> bool:
         if self.is_free_list or len(self.dtypes) == 1:
@@ -49,6 +50,7 @@ class Attribute:
     name: str
     kind: str
     default: Any = None
+    is_required: bool = False
 
     def encode(self, value: Any) -> tuple[int, bytes]:
         """The length of a list or else -1, and the bytes that the host code reads."""
@@ -168,6 +170,7 @@ def _parameter(record: Mapping[str, Any]) -> Parameter:
         is_free_list=bool(record["is_type_list"]),
         dtype_follows=follows if followed in (_FOLLOWS_ALL, _FOLLOWS_DTYPE) else None,
         shape_follows=follows if followed in (_FOLLOWS_ALL, _FOLLOWS_SHAPE) else None,
+        takes_strides=bool(record["takes_strides"]),
     )
 
 
@@ -177,4 +180,4 @@ def _attribute(record: Mapping[str, Any]) -> Attribute:
         convert = {"int": int, "float": float, "bool": bool, "string": str}[kind.removeprefix("list_")]
         values = [convert(value) for value in default]
         default = values if kind.startswith("list_") else values[0]
-    return Attribute(record["name"], kind, default)
+    return Attribute(record["name"], kind, default, bool(record["is_required"]))

@@ -14,6 +14,7 @@ from opc.shapes.dtypes import TYPE_CODES, Array, as_dtype
 from opc.targets.ascendc.checker.definition import DTYPES, UNDEFINED_TYPE, Definition, Spec
 from opc.targets.ascendc.checker.kernel import Kernel
 from opc.targets.ascendc.checker.runner import Runner, scratch_folder
+from opc.targets.ascendc.checker.toolkit import definition_findings, project_findings
 
 _MAX_RANK = 25
 
@@ -56,12 +57,17 @@ class Operator:
         self._kernel = kernel
         self._runner = replace(runner, op=definition.type, host_place=definition.location)
 
+    @property
+    def findings(self) -> list[Diagnostic]:
+        """Warnings on what the toolkit's build, installer or callers would make of the project."""
+        return [*project_findings(self._runner.sources), *definition_findings(self.definition)]
+
     def infer(self, inputs: Sequence[Spec | None], attributes: Mapping[str, Any] | None = None) -> list[Spec]:
         """The outputs' types, as at graph-compile time. `None` leaves an optional input out."""
         specs = [spec and Spec(as_dtype(spec[0]), tuple(spec[1])) for spec in inputs]
         self._check_inputs(specs)
         with scratch_folder() as folder:
-            return self._infer(specs, attributes or {}, {}, folder)
+            return self._infer(specs, attributes or {}, {}, folder)[0]
 
     def run(
         self,
@@ -83,7 +89,7 @@ class Operator:
             for index, (array, spec) in enumerate(zip(arrays, specs)):
                 if array is not None and spec:
                     np.ascontiguousarray(array, spec.dtype.dtype).tofile(folder / f"input{index}")
-            results = self._infer(specs, attributes, outputs or {}, folder)
+            results, printed = self._infer(specs, attributes, outputs or {}, folder)
             for output, (_, shape) in zip(self.outputs, results):
                 if min(shape, default=0) < 0 or len(shape) > _MAX_RANK or np.prod(shape, dtype=float) > 2**40:
                     raise self._error(
@@ -102,7 +108,7 @@ class Operator:
             ]
         cores = [self._counts(record) for record in answer.of_kind("core")]
         (plan,) = answer.of_kind("plan")
-        return Launch(returned, cores, plan["key"], plan["ub"], answer.warnings, answer.printed)
+        return Launch(returned, cores, plan["key"], plan["ub"], answer.warnings, printed + answer.printed)
 
     def _error(self, message: str, code: str, hint: str | None = None) -> VerifyError:
         return VerifyError(
@@ -127,21 +133,22 @@ class Operator:
         attributes: Mapping[str, Any],
         given: Mapping[str, Spec],
         folder: Path,
-    ) -> list[Spec]:
+    ) -> tuple[list[Spec], str]:
+        """The outputs' types, and what the host code printed."""
         definition, names = self.definition, [output.name for output in self.outputs]
         for name in given:
             if name not in names:
                 raise self._error(f"there is no output {name!r}", "output", suggestion(name, names))
         given = {name: Spec(as_dtype(dtype), tuple(shape)) for name, (dtype, shape) in given.items()}
         if len(given) == len(names):
-            return [given[name] for name in names]
+            return [given[name] for name in names], ""
         input_dtypes = [spec and spec.dtype for spec in inputs]
         definition.complete_dtypes([*input_dtypes, *(None for _ in names)])
         request = self._request([*inputs, *(None for _ in names)], attributes)
-        inferred = self._runner.ask("infer", request, folder).of_kind("output")
+        answer = self._runner.ask("infer", request, folder)
         by_name = {parameter.name: spec for parameter, spec in zip(self.inputs, inputs)}
         dtypes, shapes = [], []
-        for output, record in zip(self.outputs, inferred):
+        for output, record in zip(self.outputs, answer.of_kind("output")):
             dtype_source = by_name.get(output.dtype_follows or "")
             shape_source = by_name.get(output.shape_follows or "")
             if output.name in given:
@@ -158,7 +165,7 @@ class Operator:
             raise self._error(
                 f"nothing gives the element type of output {names[dtypes.index(None)]!r}", "output"
             )
-        return [Spec(as_dtype(dtype), shape) for dtype, shape in zip(dtypes, shapes)]
+        return [Spec(as_dtype(dtype), shape) for dtype, shape in zip(dtypes, shapes)], answer.printed
 
     def _request(
         self, tensors: Sequence[Spec | None], attributes: Mapping[str, Any]

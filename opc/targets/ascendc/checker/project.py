@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from opc.errors import Location, UnsupportedError, VerifyError, suggestion
@@ -22,7 +22,8 @@ class Project:
 
     `sync` is what the project may leave to the device compiler: nothing (`explicit`), barriers between
     vector instructions (`pipes`), or those and the scalar pipe's flags (`auto`). Code that runs for
-    `patience` seconds with no progress has hung.
+    `patience` seconds with no progress has hung. With `saturates_f32`, f32 has no infinite or NaN results, as
+    may be so on ascend310p.
     """
 
     def __init__(
@@ -32,13 +33,14 @@ class Project:
         *,
         sync: str = "explicit",
         patience: int = 10,
+        saturates_f32: bool = False,
     ) -> None:
         for name, value, choices in (("soc", soc, SOCS), ("sync mode", sync, SYNC_MODES)):
             if value not in choices:
                 hint = suggestion(value, choices)
                 raise UnsupportedError(f"there is no {name} {value!r}", code="target", hint=hint)
         self.sources = files if isinstance(files, Sources) else Sources(files)
-        self.soc, self.sync, self.patience = soc, sync, patience
+        self.soc, self.sync, self.patience, self.saturates_f32 = soc, sync, patience, saturates_f32
         self._place = Location(str(self.sources.root)) if self.sources.root else None
         for side in (HOST, KERNEL):
             if not self.sources.units(side):
@@ -55,8 +57,9 @@ class Project:
     @cached_property
     def operators(self) -> dict[str, Operator]:
         """By type. The first use builds the host files."""
-        program, host = build.build_runner(), build.build_host(self.sources)
-        runner = Runner(program, host, self.sources, self.soc, self.sync, self.patience, None, self._place)
+        program, host = build.kept(build.build_runner), build.kept(partial(build.build_host, self.sources))
+        settings = self.soc, self.sync, self.patience, self.saturates_f32
+        runner = Runner(program, host, self.sources, *settings, None, self._place)
         with scratch_folder() as folder:
             answer = runner.ask("describe", [], folder)
         operators = {}

@@ -1,8 +1,9 @@
 """One run of the runner, in a process of its own, so that a crash or a hang is only an error.
 
-A request is a list of numbers and counted strings: the task, the seconds of patience, the SoC, the sync mode
-and the host library; then, to infer, tile or run, the operator, each tensor's type, rank and sizes, and each
-attribute; then, to run, the kernel library. Tensors travel in the files `input0`, `output0` and so on.
+A request is a list of numbers and counted strings: the task, the seconds of patience, the SoC, the sync mode,
+whether f32 saturates, and the host library; then, to infer, tile or run, the operator, each tensor's type,
+rank and sizes, and each attribute; then, to run, the kernel library. Tensors travel in the files `input0`,
+`output0` and so on.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from opc.errors import BuildError, Diagnostic, Location, VerifyError
 from opc.targets.ascendc.checker.sources import Sources
 
 SYNC_MODES = ("explicit", "pipes", "auto")
-_MOST_PRINTED = 1 << 16
+_MOST_PRINTED = 1 << 24
 _CRASHES = {
     signal.SIGFPE: "an integer is divided by zero",
     signal.SIGSEGV: "a bad pointer is followed, or the stack overflows",
@@ -44,31 +45,35 @@ class Answer:
 
 @dataclass(frozen=True)
 class Runner:
-    program: Path
-    host_library: Path
+    program: Callable[[], Path]
+    host_library: Callable[[], Path]
     sources: Sources
     soc: str
     sync: str
     patience: int
+    saturates_f32: bool
     op: str | None = None
     host_place: Location | None = None
     kernel_place: Location | None = None
     """The last two are shown for a finding that has no line of its own."""
 
     def ask(self, task: str, fields: Sequence[int | str | bytes | Path], folder: Path) -> Answer:
-        head = (task, self.patience, self.soc, SYNC_MODES.index(self.sync), self.host_library)
+        modes = SYNC_MODES.index(self.sync), int(self.saturates_f32)
+        head = (task, self.patience, self.soc, *modes, self.host_library())
         request = b"".join(map(_encoded, (*head, *fields)))
         report, log = folder / "report.jsonl", folder / "printed.txt"
         report.write_bytes(b"")
         try:
             with log.open("wb") as printed:
                 status = subprocess.run(
-                    [self.program], input=request, cwd=folder, stdout=printed, stderr=printed
+                    [self.program()], input=request, cwd=folder, stdout=printed, stderr=printed
                 ).returncode
         except OSError as error:
             raise BuildError(f"cannot start the checker: {error}") from None
         with log.open("rb") as printed:
             text = printed.read(_MOST_PRINTED).decode(errors="replace")
+        if (more := log.stat().st_size - _MOST_PRINTED) > 0:
+            text += f"\n[and {more} more bytes]\n"
         lines = report.read_text(encoding="utf-8", errors="replace").split("\n")
         records = [json.loads(line) for line in lines if line.endswith("}")]
         return self._answer(records, text, status)

@@ -1,4 +1,4 @@
-"""A project's C++ files, and places in them."""
+"""A project's C++ and CMake files, and places in them."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ from opc.errors import Location, ParseError, SourceFile
 HOST, KERNEL = "op_host", "op_kernel"
 _UNITS = (".cpp", ".cc", ".cxx")
 _SUFFIXES = (*_UNITS, ".h", ".hpp", ".hh", ".inc", ".inl")
+_BUILD_FILES = ("CMakeLists.txt", "CMakePresets.json")
 
 
 def _is_source(name: str) -> bool:
     # Archives from macOS carry a `._` file beside each real one.
-    return name.endswith(_SUFFIXES) and not posixpath.basename(name).startswith(".")
+    return name.endswith((*_SUFFIXES, *_BUILD_FILES)) and not posixpath.basename(name).startswith(".")
 
 
 def _as_compilers_read(content: str | bytes) -> bytes:
@@ -72,9 +73,9 @@ class Sources:
         return [name for name in below if posixpath.dirname(name) == side] or below
 
     def seen_by(self, side: str) -> dict[str, bytes]:
-        """Every file but the other side's units, so that an edit there does not rebuild this side."""
+        """Every C++ file but the other side's units, so that an edit there does not rebuild this side."""
         others = self.units(KERNEL if side == HOST else HOST)
-        return {name: data for name, data in self.files.items() if name not in others}
+        return {n: data for n, data in self.files.items() if n.endswith(_SUFFIXES) and n not in others}
 
     def text(self, name: str) -> str:
         try:

@@ -86,6 +86,15 @@ bool read_option(const std::string& argument, const std::string& name, T& value)
   return true;
 }
 
+// An f64 attribute travels as its rounding and its bits.
+inline bool read_option(const std::string& argument, const std::string& name, float& rounded, int64_t& bits) {
+  double whole = 0;
+  if (!read_option(argument, name, whole)) return false;
+  rounded = static_cast<float>(whole);
+  memcpy(&bits, &whole, sizeof(bits));
+  return true;
+}
+
 inline std::shared_ptr<void> allocate(size_t bytes) {
   void* memory = nullptr;
   check(aclrtMalloc(&memory, bytes > 0 ? bytes : 1, ACL_MEM_MALLOC_HUGE_FIRST), "aclrtMalloc");

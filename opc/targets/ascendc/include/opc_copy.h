@@ -77,7 +77,7 @@ OPC_FUNCTION void read_end(Arena& arena, const LocalTensor<T>& dst, const Global
   AscendC::DataCopy(arena.scratch<T>(), src[last_block], uint32_t(block));
   synchronize<HardEvent::MTE2_V>();
   AscendC::Cast(halves, arena.scratch<uint8_t>(), AscendC::RoundMode::CAST_NONE, uint32_t(block_bytes));
-  AscendC::CreateVecIndex(offsets, int32_t((at - last_block) * sizeof(T)), bytes);
+  count_from(offsets, int32_t((at - last_block) * sizeof(T)), bytes);
   barrier();
   AscendC::Muls(offsets, offsets, int32_t(sizeof(half)), bytes);
   barrier();

@@ -19,7 +19,7 @@ using u64 = uint64_t;
 constexpr i64 block_bytes = 32;
 constexpr i64 repeat_bytes = 256;
 constexpr i64 scratch_bytes = 8192;
-// The count form of Gather on the 310p makes one instruction, of at most 255 repeats.
+// The count form of Gather makes one instruction, of at most 255 repeats.
 constexpr i64 max_count = 254 * 64;
 
 OPC_FUNCTION i64 size_floordiv(i64 a, i64 b) {

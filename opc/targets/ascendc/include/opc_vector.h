@@ -24,6 +24,13 @@ OPC_FUNCTION void synchronize() {
   AscendC::WaitFlag<Event>(id);
 }
 
+// CreateVecIndex writes its first block from the scalar pipe, and does not wait for the vector pipe.
+template <class T>
+OPC_FUNCTION void count_from(const LocalTensor<T>& dst, T first, i64 count) {
+  synchronize<AscendC::HardEvent::V_S>();
+  AscendC::CreateVecIndex(dst, first, uint32_t(count));
+}
+
 // The part of the Unified Buffer that is not queued.
 class Arena {
  public:
@@ -134,7 +141,7 @@ OPC_FUNCTION void prepare(Arena& arena, const Arrangement<Rank>& arrangement, i6
   for (i64 start = 0; start < arrangement.count; start += chunk) {
     const int32_t count = int32_t(size_min(chunk, arrangement.count - start));
     const auto offsets = arena.tensor<float>(arrangement.table)[start];
-    AscendC::CreateVecIndex(positions, float(int32_t(start)), count);
+    count_from(positions, float(int32_t(start)), count);
     AscendC::Duplicate(offsets, float(int32_t(arrangement.origin)), count);
     barrier();
     for (int d = arrangement.digit_count - 1; d >= 0; --d) {
@@ -277,7 +284,7 @@ OPC_FUNCTION void drop_overlap(Arena& arena, const LocalTensor<T>& terms, const 
   AscendC::Duplicate(neutral, identity, int32_t(chunk));
   for (i64 start = 0; start < total; start += chunk) {
     const int32_t count = int32_t(size_min(chunk, total - start));
-    AscendC::CreateVecIndex(positions, float(int32_t(start)), count);
+    count_from(positions, float(int32_t(start)), count);
     barrier();
     quotient(times, positions, period, count);
     add_multiple(positions, times, -period, count);

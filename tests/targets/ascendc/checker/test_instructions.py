@@ -58,11 +58,11 @@ UNARY |= {"Atanh": np.arctanh, "Erf": special.erf, "Erfc": special.erfc, "Sigmoi
 UNARY |= {name: getattr(np, name.lower()) for name in ["Exp", "Sqrt", "Reciprocal", "Log", "Log2", "Log10"]}
 UNARY |= {name: getattr(np, name.lower()) for name in ["Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh"]}
 for name, function in UNARY.items():
-    case(f"{name}(c, a, 256)", wide(function, UNIT), UNIT, rtol=2e-7)
+    case(f"{name}(c, a, 256)", wide(function, UNIT), UNIT, rtol=1e-5 if name in ("Atan", "Tanh") else 2e-7)
 for name in ["Abs", "Floor", "Ceil", "Round", "Trunc", "Sign"]:
     case(f"{name}(c, a, 256)", getattr(np, name.lower())(X))
-case("Power(c, a, b, fresh<uint8_t>(2048), 256)", wide(np.power, UNIT, W), UNIT, rtol=2e-7)
-case("Power(c, 2.f, a)", wide(np.exp2, X), rtol=2e-7)
+case("Power(c, a, b, fresh<uint8_t>(2048), 256)", wide(np.power, UNIT, W), UNIT, rtol=1e-5)
+case("Power(c, 2.f, a)", wide(np.exp2, X), rtol=1e-5)
 case("Power(c, a, 3, 256)", INTS**3, INTS)
 case("Fmod(c, a, b, 256)", np.fmod(X, W))
 

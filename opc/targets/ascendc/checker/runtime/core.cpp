@@ -1,5 +1,7 @@
 #include "core.h"
 
+#include <cfloat>
+
 namespace checker {
 
 template <class Visit>
@@ -93,6 +95,28 @@ void require_type(Type type, Types on_910b, Types on_310p) {
 void require_range(const char* what, int64_t value, int64_t least, int64_t most) {
   if (value < least || value > most)
     fault("count", text("%s is %ld, and must be %ld to %ld", what, value, least, most));
+}
+
+void saturate(Type type, Bytes results, int64_t count) {
+  if (!(soc.saturating >> type & 1)) return;
+  const int size = size_of(type);
+  for (int64_t at = 0; at < count * size; at += size) {
+    double value = load(type, results.values + at);
+    if (std::isfinite(value)) continue;
+    value = std::isnan(value) ? 0 : std::copysign(type == F16 ? 65504 : FLT_MAX, value);
+    store(type, &value, results.values + at, 1);
+    if (!junk_in(results.junk + at, size))
+      warn("saturation", text("a result is infinite or NaN, and %s gives the largest %s or 0 in its place",
+                              soc.name, name_of(type)));
+  }
+}
+
+void take_stack(int64_t bytes) {
+  if (!core) return;
+  const int64_t before = std::exchange(core->stack_bytes, core->stack_bytes + bytes);
+  if (before <= soc.stack_bytes && core->stack_bytes > soc.stack_bytes)
+    warn("stack", text("the tensors in scope take more than the %ld bytes of a core's stack; define "
+                       "K_MAX_SHAPE_DIM as 0, and name fewer", soc.stack_bytes));
 }
 
 bool is_nothing(const char* what, int64_t amount) {

@@ -71,7 +71,7 @@ struct Core {
 
   void* pipe = nullptr;
   Site pipe_site;
-  int64_t ub_top = 0;
+  int64_t ub_top = 0, stack_bytes = 0;
   std::vector<Buffer> buffers;
   std::vector<Queue> queues;
 
@@ -93,6 +93,8 @@ void require_inside(const Tensor&, int64_t offset, int64_t bytes);
 void require_apart(const Tensor& a, int64_t a_bytes, const Tensor& b, int64_t b_bytes);
 void require_type(Type, Types on_910b, Types on_310p);
 void require_range(const char* what, int64_t value, int64_t least, int64_t most);
+// ascend310p has no infinity or NaN among its results: it gives the largest number, and 0.
+void saturate(Type, Bytes results, int64_t count);
 // Whether there is nothing to do. Only ascend910b documents that as harmless.
 bool is_nothing(const char* what, int64_t amount);
 // For the instructions that work in the last 8 KiB.

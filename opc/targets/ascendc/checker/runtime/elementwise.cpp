@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "checker/functions.h"
+#include "coarse.h"
 #include "walk.h"
 
 namespace checker {
@@ -80,7 +81,7 @@ const Rule& rule_of(const char* name) {
       {"ShiftRight", {NUMERIC, SHIFTED, 0, nullptr, INTEGER(x >> y)}},
       {"Duplicate", {Rule::MOVING, WORDS | types({BF16}), WORDS, nullptr}},
       {"Copy", {Rule::MOVING, WORDS | types({BF16}), 0, nullptr}},
-      {"Power", {NUMERIC, WITH_I32, WITH_I32, REAL(std::pow(x, y)), integer_power}},
+      {"Power", {NUMERIC, WITH_I32, WITH_I32, REAL(coarse::power(x, y)), integer_power}},
       {"Fmod", {NUMERIC, FLOATS, FLOATS, REAL(std::fmod(x, y))}},
       CHECKER_FUNCTIONS(CHECKER_RULE)};
 #undef CHECKER_RULE
@@ -116,6 +117,7 @@ void compute_numbers(const Rule& rule, int64_t count, Type type, Type source, bo
   }
   spread_junk(packed_result + 0, size, packed_a + 0, size_of(source), count, rule.kind == Rule::ACCUMULATING);
   if (is_binary) spread_junk(packed_result + 0, size, packed_b + 0, size_of(source), count, true);
+  saturate(type, packed_result + 0, count);
 }
 
 // The documented exception to the rule that no repeat reads an earlier one's result.
@@ -260,11 +262,20 @@ void cast(Call call, Lanes lanes, Operand to, Operand from, int given_mode) {
       std::for_each(first, last, [=](double& x) { x = rounded(type, x, mode); });
     store(type, values_a, packed_result.values, count);
     spread_junk(packed_result + 0, dst.size(), packed_a + 0, src.size(), count, false);
+    saturate(type, packed_result + 0, count);
     walk.unpack(packed_result + 0, dst);
   }
 }
 
+// CreateVecIndex, which has no step, stores its first block from the scalar pipe and by way of float.
 void count_from(Call call, Lanes lanes, Operand to, const void* first, const void* given_step) {
+  current_call = call;
+  if (!given_step && sync_mode == Sync::EXPLICIT && (lanes.form != Lanes::COUNT || lanes.count > 0)) {
+    core->order.issue(SCALAR);
+    Tensor stored = use(*to.tensor, "dst");
+    core->ub->write(stored, 0, stored.size());
+    core->order.wait(VECTOR, core->order.signal(SCALAR));
+  }
   issue(call, VECTOR);
   Type type = use(*to.tensor, "dst").type;
   require_type(type, ARITHMETIC, ARITHMETIC);
@@ -275,7 +286,12 @@ void count_from(Call call, Lanes lanes, Operand to, const void* first, const voi
   Strided dst = walk.operand(to, "dst");
   while (walk.next()) {
     walk.for_each_lane([&](int64_t at, int64_t lane) {
-      values_a[at] = start + step * (walk.step() * walk.lanes_per_repeat() + lane);
+      int64_t position = walk.step() * walk.lanes_per_repeat() + lane, in_block = position % 8;
+      values_a[at] = start + step * position;
+      if (given_step || type != I32) return;
+      double through_float = double(float(start) + float(in_block)) + (position - in_block);
+      if (std::exchange(values_a[at], through_float) != through_float)
+        warn("range", "the first values pass through float, which rounds them; count from 0, then use Adds");
     });
     store(type, values_a, packed_result.values, walk.active());
     std::fill_n(packed_result.junk, walk.active() * dst.size(), 0);

@@ -40,6 +40,7 @@ std::string json_text(const char* value) { return value ? quoted(value) : "null"
 std::string describe_tensor(const ops::OpParamDef* tensor) {
   return "{\"name\":" + quoted(tensor->name) + ",\"follows\":" + json_text(tensor->follows) +
          ",\"types\":" + json_list(tensor->types, [](int type) { return text("%d", type); }) +
+         text(",\"takes_strides\":%d", tensor->takes_strides) +
          text(",\"followed\":%d,\"option\":%d,\"formats\":%zu,\"is_type_list\":%d}", int(tensor->followed),
               tensor->option, tensor->formats, tensor->is_type_list);
 }
@@ -50,7 +51,7 @@ std::string describe_attribute(const ops::OpAttrDef* attribute) {
                            ? json_list(attribute->reals, [](float value) { return text("\"%.9g\"", value); })
                            : json_list(attribute->integers, [](int64_t value) { return text("%ld", value); });
   return "{\"name\":" + quoted(attribute->name) + ",\"kind\":" + quoted(attribute->kind) +
-         ",\"default\":" + (attribute->has_default ? values : "null") + "}";
+         text(",\"is_required\":%d", attribute->is_required) + ",\"default\":" + (attribute->has_default ? values : "null") + "}";
 }
 
 const TilingDef& nested(const TilingDef& outer, const TilingDef::Field& field) {

@@ -1,6 +1,8 @@
 // The runner. It reads a request from its standard input, in the folder that holds the tensors' files, and
 // writes its answer to `report.jsonl`. runner.py describes the request.
 #include <dlfcn.h>
+#include <signal.h>
+#include <sys/prctl.h>
 
 #include <cstdio>
 
@@ -183,11 +185,13 @@ class Invocation {
 
 int main() {
   using namespace checker;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // However opc ends, this process ends with it.
   open_report("report.jsonl");
   std::string task = read_bytes();
   watch(read_number());
   soc = read_bytes() == ASCEND310P.name ? ASCEND310P : ASCEND910B;
   sync_mode = Sync(read_number());
+  if (read_number()) soc.saturating |= types({F32});
   load_library(read_path());
   if (task == "describe") describe_operators();
   if (task == "infer") Invocation().infer();

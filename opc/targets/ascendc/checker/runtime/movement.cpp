@@ -53,6 +53,8 @@ void gather(Call call, Lanes lanes, Operand to, const Local& from, const Local& 
   Tensor src = use(from, "src"), offsets = use(given_offsets, "srcOffset");
   require_type(src.type, MOVED_ON_910B, WORDS);
   int size = src.size();
+  // The count form is one instruction, whose number of repeats has 8 bits.
+  if (lanes.form == Lanes::COUNT) require_range("the count", lanes.count, 0, 256 * REPEAT / size - 1);
   Walk walk(lanes, size);
   Strided dst = walk.operand(to, "dst", UINT16_MAX);
   std::vector<int64_t> sources;

@@ -48,6 +48,7 @@ void write_value(const Tensor& dst, int64_t offset, const Partial& result) {
   Bytes element = core->ub->write(dst, offset, dst.size());
   store(dst.type, &result.value, element.values, 1);
   std::fill_n(element.junk, dst.size(), result.junk);
+  saturate(dst.type, element, 1);
 }
 
 void write_index(const Tensor& dst, int64_t offset, int bytes, const Partial& result) {

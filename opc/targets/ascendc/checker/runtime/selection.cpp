@@ -14,7 +14,7 @@ bool holds(int comparison, double a, double b) {
     case EQ: return a == b;
     case LE: return a <= b;
     case GE: return a >= b;
-    default: return a != b;
+    default: return a < b || a > b;
   }
 }
 
@@ -49,7 +49,10 @@ void compare(Call call, Lanes lanes, const Local& to, Operand a, Operand b, int 
       Junk junk = 0;
       for (int64_t bit = 0, i = 8 * byte; bit < 8 && i < count; ++bit, ++i) {
         value |= holds(mode, values_a[i], values_b[i]) << bit;
-        if (packed_result.junk[i]) open |= 1 << bit, junk = packed_result.junk[i];
+        if (packed_result.junk[i])
+          open |= 1 << bit, junk = packed_result.junk[i];
+        else if (mode == NE && std::isunordered(values_a[i], values_b[i]))
+          warn("nan", "an operand is NaN, for which CMPMODE::NE is false; compare with EQ, then use Not");
       }
       bits.values[byte] = value;
       bits.junk[byte] = junk_bits(junk, open);

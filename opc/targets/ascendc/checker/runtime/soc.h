@@ -10,13 +10,14 @@ constexpr int64_t BLOCK = 32, REPEAT = 256, API_SCRATCH = 8 << 10, LARGEST_UB = 
 struct Soc {
   const char* name;
   bool is_910b;
-  int64_t ub_bytes, cores, system_workspace;
+  int64_t ub_bytes, cores, system_workspace, stack_bytes;
+  Types saturating;
   // The system keeps the last bytes of ascend910b for messages.
   int64_t usable_ub_bytes() const { return ub_bytes - (is_910b ? 256 : 0); }
 };
 
-constexpr Soc ASCEND910B{"ascend910b", true, 192 << 10, 48, 16 << 20};
-constexpr Soc ASCEND310P{"ascend310p", false, 256 << 10, 8, 2 << 20};
+constexpr Soc ASCEND910B{"ascend910b", true, 192 << 10, 48, 16 << 20, 32 << 10, 0};
+constexpr Soc ASCEND310P{"ascend310p", false, 256 << 10, 8, 2 << 20, 16000, types({F16})};
 inline Soc soc = ASCEND910B;
 
 // In bytes: less than `least` fails, and more than `most` goes unused.

@@ -19,6 +19,21 @@ struct Operand {
   const void* data = nullptr;
 };
 
+// An f64 attribute from its two parts. A caller that knows only of `rounded` leaves `bits` out of step.
+inline double whole_attribute(float rounded, i64 bits) {
+  double whole;
+  memcpy(&whole, &bits, sizeof(whole));
+  return whole != 0 && static_cast<float>(whole) == rounded ? whole : rounded;
+}
+
+// Sets `tail` to what `rounded` lacks of the attribute. False if two floats cannot hold it.
+inline bool split_attribute(float rounded, i64 bits, float& tail) {
+  const double whole = whole_attribute(rounded, bits);
+  const bool is_exact = whole == rounded || whole != whole;
+  tail = is_exact ? 0 : static_cast<float>(whole - rounded);
+  return is_exact || __builtin_isnormal(rounded);
+}
+
 // A symbol without a value. It is not -1, which a parameter may well be.
 constexpr i64 unknown = INT64_MIN;
 

@@ -103,6 +103,7 @@ int8_t event_id(Call, Pipe from, Pipe to, bool reserve);
 void release_event(Call, Pipe from, Pipe to, int64_t id);
 void barrier(Call, Pipe);
 
+void take_stack(int64_t bytes);
 uint8_t* address_of(const Local&);
 void get_value(Call, const Local&, int64_t index, void* value, size_t bytes);
 void set_value(Call, const Local&, int64_t index, const void* value, size_t bytes);

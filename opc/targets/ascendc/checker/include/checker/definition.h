@@ -36,7 +36,7 @@ struct OpParamDef {
   Option option = REQUIRED;
   checker::List<ge::DataType> types;
   size_t formats = 0;
-  bool is_type_list = false, is_value_dependent = false, is_zeroed = false;
+  bool is_type_list = false, is_value_dependent = false, is_zeroed = false, takes_strides = false;
 
   OpParamDef& ParamType(Option given) { return option = given, *this; }
   OpParamDef& DataType(const checker::List<ge::DataType>& given) { return types = given, *this; }
@@ -53,18 +53,18 @@ struct OpParamDef {
     return follows = checker::kept(input), followed = what, *this;
   }
   OpParamDef& InitValue(uint64_t value) { return is_zeroed = value == 0, *this; }
-  OpParamDef& AutoContiguous() { return *this; }
-  OpParamDef& IgnoreContiguous() { return *this; }
+  OpParamDef& AutoContiguous() { return takes_strides = true, *this; }
+  OpParamDef& IgnoreContiguous() { return takes_strides = true, *this; }
   OpParamDef& Scalar() { return *this; }
 };
 
 struct OpAttrDef {
   const char *name, *kind = "int", *text = nullptr;
-  bool has_default = false;
+  bool has_default = false, is_required = false;
   checker::List<int64_t> integers;
   checker::List<float> reals;
 
-  OpAttrDef& AttrType(Option) { return *this; }
+  OpAttrDef& AttrType(Option given) { return is_required = given == REQUIRED, *this; }
   OpAttrDef& Int() { return kind = "int", *this; }
   OpAttrDef& Bool() { return kind = "bool", *this; }
   OpAttrDef& Float() { return kind = "float", *this; }

@@ -3,7 +3,7 @@
 #pragma once
 
 #define CHECKER_FUNCTIONS(X)               \
-  X(Tanh, 4, 1, std::tanh(x))              \
+  X(Tanh, 4, 1, coarse::tanh(x))           \
   X(Erf, 8, 3, std::erf(x))                \
   X(Erfc, 16, 7, std::erfc(x))             \
   X(Sin, 8, 3, std::sin(x))                \
@@ -11,7 +11,7 @@
   X(Tan, 10, 4, std::tan(x))               \
   X(Asin, 6, 2, std::asin(x))              \
   X(Acos, 6, 2, std::acos(x))              \
-  X(Atan, 12, 5, std::atan(x))             \
+  X(Atan, 12, 5, coarse::atan(x))          \
   X(Sinh, 4, 1, std::sinh(x))              \
   X(Cosh, 6, 2, std::cosh(x))              \
   X(Asinh, 3, 3, std::asinh(x))            \

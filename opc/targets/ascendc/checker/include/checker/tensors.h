@@ -3,7 +3,20 @@
 
 #include "scalars.h"
 
+#ifndef K_MAX_SHAPE_DIM
+#define K_MAX_SHAPE_DIM 8
+#endif
+
 namespace checker {
+
+// What a LocalTensor takes of a core's stack while it is in scope: its address, and two shapes.
+struct StackShare {
+  static constexpr int64_t BYTES = 32 + 8 * K_MAX_SHAPE_DIM;
+  StackShare() { take_stack(BYTES); }
+  StackShare(const StackShare&) : StackShare() {}
+  StackShare& operator=(const StackShare&) = default;
+  ~StackShare() { take_stack(-BYTES); }
+};
 
 // An operator cannot have a default argument, so its index carries the place of the call.
 struct Index {
@@ -85,6 +98,7 @@ class LocalTensor {
  private:
   int64_t size_ = -1;
   int32_t tag_ = 0;
+  checker::StackShare stack_;
 };
 
 template <class T>
