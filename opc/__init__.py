@@ -5,16 +5,11 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from opc import moved
 from opc.version import __version__
 
 if TYPE_CHECKING:
-    from opc.api.array import Array
-    from opc.api.composite import composite
     from opc.api.executable import Executable, compile, load_compiled
-    from opc.api.extensions import register_op
-    from opc.api.gradients import backward, grad, value_and_grad, vjp
-    from opc.api.graph import Graph
-    from opc.api.jit import jit, trace
     from opc.api.module import Module, load, parse
     from opc.api.verify import Report, infer, verify
     from opc.errors import (
@@ -30,6 +25,12 @@ if TYPE_CHECKING:
     from opc.shapes.dims import Dim
     from opc.shapes.dtypes import DType
     from opc.shapes.types import TensorType
+    from opc.tracing.array import Array
+    from opc.tracing.composite import composite
+    from opc.tracing.extensions import register_op
+    from opc.tracing.gradients import backward, grad, value_and_grad, vjp
+    from opc.tracing.graph import Graph
+    from opc.tracing.jit import jit, trace
 
 __all__ = [
     "Array", "BuildError", "DType", "Diagnostic", "Dim", "Executable", "Graph", "Location", "Module",
@@ -39,13 +40,13 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "api.array": "Array",
-    "api.composite": "composite",
+    "tracing.array": "Array",
+    "tracing.composite": "composite",
     "api.executable": "Executable compile load_compiled",
-    "api.extensions": "register_op",
-    "api.gradients": "backward grad value_and_grad vjp",
-    "api.graph": "Graph",
-    "api.jit": "jit trace",
+    "tracing.extensions": "register_op",
+    "tracing.gradients": "backward grad value_and_grad vjp",
+    "tracing.graph": "Graph",
+    "tracing.jit": "jit trace",
     "api.module": "Module load parse",
     "api.verify": "Report infer verify",
     "errors": "BuildError Diagnostic Location OpcError OpcWarning ParseError UnsupportedError VerifyError",
@@ -53,6 +54,8 @@ _HOMES = {
     "shapes.dtypes": "DType",
     "shapes.types": "TensorType",
 }
+
+moved.install()
 
 
 def __getattr__(name: str) -> object:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from opc.errors import UnsupportedError, suggestion
 
 if TYPE_CHECKING:
-    from opc.dialect.weights import Weight
     from opc.shapes.dtypes import Array
     from opc.targets import Call
+    from opc.weights import Weight
 
 TARGETS = ("cpp", "interp", "aicpu", "ascendc")
 SOCS = ("ascend910b", "ascend310p")

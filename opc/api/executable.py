@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from opc.api import folder, pipeline
 from opc.api.backends import Build, Options, backend
-from opc.api.files import reading_in
 from opc.api.inputs import check_types, gather_inputs
 from opc.api.module import Module, graph_of, load
 from opc.dialect.context import new_module
@@ -18,6 +17,7 @@ from opc.dialect.function import entry
 from opc.errors import VerifyError
 from opc.passes.canonicalize import guards_of
 from opc.passes.openness import Openness
+from opc.runtime.files import reading_in
 from opc.shapes import dims
 from opc.shapes.dtypes import Array
 from opc.shapes.guards import axis_names, with_axis_names

@@ -9,13 +9,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from opc import weights
 from opc.api.build import Build, Options
-from opc.api.files import Content, pieces, read_text, reading_in, replace_files, writing_in
-from opc.api.formats import WEIGHTS_SUFFIX
 from opc.api.module import Module, large_weights, load
-from opc.dialect import weights
 from opc.errors import BuildError, Location, OpcError, ParseError, UnsupportedError
+from opc.frontends.formats import WEIGHTS_SUFFIX
 from opc.runtime.cache import digest, file_digest
+from opc.runtime.files import Content, pieces, reading_in, replace_files, writing_in
 from opc.version import __version__
 
 FORMAT_VERSION = 1
@@ -108,7 +108,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
             hint="opc compile writes one",
         )
     try:
-        manifest = json.loads(read_text(path))
+        manifest = json.loads(path.read_bytes())
     except json.JSONDecodeError as error:
         raise ParseError(error.msg, location=Location(str(path), error.lineno, error.colno)) from None
     except (RecursionError, ValueError):

@@ -11,11 +11,8 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from opc.api import formats
-from opc.api.files import Content, replace_files, writing_in
-from opc.api.findings import Findings
+from opc import weights
 from opc.caching import cached_property
-from opc.dialect import weights
 from opc.dialect.attributes import ArgumentAttr
 from opc.dialect.builder import Builder
 from opc.dialect.context import new_module
@@ -26,11 +23,13 @@ from opc.dialect.replay import Replay
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
 from opc.errors import BuildError, OpcWarning, ParseError, UnsupportedError, VerifyError
-from opc.frontends import Imported, Rejected, text
+from opc.frontends import Imported, Rejected, formats, text
 from opc.passes.canonicalize import guards_of
 from opc.passes.simplify import SizeFolder
 from opc.runtime.arrays import as_array
+from opc.runtime.files import Content, replace_files, writing_in
 from opc.shapes.dtypes import Array
+from opc.shapes.findings import Findings
 from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
 
@@ -103,7 +102,7 @@ class Module:
         return _unpickled, (str(self), arrays, self.name, self._types)
 
     def _repr_html_(self) -> str:
-        from opc.api.drawing import notebook_view
+        from opc.drawing import notebook_view
 
         return notebook_view(self.name, self._function)
 

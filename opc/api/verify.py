@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from opc.api import formats
-from opc.api.files import write_file
-from opc.api.findings import Findings
 from opc.api.module import Module, module_of
 from opc.dialect.builder import Builder
 from opc.dialect.definition import definition, definitions
 from opc.dialect.value import Value
 from opc.errors import Diagnostic, OpcError, UnsupportedError
-from opc.frontends import Rejected
+from opc.frontends import Rejected, formats
 from opc.frontends.source import Source
+from opc.runtime.files import write_file
+from opc.shapes.findings import Findings
 from opc.shapes.logic import Guard
 from opc.shapes.types import TensorType
 

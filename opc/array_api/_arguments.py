@@ -8,10 +8,6 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
-from opc.api.array import Array
-from opc.api.eager import evaluate, graph_for, plain, substituted
-from opc.api.graph import TracedArray, caller, tracing_into
-from opc.api.trees import map_tree
 from opc.array_api._conversion import asarray
 from opc.errors import (
     OpcError,
@@ -20,6 +16,10 @@ from opc.errors import (
     with_builtin_type,
 )
 from opc.shapes.dims import Dim
+from opc.tracing.array import Array, plain
+from opc.tracing.eager import evaluate, graph_for, substituted
+from opc.tracing.graph import TracedArray, caller, tracing_into
+from opc.tracing.trees import map_tree
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

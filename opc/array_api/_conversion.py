@@ -5,9 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.array import Array, check_device
-from opc.api.eager import EagerArray, call_op, graph_for
-from opc.api.graph import TracedArray, caller
 from opc.errors import (
     OpcError,
     VerifyBufferError,
@@ -19,6 +16,9 @@ from opc.errors import (
 from opc.runtime.arrays import as_array
 from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType, as_dtype
+from opc.tracing.array import Array, check_device
+from opc.tracing.eager import EagerArray, call_op, graph_for
+from opc.tracing.graph import TracedArray, caller
 
 __all__ = ["asarray", "from_dlpack"]
 

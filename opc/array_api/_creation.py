@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from opc.api.array import check_device
-from opc.api.eager import call_op
-from opc.api.graph import TracedArray
 from opc.array_api._arguments import ArrayLike, Integer, Operand, reading_arguments, staged
 from opc.array_api._dtypes import astype
 from opc.errors import VerifyIndexError, VerifyValueError
 from opc.shapes.dtypes import DType
+from opc.tracing.array import check_device
+from opc.tracing.eager import call_op
+from opc.tracing.graph import TracedArray
 
 __all__ = [
     "arange", "empty", "empty_like", "eye", "full", "full_like", "linspace", "logspace", "meshgrid", "ones",

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.array import DEVICE, OpenDType, check_device
-from opc.api.eager import call_op
 from opc.array_api._arguments import ArrayLike, reading_arguments
 from opc.array_api._conversion import dtype_of
 from opc.dialect.value import Value, common_dtype, literal
 from opc.errors import VerifyTypeError, VerifyValueError, suggestion
 from opc.shapes.dtypes import DType
 from opc.shapes.types import MAX_RANK, TensorType
+from opc.tracing.array import DEVICE, OpenDType, check_device
+from opc.tracing.eager import call_op
 
 __all__ = ["__array_namespace_info__", "astype", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
 

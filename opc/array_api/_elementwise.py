@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from opc.api.eager import call_op
 from opc.array_api._arguments import ArrayLike, Operand, named, reading_arguments, staged
 from opc.array_api._creation import zeros_like
 from opc.array_api._dtypes import astype
 from opc.dialect.definition import definition
+from opc.tracing.eager import call_op
 
 _UNARY = """
     abs acos acosh asin asinh atan atanh bitwise_invert cbrt ceil cos cosh erf erfc exp expm1 floor isfinite

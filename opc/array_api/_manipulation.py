@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.eager import EagerArray, call_op
-from opc.api.graph import TracedArray
 from opc.array_api._arguments import (
     ArrayLike,
     Arrays,
@@ -23,6 +21,8 @@ from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.errors import UnsupportedError, VerifyTypeError, VerifyValueError
 from opc.shapes.dims import Dim
+from opc.tracing.eager import EagerArray, call_op
+from opc.tracing.graph import TracedArray
 
 __all__ = [
     "broadcast_arrays", "broadcast_to", "concat", "expand", "expand_dims", "flip", "matrix_transpose",

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from opc.api.eager import call_op
 from opc.array_api._arguments import ArrayLike, Operand, staged
 from opc.array_api._manipulation import along
+from opc.tracing.eager import call_op
 
 __all__ = ["argsort", "searchsorted", "sort"]
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from opc.api.eager import call_op
 from opc.array_api._arguments import ArrayLike, Integer, Operand, named, positive_axes, positive_axis, staged
 from opc.array_api._dtypes import astype, result_type
 from opc.array_api._manipulation import broadcast_to, concat, moveaxis
 from opc.dialect.definition import definition
 from opc.errors import VerifyValueError
+from opc.tracing.eager import call_op
 
 __all__ = [
     "all", "any", "argmax", "argmin", "count_nonzero", "cumulative_prod", "cumulative_sum", "diff", "max",

@@ -46,7 +46,7 @@ def check_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool])
 
 
 def write_output(path: Path, data: bytes) -> None:
-    from opc.api.files import write_file
+    from opc.runtime.files import write_file
 
     if is_standard_output(path):
         click.echo(data, nl=False)

@@ -14,12 +14,12 @@ from typing import Annotated, Any
 import numpy as np
 
 from opc.dialect.value import Unknown, Value, literal
-from opc.dialect.weights import Weight
 from opc.errors import VerifyError, suggestion
 from opc.shapes import dims, grammar
 from opc.shapes.dims import Dim, Shape, Size
 from opc.shapes.dtypes import DType, as_dtype, from_code
 from opc.shapes.types import MAX_RANK
+from opc.weights import Weight
 
 
 @dataclass(frozen=True, eq=False)

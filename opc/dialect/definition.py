@@ -22,9 +22,6 @@ from opc.shapes.logic import Condition, Guard
 from opc.shapes.signature import Number
 from opc.shapes.types import MAX_TRACKED, TensorType
 
-if TYPE_CHECKING:
-    from opc.dialect.builder import Builder
-
 T = TypeVar("T")
 REQUIRED: Any = object()
 RUN_TIME_MARK = -2
@@ -50,7 +47,8 @@ class Op:
     registered under its name in snake case.
 
     The shape rule is `result_dtype` and `result_shape`, or `infer` for several results. The builder, the
-    verifier, the shape pass, `opc.infer` and the guards of a call all come from it.
+    verifier, the shape pass, `opc.infer` and the guards of a call all come from it. The `g` of a method is
+    the `Builder`, which is built on this class.
     """
 
     name: ClassVar[str]
@@ -99,18 +97,18 @@ class Op:
     def result_count(self) -> int:
         return 1
 
-    def strict(self, g: Builder) -> Value | Sequence[Value] | None:
+    def strict(self, g: Any) -> Value | Sequence[Value] | None:
         """The same result without markers, conventions, run-time arguments or implicit conversions.
 
         `None` says that the op is in that form already.
         """
         return None
 
-    def decompose(self, g: Builder) -> Value | Sequence[Value]:
+    def decompose(self, g: Any) -> Value | Sequence[Value]:
         """A composite's meaning, in terms of other ops."""
         raise NotImplementedError
 
-    def simplify(self, g: Builder) -> Value | None:
+    def simplify(self, g: Any) -> Value | None:
         """A cheaper equivalent of the strict op, or `None`."""
         return None
 
@@ -338,8 +336,6 @@ def _accept(field: Field, given: Mapping[str, Any], constant: Callable[[Any], An
 
 def definitions() -> Mapping[str, type[Op]]:
     """Every op, by its name and by its aliases."""
-    if "constant" not in _definitions:
-        import opc.dialect.ops  # noqa: F401  (defining an op registers it)
     return _definitions
 
 

@@ -8,10 +8,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
+from opc.dialect.builder import Builder
 from opc.dialect.definition import Op
 from opc.dialect.value import Literal, Value
 from opc.errors import UnsupportedError
@@ -20,9 +21,6 @@ from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType
 from opc.shapes.logic import Condition
 from opc.shapes.types import flat_index
-
-if TYPE_CHECKING:
-    from opc.dialect.builder import Builder
 
 EXPENSIVE = 8
 """The cost from which a result is kept rather than computed again."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
 from opc.errors import VerifyError
 from opc.shapes import dims, dtypes
@@ -14,13 +14,21 @@ from opc.shapes.types import TensorType
 if TYPE_CHECKING:
     from xdsl.ir import SSAValue
 
-    from opc.dialect.builder import Builder
-
 Literal: TypeAlias = Number | Dim
 
 
 class Unknown(Exception):
     """A rule asked for a rank, a dtype or an axis that is not known. Its result is then unknown too."""
+
+
+class Maker(Protocol):
+    """What a value knows of the builder that made it."""
+
+    def apply(self, name: str, /, *args: Any, **kwargs: Any) -> Any: ...
+
+    def producer(self, value: Value) -> Any: ...
+
+    def splat_of(self, value: Value) -> Number | None: ...
 
 
 def _operator(name: str, reflected: bool = False) -> Any:
@@ -72,7 +80,7 @@ class Value(Operators):
         self,
         type: TensorType,
         ssa: SSAValue | None = None,
-        builder: Builder | None = None,
+        builder: Maker | None = None,
         literal: Literal | None = None,
     ) -> None:
         self.type, self.ssa, self.builder, self.literal = type, ssa, builder, literal

@@ -10,11 +10,11 @@ from opc.dialect.function import FuncOp, returned
 from opc.dialect.loop import KernelOp
 from opc.dialect.operation import GraphOp, value_of
 from opc.dialect.ops.creation import Constant
-from opc.dialect.weights import Weight
 from opc.lowering.memory import ALIGNMENT, byte_count, symbols_of
 from opc.passes.canonicalize import guards_of
 from opc.shapes import dims
 from opc.shapes.dims import Size
+from opc.weights import Weight
 
 
 def aligned(size: Size) -> Size:

@@ -17,11 +17,11 @@ from opc.dialect.ops.creation import Constant, Full, number_as
 from opc.dialect.primitives import COMBINERS, Generator, Map, Reduction, View
 from opc.dialect.replay import Replay
 from opc.dialect.value import Value
-from opc.dialect.weights import MAX_INLINE
 from opc.passes.base import FunctionPass
 from opc.shapes import dims
 from opc.shapes.dtypes import Array
 from opc.shapes.types import MAX_TRACKED
+from opc.weights import MAX_INLINE
 
 
 class Simplifier(Builder):

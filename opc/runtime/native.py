@@ -11,13 +11,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from opc.dialect.weights import Weight
 from opc.errors import BuildError, call_failure
 from opc.runtime import signals
 from opc.runtime.arrays import POOLED_BYTES, address, allocate, dense
 from opc.runtime.cache import Binary
 from opc.shapes.dtypes import Array
 from opc.shapes.signature import Signature
+from opc.weights import Weight
 
 _WeightFinder = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64)
 _DENSE = 0x101

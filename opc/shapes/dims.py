@@ -10,10 +10,11 @@ import itertools
 import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from numbers import Integral
-from typing import Any, ClassVar, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 from opc.caching import cached_property
 from opc.errors import UnsupportedError, VerifyError
@@ -28,6 +29,9 @@ RESERVED_WORDS = frozenset({"and", "or", "true", "false", "none", "inf", "nan"})
 _PRECEDENCE = {" or ": 0, " and ": 1, "==": 2, "!=": 2, ">=": 2, "+": 3, "//": 4, "%": 4}
 
 Interval: TypeAlias = tuple[int, int]
+
+tracing: ContextVar[Any] = ContextVar("tracing", default=None)
+"""The graph that is being traced, if any. In it, a dim that meets a float becomes a traced scalar."""
 
 
 class Atom:
@@ -145,9 +149,6 @@ class Dim:
 
     It supports `+ - * // %`. `==` compares normal forms; `<` and the like raise unless provable.
     """
-
-    as_float: ClassVar[Callable[[Dim], Any] | None] = None
-    """Set by the tracer: a dim that meets a float becomes a traced scalar."""
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
@@ -420,9 +421,9 @@ def _operand(size: Size, precedence: int) -> str:
 
 
 def _lifted(dim: Dim) -> Any:
-    if Dim.as_float is None:
+    if (graph := tracing.get()) is None:
         raise _undecidable(f"the value of {dim}")
-    return Dim.as_float(dim)
+    return graph.dim_as_float(dim)
 
 
 def _arithmetic(operation: Callable[[Size, Size], Size], a: Any, b: Any) -> Size:
@@ -583,7 +584,8 @@ def _unnested_quotient(a: Size, b: Size) -> Size:
         return floordiv(inner[0] + offset * inner[1], inner[1] * b)
     for function in (MIN, MAX) if isinstance(b, int) else ():
         parts = applied(a - offset, function)
-        if parts and not any(isinstance(v, Index) for v in variables(a)):
+        nests = any(inner.function is FLOORDIV for part in parts for inner in applications(part))
+        if nests and not any(isinstance(v, Index) for v in variables(a)):
             return function.build(*(floordiv(part + offset, b) for part in parts))
     return Apply(FLOORDIV, a, b).dim
 

@@ -5,8 +5,8 @@ import pytest
 
 import opc
 import opc.array_api as xp
-from opc.api import eager
 from opc.targets.interp import Interpreter
+from opc.tracing import eager
 from tests.batch import BF16, assert_same, counting, sample
 
 X, MASK = sample((3, 4)), sample((3, 4), np.dtype(bool), 1)

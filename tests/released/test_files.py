@@ -93,6 +93,7 @@ def test_pickles():
     assert_is_dense(unpickled("executable"))
     np.testing.assert_allclose(unpickled("jit")(X / 80), np.tanh(X / 80), rtol=1e-6)
     assert unpickled("type") == opc.TensorType.parse("f32[2*n+1,(m+1)//2]")
+    assert np.asarray(unpickled("array") * 2).tolist() == [3, 4]
     report = unpickled("report")
     assert report.ok and [str(guard) for guard in report.guards] == ["k==m"] and "ok" in str(report)
 

@@ -13,8 +13,8 @@ import pytest
 from click.testing import CliRunner
 
 import opc
-from opc.api.drawing.layout import MAX_SPAN, lay_out
 from opc.cli.main import main
+from opc.drawing.layout import MAX_SPAN, lay_out
 
 HOSTILE = "</script></title></pre><img src=x onerror=alert(1)>\"' {{ 7*7 }} 名\n*/"
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from opc import weights
 from opc.api import folder, pipeline
 from opc.api.backends import Build, Options, interp
 from opc.api.module import Module
 from opc.caching import cached_property
-from opc.dialect import weights
 from opc.dialect.function import entry
 from opc.errors import BuildError, ParseError
 from opc.lowering.program import Program

@@ -14,7 +14,6 @@ from opc.api.backends.steps import Launch, Step
 from opc.api.folder import Stored
 from opc.api.module import Module
 from opc.dialect.function import entry
-from opc.dialect.weights import Weight
 from opc.errors import Diagnostic
 from opc.lowering.program import Program
 from opc.shapes.dtypes import Array
@@ -25,6 +24,7 @@ from opc.targets.aicpu.findings import findings
 from opc.targets.aicpu.runner import Runner, read_sources
 from opc.targets.interp import Interpreter
 from opc.targets.operators import EDITION, Operator
+from opc.weights import Weight
 
 AICPU_FOLDER = "aicpu"
 

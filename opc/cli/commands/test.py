@@ -49,7 +49,7 @@ def command(
     force: bool,
 ) -> None:
     """Run a file of Ascend system-test cases. Its calc_expect_func_file is run as Python code."""
-    from opc.api.files import write_file
+    from opc.runtime.files import write_file
     from opc.tools.cases.parse import read_cases
     from opc.tools.cases.run import report, run_case, totals
     from opc.tools.cases.subjects import Subjects

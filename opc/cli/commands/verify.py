@@ -34,8 +34,8 @@ def command(
     model: Model, shapes: bool, strict: bool, as_json: bool, annotate: Path | None, force: bool
 ) -> None:
     """Check a model, and list the conditions on its inputs' sizes."""
-    from opc.api import formats
     from opc.api.verify import report_on, write_annotated
+    from opc.frontends import formats
 
     if annotate and model.bound:
         raise click.UsageError("--annotate cannot go with --bind: the types would hold for one value only")
@@ -60,7 +60,7 @@ def command(
 
 
 def _is_annotated(path: Path) -> bool:
-    from opc.api import formats
+    from opc.frontends import formats
 
     try:
         if formats.format_of(source := formats.source_of(path)) != "onnx":

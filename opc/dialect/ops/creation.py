@@ -25,13 +25,13 @@ from opc.dialect.definition import Op
 from opc.dialect.ops.broadcast import require_size
 from opc.dialect.primitives import Generator, Primitive
 from opc.dialect.value import Literal, Value, check_fits, common_dtype, literal
-from opc.dialect.weights import Weight
 from opc.errors import VerifyError
 from opc.shapes import dims, dtypes, logic
 from opc.shapes.dims import Dim, Shape
 from opc.shapes.dtypes import Array, DType, as_dtype
 from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
+from opc.weights import Weight
 
 
 def require_scalar(op: Op, value: Value, what: str) -> None:

@@ -11,10 +11,10 @@ from opc.dialect.definition import Op
 from opc.dialect.ops.creation import Constant
 from opc.dialect.primitives import Generator
 from opc.dialect.value import Unknown, Value
-from opc.dialect.weights import MAX_INLINE
 from opc.errors import UnsupportedError
 from opc.shapes.dtypes import Array
 from opc.shapes.types import UNKNOWN, TensorType
+from opc.weights import MAX_INLINE
 
 _MAX_RESULTS = 1 << 16
 Fixing = Annotated[tuple[Value, ...], Kind("tensors", TENSORS.accept, lambda values: ())]

@@ -9,11 +9,11 @@ from xdsl.ir import SSAValue
 
 from opc.dialect.loop import KernelOp, dtype_of
 from opc.dialect.syntax import type_of
-from opc.dialect.weights import Weight
 from opc.lowering.program import Program
 from opc.targets import cxx
 from opc.targets.ascendc.project import header, render
 from opc.targets.operators import ASCEND_TYPES, Operator, Outlined, ShapeRule
+from opc.weights import Weight
 
 FOLDER = "aclnn_invocation"
 

@@ -9,8 +9,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NoReturn
 
-from opc.api.files import read_text
 from opc.errors import Location, ParseError, SourceFile
+from opc.frontends.source import Source
 
 
 class Record(dict[str, Any]):
@@ -48,7 +48,7 @@ def _number(text: str) -> int | float:
 
 
 def read_json(path: Path, most_entries: int) -> Any:
-    text = read_text(path)
+    text = Source.at(path).text()
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
     file, decoder = (
         SourceFile.holding(str(path), text),

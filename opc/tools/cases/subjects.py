@@ -12,7 +12,6 @@ from typing import Any
 from opc.api import folder
 from opc.api.backends.aicpu import conventions, show
 from opc.api.executable import Executable, compile
-from opc.api.graph import Graph
 from opc.api.inputs import gather_inputs
 from opc.api.module import Module, graph_of
 from opc.dialect.definition import Op, definitions
@@ -26,6 +25,7 @@ from opc.targets.aicpu.findings import findings
 from opc.targets.aicpu.runner import Runner, read_sources
 from opc.targets.operators import ASCEND_TYPES, FOR_AI_CORE, FOR_AI_CPU, operator_names, with_types
 from opc.tools.cases.parse import Case
+from opc.tracing.graph import Graph
 
 _MODEL_SUFFIXES = (".mlir", ".onnx", ".pt2")
 _VENDOR_OPS = {

@@ -10,9 +10,9 @@ import jinja2
 from markupsafe import Markup
 
 from opc.api.backends import Options
-from opc.api.drawing.nodes import Node
-from opc.api.drawing.svg import picture
 from opc.api.module import Module
+from opc.drawing.nodes import Node
+from opc.drawing.svg import picture
 from opc.shapes.dtypes import Array
 from opc.tools.explain.compilation import compilation
 from opc.tools.explain.facts import Kernel

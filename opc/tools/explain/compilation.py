@@ -10,11 +10,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 from opc.api import pipeline
 from opc.api.backends import Options
-from opc.api.drawing.nodes import nodes_of
 from opc.api.module import Module, graph_of
 from opc.dialect.attributes import location_attr
 from opc.dialect.context import new_module
 from opc.dialect.function import entry
+from opc.drawing.nodes import nodes_of
 from opc.errors import Diagnostic, Location, UnsupportedError, VerifyError
 from opc.frontends import Imported
 from opc.lowering.program import Program

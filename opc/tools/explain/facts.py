@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from opc.api import pipeline
-from opc.api.drawing.nodes import Node
 from opc.dialect.loop import KernelOp
 from opc.dialect.syntax import type_of
+from opc.drawing.nodes import Node
 from opc.errors import Diagnostic
 from opc.lowering.program import Program
 from opc.shapes.dims import Size

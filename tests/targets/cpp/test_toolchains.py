@@ -14,12 +14,12 @@ from scipy.special import softmax
 import opc
 import opc.array_api as xp
 from opc.api import pipeline
-from opc.api.files import replace_files
 from opc.dialect.function import entry
-from opc.dialect.weights import serialize
 from opc.lowering.program import Program as LoweredProgram
+from opc.runtime.files import replace_files
 from opc.runtime.toolchain import CPUS, FLAGS, host_cpu
 from opc.targets.cpp.library import Library
+from opc.weights import serialize
 from tests.fuzz.programs import Program
 
 SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"

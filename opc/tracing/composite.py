@@ -7,13 +7,12 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
-from opc.api.eager import call_op
-from opc.api.graph import Graph, TracedArray, tracing_into
 from opc.dialect import arguments as kinds
 from opc.dialect.builder import Builder, Composite
-from opc.dialect.definition import definitions
 from opc.dialect.value import Unknown, Value, literal
 from opc.errors import VerifyError
+from opc.tracing.eager import call_op
+from opc.tracing.graph import Graph, TracedArray, tracing_into
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -64,6 +63,5 @@ def composite(function: Function) -> Function:
             raise VerifyError(f"a composite must return one array, not {type(result).__name__}")
         return result._value
 
-    definitions()
     type(function.__name__, (Composite,), members | {"decompose": decompose})
     return wraps(function)(lambda *args, **kwargs: call_op(function.__name__, *args, **kwargs))  # type: ignore[return-value]

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import pairwise
 
-from opc.api.drawing.layout import Place, lay_out
-from opc.api.drawing.nodes import Node
+from opc.drawing.layout import Place, lay_out
+from opc.drawing.nodes import Node
 
 _HEIGHT, _PITCH, _MARGIN, _PADDING = 48, 74, 20, 8
 _LETTER = 6.7

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from html import escape
 
-from opc.api.drawing.nodes import nodes_of
-from opc.api.drawing.svg import picture
 from opc.dialect.function import FuncOp
+from opc.drawing.nodes import nodes_of
+from opc.drawing.svg import picture
 
 MAX_NOTEBOOK_NODES = 2000
 

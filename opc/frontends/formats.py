@@ -12,11 +12,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from opc.api.files import reading_in
-from opc.dialect import weights
+from opc import weights
 from opc.errors import LFS_POINTER, Location, ParseError, UnsupportedError, is_lfs_pointer
 from opc.frontends import Imported, Rejected, mapping, text  # noqa: F401  (text may hold deferred ops)
 from opc.frontends.source import Source
+from opc.runtime.files import reading_in
 
 WEIGHTS_SUFFIX = ".weights.safetensors"
 _HEAD = 1 << 16

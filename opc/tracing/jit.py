@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opc.api.captures import Captures
 from opc.api.executable import compile, remember
-from opc.api.graph import Graph, TracedArray, tracing, tracing_into
 from opc.api.module import Module
-from opc.api.trees import is_array, map_tree
 from opc.errors import VerifyError, with_builtin_type
 from opc.runtime.arrays import as_array
 from opc.shapes.types import TensorType
 from opc.targets import Call
+from opc.tracing.captures import Captures
+from opc.tracing.graph import Graph, TracedArray, tracing, tracing_into
+from opc.tracing.trees import is_array, map_tree
 
 
 def _argument_names(function: Callable[..., Any], count: int) -> Iterator[str]:

@@ -11,12 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from opc.api import indexing
-from opc.api.array import Array, check_device
 from opc.api.executable import compile, remember
-from opc.api.graph import Graph, TracedArray, caller, tracing, tracing_into
-from opc.api.jit import laid_out
-from opc.api.trees import map_tree
 from opc.dialect.builder import Builder
 from opc.dialect.definition import Op, definition
 from opc.dialect.ops.broadcast import BroadcastTo, Expand
@@ -37,6 +32,11 @@ from opc.runtime.arrays import as_array
 from opc.shapes import dims, dtypes
 from opc.shapes.dtypes import DType, as_dtype
 from opc.shapes.types import TensorType
+from opc.tracing import indexing
+from opc.tracing.array import Array, check_device, plain
+from opc.tracing.graph import Graph, TracedArray, caller, tracing, tracing_into
+from opc.tracing.jit import laid_out
+from opc.tracing.trees import map_tree
 
 _DLPACK_CPU = (1, 0)
 _ANY_LENGTH = (dims.symbol("n"),)
@@ -234,13 +234,6 @@ def _assigned(x: TracedArray, key: Any, value: Any) -> TracedArray:
 def _wrapped(argument: Any) -> Any:
     is_foreign = hasattr(argument, "__dlpack__") and not isinstance(argument, EagerArray | np.generic)
     return EagerArray(as_array(argument, "operand")) if is_foreign else argument
-
-
-def plain(argument: Any) -> Any:
-    """Sizes, axes and options, with Python numbers in place of arrays that have data."""
-    if isinstance(argument, EagerArray | np.ndarray | np.generic):
-        return np.asarray(argument).tolist()
-    return tuple(map(plain, argument)) if isinstance(argument, list | tuple) else argument
 
 
 def _plain_key(key: Any) -> tuple[Any, ...]:

@@ -8,12 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.eager import eager_target
 from opc.api.executable import Executable, compile, remember
-from opc.api.graph import Graph, TracedArray, caller, tracing, tracing_into
-from opc.api.jit import laid_out, record
 from opc.api.module import Module, graph_of, load
-from opc.api.trees import is_array, leaves, map_tree
 from opc.errors import UnsupportedError, VerifyError, VerifyTypeError, VerifyValueError, with_builtin_type
 from opc.frontends import Imported
 from opc.passes.canonicalize import CanonicalizeDims
@@ -21,6 +17,10 @@ from opc.passes.gradient import Differentiate, pull_back
 from opc.passes.simplify import EliminateCommon, EliminateDead
 from opc.runtime.arrays import as_array
 from opc.shapes.dtypes import DType
+from opc.tracing.eager import eager_target
+from opc.tracing.graph import Graph, TracedArray, caller, tracing, tracing_into
+from opc.tracing.jit import laid_out, record
+from opc.tracing.trees import is_array, leaves, map_tree
 
 _compiled: dict[tuple[str, str], Executable] = {}
 

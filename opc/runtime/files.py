@@ -1,4 +1,4 @@
-"""Reading text as people save it, and writing files so that neither a failure nor a kill loses any.
+"""Writing files so that neither a failure nor a kill loses any.
 
 Files are first written as hidden drafts beside their places, and a journal lists them. Renaming the journal
 commits the save. From then on, whoever opens the folder next finishes what a killed process left undone.
@@ -14,15 +14,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from opc.errors import BuildError
-from opc.frontends.source import Source
 from opc.runtime.cache import digest
 
 Content: TypeAlias = bytes | Sequence[memoryview]
-
-
-def read_text(path: Path) -> str:
-    """A file's text, in UTF-8 or UTF-16, with any line ends. `-` is standard input."""
-    return Source.at(path).text()
 
 
 def pieces(content: Content) -> Sequence[bytes | memoryview]:

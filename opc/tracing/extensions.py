@@ -6,15 +6,15 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from opc.api import formats
-from opc.api.graph import Graph, TracedArray, tracing_into
 from opc.api.module import as_type
 from opc.dialect.definition import values_in
 from opc.dialect.operation import map_leaves
 from opc.dialect.value import Unknown, Value
 from opc.errors import UnsupportedError, VerifyError, suggestion
+from opc.frontends import formats
 from opc.frontends.mapping import Node, Rule, Table
 from opc.shapes.types import TensorType
+from opc.tracing.graph import Graph, TracedArray, tracing_into
 
 _SOURCES = ("onnx", "paddle", "torch")
 Function = TypeVar("Function", bound=Callable[..., Any])

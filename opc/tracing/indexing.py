@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from opc.api.array import Array
 from opc.errors import UnsupportedError, VerifyIndexError
 from opc.shapes import logic
 from opc.shapes.dims import Dim, Shape, Size
 from opc.shapes.dtypes import DType
+from opc.tracing.array import Array
 
 _WHOLE = slice(None)
 

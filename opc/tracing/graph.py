@@ -12,10 +12,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NoReturn
 
-from opc.api import indexing
-from opc.api.array import Array, OpenDType
 from opc.api.module import Module, as_type
-from opc.api.views import Link, Memory, link_by_op
 from opc.dialect.attributes import location_attr
 from opc.dialect.builder import Builder
 from opc.dialect.definition import definition, definitions
@@ -25,15 +22,19 @@ from opc.dialect.value import Value
 from opc.errors import Location, OpcError, VerifyError, VerifyTypeError, suggestion, with_builtin_type
 from opc.frontends import Imported
 from opc.runtime.arrays import as_array
+from opc.shapes import dims
 from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType, as_dtype
 from opc.shapes.logic import Condition
 from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
+from opc.tracing import indexing
+from opc.tracing.array import Array, OpenDType
+from opc.tracing.views import Link, Memory, link_by_op
 
 _PACKAGE = str(Path(__file__).parent.parent / "_")[:-1]
 
-tracing: ContextVar[Graph | None] = ContextVar("tracing", default=None)
+tracing: ContextVar[Graph | None] = dims.tracing
 """The graph that array functions add to. Without one they run at once."""
 
 
@@ -181,6 +182,9 @@ class Graph:
         with self._building():
             self._builder.ensure(condition, message, code)
 
+    def dim_as_float(self, dim: Dim) -> TracedArray:
+        return TracedArray(self, self.apply("full", (), dim, DType.f64)._value, is_weak=True)
+
     def _place(self, name: str | None) -> Location | None:
         return caller(name)
 
@@ -212,7 +216,7 @@ class Graph:
         if op == "cast":
             return args[0]
         own = DType.f64 if any(isinstance(a, float) for a in args) else None
-        named = {key: own if isinstance(a, OpenDType) else a for key, a in kwargs.items()}
+        named: dict[str, Any] = {key: own if isinstance(a, OpenDType) else a for key, a in kwargs.items()}
         return self.apply(op, *(own if isinstance(a, OpenDType) else a for a in args), **named)
 
     def _settle_weak(self, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], bool]:
@@ -244,12 +248,3 @@ class Graph:
         with self._builder.draft("main", self._outputs) as draft:
             function = Replay(g := Builder(), checked=True).function(draft)
         return Module(Imported(function, dict(self._types), guards=list(g.guards.values())), self.name)
-
-
-def _dim_as_float(dim: Dim) -> TracedArray:
-    if (graph := tracing.get()) is None:
-        raise VerifyError(f"the value of {dim} is not known until the call", code="symbolic-dim")
-    return TracedArray(graph, graph.apply("full", (), dim, DType.f64)._value, is_weak=True)
-
-
-Dim.as_float = _dim_as_float

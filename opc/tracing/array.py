@@ -7,6 +7,9 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from opc.dialect.definition import definitions
 from opc.dialect.value import Operators
 from opc.errors import VerifyIndexError, VerifyTypeError, VerifyValueError
 from opc.shapes import dims
@@ -21,6 +24,15 @@ DEVICE = "cpu"
 def check_device(device: object) -> None:
     if device not in (None, DEVICE):
         raise VerifyValueError(f"the only device is {DEVICE!r}, not {device!r}", code="device")
+
+
+def plain(argument: Any) -> Any:
+    """Sizes, axes and options, with Python numbers in place of arrays that have data."""
+    if isinstance(argument, np.ndarray | np.generic) or (
+        isinstance(argument, Array) and hasattr(argument, "_data")
+    ):
+        return np.asarray(argument).tolist()
+    return tuple(map(plain, argument)) if isinstance(argument, list | tuple) else argument
 
 
 def _in_place(name: str) -> Any:
@@ -103,7 +115,7 @@ class Array(Operators):
         return self._apply("cast", self, dtype)
 
     def reshape(self, *shape: Any) -> Any:
-        return self.__array_namespace__().reshape(self, shape[0] if len(shape) == 1 else shape)
+        return self._view("reshape", plain(shape[0] if len(shape) == 1 else shape))
 
     def to_device(self, device: str, /, *, stream: None = None) -> Any:
         check_device(device)
@@ -113,13 +125,13 @@ class Array(Operators):
         if api_version not in (None, *API_VERSIONS):
             message = f"the Array API versions are {', '.join(API_VERSIONS)}, not {api_version!r}"
             raise VerifyValueError(message, code="version")
+        # The standard has an array name its library. Nothing in this folder calls it.
         return import_module("opc.array_api")
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            is_function = not name.startswith("_") and callable(getattr(self.__array_namespace__(), name, 0))
-            hint = f"; call opc.array_api.{name} on it" * is_function
+            hint = f"; call opc.array_api.{name} on it" * (name in definitions())
             raise AttributeError(f"an opc.Array has no attribute {name!r}{hint}")
 
     def _fitted(self, result: Any) -> Any:

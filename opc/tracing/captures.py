@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opc.api.trees import is_array
 from opc.errors import OpcError
 from opc.runtime.arrays import as_array
+from opc.tracing.trees import is_array
 
 MAX_WATCHED = 10_000
 """With more places than this to compare, tracing again on each call is the safe answer."""
