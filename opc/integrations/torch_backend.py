@@ -1,32 +1,41 @@
-"""`torch.compile(model, backend="opc")`."""
+"""`torch.compile(model, backend="opc")`. What opc cannot do exactly stays with PyTorch."""
 
 from __future__ import annotations
 
-import inspect
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import fx
 from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import RestartAnalysis
+from torch._functorch import config as autograd_config
 from torch._subclasses.fake_tensor import unset_fake_temporarily
-from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
-from torch.fx.passes.operator_support import create_op_support
+from torch.autograd import forward_ad
+from torch.fx._lazy_graph_module import _LazyGraphModule
 
+from opc.api.backends import Options
 from opc.api.executable import compile
 from opc.api.module import module_of
-from opc.errors import UnsupportedError, VerifyError, suggestion
-from opc.frontends.torch.nodes import hint
+from opc.errors import VerifyError, suggestion
+from opc.frontends import Rejected
+from opc.frontends.torch.effects import is_idle_dropout
+from opc.frontends.torch.nodes import memory_order
 from opc.frontends.torch.program import convert_graph
-from opc.frontends.torch.rewriting import has_rule, without_rules
+from opc.frontends.torch.rewriting import without_rules
+from opc.integrations.torch_partition import computes_tensors, divided, obstacle, source_of
 from opc.shapes.dtypes import Array, DType
 
 _OPTIONS = ("target", "cpu", "soc", "fallback")
+
+
+class _InvalidCall(Exception):
+    """Not even PyTorch can run the traced graph on these inputs."""
 
 
 def backend(
@@ -38,25 +47,49 @@ def backend(
 ) -> Any:
     """Compile the forward pass; a backward pass is left to PyTorch. `options` are those of `opc.compile`.
     The `mode` tunes Inductor, and means nothing here."""
-    for name in sorted((options or {}).keys() - _OPTIONS):
+    options = options or {}
+    for name in sorted(options.keys() - _OPTIONS):
         raise VerifyError(f"there is no option {name!r}", code="argument", hint=suggestion(name, _OPTIONS))
+    Options(**{"target": "cpp", **options})
     _remove_idle_dropout(graph)
-    return aot_autograd(
-        fw_compiler=partial(_compile, options=options or {}),
+    _LazyGraphModule.force_recompile(graph)  # Or else an error in it is printed as well as raised.
+    trace = aot_autograd(
+        fw_compiler=partial(_compile, options=options),
         bw_compiler=lambda backward, examples: _boxed(backward.forward),
         decompositions=without_rules(core_aten_decompositions()),
-    )(graph, examples)
+    )
+    try:
+        # A backward pass that may overwrite what was saved for it cannot run twice.
+        with autograd_config.patch(donated_buffer=False):
+            compiled = trace(graph, examples)
+    except RestartAnalysis:
+        raise
+    except Exception as error:  # Tracing runs arbitrary op implementations.
+        _warn([error])
+        return graph.forward
+
+    def run(*arguments: Any) -> Any:
+        # The tangents of forward-mode differentiation pass only through PyTorch's own ops.
+        if forward_ad._current_level < 0:
+            with suppress(_InvalidCall):
+                return compiled(*arguments)
+        # No input was written yet, so the user's own ops can do that, and raise their own error.
+        return graph.forward(*arguments)
+
+    return run
 
 
-def _remove_idle_dropout(module: fx.GraphModule) -> None:
-    """Outside training it gives its very operand. Tracing would make that a copy, which no write reaches."""
-    dropout = torch.nn.functional.dropout
-    for node in module.graph.find_nodes(op="call_function", target=dropout):
-        given = inspect.signature(dropout).bind(*node.args, **node.kwargs).arguments
-        if given.get("training") is False or given.get("p") == 0:
-            node.replace_all_uses_with(given["input"])
+def _warn(reasons: Iterable[object]) -> None:
+    if listed := "\n".join(dict.fromkeys(map(str, reasons))):
+        warnings.warn(f"opc leaves a part of the graph to PyTorch:\n{listed}", stacklevel=1)
+
+
+def _remove_idle_dropout(root: fx.GraphModule) -> None:
+    for module in (module for module in root.modules() if isinstance(module, fx.GraphModule)):
+        for node in filter(is_idle_dropout, list(module.graph.nodes)):
+            node.replace_all_uses_with(cast(fx.Node, node.args[0] if node.args else node.kwargs["input"]))
             module.graph.erase_node(node)
-    module.recompile()
+        module.recompile()
 
 
 def _boxed(function: Callable[..., Any]) -> Callable[[list[Any]], Any]:
@@ -68,60 +101,70 @@ def _boxed(function: Callable[..., Any]) -> Callable[[list[Any]], Any]:
 
 
 def _compile(graph: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any]) -> Any:
-    for example in examples:
-        if isinstance(example, torch.Tensor) and example.device.type != "cpu":
-            raise UnsupportedError(
-                f"opc takes tensors on the CPU, not on {example.device}", code="input-type"
-            )
+    obstacles = {node: obstacle(node) for node in graph.graph.nodes if node.op == "call_function"}
+    _warn(filter(None, obstacles.values()))
+    ours = [node for node, reason in obstacles.items() if reason is None]
+    # The back end is called with fake tensors on, and opc's constants are real ones.
+    with unset_fake_temporarily():
+        shared = divided(graph, ours, partial(_build, options=options))
+
+    def forward(*arguments: Any) -> Any:
+        try:
+            return shared.forward(*arguments)
+        except Exception as error:
+            raise _InvalidCall from error
+
+    return _boxed(forward)
+
+
+def _build(part: fx.GraphModule, options: Mapping[str, Any]) -> torch.nn.Module:
+    if not computes_tensors(part):
+        return part
     try:
-        return _boxed(_Compiled(graph, options).forward)
-    except UnsupportedError as error:
-        warnings.warn(f"opc leaves a part of the graph to PyTorch:\n{error}", stacklevel=1)
-        refused = {found.location.name for found in error.diagnostics if found.location}
-
-    def is_supported(modules: Any, node: fx.Node) -> bool:
-        return node.op == "call_function" and node.name not in refused and has_rule(node)
-
-    split = CapabilityBasedPartitioner(graph, create_op_support(is_supported)).partition_and_fuse()
-    for name, part in list(split.named_children()):
-        # A part stays with PyTorch too if its own inputs do not determine its sizes.
-        with suppress(UnsupportedError, VerifyError):
-            setattr(split, name, _Compiled(part, options))
-    return _boxed(split.forward)
+        imported = convert_graph(part)
+        if not isinstance(imported, Rejected):
+            return _Compiled(part, compile(module_of(imported), **options))
+    except Exception as error:  # Even a fault in opc must not stop a program that PyTorch runs.
+        _warn([error])
+        return part
+    _warn([imported.error])
+    refused = {found.location.name for found in imported.error.diagnostics if found.location}
+    nodes = [node for node in part.graph.nodes if node.op == "call_function"]
+    ours = [node for node in nodes if source_of(node).name not in refused]
+    return divided(part, ours, partial(_build, options=options)) if len(ours) < len(nodes) else part
 
 
 class _Compiled(torch.nn.Module):
-    """Gives what the graph gives: one result, or a sequence that may hold `None`."""
-
-    def __init__(self, graph: Any, options: Mapping[str, Any]) -> None:
+    def __init__(self, part: fx.GraphModule, run: Callable[..., Any]) -> None:
         super().__init__()
-        returned = graph.graph.output_node().args[0]
-        self.is_single = isinstance(returned, fx.Node)
-        traced = fx.map_arg([returned] if self.is_single else returned, lambda node: node.meta["val"])
-        self.converters = [None if example is None else _converter(example) for example in traced]
-        # The back end is called with fake tensors on, and the graph's constants are real ones.
-        with unset_fake_temporarily():
-            self.run = compile(module_of(convert_graph(graph)), **options) if any(self.converters) else None
+        self.part, self.run = part, run
+        self.converters = [_converter(node.meta["val"]) for node in part.graph.output_node().all_input_nodes]
 
     def forward(self, *arguments: Any) -> Any:
-        results = self.run(*arguments) if self.run else ()
-        arrays = iter(results if isinstance(results, tuple) else (results,))
-        outputs = [converter and converter(next(arrays)) for converter in self.converters]
-        return outputs[0] if self.is_single else outputs
+        try:
+            results = self.run(*arguments)
+        except Exception as error:
+            results = self.part.forward(*arguments)
+            _warn([error])
+            return results
+        arrays = results if isinstance(results, tuple) else (results,)
+        return [converter(array) for converter, array in zip(self.converters, arrays, strict=True)]
 
 
 def _converter(example: Any) -> Callable[[Array], Any]:
-    """How a result becomes what tracing found. Code after it may `view` a tensor, so the strides matter."""
+    """How a result becomes what tracing found: a tensor with the same strides, in memory that PyTorch owns
+    and so can resize."""
     if not isinstance(example, torch.Tensor):
         is_bool = isinstance(example, bool | torch.SymBool)
         return lambda array: bool(array) if is_bool else array.item()
-    strides = [hint(stride) for stride in example.stride()]
-    is_dense = all(strides)
-    order = sorted(range(example.ndim), key=lambda axis: -strides[axis] if is_dense else axis)
-    if order == sorted(order):
-        return _as_tensor
-    back = [order.index(axis) for axis in range(example.ndim)]
-    return lambda array: _as_tensor(array).permute(order).contiguous().permute(back).detach()
+    dtype, strides = example.dtype, example.stride()
+    if all(isinstance(stride, int) for stride in strides):
+        allocate = partial(torch.empty_strided, stride=strides)
+    else:
+        allocate = partial(
+            torch.empty_permuted, physical_layout=memory_order(example) or [*range(example.ndim)]
+        )
+    return lambda array: allocate(array.shape, dtype=dtype, device="cpu").copy_(_as_tensor(array))
 
 
 def _as_tensor(array: Array) -> torch.Tensor:

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import torch
+from torch._export.serde.schema import SCHEMA_VERSION
 from torch.export import ExportedProgram
 from torch.export.pt2_archive._package import load_pt2
+from torch.export.pt2_archive.constants import ARCHIVE_VERSION_VALUE
 
 from opc.frontends import Imported, Rejected
 from opc.frontends.source import Source
 from opc.frontends.torch.program import convert
 
 _EXPORT_HINT = "save it with torch.export.save(torch.export.export(model, inputs), path)"
+_COPY_HINT = "copy or download it again"
 _OTHER_ARCHIVES = {
     "constants.pkl": "a TorchScript archive",
     "data.pkl": "a checkpoint from torch.save, which holds no graph",
@@ -37,13 +42,54 @@ def _hollow_weights(archive: zipfile.ZipFile) -> Iterator[str]:
                 yield name
 
 
+def _failing_checksum(archive: zipfile.ZipFile) -> str | None:
+    """PyTorch tests no checksum, and after `set_crc32_options(False)` it writes none."""
+    return archive.testzip() if any(entry.CRC for entry in archive.infolist()) else None
+
+
+def _later_version(archive: zipfile.ZipFile) -> str | None:
+    """What in the file is newer than this PyTorch. A later minor version of the schema stays readable."""
+    for name in archive.namelist():
+        if name.endswith("/archive_version"):
+            versions = [("archive format", int(archive.read(name)), int(ARCHIVE_VERSION_VALUE))]
+        elif re.fullmatch(r"[^/]*/models/[^/]*\.json", name):
+            try:
+                model = json.loads(archive.read(name))
+                schema, opset = model["schema_version"]["major"], model["opset_version"].get("aten", 0)
+            except (ValueError, LookupError):
+                continue  # PyTorch's loader says what is wrong with it.
+            versions = [
+                ("export schema", schema, SCHEMA_VERSION[0]),
+                ("ATen opset", opset, torch._C._get_max_operator_version()),
+            ]
+        else:
+            continue
+        for what, stored, known in versions:
+            if stored > known:
+                return f"version {stored} of the {what}, and PyTorch {torch.__version__} reads up to {known}"
+    return None
+
+
 def _check_contents(source: Source) -> None:
-    """Other kinds of archive are refused before PyTorch unpickles anything."""
+    """Damage and other kinds of archive are refused before PyTorch unpickles anything."""
     try:
         with source.open() as file, zipfile.ZipFile(file) as archive:
+            if damaged := _failing_checksum(archive):
+                raise source.error(f"the file is damaged: {damaged!r} fails its checksum", _COPY_HINT)
+            if later := _later_version(archive):
+                raise source.error(f"the file has {later}", "upgrade PyTorch, or export it with this one")
             names, hollow = archive.namelist(), list(_hollow_weights(archive))
-    except (zipfile.BadZipFile, zlib.error, OSError, ValueError, RuntimeError, LookupError, TypeError):
-        raise source.error("the zip archive is cut short or damaged", "copy or download it again") from None
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        OSError,
+        ValueError,
+        RuntimeError,
+        LookupError,
+        TypeError,
+    ):
+        raise source.error("the zip archive is cut short or damaged", _COPY_HINT) from None
     files = {name.rpartition("/")[2] for name in names}
     if "archive_format" not in files:
         other = next((what for name, what in _OTHER_ARCHIVES.items() if name in files), None)

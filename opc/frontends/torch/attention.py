@@ -54,15 +54,10 @@ def attention(
     query, key, value = (g.coerce(x, dtype.wide) for x in (query, key, value))
     if enable_gqa:
         key, value = (_shared_heads(g, x, query.shape[-3]) for x in (key, value))
-    mixed = g.matmul(g.softmax(_scores(node, query, key, mask, is_causal, scale)), value)
-    if mask is not None:
-        # A query that may attend to nothing gives zeros, where softmax gives NaN.
-        allowed = mask if mask.dtype.is_bool else g.not_equal(mask, -math.inf)
-        if is_causal:
-            grid = query.shape[-2], key.shape[-2]
-            allowed = allowed & (g.iota(grid, 1) <= g.iota(grid, 0))
-        mixed = g.where(g.any(allowed, [-1], True), mixed, 0)
-    return g.coerce(mixed, dtype)
+    scores = _scores(node, query, key, mask, is_causal, scale)
+    # A query that may attend to nothing gives zeros, where softmax gives NaN.
+    is_blind = g.unsqueeze(g.equal(g.reduce(scores, "max", [-1]), -math.inf), -1)
+    return g.coerce(g.matmul(g.where(is_blind, 0, g.softmax(scores)), value), dtype)
 
 
 @aten("_scaled_dot_product_flash_attention_for_cpu")

@@ -6,7 +6,7 @@ from typing import Any
 
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node
-from opc.frontends.torch.table import TABLE, Operand, aten, convert, default_float, result_type
+from opc.frontends.torch.table import TABLE, Operand, aten, convert, default_float, fitted, result_type
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 
@@ -18,7 +18,10 @@ def _filling(node: Node) -> int:
 
 @aten("full")
 def full(node: Node, shape: list[Size], value: Operand, dtype: DType | None) -> Value:
-    return node.g.full(shape, convert(node.g, value, dtype or result_type(value)))
+    dtype = dtype or result_type(value)
+    # For a single float PyTorch takes a short way, on which a number may overflow.
+    is_lenient = dtype.is_float and all(size == 1 for size in shape)
+    return node.g.full(shape, convert(node.g, value, dtype) if is_lenient else fitted(node, value, dtype))
 
 
 @aten("zeros ones empty.memory_format empty_strided empty_permuted")
@@ -48,7 +51,7 @@ def blank_like(node: Node, x: Value, dtype: DType | None = None) -> Value:
 
 @aten("scalar_tensor")
 def scalar_tensor(node: Node, value: Operand, dtype: DType | None) -> Value:
-    return convert(node.g, value, dtype or default_float())
+    return full(node, [], value, dtype or default_float())
 
 
 @aten("arange.|start|start_step")
@@ -66,6 +69,8 @@ def arange(node: Node, *bounds: Operand, dtype: DType | None) -> Value:
 @aten("linspace logspace")
 def spaced(node: Node, *arguments: Operand, dtype: DType | None) -> Any:
     op = node.call.op.removeprefix("aten.")
+    for end in arguments[:2] if op == "linspace" and arguments[2] != 0 else ():
+        fitted(node, end, dtype or default_float())
     return node.g.apply(op, *arguments, dtype=dtype or default_float(), convention="torch")
 
 
@@ -83,14 +88,20 @@ def to(node: Node, x: Operand, dtype: DType | None) -> Operand:
 
 @aten("type_as to.other")
 def type_as(node: Node, x: Value, other: Value) -> Value:
-    return node.g.coerce(x, other.dtype)
+    return convert(node.g, x, other.dtype)
 
 
 @aten("view.dtype")
 def view_as_type(node: Node, x: Value, dtype: DType) -> Value:
     if dtype.itemsize != x.dtype.itemsize:
         node.refuse(f"{x.dtype} and {dtype} differ in width")
-    return x if dtype is x.dtype else node.g.bitcast(x, dtype)
+    if dtype.is_bool and not x.dtype.is_bool:
+        node.g.check(node.g.cast(x, DType.u8) <= 1, "a byte that is viewed as bool must be 0 or 1")
+    return (
+        node.g.coerce(x, dtype)
+        if dtype in (x.dtype, DType.bool) or x.dtype.is_bool
+        else node.g.bitcast(x, dtype)
+    )
 
 
 @aten("copy")

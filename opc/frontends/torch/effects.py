@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import torch
 from torch import fx
@@ -22,6 +23,17 @@ _FRESH_COMPOSITES = {
 }
 """Other composite ops, such as `dropout`, may return their operand although their schema does not say so."""
 
+_DROPOUTS = re.compile(r"(aten|python)\.(feature_)?(alpha_)?dropout([123]d)?_?")
+
+
+def is_idle_dropout(node: fx.Node) -> bool:
+    """Outside training a dropout gives its very operand. Tracing makes a copy, which no write reaches."""
+    owner = getattr(node.target, "__module__", None) or ""
+    if not owner.startswith("torch") or not _DROPOUTS.fullmatch(op_name(node.target)):
+        return False
+    given: dict[str, Any] = dict(zip(("input", "p", "train"), node.args)) | dict(node.kwargs)
+    return given.get("train", given.get("training")) is False or given.get("p") == 0
+
 
 def out_of_place(op: str) -> str:
     return re.sub(r"^(aten\.\w*[^_])_(?=\.|$)", r"\1", op)
@@ -34,6 +46,10 @@ def _is_fresh(node: fx.Node) -> bool:
         return False
     is_composite = op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd)
     return not is_composite or op._opname in _FRESH_COMPOSITES
+
+
+def is_writing(node: fx.Node) -> bool:
+    return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
 
 
 def is_local_update(node: fx.Node) -> bool:

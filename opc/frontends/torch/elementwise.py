@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opc.dialect.builder import Builder
+from opc.dialect.ops.creation import number_as
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, idioms
 from opc.frontends.torch.table import (
@@ -15,10 +16,13 @@ from opc.frontends.torch.table import (
     as_value,
     aten,
     convert,
+    fitted,
     floating,
     is_number,
     result_type,
 )
+from opc.shapes import logic
+from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType
 
 
@@ -62,7 +66,6 @@ for _names, _target in {
     "max.other": "maximum",
     "min.other": "minimum",
     "mul.Tensor|Scalar": "multiply",
-    "floor_divide.|Scalar": "floor_divide",
     "pow.Tensor_Tensor|Scalar": "pow",
     "bitwise_not": "bitwise_invert",
     "bitwise_and.Tensor|Scalar __and__.Tensor|Scalar": "bitwise_and",
@@ -84,8 +87,6 @@ COMPARISONS = {
 }
 for _name, _target in COMPARISONS.items():
     _in_common_type(f"{_name}.Tensor|Scalar", _target)
-_in_common_type("fmod.Tensor|Scalar", "fmod")
-_in_common_type("remainder.Tensor|Scalar|Scalar_Tensor", "remainder")
 for _name in _PREDICATES.split():
     _in_common_type(_name, _name)
 
@@ -96,6 +97,7 @@ def _sum(node: Node, target: str, x: Operand, other: Operand, alpha: Operand) ->
 
     if alpha == 1:
         return computed(node.g, getattr(node.g, target), [x, other], result_type(x, other))
+    fitted(node, alpha, result_type(x, other))
     return computed(node.g, scaled, [x, other, alpha], result_type(x, other))
 
 
@@ -114,11 +116,36 @@ def subtract_from(node: Node, x: Operand, other: Operand, alpha: Operand) -> Val
     return _sum(node, "subtract", other, x, alpha)
 
 
-@aten("div.Tensor_mode|Scalar_mode")
-def divide(node: Node, x: Operand, other: Operand, rounding_mode: str | None) -> Value:
+def check_divisor(g: Builder, x: Operand, divisor: Operand, dtype: DType) -> None:
+    """PyTorch raises an error where opc's own division gives 0. An empty tensor divides nothing."""
+    if dtype.is_float or (isinstance(divisor, int) and number_as(divisor, dtype)):
+        return
+    is_valid = g.not_equal(convert(g, divisor, dtype), 0)
+    g.check(
+        is_valid | g.full((), logic.equal(as_value(x).size, 0), DType.bool), "an integer is divided by zero"
+    )
+
+
+@aten("fmod.Tensor|Scalar remainder.Tensor|Scalar|Scalar_Tensor")
+def remainder(node: Node, x: Operand, other: Operand) -> Value:
+    g, dtype = node.g, result_type(x, other)
+    check_divisor(g, x, other, dtype)
+    x, other = convert(g, x, dtype), convert(g, other, dtype)
+    if "fmod" in node.call.op:
+        return g.fmod(x, other)
+    if not dtype.is_float:
+        return g.remainder(x, other)
+    # Unlike NumPy's, a zero keeps the sign of `x`.
+    rest = g.fmod(x, other)
+    return g.where(g.not_equal(rest, 0) & g.not_equal(rest < 0, other < 0), rest + other, rest)
+
+
+@aten("div.Tensor_mode|Scalar_mode floor_divide.|Scalar")
+def divide(node: Node, x: Operand, other: Operand, rounding_mode: str | None = "floor") -> Value:
     g, dtype = node.g, result_type(x, other)
     if rounding_mode is None:
         return computed(g, g.divide, [x, other], floating(dtype))
+    check_divisor(g, x, other, dtype)
     if rounding_mode == "trunc" and dtype.is_float:
         return g.trunc(computed(g, g.divide, [x, other], dtype))
     return computed(g, g.quotient if rounding_mode == "trunc" else g.floor_divide, [x, other], dtype)
@@ -127,6 +154,11 @@ def divide(node: Node, x: Operand, other: Operand, rounding_mode: str | None) ->
 @aten("pow.Tensor_Scalar")
 def power(node: Node, x: Value, exponent: Operand) -> Value:
     g, dtype = node.g, result_type(x, exponent)
+    if dtype.is_integer and isinstance(exponent, int | Dim):
+        node.require(logic.at_least(exponent, 0), "exponent", "an integer has no negative integer power")
+    elif dtype.is_integer:
+        g.check(g.greater_equal(exponent, 0), "an integer has no negative integer power")
+    fitted(node, exponent, dtype)
     if exponent in (0.5, -0.5):
         return computed(g, g.sqrt if exponent == 0.5 else g.rsqrt, [x], dtype)
     # A literal exponent lets a square or a cube become multiplications.
@@ -167,7 +199,14 @@ def round_to(node: Node, x: Value, decimals: int) -> Value:
 @aten("clamp.|Tensor clip.|Tensor clamp_min.|Tensor hardtanh")
 def clamp(node: Node, x: Value, low: Operand | None, high: Operand | None = None) -> Value:
     dtype = x.dtype if node.call.op == "aten.hardtanh" else result_type(x, low, high)
-    return node.g.clip(*(None if each is None else convert(node.g, each, dtype) for each in (x, low, high)))
+    g, y = node.g, convert(node.g, x, dtype)
+    bounds = [None if bound is None else fitted(node, bound, dtype) for bound in (low, high)]
+    if not dtype.is_float or 0 not in [bound for bound in (low, high) if isinstance(bound, int | float)]:
+        return g.clip(y, *bounds)
+    # An element that equals a bound stays, which shows in the sign of a zero.
+    for is_beyond, bound in zip((g.less, g.greater), bounds):
+        y = y if bound is None else g.where(is_beyond(y, bound) | g.isnan(bound), bound, y)
+    return y
 
 
 @aten("clamp_max.|Tensor")
@@ -177,13 +216,14 @@ def clamp_above(node: Node, x: Value, high: Operand) -> Value:
 
 @aten("relu6")
 def relu6(node: Node, x: Value) -> Value:
-    return node.g.clip(x, 0, 6)
+    return clamp(node, x, 0, 6)
 
 
 @aten("where.self|Scalar|ScalarSelf|ScalarOther")
 def where(node: Node, condition: Operand, x: Operand, other: Operand) -> Value:
     g, dtype = node.g, result_type(x, other)
-    return g.where(condition, convert(g, x, dtype), convert(g, other, dtype))
+    sides = (convert(g, side, dtype) if dtype.is_float else fitted(node, side, dtype) for side in (x, other))
+    return g.where(condition, *sides)
 
 
 @TABLE.rule("higher_order.cond")
@@ -197,7 +237,8 @@ def choose(node: Node, condition: Operand, x: Operand, other: Operand) -> Value:
 
 @aten("masked_fill.Scalar|Tensor")
 def masked_fill(node: Node, x: Value, mask: Value, value: Operand) -> Value:
-    return node.g.where(mask, convert(node.g, value, x.dtype), x)
+    number = Scalar(value) if isinstance(value, Value) else value
+    return node.g.where(mask, fitted(node, number, x.dtype), x)
 
 
 @aten("gelu")

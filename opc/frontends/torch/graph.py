@@ -18,7 +18,8 @@ from opc.dialect.value import Value
 from opc.errors import Location, UnsupportedError
 from opc.frontends.mapping import Call, Importer
 from opc.frontends.torch import sizes
-from opc.frontends.torch.effects import is_local_update, out_of_place
+from opc.frontends.torch.branches import Branching
+from opc.frontends.torch.effects import is_local_update, is_writing, out_of_place
 from opc.frontends.torch.nodes import examples_of, op_name, schema_call, traced_facts
 from opc.frontends.torch.table import DTYPES, TABLE, Scalar, as_value, dtype_of
 from opc.runtime.arrays import as_array
@@ -28,6 +29,7 @@ from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
 
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+_DIVISIONS = ("python.truediv", "python.floordiv", "python.mod")
 Values = Mapping[fx.Node, Any]
 
 
@@ -35,8 +37,8 @@ class Walker:
     """Declare the placeholders with `input` and `constant`, then `run` the graph."""
 
     def __init__(self, file: str | None = None) -> None:
-        self.importer = Importer(TABLE, file)
-        self.g = self.importer.g
+        self.g = Branching()
+        self.importer = Importer(TABLE, file, g=self.g)
         self.symbols: dict[str, Size] = {}
         self.least: dict[str, int] = {}
         """For each symbol, the least value at which the traced shapes should still hold."""
@@ -77,8 +79,19 @@ class Walker:
         if text not in self._sizes:
             self._sizes[text] = None
             with suppress(sizes.Inexpressible):
-                self._sizes[text] = sizes.evaluate(text, self.symbols)
+                size = sizes.evaluate(text, self.symbols)
+                self._sizes[text] = size if isinstance(size, int | Dim) else None
         return self._sizes[text]
+
+    def calculate(self, name: str, *numbers: Any) -> Any:
+        """One of Python's functions: as a dim where that is exact, and otherwise in the graph."""
+        if not any(isinstance(number, Value) for number in numbers):
+            with suppress(sizes.Inexpressible):
+                return sizes.apply(name, *numbers)
+        call = Call(f"python.{sizes.python_name(name)}", self._plain(numbers))
+        if (rule := TABLE.find(call.op)) is None:
+            raise sizes.Inexpressible
+        return rule.apply(self.g, call)[0]
 
     def run(self, module: fx.GraphModule, arguments: Sequence[Any], prefix: str = "") -> list[Any]:
         nodes: list[fx.Node] = list(module.graph.nodes)
@@ -135,26 +148,33 @@ class Walker:
         if node.target is operator.getitem:
             is_there = isinstance(args[0], list | tuple) and args[1] < len(args[0])
             return self.importer.define(name, args[0][args[1]] if is_there else self.importer.unknown())
-        if is_python and all(map(sizes.is_exact, args)):
-            with suppress(KeyError, sizes.Inexpressible):
-                return sizes.FUNCTIONS[op.removeprefix("python.")](*args)
         place = self._place(node, name)
+        if is_python and all(map(sizes.is_exact, args)):
+            with suppress(sizes.Inexpressible), self.importer.reporting(place, op):
+                result = sizes.apply(op.removeprefix("python."), *args)
+                if op in _DIVISIONS and isinstance(args[1], int | Dim):
+                    self.g.ensure(
+                        logic.unequal(args[1], 0), f"it divides by {args[1]}, which is 0", "division"
+                    )
+                return result
         if op == "higher_order.cond":
             return self._choose(name, place, *args)
         with self.importer.reporting(place, op):
             kwargs = {key: self._plain(self._arguments(entry, values)) for key, entry in named.items()}
-            results = self._call(node, Call(op, self._plain(args), kwargs), name, place)
+            results = self._call(node, Call(op, self._plain(args), kwargs), place)
             if isinstance(node.meta.get("val"), list | tuple):
                 return results
             return self.importer.define(name, results[0]) if results else None
         return self.importer.unknown()
 
-    def _call(self, node: fx.Node, call: Call, name: str, place: Location) -> list[Any]:
+    def _call(self, node: fx.Node, call: Call, place: Location) -> list[Any]:
         op, types = call.op, [self._type(example) for example in examples_of(node)]
         is_update = TABLE.find(op) is None and is_local_update(node)
         call = replace(call, op=out_of_place(op) if is_update else op, count=len(types))
         if (rule := TABLE.find(call.op)) is None:
             return list(self.importer.unsupported(call, place, types))
+        if not is_update and op.partition(".")[0] != "aten" and is_writing(node):
+            raise UnsupportedError("it writes to an operand, which a rule cannot do", code="mutation")
         facts = {key: fact for key, fact in traced_facts(node).items() if key in rule.parameters}
         results = list(self.importer.node(replace(call, kwargs={**call.kwargs, **facts}), place))
         for position, type in enumerate(types):
@@ -163,7 +183,7 @@ class Walker:
             is_open = isinstance(result, Value) and (is_update or result.type.dtype is None)
             if is_open and type and type.dtype and type.dtype is not result.type.dtype:
                 result = self.g.cast(result, type.dtype)
-            results[position] = self._as_traced(result, type, name, place, op)
+            results[position] = self._as_traced(result, type)
         return results
 
     def _plain(self, argument: Any) -> Any:
@@ -183,7 +203,7 @@ class Walker:
     def _shape(self, example: torch.Tensor) -> Shape:
         return tuple(dims.fresh() if (size := self.size(each)) is None else size for each in example.shape)
 
-    def _as_traced(self, value: Any, traced: TensorType | None, name: str, place: Location, op: str) -> Any:
+    def _as_traced(self, value: Any, traced: TensorType | None) -> Any:
         """Tracing knew the sizes' ranges, so it has `n` where opc has `min(n,512)`. Taking its form, under a
         guard, keeps later broadcasts simple."""
         if traced is None or not isinstance(value, Value) or value.type == traced:
@@ -192,8 +212,7 @@ class Walker:
             return value
         agree = logic.all_of(*map(logic.equal, value.shape, traced.shape))
         if agree == 0 or (value.dtype, value.rank) != (traced.dtype, traced.rank):
-            self.importer.compare(name, traced, value, place, op)
-            return value
+            raise UnsupportedError(f"PyTorch gives {traced} here, and opc would give {value.type}")
         if dims.substitute(agree, self.least) != 1:
             return value
         self.g.ensure(agree, f"it was traced with the result {traced}, and is {value.type}", "traced-shape")
@@ -202,5 +221,11 @@ class Walker:
     def _choose(self, name: str, place: Location, condition: Any, *rest: Any) -> list[Value]:
         """`torch.cond`: both branches run."""
         *branches, operands = rest
-        pairs = zip(*(self.run(branch, operands, f"{name}.{k}.") for k, branch in enumerate(branches)))
-        return [self.importer.node(Call("higher_order.cond", [condition, *pair]), place)[0] for pair in pairs]
+        results = []
+        with self.importer.reporting(place, "higher_order.cond"):
+            holds = self.g.reshape(self.g.cast(as_value(condition), DType.bool), ())
+            for k, (branch, is_taken) in enumerate(zip(branches, (holds, ~holds))):
+                with self.g.branch(is_taken, operands) as own:
+                    results.append(self.run(branch, own, f"{name}.{k}."))
+        calls = (Call("higher_order.cond", [condition, *pair]) for pair in zip(*results))
+        return [self.importer.node(call, place)[0] for call in calls]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,10 +12,12 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from opc.dialect.value import Value
+from opc.errors import UnsupportedError
 from opc.frontends.torch import sizes
 from opc.frontends.torch.graph import Walker
 from opc.frontends.torch.nodes import hint
 from opc.shapes import dims, logic
+from opc.shapes.dtypes import DType
 
 
 def _dim_name(symbol: Any, environment: Any, taken: Container[str]) -> str:
@@ -71,21 +73,27 @@ def _as_traced(example: Any) -> Any:
     return tuple(map(hint, example.shape)) if isinstance(example, torch.Tensor) else hint(example)
 
 
-def _condition(text: str, given: Mapping[str, Any], traced: Mapping[str, Any]) -> logic.Condition:
+def _guard(walker: Walker, text: str, given: Mapping[str, Any], traced: Mapping[str, Any]) -> None:
+    """A condition that no dim can say is computed by each call."""
     try:
-        return logic.truth(sizes.evaluate(text, {}, given))
+        condition = sizes.evaluate(text, walker.symbols, given)
     except sizes.Inexpressible:
-        # Tracing fixed a float such as `n ** -0.5`, which is right for the sizes that it had.
-        parts = sizes.equated_inputs(text)
-        return logic.all_of(
-            *(
-                logic.equal(sizes.evaluate(part, {}, given), sizes.evaluate(part, {}, traced))
-                for part in parts
-            )
-        )
+        if parts := sizes.equated_inputs(text):
+            # Tracing fixed a float such as `n ** -0.5`, which is right for the sizes that it had.
+            pairs = ((sizes.evaluate(part, {}, given), sizes.evaluate(part, {}, traced)) for part in parts)
+            condition = logic.all_of(*(logic.equal(*pair) for pair in pairs))
+        else:
+            condition = sizes.evaluate(text, walker.symbols, given, walker.calculate)
+    if isinstance(condition, Value):
+        walker.g.check(walker.g.cast(condition, DType.bool), f"the program was traced for {text}")
+    else:
+        condition = logic.truth(condition)
+        walker.g.ensure(condition, f"the program was traced for {condition}", "export-guard")
 
 
-def guard_branches(walker: Walker, program: ExportedProgram, inputs: Mapping[fx.Node, Any]) -> None:
+def guard_branches(
+    walker: Walker, program: ExportedProgram, inputs: Mapping[fx.Node, Any], assumptions: Sequence[str]
+) -> None:
     """The graph holds only the branches that tracing took. `inputs` are those that the user gives."""
     guards = getattr(program, "_guards_code", None) or ()
     positions = _positions(program, len(inputs)) if guards else {}
@@ -95,11 +103,12 @@ def guard_branches(walker: Walker, program: ExportedProgram, inputs: Mapping[fx.
         node, value = items[position]
         given[path] = value.type.shape if isinstance(value, Value) else value
         traced[path] = _as_traced(node.meta.get("val"))
-    for text in guards:
+    for text in (*guards, *assumptions):
+        # To opc an input has no layout: it stands for a tensor that lies in memory as the example did.
+        if ".stride()" in text or ".storage_offset()" in text:
+            continue
         try:
-            condition = _condition(text, given, traced)
+            _guard(walker, text, given, traced)
         except sizes.Inexpressible:
-            message = f"the program holds only if {text}, which calls do not check"
-            walker.importer.warn("export-guard", message, walker.importer.place())
-        else:
-            walker.g.ensure(condition, f"the program was traced for {condition}", "export-guard")
+            message = f"the program holds only if {text}, which opc cannot check"
+            raise UnsupportedError(message, code="export-guard", hint="export it with fixed sizes") from None

@@ -7,7 +7,7 @@ from typing import Any
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, idioms
-from opc.frontends.torch.table import Operand, aten, convert
+from opc.frontends.torch.table import Operand, aten, fitted
 from opc.shapes import dims, logic
 from opc.shapes.dtypes import DType
 
@@ -65,7 +65,7 @@ def scatter(
     if 0 in indices.shape:
         return x
     g, base = node.g, _at_least_vector(node.g, x)
-    places, updates = _places(node, base, dim, indices), convert(g, source, x.dtype)
+    places, updates = _places(node, base, dim, indices), fitted(node, source, x.dtype)
     if updates.rank:
         updates = g.strided(updates, [0] * base.rank, places[0].shape, [1] * base.rank)
     return g.reshape(_combined(g, base, updates, places, reduce, include_self), x.shape)
@@ -143,6 +143,7 @@ def masked_scatter(node: Node, x: Value, mask: Value, source: Value) -> Value:
     g = node.g
     x, mask = g.apply("broadcast_arrays", x, mask)
     if source.size == 0:
+        g.check(~mask, "the source has fewer elements than the mask selects")
         return g.coerce(x, source.dtype)
     ranks = g.reshape(g.cumsum(g.reshape(mask, [mask.size])), mask.shape)
     return g.where(mask, g.gather(g.reshape(source, [source.size]), g.where(mask, ranks - 1, 0)), x)

@@ -9,7 +9,7 @@ import numpy as np
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node
-from opc.frontends.torch.table import Operand, aten, convert
+from opc.frontends.torch.table import Operand, aten, fitted
 from opc.shapes import logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
@@ -23,18 +23,35 @@ def matmul(node: Node, x: Value, y: Value) -> Value:
 
 @aten("linear")
 def linear(node: Node, x: Value, weight: Value, bias: Value | None) -> Value:
-    product = matmul(node, x, node.g.transpose(weight))
-    return product if bias is None else node.g.add(product, node.g.coerce(bias, product.dtype))
+    g, columns = node.g, node.g.transpose(weight)
+    if bias is None:
+        return matmul(node, x, columns)
+    return g.coerce(_unrounded_product(node, x, columns) + g.coerce(bias, x.dtype.wide), x.dtype)
+
+
+def _unrounded_product(node: Node, x: Value, y: Value) -> Value:
+    """A product in a half type is rounded only after it is scaled and added to."""
+    node.same_dtype(x, y)
+    return node.g.matmul(node.g.coerce(x, x.dtype.wide), node.g.coerce(y, x.dtype.wide))
 
 
 @aten("addmm baddbmm addmv")
 def add_product(node: Node, addend: Value, x: Value, y: Value, beta: Operand, alpha: Operand) -> Value:
-    g, product = node.g, matmul(node, x, y)
-    product = product if alpha == 1 else product * convert(g, alpha, product.dtype)
-    if beta == 0:
-        return product
-    addend = addend if beta == 1 else addend * convert(g, beta, addend.dtype)
-    return g.add(product, g.coerce(addend, product.dtype, product.shape))
+    """As in BLAS, a term whose factor is 0 is not read, so its NaNs do not count."""
+    g, product = node.g, _unrounded_product(node, x, y)
+
+    def scaled(term: Value, factor: Operand) -> Value:
+        if factor == 1:
+            return term
+        number = fitted(node, factor, product.dtype)
+        if isinstance(factor, int | float):
+            return term * number if factor else g.full(term.shape, 0, term.dtype)
+        return g.where(g.equal(number, 0), 0, term * number)
+
+    total = product if x.shape[-1] == 0 else scaled(product, alpha)
+    if beta != 0:
+        total = g.add(total, g.broadcast_to(scaled(g.coerce(addend, total.dtype), beta), total.shape))
+    return g.coerce(total, x.dtype)
 
 
 @aten("einsum")
@@ -59,13 +76,20 @@ def _statistics(g: Builder, x: Value, axes: Any, keepdims: bool, epsilon: float,
 
 @aten("layer_norm native_layer_norm")
 def layer_norm(
-    node: Node, x: Value, shape: list[Size], weight: Any, bias: Any, epsilon: float
+    node: Node,
+    x: Value,
+    shape: list[Size],
+    weight: Any,
+    bias: Any,
+    epsilon: float,
+    *,
+    dtype: DType | None = None,
 ) -> list[Value]:
     axis = _first_axis(node, x, shape)
     y = node.g.layer_norm(x, weight, bias, axis, epsilon)
     if node.call.count < 2:
         return [y]
-    return [y, *_statistics(node.g, x, range(axis, x.rank), True, epsilon, (weight or x).dtype)]
+    return [y, *_statistics(node.g, x, range(axis, x.rank), True, epsilon, dtype or (weight or x).dtype)]
 
 
 @aten("rms_norm")
@@ -90,12 +114,14 @@ def native_group_norm(
     area: Size,
     groups: int,
     epsilon: float,
+    *,
+    dtype: DType | None = None,
 ) -> list[Value]:
     y = group_norm(node, x, groups, weight, bias, epsilon)
     if node.call.count < 2:
         return [y]
     rows = node.g.reshape(x, (batch, groups, channels // groups * area))
-    return [y, *_statistics(node.g, rows, [2], False, epsilon, (weight or x).dtype)]
+    return [y, *_statistics(node.g, rows, [2], False, epsilon, dtype or (weight or x).dtype)]
 
 
 @aten("batch_norm native_batch_norm _native_batch_norm_legit instance_norm")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from opc.dialect.ops.slicing import narrow
+from opc.dialect.ops.slicing import narrow, with_size
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, idioms
-from opc.frontends.torch.table import TABLE, Operand, aten, axes_of, convert, result_type
+from opc.frontends.torch.table import TABLE, Operand, aten, axes_of, fitted, result_type
 from opc.shapes import dims, logic
 from opc.shapes.dims import Dim, Size
 from opc.shapes.dtypes import DType
@@ -174,6 +174,8 @@ def unfold(node: Node, x: Value, dim: int, width: int, step: int) -> Value:
     g, axis = node.g, node.axis(dim, x.rank or 1)
     if not x.rank:
         return g.broadcast_to(x, [width])
+    if width == 0:
+        return g.full((*with_size(x.shape, axis, x.shape[axis] // step + 1), 0), 0, x.dtype)
     windows = g.windows(idioms.move_axis(g, x, axis, x.rank - 1), [width], [step])
     return idioms.move_axis(g, windows, x.rank - 1, axis)
 
@@ -212,11 +214,16 @@ def pad(node: Node, x: Value, amounts: list[Size], mode: str, value: Operand | N
         for axis, pair in zip(axes, zip(amounts[::2], amounts[1::2])):
             message = f"reflecting {list(pair)} elements needs a larger dim {axis} than {x.shape[axis]}"
             node.require(logic.less(dims.maximum(*pair), x.shape[axis]), "size", message)
+    for axis, pair in zip(axes, zip(amounts[::2], amounts[1::2])) if mode == "constant" else ():
+        cut = dims.total(dims.maximum(-amount, 0) for amount in pair)
+        node.require(
+            logic.at_least(x.shape[axis], cut), "size", f"dim {axis} has no {cut} elements to cut off"
+        )
     if mode == "circular" and not all(map(dims.nonnegative, amounts)):
         # What is cut off does not wrap around.
         x = pad(node, x, [dims.minimum(amount, 0) for amount in amounts], "constant", None)
         amounts = [dims.maximum(amount, 0) for amount in amounts]
-    filling = convert(node.g, 0 if value is None else value, x.dtype)
+    filling = fitted(node, 0 if value is None else value, x.dtype)
     return node.g.pad(x, amounts[::2], amounts[1::2], filling, _PAD_MODES[mode], axes=axes)
 
 

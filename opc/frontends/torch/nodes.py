@@ -53,20 +53,27 @@ def traced_facts(node: fx.Node) -> dict[str, Any]:
     """What some rules need and no argument says, as keyword arguments."""
     op = op_name(node.target)
     if op.startswith("aten.as_strided"):
-        return {"order": _memory_order(node.all_input_nodes[0].meta["val"])}
+        return {"order": memory_order(node.all_input_nodes[0].meta["val"])}
     if op == "aten._assert_scalar":
         return {"on_data": any(hint(source.meta.get("val")) is None for source in node.all_input_nodes)}
+    if "upsample_nearest" in op:
+        x = node.all_input_nodes[0].meta["val"]
+        wide = [axis for axis in memory_order(x, offset_matters=False) or () if hint(x.shape[axis]) != 1]
+        return {"channels_last": wide[-1:] == [1] and wide[:-1] == sorted(wide[:-1])}
+    if op in ("aten.native_layer_norm", "aten.native_group_norm"):
+        # Where the weights are wider than the input, tracing and the kernel differ on the statistics' type.
+        return {"dtype": DTYPES.get(node.meta["val"][1].dtype)}
     return {"dtype": DTYPES.get(node.meta["val"].dtype)} if op == "aten.einsum" else {}
 
 
-def _memory_order(example: Any) -> list[int] | None:
+def memory_order(example: Any, offset_matters: bool = True) -> list[int] | None:
     """The axes from the outermost to the innermost, for a tensor without gaps or an offset."""
     numbers = [*example.shape, *example.stride(), example.storage_offset()]
     *hints, offset = map(hint, numbers)
-    if offset != 0 or None in hints:
+    if (offset_matters and offset != 0) or None in hints:
         return None
     shape, strides = hints[: example.ndim], hints[example.ndim :]
-    order = sorted(range(example.ndim), key=lambda axis: -strides[axis])
+    order = sorted(range(example.ndim), key=lambda axis: (-strides[axis], shape[axis] == 1))
     inner = (math.prod(shape[axis] for axis in order[k + 1 :]) for k in range(example.ndim))
     return (
         order if all(shape[axis] == 1 or strides[axis] == size for axis, size in zip(order, inner)) else None

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
 import torch
 from torch import fx
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind, OutputSpec
 
+from opc.dialect.value import Value
 from opc.errors import UnsupportedError
 from opc.frontends import Imported, Rejected
 from opc.frontends.torch.graph import Walker
@@ -38,33 +40,75 @@ def _declare(walker: Walker, program: ExportedProgram) -> tuple[list[Any], dict[
     return [given.get(node, weights.get(node)) for _, node in pairs], given
 
 
+def _output_names(program: ExportedProgram) -> list[str]:
+    """A result in a dict or a named tuple is named by the way to it, and any other by its node."""
+    specs = [spec for spec in program.graph_signature.output_specs if spec.kind is OutputKind.USER_OUTPUT]
+    paths = _paths(program.call_spec.out_spec) if program.call_spec.out_spec else []
+    keyed = {k: "_".join(map(str, path)) for k, path in enumerate(paths) if str in map(type, path)}
+    return [keyed.get(k) or spec.arg.name or f"out{k}" for k, spec in enumerate(specs)]
+
+
+def _paths(tree: Any) -> list[tuple[str | int, ...]]:
+    """The keys and positions that lead to each leaf. They are read from the tree's description, since a class
+    of the user's may refuse to hold anything but tensors."""
+    if tree.is_leaf():
+        return [()]
+    keys = getattr(tree.context, "_fields", tree.context)
+    if isinstance(keys, list) and keys and isinstance(keys[0], list):
+        keys = keys[0]  # A dataclass lists the fields that it has, then those that are None.
+    elif tree.type is defaultdict:
+        keys = keys[1]
+    has_keys = isinstance(keys, list | tuple) and len(keys) == tree.num_children
+    names: list[str | int] = [*map(str, keys)] if has_keys else [*range(tree.num_children)]
+    return [(name, *path) for name, child in zip(names, tree.children()) for path in _paths(child)]
+
+
+def _lost_write(spec: OutputSpec) -> tuple[str, str]:
+    """What is wrong with an output that is no result, and what to do about it."""
+    if spec.kind is OutputKind.USER_INPUT_MUTATION:
+        hint = "write to a clone of it, and return the clone if the caller needs it"
+        return (
+            f"the program writes to its input {spec.target!r}, and a compiled model only reads its inputs",
+            hint,
+        )
+    hint = "call model.eval() before the export, or pass the state in and return it"
+    return f"the program changes {spec.target!r}, and a compiled model keeps no state", hint
+
+
+def _warn_of_fixed_dims(walker: Walker, exported: ExportedProgram, inputs: dict[fx.Node, Any]) -> None:
+    pairs = zip(exported.graph_signature.input_specs, exported.graph.find_nodes(op="placeholder"))
+    examples = (node.meta.get("val") for spec, node in pairs if spec.kind is InputKind.USER_INPUT)
+    for example, (node, value) in zip(examples, inputs.items()):
+        shape = value.type.shape or () if isinstance(value, Value) else ()
+        for axis, (traced, size) in enumerate(zip(getattr(example, "shape", ()), shape)):
+            if isinstance(size, int) and isinstance(traced, torch.SymInt) and traced.node.expr.free_symbols:
+                message = (
+                    f"dim {axis} of {node.name!r} is dynamic, but PyTorch's rewriting fixed it at {size}"
+                )
+                walker.importer.warn("fixed-dim", message, walker.importer.place())
+
+
 def convert(exported: ExportedProgram, file: str | None = None) -> Imported | Rejected:
-    program, failure = rewritten(exported)
-    walker = Walker(file)
+    rewriting = rewritten(exported)
+    program, walker = rewriting.program, Walker(file)
     importer = walker.importer
-    if failure:
-        message = f"PyTorch could not rewrite the program in simpler ops: {failure}"
+    if rewriting.failure:
+        message = f"PyTorch could not rewrite the program in simpler ops: {rewriting.failure}"
         importer.warn("decomposition", message, importer.place())
     arguments, inputs = _declare(walker, program)
+    _warn_of_fixed_dims(walker, exported, inputs)
     with importer.reporting(importer.place()):
         guard_ranges(walker, exported.range_constraints)
-        guard_branches(walker, exported, inputs)
+        guard_branches(walker, exported, inputs, rewriting.assumptions)
 
     results, returned = [], walker.run(program.graph_module, arguments)
     for spec, result in zip(program.graph_signature.output_specs, returned):
         if spec.kind is OutputKind.USER_OUTPUT:
             results.append(result)
-        elif spec.kind is OutputKind.USER_INPUT_MUTATION:
-            message = f"PyTorch overwrites the input {spec.target!r}, and opc leaves it as it is"
-            importer.warn("mutation", message, importer.place())
         else:
-            hint = "call model.eval() before the export, or pass the state in and return it"
-            message = f"the program changes {spec.target!r}, and a compiled model keeps no state"
+            message, hint = _lost_write(spec)
             importer.fail(UnsupportedError(message, code="mutation", location=importer.place(), hint=hint))
-    specs = [spec for spec in exported.graph_signature.output_specs if spec.kind is OutputKind.USER_OUTPUT]
-    return importer.finish(
-        walker.outputs([spec.arg.name or f"out{k}" for k, spec in enumerate(specs)], results)
-    )
+    return importer.finish(walker.outputs(_output_names(exported), results))
 
 
 def convert_graph(module: fx.GraphModule) -> Imported | Rejected:

@@ -6,7 +6,7 @@ from typing import Any
 
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node, idioms
-from opc.frontends.torch.table import aten, axes_of, floating
+from opc.frontends.torch.table import aten, axes_of, convert, floating
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 
@@ -22,18 +22,23 @@ def _along(node: Node, x: Value, dim: int) -> tuple[Value, int]:
     return x if x.rank else node.g.reshape(x, [1]), node.axis(dim, x.rank or 1)
 
 
-def _accumulator(x: Value, dtype: DType | None) -> DType:
-    return dtype or (x.dtype if x.dtype.is_float else DType.i64)
+def _terms(node: Node, x: Value, dtype: DType | None) -> Value:
+    """`x` in the type in which it is summed or multiplied."""
+    return convert(node.g, x, dtype or (x.dtype if x.dtype.is_float else DType.i64))
 
 
 @aten("sum.|dim_IntList prod.|dim_int")
 def total(node: Node, x: Value, dim: Axes = None, keepdim: bool = False, *, dtype: DType | None) -> Any:
-    return node.g.apply(_name(node), x, axes_of(node, x, dim), keepdim, _accumulator(x, dtype))
+    x = _terms(node, x, dtype)
+    return node.g.apply(_name(node), x, axes_of(node, x, dim), keepdim, x.dtype)
 
 
 @aten("mean.|dim")
 def mean(node: Node, x: Value, dim: Axes = None, keepdim: bool = False, *, dtype: DType | None) -> Value:
-    return node.g.mean(node.g.coerce(x, dtype or x.dtype), axes_of(node, x, dim), keepdim)
+    g, dtype = node.g, dtype or x.dtype
+    return g.coerce(
+        g.mean(x if x.dtype is dtype else g.cast(x, dtype.wide), axes_of(node, x, dim), keepdim), dtype
+    )
 
 
 @aten("amax amin max min")
@@ -86,7 +91,8 @@ def vector_norm(node: Node, x: Value, order: float, dim: Axes, keepdim: bool, dt
 
 @aten("cumsum cumprod")
 def running(node: Node, x: Value, dim: int, dtype: DType | None) -> Value:
-    result = node.g.apply(_name(node), *_along(node, x, dim), dtype=_accumulator(x, dtype))
+    x = _terms(node, x, dtype)
+    result = node.g.apply(_name(node), *_along(node, x, dim), dtype=x.dtype)
     return result if x.rank else node.g.reshape(result, ())
 
 
@@ -108,6 +114,7 @@ def softmax_kernel(node: Node, x: Value, dim: int, half_to_float: bool) -> Value
 @aten("topk")
 def top(node: Node, x: Value, count: Size, dim: int, largest: bool, is_sorted: bool = True) -> list[Value]:
     rows, axis = _along(node, x, dim)
+    count = 1 if count == x.rank == 0 else count
     return [y if x.rank else node.g.reshape(y, ()) for y in idioms.top(node, rows, count, axis, largest)]
 
 

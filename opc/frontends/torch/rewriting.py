@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
-import operator
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,7 +13,8 @@ from torch._decomp import get_decompositions
 from torch._ops import OperatorBase
 from torch.export import ExportedProgram
 
-from opc.frontends.torch.effects import is_local_update, out_of_place
+from opc.frontends.torch.effects import is_idle_dropout, is_local_update, out_of_place
+from opc.frontends.torch.isolation import all_nodes, isolated, shape_environment
 from opc.frontends.torch.nodes import op_name, schema_call
 from opc.frontends.torch.table import TABLE
 
@@ -24,18 +24,46 @@ _SAFE_SPLITS: dict[Any, Any] = {
     _ATEN.unsafe_split.Tensor: _ATEN.split.Tensor,
     _ATEN.unsafe_split_with_sizes.default: _ATEN.split_with_sizes.default,
 }
+_DOMAINS = {
+    **dict.fromkeys(("aten.index_add", "aten.index_copy"), (2, 0, None)),
+    **dict.fromkeys(("aten.max_unpool2d", "aten.max_unpool3d"), (1, 0, None)),
+    "aten.binary_cross_entropy": (0, 0, 1),
+}
+"""What an op's kernel checks and its decomposition does not: an operand's position, and its bounds."""
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    """`assumptions` are conditions on sizes that the rewriting added. `failure` says why there was none."""
+
+    program: ExportedProgram
+    assumptions: tuple[str, ...] = ()
+    failure: str | None = None
 
 
 def without_rules(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
-    """PyTorch's own definitions of the ops that have no rule here."""
+    """PyTorch's own definitions of the ops that have no rule here. That of a random op would draw other
+    numbers than the op does."""
     table = {**get_decompositions([_ATEN.grid_sampler_2d]), **decompositions}
-    return {op: function for op, function in table.items() if TABLE.find(op_name(op)) is None}
+    kept = (op for op in table if not (TABLE.find(op_name(op)) or _is_random(op)))
+    return {op: _checking(op, table[op]) if op_name(op) in _DOMAINS else table[op] for op in kept}
 
 
-def has_rule(node: fx.Node) -> bool:
-    if node.target is operator.getitem:
-        return has_rule(node.all_input_nodes[0])
-    return TABLE.find(op_name(node.target)) is not None
+def _checking(op: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    position, least, most = _DOMAINS[op_name(op)]
+
+    def decompose(*args: Any, **kwargs: Any) -> Any:
+        x = args[position]
+        is_valid = x >= least if most is None else (x >= least) & (x <= most)
+        _ATEN._assert_async.msg(is_valid.all(), f"{op_name(op)} has an operand that is out of range")
+        return decomposition(*args, **kwargs)
+
+    return decompose
+
+
+def _is_random(op: Any) -> bool:
+    is_composite = op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd)
+    return torch.Tag.nondeterministic_seeded in op.tags and not is_composite
 
 
 def _needs_rewriting(node: fx.Node) -> bool:
@@ -45,50 +73,41 @@ def _needs_rewriting(node: fx.Node) -> bool:
     return not (is_local_update(node) and TABLE.find(out_of_place(op)))
 
 
-def _nodes(root: fx.GraphModule) -> Iterator[fx.Node]:
-    for module in root.modules():
-        yield from module.graph.nodes if isinstance(module, fx.GraphModule) else ()
-
-
-def _is_idle_dropout(node: fx.Node) -> bool:
-    return node.target is _ATEN.dropout.default and not all(schema_call(node)[0][1:])
-
-
-def _with_plain_views(program: ExportedProgram) -> ExportedProgram:
+def _declare_views(root: fx.GraphModule) -> None:
     """Some ops give a view although their schema does not say so, and PyTorch's rewriting would lose a
-    write through one. This is a copy of the program in which they say so."""
-    if not any(
-        _is_idle_dropout(node) or node.target in _SAFE_SPLITS for node in _nodes(program.graph_module)
-    ):
-        return program
-    root = copy.deepcopy(program.graph_module)
-    for node in _nodes(root):
-        if _is_idle_dropout(node):
+    write through one."""
+    for node in all_nodes(root):
+        if is_idle_dropout(node):
             node.target, node.args, node.kwargs = _ATEN.alias.default, (node.all_input_nodes[0],), {}
         node.target = _SAFE_SPLITS.get(node.target, node.target)
     for module in root.modules():
         if isinstance(module, fx.GraphModule):
             module.recompile()
-    return program._update(root, program.graph_signature)
 
 
 def _decompositions(nodes: list[fx.Node]) -> dict[Any, Any]:
     default, einsum = torch.export.default_decompositions().materialize(), _ATEN.einsum.default
-    table = without_rules(default)
-    # An einsum of one operand may be a view of it, which shows only once it is decomposed.
+    # These may give a view of an operand, which shows only once they are decomposed.
+    viewing = [_ATEN.type_as.default, _ATEN.broadcast_tensors.default]
     if any(node.target is einsum and len(schema_call(node)[0][1]) == 1 for node in nodes):
-        table[einsum] = default[einsum]
-    return table
+        viewing.append(einsum)
+    return without_rules(default) | {op: default[op] for op in viewing if op in default}
 
 
-def rewritten(program: ExportedProgram) -> tuple[ExportedProgram, str | None]:
-    """The program without mutation and in known ops, as far as PyTorch gets it there, and why not."""
-    nodes = list(_nodes(program.graph_module))
+def rewritten(program: ExportedProgram) -> Rewritten:
+    """The program without mutation and in known ops, as far as PyTorch gets it there."""
+    nodes = list(all_nodes(program.graph_module))
     if not any(map(_needs_rewriting, nodes)):
-        return program, None
+        return Rewritten(program)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _with_plain_views(program).run_decompositions(_decompositions(nodes)), None
+            own = isolated(program)
+            _declare_views(own.graph_module)
+            environment = shape_environment(own)
+            known = len(environment.guards) if environment else 0
+            result = own.run_decompositions(_decompositions(nodes))
     except Exception as error:  # Retracing runs arbitrary op implementations.
         reason = str(error).strip().partition("\n")[0]
-        return program, f"{type(error).__name__}: {reason}"
+        return Rewritten(program, failure=f"{type(error).__name__}: {reason}")
+    added = environment.guards[known:] if environment else ()
+    return Rewritten(result, tuple(str(environment.replace(guard.expr)) for guard in added))

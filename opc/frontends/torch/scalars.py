@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.mapping import Node
 from opc.frontends.torch.elementwise import COMPARISONS
+from opc.frontends.torch.sizes import ELEMENTARY
 from opc.frontends.torch.table import TABLE, Operand, Scalar, as_value, aten, convert, is_number
 from opc.shapes import logic
 from opc.shapes.dtypes import DType
@@ -32,21 +34,55 @@ def item(node: Node, x: Value) -> Operand:
     return Scalar(node.g.coerce(node.g.reshape(x, ()), widest))
 
 
-@aten("_assert_scalar")
+@TABLE.rule("aten._assert_scalar", is_direct=True)
 def assert_scalar(node: Node, condition: Operand, message: str, *, on_data: bool = False) -> tuple[()]:
-    """A guard sees only sizes, so an assertion on the elements of a tensor is not checked."""
-    if isinstance(condition, Value):
-        if not on_data:
-            node.g.guard(condition, message, "assertion")
-    elif not isinstance(condition, float):
-        node.require(logic.truth(condition), "assertion", message)
+    if not isinstance(condition, Value):
+        holds = int(bool(condition)) if isinstance(condition, float) else logic.truth(condition)
+        node.require(holds, "assertion", message)
+    elif on_data:
+        assert_element(node, condition, message)
+    else:
+        node.g.guard(condition, message, "assertion")
     return ()
 
 
-@aten("_assert_tensor_metadata sym_constrain_range_for_size _assert_async.|msg _functional_assert_async.msg")
+@TABLE.rule("aten._assert_async", "aten._assert_async.msg", is_direct=True)
+def assert_element(node: Node, condition: Value, message: str = "a tensor must be nonzero") -> tuple[()]:
+    node.g.check(node.g.cast(condition, DType.bool), message)
+    return ()
+
+
+@TABLE.rule("aten._functional_assert_async.msg", is_direct=True)
+def assert_in_order(node: Node, condition: Value, message: str, token: Any) -> Any:
+    assert_element(node, condition, message)
+    return token
+
+
+@TABLE.rule("aten.sym_constrain_range", "aten.sym_constrain_range_for_size", is_direct=True)
+def assert_range(node: Node, number: Operand, min: int | None, max: int | None) -> tuple[()]:
+    least = 0 if min is None and node.call.op.endswith("size") else min
+    for name, bound in ("at least", least), ("at most", max):
+        if bound is not None:
+            pair = (number, bound) if name == "at least" else (bound, number)
+            holds = node.g.greater_equal(*pair) if isinstance(number, Value) else logic.at_least(*pair)
+            assert_scalar(node, holds, f"a number must be {name} {bound}", on_data=True)
+    return ()
+
+
+@aten("_assert_tensor_metadata")
 def no_effect(node: Node, *args: Any, **kwargs: Any) -> tuple[()]:
-    """The types are checked in any case, and PyTorch's own compiler may drop an asynchronous assertion."""
+    """The types are checked in any case."""
     return ()
+
+
+def _check_like_python(g: Builder, target: str, operands: list[Value]) -> None:
+    """Python's integers do not wrap around, and it divides no number by zero."""
+    if target in ("divide", "floor_divide", "remainder"):
+        g.check(g.not_equal(operands[1], 0), "a number is divided by zero")
+    elif target in ("pow", "bitwise_left_shift") and not any(x.dtype.is_float for x in operands):
+        x, count = (g.cast(operand, DType.f64) for operand in operands)
+        exact = g.power(x, count) if target == "pow" else x * g.power(2.0, count)
+        g.check((count >= 0) & (abs(exact) < 2.0**63), "the result of `**` or `<<` is no 64-bit integer")
 
 
 def _python(names: str, target: str, dtype: DType | None = None) -> None:
@@ -55,14 +91,17 @@ def _python(names: str, target: str, dtype: DType | None = None) -> None:
     @TABLE.rule(*(f"python.{name}" for name in names.split()))
     def rule(node: Node, *operands: Operand) -> Value:
         g = node.g
-        result = g.apply(target, *(g.coerce(value, value.dtype) for value in map(as_value, operands)))
+        values = [g.coerce(value, value.dtype) for value in map(as_value, operands)]
+        if not isinstance(operands[-1], int | float) or operands[-1] == 0 or target == "pow":
+            _check_like_python(g, target, values)
+        result = g.apply(target, *values)
         result = g.coerce(result, dtype or result.dtype)
         return Scalar(result) if all(map(is_number, operands)) else result
 
 
 for _names, _target in {
     **{name: name for name in ("abs", "add", "mul", "neg", "pow", "sub")},
-    **{f"sym_{name} _sym_{name}": name for name in ("sqrt", "log2", "sin", "cos", "tan", "tanh")},
+    **{f"sym_{name} _sym_{name}": name for name in ELEMENTARY},
     **COMPARISONS,
     "truediv": "divide",
     "floordiv": "floor_divide",
@@ -72,6 +111,7 @@ for _names, _target in {
     "sym_min": "minimum",
     "and_": "bitwise_and",
     "or_": "bitwise_or",
+    "xor": "bitwise_xor",
     "sym_not not_": "logical_not",
     "lshift": "bitwise_left_shift",
     "rshift": "bitwise_right_shift",

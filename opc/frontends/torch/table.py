@@ -6,6 +6,7 @@ by name. Those in `nodes.STORAGE_ARGUMENTS` are left out.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -16,7 +17,8 @@ from opc.dialect.ops.creation import number_as
 from opc.dialect.value import Literal, Value, literal
 from opc.errors import UnsupportedError
 from opc.frontends.mapping import Node, Table
-from opc.shapes import dtypes
+from opc.shapes import dims, dtypes, logic
+from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType
 
 TABLE = Table("torch", may_misspell=False)
@@ -85,10 +87,42 @@ def floating(dtype: DType) -> DType:
 
 
 def convert(g: Builder, operand: Operand, dtype: DType) -> Value:
-    """`operand` as a tensor of `dtype`. An integer that is too large for it wraps around."""
+    """`operand` as a tensor of `dtype`. A number that is too large for an integer type wraps around."""
+    value = as_value(operand)
+    if value.dtype.is_float and dtype.is_integer and (dtype.itemsize < 4 or dtype is DType.u32):
+        # PyTorch defines the cast to u8 by way of i64, and compilers take such a way to the other types too.
+        return g.cast(g.cast(value, DType.i64 if dtype.is_unsigned else DType.i32), dtype)
     if isinstance(operand, int | float) and not dtype.is_float:
-        operand = number_as(operand, dtype).item()
-    return g.coerce(as_value(operand), dtype)
+        value = literal(number_as(operand, dtype).item())
+    return g.coerce(value, dtype)
+
+
+def fitted(node: Node, operand: Operand, dtype: DType) -> Value:
+    """`convert`, for the arguments of which PyTorch refuses a number that `dtype` cannot hold."""
+    if is_number(operand) and not dtype.is_bool:
+        _require_range(node, operand, dtype)
+    return convert(node.g, operand, dtype)
+
+
+def _require_range(node: Node, number: Operand, dtype: DType) -> None:
+    g, source = node.g, as_value(number).dtype
+    largest = torch.finfo(getattr(torch, str(dtype.value))).max if dtype.is_float else dtype.limits[1]
+    # A negative integer may wrap around in an unsigned type.
+    least = -largest if dtype.is_float or (dtype.is_unsigned and not source.is_float) else dtype.limits[0]
+    shown = "a computed number" if isinstance(number, Value) else f"the number {number}"
+    message = f"{shown} cannot be converted to {dtype} without overflow"
+    if isinstance(number, int | float):
+        fits = least <= number <= largest or (dtype.is_float and not math.isfinite(number))
+        node.require(int(fits), "overflow", message)
+    elif source.is_bool or source is dtype or (largest >= dims.MAX_SIZE and not source.is_float):
+        return
+    elif isinstance(number, Dim):
+        inside = logic.all_of(logic.at_least(number, int(least)), logic.at_least(int(largest), number))
+        node.require(inside, "overflow", message)
+    elif dtype.is_integer or dtype is DType.f16:
+        wide = g.cast(number, DType.f64)
+        is_inside = (wide >= float(least)) & (wide <= float(largest))
+        g.check(is_inside | ~g.isfinite(wide) if dtype.is_float else is_inside, message)
 
 
 def axes_of(node: Node, x: Value, dim: int | Sequence[int] | None) -> list[int]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from opc.dialect.builder import Builder
 from opc.dialect.value import Unknown, Value
 from opc.frontends.mapping import Node, idioms
 from opc.frontends.torch import sizes
@@ -126,13 +127,25 @@ def avg_pool(
 ) -> Value:
     g, count = node.g, _rank(node)
     window, strides, padding = (_each(values, count) for values in (window, strides or window, padding))
-    mean = g.avg_pool(x, window, strides, padding, None, ceil_mode, counts_padding)
-    if divisor is None:
-        return mean
-    spans = zip(mean.shape[-count:], strides, window, x.shape[-count:], padding)
+    if divisor is None and x.dtype.is_float:
+        return g.avg_pool(x, window, strides, padding, None, ceil_mode, counts_padding)
+    node.require(int(divisor != 0), "argument", "the divisor cannot be 0")
+    axes, space = range(-count, 0), x.shape[-count:]
+    shape = g.max_pool(x, window, strides, padding, None, ceil_mode).shape
+    spans = zip(shape[-count:], strides, window, space, padding)
     highs = [(n - 1) * stride + width - size - low for n, stride, width, size, low in spans]
-    windows = g.windows(g.pad(x, padding, highs, axes=range(-count, 0)), window, strides)
-    return g.reshape(g.sum(windows, range(-count, 0)) / divisor, mean.shape)
+
+    def totals(of: Value, lows: Sequence[Size], highs: Sequence[Size]) -> Value:
+        return g.reduce(g.windows(g.pad(of, lows, highs, axes=axes), window, strides), "sum", axes)
+
+    if divisor is None:
+        counted = padding if counts_padding else [0] * count
+        ones = g.full([size + 2 * more for size, more in zip(space, counted)], 1, x.dtype)
+        divisor = totals(ones, *([a - b for a, b in zip(side, counted)] for side in (padding, highs)))
+    total = totals(g.coerce(x, x.dtype.wide), padding, highs)
+    return g.reshape(
+        g.coerce(total / divisor, x.dtype) if x.dtype.is_float else g.quotient(total, divisor), shape
+    )
 
 
 @aten(_for_ranks("adaptive_avg_pool#d") + " " + _for_ranks("_adaptive_avg_pool#d", "23"))
@@ -157,24 +170,22 @@ def _scaled(node: Node, size: Size, factor: float) -> Size:
     return size * above // below
 
 
-def _resized(
-    node: Node, x: Value, shape: Any, corners: bool, factors: Sequence[float | None] | None
-) -> Value:
-    op, count = node.call.op, _rank(node)
-    mode = "nearest" if "nearest" in op else "cubic" if "cubic" in op else "linear"
-    align = "corners" if corners else "first" if mode == "nearest" and "exact" not in op else "edges"
-    y = x if mode == "nearest" else node.g.coerce(x, x.dtype.wide)
-    axes, factors = range(x.rank - count, x.rank), factors or [None] * count
+def _axes(node: Node, x: Value, shape: Any, factors: Any) -> list[tuple[int, Size, float | None]]:
+    """Each spatial axis with its new size, and the factor if PyTorch samples by that."""
+    count = _rank(node)
+    factors = (factors[0] if node.call.op.endswith("vec") else factors) or [None] * count
+    axes = range(x.rank - count, x.rank)
     shape = shape or [_scaled(node, x.shape[axis], factor or 1) for axis, factor in zip(axes, factors)]
-    is_small = "nearest2d" in op and logic.at_least(_SMALL_IMAGE, dims.total(shape)) == 1
-    for axis, size, factor in zip(axes, shape, factors):
-        is_same, is_double = size == x.shape[axis], size == 2 * x.shape[axis]
-        # For these sizes PyTorch's kernels take a short way, and do not look at the factor.
-        if (mode == "linear" and is_same) or (is_small and (is_same or is_double)):
-            factor = None
-        if not is_same or factor not in (None, 1):
-            y = node.g.resize(y, size, axis, mode, align, 1 / factor if factor else None)
-    return node.g.coerce(y, x.dtype)
+    return list(zip(axes, shape, factors))
+
+
+def _step(g: Builder, source: Size, size: Size, factor: float | None, by_sizes: Size, dtype: DType) -> Value:
+    """The distance between samples. Where `by_sizes` holds, a kernel does not look at the factor."""
+    ratio = g.divide(g.full((), source, dtype), size)
+    if not factor or by_sizes == 1:
+        return ratio
+    given = g.full((), 1 / factor, dtype)
+    return given if by_sizes == 0 else g.where(g.full((), by_sizes, DType.bool), ratio, given)
 
 
 _NEAREST = _for_ranks("upsample_nearest#d _upsample_nearest_exact#d")
@@ -182,15 +193,43 @@ _SMOOTH = "upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_b
 
 
 @aten(" ".join(f"{name}.|vec" for name in _NEAREST.split()))
-def upsample_nearest(node: Node, x: Value, shape: Any, *factors: Any) -> Value:
-    return _resized(node, x, shape, False, factors[0] if node.call.op.endswith("vec") else factors)
+def upsample_nearest(node: Node, x: Value, shape: Any, *factors: Any, channels_last: bool = False) -> Value:
+    """PyTorch has a general kernel, and one for small images and for channels that lie last in memory. That
+    one finds its samples in f32 for every type, and has short ways for the same and for twice the size."""
+    g, axes, is_exact = node.g, _axes(node, x, shape, factors), "exact" in node.call.op
+    is_special = logic.any_of(
+        logic.at_least(x.shape[1], 4) if channels_last and len(axes) > 1 else 0,
+        logic.at_least(_SMALL_IMAGE, dims.total(size for _, size, _ in axes)) if len(axes) == 2 else 0,
+    )
+    for axis, size, factor in axes:
+        source = x.shape[axis]
+        if size == source and factor in (None, 1):
+            continue
+        is_short = logic.all_of(is_special, logic.any_of(*(logic.equal(size, k * source) for k in (1, 2))))
+        by_sizes = 0 if is_exact or factor in (1, 2) else is_short
+        step = _step(g, source, size, factor, by_sizes, DType.f32)
+        if x.dtype is not DType.f64:
+            x = g.resize(x, size, axis, "nearest", "edges" if is_exact else "first", step)
+            continue
+        wide = _step(g, source, size, factor, by_sizes, DType.f64)
+        step = g.where(g.full((), is_special, DType.bool), g.cast(step, DType.f64), wide)
+        position = g.cast((g.iota([size], dtype=DType.f64) + is_exact / 2) * step, DType.f32)
+        x = g.gather(x, g.cast(position, DType.i64), axis, mode="clamp")
+    return x
 
 
 @aten(" ".join(f"{name}.|vec" for name in _SMOOTH.split()))
 def upsample(node: Node, x: Value, shape: Any, corners: bool, *factors: Any) -> Value:
     if x.dtype is DType.u8:
         node.refuse("PyTorch interpolates u8 in fixed point", "convert the image to a float type first")
-    return _resized(node, x, shape, corners, factors[0] if node.call.op.endswith("vec") else factors)
+    g, mode = node.g, "cubic" if "cubic" in node.call.op else "linear"
+    y = g.coerce(x, x.dtype.wide)
+    for axis, size, factor in _axes(node, x, shape, factors):
+        is_copy = logic.equal(size, x.shape[axis]) if mode == "linear" or factor in (None, 1) else 0
+        if is_copy != 1:
+            step = _step(g, x.shape[axis], size, factor, is_copy, y.dtype) if factor else None
+            y = g.resize(y, size, axis, mode, "corners" if corners else "edges", step)
+    return g.coerce(y, x.dtype)
 
 
 @aten("pixel_shuffle")

@@ -1,6 +1,9 @@
 """Whole exported programs: their files, their guards, and what is refused."""
 
+import math
+import re
 import zipfile
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -8,6 +11,9 @@ import pytest
 import opc
 
 torch = pytest.importorskip("torch")
+from torch.export._patches import register_lstm_while_loop_decomposition  # noqa: E402
+from torch.utils import _pytree as pytree  # noqa: E402
+
 nn, Dim, export = torch.nn, torch.export.Dim, torch.export.export
 
 
@@ -202,10 +208,152 @@ def test_refusals_say_why(model, message):
         opc.load(export(model, (torch.ones(2, 3),)))
 
 
-def test_an_input_is_never_overwritten():
-    program, x = export(nn.ReLU(inplace=True), (torch.ones(2),)), np.float32([-1, 2])
-    assert [(d.severity, d.code) for d in opc.verify(program).diagnostics] == [("warning", "mutation")]
-    assert (opc.compile(program, "interp")(x).tolist(), x.tolist()) == ([0, 2], [-1, 2])
+@pytest.mark.parametrize(
+    "model",
+    [
+        nn.ReLU(inplace=True),
+        Function(lambda x: x[0].zero_() + 1),
+        Function(lambda x: torch.add(x, 1, out=x) * 2),
+        Function(lambda x: nn.functional.dropout(x, training=False).add_(1) * 2),
+        Function(lambda x: nn.functional.dropout(x, training=False, inplace=True).add_(1) * 2),
+        Function(lambda x: nn.functional.dropout1d(x, training=False).add_(1) * 2),
+        Function(lambda x: nn.functional.alpha_dropout(x).add_(1) * 2),
+        Function(lambda x: x.type_as(x).add_(1) * 2),
+        Function(lambda x: torch.broadcast_tensors(x, x[0])[0].add_(1) * 2),
+        Function(lambda x: torch.atleast_1d(x.detach().contiguous().float()).add_(1) * 2),
+    ],
+)
+def test_a_write_to_an_input_is_refused(model):
+    with pytest.raises(opc.UnsupportedError, match="writes to its input"):
+        opc.load(export(model, (torch.ones(2, 3),)))
+
+
+def test_a_users_op_cannot_hide_a_write():
+    @torch.library.custom_op("opc_test::fill", mutates_args=("x",))
+    def fill(x: torch.Tensor) -> None:
+        x.fill_(1)
+
+    opc.register_op("torch", "opc_test.fill")(lambda x: x)
+    with pytest.raises(opc.UnsupportedError, match="writes to an operand"):
+        opc.load(export(Function(lambda x: (fill(x), x * 2)[1]), (torch.ones(2),)))
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        lambda n: n & 1 == 0,
+        lambda n: n**0.5 > 3,
+        lambda n: 2**n > 1000,
+        lambda n: (n >> 1) | 2 != 3,
+        lambda n: n * 0.1 > 1 and math.floor(n * 0.7) > 7,
+        lambda n: n * (32 / n) >= 32,
+    ],
+)
+def test_each_call_computes_a_guard_that_no_dim_can_say(condition):
+    model = Function(lambda x: x + 1 if condition(x.shape[0]) else x - 1)
+    run = opc.compile(export(model, (torch.zeros(16),), dynamic_shapes=({0: Dim.AUTO},)), "interp")
+    for n in (3, 9, 10, 11, 12, 16, 18, 49):
+        if condition(n):
+            assert run(torch.zeros(n)).tolist() == [1] * n
+        else:
+            with pytest.raises(opc.VerifyError, match="traced for|exported for"):
+                run(torch.zeros(n))
+
+
+@pytest.mark.parametrize(
+    "length",
+    [
+        lambda n: math.floor(n * (32 / n)),
+        lambda n: math.ceil(n / 7 * 7) - 20,
+        lambda n: math.floor(n * 0.58),
+        lambda n: round(n / 3 + n / 6),
+    ],
+)
+def test_sizes_from_floats_round_as_in_python(length):
+    model = Function(lambda x: x.new_ones(length(x.shape[0])) * length(x.shape[0]))
+    run = opc.compile(export(model, (torch.ones(40),), dynamic_shapes=({0: Dim.AUTO},)), "interp")
+    for x in map(torch.ones, (29, 33, 49, 50, 58)):
+        np.testing.assert_array_equal(run(x), model(x), strict=True)
+
+
+@pytest.mark.parametrize(
+    "assertion",
+    [
+        lambda x: torch._assert_async(x.min() > 0),
+        lambda x: torch._assert_async((x > 0).all(), "it must be positive"),
+        lambda x: torch._assert_async(nn.functional.interpolate(x[None, None] * 1.0, None, 1.7).min() > 0),
+        lambda x: torch._check(x.min().item() > 0),
+        lambda x: torch._check((x * 0.5).min().item() > 0),
+        lambda x: torch.sym_constrain_range(x.min().item(), min=1, max=9),
+    ],
+)
+def test_assertions_on_elements_fail_the_call(assertion):
+    model, good = Function(lambda x: (assertion(x), x * 2)[1]), torch.tensor([1, 2, 3])
+    run = opc.compile(export(model, (good,), dynamic_shapes=({0: Dim.AUTO},)), "interp")
+    assert run(good).tolist() == [2, 4, 6]
+    with pytest.raises(opc.VerifyError):
+        run(-good)
+
+
+def test_the_branch_that_is_not_taken_has_no_effect(target):
+    def taken(x):
+        torch._assert_async(x.min() > 0)
+        return x.sqrt() + x[x.long() // x.long().clamp(min=0) * x.long()]
+
+    model = Function(lambda x: torch.cond(x.min() > 0, taken, lambda x: x * 2, (x,)).sum())
+    module = opc.load(export(model, (torch.ones(3),)))
+    run, backward = opc.compile(module, target), opc.compile(opc.backward(module), target)
+    for x in torch.tensor([1.0, 1.5, 2.0]), torch.tensor([-9.0, 0.0, 50.0]):
+        x.requires_grad_()
+        expected = (taken(x) if x.min() > 0 else x * 2).sum()
+        np.testing.assert_allclose(run(x), expected.item(), rtol=1e-6)
+        np.testing.assert_allclose(backward(x, np.float32(1)), torch.autograd.grad(expected, x)[0], rtol=1e-6)
+
+
+def test_results_are_named_by_their_keys(tmp_path):
+    pair = namedtuple("Pair", ["first", "second"])
+    pytree._register_namedtuple(pair, serialized_type_name="opc_test.Pair")
+
+    def results(x):
+        y = x.relu()
+        return {"x": y, "none": None, "same": y, "past": [x, pair(-x, y)], 7: x + 1}
+
+    program, x = export(Function(results), (torch.ones(2),)), torch.tensor([-1.0, 2.0])
+    torch.export.save(program, tmp_path / "model.pt2")
+    names = "x same past_0 past_1_first past_1_second 7"
+    for model in program, tmp_path / "model.pt2":
+        assert list(opc.load(model).outputs) == names.split()
+    expected = [each.tolist() for each in pytree.tree_leaves(results(x)) if each is not None]
+    assert [each.tolist() for each in opc.compile(opc.parse(str(opc.load(program))))(x)] == expected
+
+
+def test_the_callers_program_stays_as_it_was():
+    model = nn.LSTM(2, 2, batch_first=True).eval()
+    with register_lstm_while_loop_decomposition():
+        program = export(model, (torch.randn(2, 3, 2),), dynamic_shapes=({1: Dim("t")},))
+    before = str(program)
+    assert "fixed-dim" in [each.code for each in opc.verify(program).diagnostics]
+    assert str(program) == before
+    model.weight_ih_l0.data.resize_(100)  # PyTorch forbids that once NumPy has shared the memory.
+
+
+def test_damage_and_later_versions_are_refused(decoder, saved, tmp_path):
+    path, data = tmp_path / "model.pt2", bytearray(saved.read_bytes())
+    data[data.index(decoder[0].places.detach().numpy().tobytes())] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(opc.ParseError, match="fails its checksum"):
+        opc.load(path)
+    for suffix, old, new, message in [
+        ("archive_version", rb"\d+", b"99", "99 of the archive format"),
+        ("models/model.json", rb'"major": \d+', b'"major": 99', "99 of the export schema"),
+        ("models/model.json", rb'"aten": \d+', b'"aten": 99', "99 of the ATen opset"),
+    ]:
+        with zipfile.ZipFile(saved) as source, zipfile.ZipFile(path, "w") as changed:
+            for name in source.namelist():
+                data = source.read(name)
+                changed.writestr(name, re.sub(old, new, data) if name.endswith(suffix) else data)
+        with pytest.raises(opc.ParseError, match=message):
+            opc.load(path)
 
 
 def test_other_archives_are_named(saved, tmp_path):
