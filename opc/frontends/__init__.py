@@ -19,7 +19,7 @@ class Imported:
     """A checked function without calls, and the type of each value by its name in the source.
 
     `values` and `guards` are given by the front ends that have them at hand. `path` is the file that
-    it was read from.
+    it was read from, and `files` are the others that were read with it, such as its weights.
     """
 
     function: FuncOp
@@ -29,6 +29,7 @@ class Imported:
     warnings: Sequence[Diagnostic] = ()
     guards: Sequence[Guard] | None = None
     path: Path | None = None
+    files: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)

@@ -77,13 +77,16 @@ def weights_path(model: Path) -> Path:
     return model.with_name((model.stem if model.suffix.lower() == ".mlir" else model.name) + WEIGHTS_SUFFIX)
 
 
-def weights_beside(path: Path | None, source: str) -> list[weights.Weight]:
-    """The weights saved with the model at `path`. If it was renamed, those of its neighbours."""
+def _weights_files(path: Path | None, source: str) -> list[Path]:
+    """Those saved with the model at `path`. If it was renamed, those of its neighbours."""
     if path is None or not re.search(r'"w[0-9a-f]{24}\b', source.replace("\\22", '"')):
         return []
     own = [file for file in (weights_path(path), path.with_suffix(WEIGHTS_SUFFIX)) if file.exists()]
-    files = dict.fromkeys(own or sorted(path.parent.glob(f"*{WEIGHTS_SUFFIX}")))
-    return [weight for file in files for weight in weights.load(file)]
+    return list(dict.fromkeys(own or sorted(path.parent.glob(f"*{WEIGHTS_SUFFIX}"))))
+
+
+def weights_beside(path: Path | None, source: str) -> list[weights.Weight]:
+    return [weight for file in _weights_files(path, source) for weight in weights.load(file)]
 
 
 def _read_mlir(source: Source) -> Imported | Rejected:
@@ -96,7 +99,7 @@ def _read_mlir(source: Source) -> Imported | Rejected:
         return stablehlo.read(content, source.name)
     # The parser finds a weight by its name for as long as something holds it.
     _held = weights_beside(source.path, content)
-    return text.read(content, source.name)
+    return replace(text.read(content, source.name), files=_weights_files(source.path, content))
 
 
 def read_source(source: Source) -> Imported | Rejected:
@@ -109,7 +112,8 @@ def read_source(source: Source) -> Imported | Rejected:
     if source.path and isinstance(found, Imported):
         # A file's name may hold bytes that are no text in this locale.
         name = os.fsencode(source.path.stem).decode(errors="replace")
-        return replace(found, name=name, path=source.path.resolve())
+        files = [file.absolute() for file in found.files if file != source.path]
+        return replace(found, name=name, path=source.path.resolve(), files=files)
     return found
 
 

@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from opc.dialect.attributes import location_attr
@@ -216,7 +217,9 @@ class Importer:
             self._inputs = Signature({name: value.type for name, value in self.g.inputs.items()}, {})
         return all(variable.name in self._inputs.definitions for variable in dims.variables(size))
 
-    def finish(self, outputs: Mapping[str, Value], symbol: str = "main") -> Imported | Rejected:
+    def finish(
+        self, outputs: Mapping[str, Value], symbol: str = "main", files: Sequence[Path] = ()
+    ) -> Imported | Rejected:
         with self.reporting(self.place()):
             if not self.errors:
                 Signature({name: value.type for name, value in self.g.inputs.items()}, {}).check_determined()
@@ -232,7 +235,8 @@ class Importer:
             error = combined([*self.errors, UnsupportedError(unbuilt)])
             return Rejected(error, [*found, *self.warnings, *notes], types, guards)
         values = {name: value.ssa for name, value in self.values.items() if value.ssa}
-        return Imported(self.g.finish(symbol, outputs), types, self.name, values, self.warnings, guards)
+        function = self.g.finish(symbol, outputs)
+        return Imported(function, types, self.name, values, self.warnings, guards, files=files)
 
 
 def _elsewhere(places: Sequence[Location]) -> str:

@@ -5,16 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
-import numpy as np
 import onnx
 from google.protobuf import json_format, message, text_format  # type: ignore[import-untyped, unused-ignore]
 
 from opc.errors import LFS_POINTER, Location, ParseError, SourceFile, is_lfs_pointer
 from opc.frontends.source import Source
-from opc.shapes.dtypes import Array
 
 
 def parse_model(source: Source) -> onnx.ModelProto:
@@ -75,45 +72,53 @@ def _inside(model: Path, location: str) -> Path:
     return path
 
 
-@lru_cache(16)
-def _file_digest(path: Path, changed: int) -> str:
-    """Many tensors share a file. The time when it `changed` keeps an old digest from being used."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha1").hexdigest()
+class ExternalData:
+    """The files of weights beside the file `model`. `paths` holds those that were read, by their location."""
 
+    def __init__(self, model: Path | None = None) -> None:
+        self.model = model
+        self.paths: dict[str, Path] = {}
+        self._digests: dict[str, str] = {}
 
-def _check_digest(path: Path, location: str, data: bytes, checksum: str) -> None:
-    """ONNX's checksum is the SHA-1 of the file. That of the tensor's own bytes shows it intact as well."""
-    if checksum != _file_digest(path, path.stat().st_ctime_ns) and checksum != hashlib.sha1(data).hexdigest():
-        raise _failure(f"the external data {location!r} fails its checksum", "copy or download it again")
+    def _find(self, location: str) -> Path:
+        if self.model is None:
+            hint = "give the model's path, or let onnx.load read the data"
+            raise _failure(f"the weights are in {location!r}, and this model has no folder", hint)
+        if location not in self.paths:
+            if not os.path.isfile(path := _inside(self.model, location)):
+                raise _failure(f"the external data {location!r} is missing", "keep it in the model's folder")
+            with path.open("rb") as file:
+                if is_lfs_pointer(file.read(64)):
+                    raise _failure(f"{location!r} is {LFS_POINTER}")
+            self.paths[location] = path
+        return self.paths[location]
 
+    def _check(self, location: str, data: bytes, checksum: str) -> None:
+        """ONNX's checksum is the SHA-1 of the file. That of the tensor's own bytes shows it intact too."""
+        if location not in self._digests:
+            with self.paths[location].open("rb") as file:
+                self._digests[location] = hashlib.file_digest(file, "sha1").hexdigest()
+        if checksum != self._digests[location] and checksum != hashlib.sha1(data).hexdigest():
+            raise _failure(f"the external data {location!r} fails its checksum", "copy or download it again")
 
-def external_data(
-    tensor: onnx.TensorProto, model: Path | None, dtype: np.dtype[np.generic], count: int
-) -> Array:
-    entries = {entry.key: os.fsdecode(entry.value) for entry in tensor.external_data}
-    location = entries.get("location", "")
-    if model is None:
-        hint = "give the model's path, or let onnx.load read the data"
-        raise _failure(f"the weights are in {location!r}, and this model has no folder", hint)
-    path, needed = _inside(model, location), count * dtype.itemsize
-    if not os.path.isfile(path):
-        raise _failure(f"the external data {location!r} is missing", "keep it in the model's folder")
-    numbers = entries.get("offset") or "0", entries.get("length") or str(needed)
-    if not all(re.fullmatch(r"[0-9]{1,19}", number) for number in numbers) or int(numbers[1]) != needed:
-        raise _failure(
-            f"{tensor.name!r} needs {needed} bytes of {location!r}, not {numbers[1]} at {numbers[0]}"
-        )
-    try:
-        with path.open("rb") as file:
-            if is_lfs_pointer(file.read(64)):
-                raise _failure(f"{location!r} is {LFS_POINTER}")
-            if int(numbers[0]) + needed > os.fstat(file.fileno()).st_size:
-                raise _failure(f"the external data {location!r} is too short", "it may be cut short")
-            file.seek(int(numbers[0]))
-            data = file.read(needed)
-        if checksum := entries.get("checksum", "").lower():
-            _check_digest(path, location, data, checksum)
-        return np.frombuffer(data, dtype)
-    except OSError as error:
-        raise _failure(f"cannot read the external data {location!r}: {error.strerror}") from None
+    def read(self, tensor: onnx.TensorProto, needed: int) -> bytes:
+        entries = {entry.key: os.fsdecode(entry.value) for entry in tensor.external_data}
+        location = entries.get("location", "")
+        offset, length = entries.get("offset") or "0", entries.get("length") or str(needed)
+        try:
+            with self._find(location).open("rb") as file:
+                if (
+                    not all(re.fullmatch(r"[0-9]{1,19}", n) for n in (offset, length))
+                    or int(length) != needed
+                ):
+                    message = f"{tensor.name!r} needs {needed} bytes of {location!r}"
+                    raise _failure(f"{message}, not {length} at {offset}")
+                if int(offset) + needed > os.fstat(file.fileno()).st_size:
+                    raise _failure(f"the external data {location!r} is too short", "it may be cut short")
+                file.seek(int(offset))
+                data = file.read(needed)
+            if checksum := entries.get("checksum", "").lower():
+                self._check(location, data, checksum)
+        except OSError as error:
+            raise _failure(f"cannot read the external data {location!r}: {error.strerror}") from None
+        return data

@@ -17,6 +17,7 @@ from opc.errors import Location, OpcError, UnsupportedError, VerifyError, combin
 from opc.frontends.mapping import Call, Importer, Node, Rule
 from opc.frontends.mapping.deferred import defer
 from opc.frontends.mapping.folding import settled
+from opc.frontends.onnx.files import ExternalData
 from opc.frontends.onnx.nodes import (
     Stored,
     attributes_of,
@@ -75,7 +76,7 @@ class Scope:
 
 class Walker:
     def __init__(self, model: onnx.ModelProto, importer: Importer, path: Path | None = None) -> None:
-        self.importer, self.path = importer, path
+        self.importer, self.external = importer, ExternalData(path)
         self._undefined: set[str] = set()
         self.functions = functions_of(model)
 
@@ -99,7 +100,7 @@ class Walker:
         """If its data cannot be read, its type still serves to check the nodes."""
         importer = self.importer
         try:
-            return importer.constant(scope.listed(name), array_of(stored, self.path))
+            return importer.constant(scope.listed(name), array_of(stored, self.external))
         except OpcError as error:
             # All the weights of a missing file make one error.
             is_of_file = error.diagnostics[0].code == "external-data"
@@ -191,7 +192,9 @@ class Walker:
         self, rule: Rule, schema: Schema | None, attributes: Mapping[str, AttributeProto]
     ) -> dict[str, object]:
         """The attributes, and the defaults that the rule asks for. It need not know one that is not used."""
-        given = {n: attribute_value(a, self.path) for n, a in attributes.items() if not n.startswith("__")}
+        given = {
+            n: attribute_value(a, self.external) for n, a in attributes.items() if not n.startswith("__")
+        }
         for name, default in schema.default_values.items() if schema else ():
             if given.setdefault(name, default) == default and name not in rule.parameters:
                 del given[name]
@@ -245,7 +248,7 @@ class Walker:
             raise Unknown
         model = as_model(node, scope.opsets, scope.attributes, self.functions)
         operands = [self.value(each.name, scope, location, call.op) for each in model.graph.input]
-        stored = {"model": pack(model, self.path), "condition": call.args[0] if call.op == "If" else None}
+        stored = {"model": pack(model, self.external), "condition": call.args[0] if call.op == "If" else None}
         waiting = Call(_WAITING, operands, stored, count=call.count)
         return defer(self.importer.g, TABLE, TABLE.rules[_WAITING][0], waiting)
 

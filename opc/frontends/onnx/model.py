@@ -44,7 +44,8 @@ def import_model(model: onnx.ModelProto, file: str | None, path: Path | None) ->
     inputs = _inputs(importer, [each for each in graph.input if each.name not in stored])
     scope = Scope(opsets, ChainMap({**stored, **inputs}), _declared_types(importer, graph))
     walker.run(graph.node, scope)
-    return importer.finish(_outputs(walker, graph, scope))
+    outputs = _outputs(walker, graph, scope)
+    return importer.finish(outputs, files=list(walker.external.paths.values()))
 
 
 def _check_ir_version(model: onnx.ModelProto) -> None:

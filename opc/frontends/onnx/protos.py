@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import onnx
 from onnx import AttributeProto, TensorProto, numpy_helper
 
 from opc.errors import ParseError, UnsupportedError, VerifyError
-from opc.frontends.onnx.files import external_data
+from opc.frontends.onnx.files import ExternalData
 from opc.shapes import dims
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import Array, DType
@@ -92,24 +91,24 @@ def type_of(proto: onnx.TypeProto, named: Callable[[str], Size] = dims.symbol) -
     return TensorType(dtype_of(tensor.elem_type) if tensor.elem_type else None, shape)
 
 
-def array_of(tensor: TensorProto | onnx.SparseTensorProto, model: Path | None) -> Array:
-    """A tensor's data. `model` is the path of the model's file, if it has one."""
+def array_of(tensor: TensorProto | onnx.SparseTensorProto, external: ExternalData) -> Array:
     try:
         if min(tensor.dims, default=0) < 0:
             raise ValueError("a dim is negative")
         if isinstance(tensor, onnx.SparseTensorProto):
-            return _densified(tensor, model)
+            return _densified(tensor, external)
         dtype = dtype_of(tensor.data_type).dtype
         if tensor.data_location == TensorProto.EXTERNAL:
-            return external_data(tensor, model, dtype, math.prod(tensor.dims)).reshape(tensor.dims)
+            data = external.read(tensor, math.prod(tensor.dims) * dtype.itemsize)
+            return np.frombuffer(data, dtype).reshape(tensor.dims)
         return numpy_helper.to_array(tensor)
     except (ValueError, TypeError, IndexError) as error:
         message = f"the data does not fit the shape {list(tensor.dims)}: {error}"
         raise VerifyError(message, code="constant") from None
 
 
-def _densified(tensor: onnx.SparseTensorProto, model: Path | None) -> Array:
-    values, indices = array_of(tensor.values, model), array_of(tensor.indices, model)
+def _densified(tensor: onnx.SparseTensorProto, external: ExternalData) -> Array:
+    values, indices = array_of(tensor.values, external), array_of(tensor.indices, external)
     if math.prod(tensor.dims) > _MAX_SPARSE:
         message = f"the sparse tensor of shape {list(tensor.dims)} has more than {_MAX_SPARSE:,} elements"
         raise UnsupportedError(message, code="limit")
@@ -118,10 +117,10 @@ def _densified(tensor: onnx.SparseTensorProto, model: Path | None) -> Array:
     return dense
 
 
-def attribute_value(attribute: AttributeProto, model: Path | None) -> Any:
+def attribute_value(attribute: AttributeProto, external: ExternalData) -> Any:
     def plain(value: Any) -> Any:
         if isinstance(value, TensorProto | onnx.SparseTensorProto):
-            return array_of(value, model)
+            return array_of(value, external)
         if isinstance(value, list):
             return [plain(entry) for entry in value]
         return value.decode(errors="replace") if isinstance(value, bytes) else value

@@ -12,6 +12,7 @@ from onnx import AttributeProto, defs
 
 from opc.dialect.value import Unknown, Value
 from opc.errors import OpcError, VerifyError, suggestion
+from opc.frontends.onnx.files import ExternalData
 from opc.frontends.onnx.protos import CODES, DTYPES, attribute_value, type_of
 from opc.shapes import dims
 from opc.shapes.dtypes import DType
@@ -67,7 +68,7 @@ class Schema:
 
     @cached_property
     def default_values(self) -> dict[str, Any]:
-        return {name: attribute_value(default, None) for name, default in self.defaults.items()}
+        return {name: attribute_value(default, ExternalData()) for name, default in self.defaults.items()}
 
     @cached_property
     def has_variadic_outputs(self) -> bool:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping
-from pathlib import Path
 
 import onnx
 
 from opc.errors import UnsupportedError, VerifyError
-from opc.frontends.onnx.files import parse_model
+from opc.frontends.onnx.files import ExternalData, parse_model
 from opc.frontends.onnx.nodes import FunctionKey, attributes_of, callee, reads, with_nested
 from opc.frontends.onnx.protos import array_of, parts
 from opc.frontends.source import Source
@@ -51,15 +50,15 @@ def _called(node: onnx.NodeProto, functions: Functions) -> list[onnx.FunctionPro
     return list(found.values())
 
 
-def pack(model: onnx.ModelProto, path: Path | None) -> str:
-    """`path` is the file beside which the external data is. That moves into the model."""
+def pack(model: onnx.ModelProto, external: ExternalData) -> str:
+    """External data moves into the model."""
     for part in list(parts(model)):
         if isinstance(part, onnx.NodeProto):
             # Exporters note a stack trace here, which is longer than all the rest.
             part.ClearField("doc_string")
             part.ClearField("metadata_props")
         elif isinstance(part, onnx.TensorProto) and part.data_location == part.EXTERNAL:
-            part.CopyFrom(onnx.numpy_helper.from_array(array_of(part, path), part.name))
+            part.CopyFrom(onnx.numpy_helper.from_array(array_of(part, external), part.name))
             _require_small(part)
     _require_small(model)
     return base64.b64encode(model.SerializeToString()).decode()

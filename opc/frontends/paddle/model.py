@@ -58,7 +58,9 @@ class _Translation:
         outputs = {name: value for _, name, value in sorted(self.outputs, key=lambda output: output[0])}
         if len(outputs) < max(len(self.outputs), 1) and not self.importer.errors:
             self.importer.fail(self.source.error("the program needs outputs, each with a name of its own"))
-        return self.importer.finish(outputs)
+        path = self.source.path
+        files = [path, sibling(path, SUFFIX)] if path and self.weights else [path] if path else []
+        return self.importer.finish(outputs, files=files)
 
     def _unknown(self, result: Result) -> Any:
         if isinstance(result.type, list):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import opc
+from opc.frontends import formats
 from opc.frontends.mapping import Table
 
 
@@ -44,6 +45,12 @@ def test_an_editor_may_have_saved_it(model, saved, encoding):
     text = json.dumps(json.loads(model.read_text()), indent="\t", sort_keys=True)
     model.write_bytes(f"\r\n{text}\n".replace("\n", "\r\n").encode(encoding))
     assert_works(model, saved)
+
+
+def test_an_import_lists_the_other_file(model):
+    parameters = model.with_suffix(".pdiparams")
+    assert formats.read(model).files == [parameters]
+    assert formats.read(parameters).files == [model]
 
 
 def test_either_file_or_their_stem_names_the_model(model, saved):
