@@ -106,6 +106,9 @@ def test_pytorch():
 
     program = torch.export.export(Gate(), (torch.ones(4, dtype=torch.float16),))
     np.testing.assert_allclose(variant(program, "f32", X), Gate()(torch.tensor(X)), rtol=1e-6)
+    norm, small = torch.nn.RMSNorm(4, elementwise_affine=False), torch.tensor(X).double() * 1e-6
+    result = variant(torch.export.export(norm, (torch.ones(4),)), "f64", small.numpy())
+    np.testing.assert_allclose(result, norm(small), rtol=1e-12)
     result = variant(program, "bf16", X.astype(ml_dtypes.bfloat16)).astype(np.float32)
     np.testing.assert_allclose(result, Gate()(torch.tensor(X).bfloat16()).float(), rtol=1e-2)
 
@@ -137,3 +140,15 @@ def test_run_takes_every_registered_type(tmp_path, monkeypatch):
     kernel = tmp_path / "out/op_kernel/sum2.cpp"
     kernel.write_text(kernel.read_text().replace("AscendC::Add(", "AscendC::Sub("))
     assert "differs from the reference" in run("out", "--input", "x=bf16[5]", "--check", status=1)
+
+
+def test_stablehlo():
+    text = """func.func @main(%x: tensor<4xf16>) -> tensor<4xf16> {
+      %wide = stablehlo.convert %x : (tensor<4xf16>) -> tensor<4xf32>
+      %square = stablehlo.multiply %wide, %wide : tensor<4xf32>
+      %narrow = stablehlo.convert %square : (tensor<4xf32>) -> tensor<4xf16>
+      %epsilon = stablehlo.constant dense<1.001360e-05> : tensor<4xf16>
+      %y = stablehlo.add %narrow, %epsilon : tensor<4xf16>
+      return %y : tensor<4xf16>
+    }"""
+    np.testing.assert_array_equal(variant(opc.parse(text), "f32", X), X * X + np.float32(1e-5))

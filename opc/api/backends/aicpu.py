@@ -25,6 +25,7 @@ from opc.targets.aicpu import project
 from opc.targets.aicpu.findings import findings
 from opc.targets.aicpu.runner import Refusal, Runner, read_sources
 from opc.targets.operators import EDITION, Conventions, Operator, describe, guard_text, variants
+from opc.targets.operators.toolkit import built_in_warning, is_built_in
 
 EDITION_FIELD = "operator_edition"
 
@@ -65,7 +66,10 @@ def conventions(options: Options, stored: Stored | None) -> Conventions:
         raise UnsupportedError(
             message, code="version", location=Location(str(stored.path)), hint="upgrade opc"
         )
-    return Conventions(options.op_type, options.target == "ascendc", edition)
+    own = Conventions(options.op_type, options.target == "ascendc", edition)
+    if own.op_type and not stored and is_built_in(name := own.operator_names("")[0], has_aclnn=own.has_aclnn):
+        show([built_in_warning(name, None)])
+    return own
 
 
 def show(findings: Iterable[Diagnostic]) -> None:

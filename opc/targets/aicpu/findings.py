@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opc.errors import Diagnostic, Location
 from opc.targets.aicpu.runner import read_sources
-from opc.targets.operators.toolkit import is_built_in
+from opc.targets.operators.toolkit import built_in_warning, is_built_in
 
 _LINK_WORDS = ("base_ascend_protobuf", "-Bsymbolic")
 
@@ -18,9 +18,7 @@ def findings(folder: Path) -> Iterator[Diagnostic]:
     for name, data in read_sources(folder, ["op_proto"]).items():
         for op_type in re.findall(r"^\s*REG_OP\((\w+)\)", data.decode(errors="replace"), re.MULTILINE):
             if is_built_in(op_type, has_aclnn=False):
-                message = f"the toolkit has its own {op_type}, whose nodes would reach this operator"
-                place = Location(str(folder / name))
-                yield Diagnostic("built-in", message, place, op_type, "choose another name", "warning")
+                yield built_in_warning(op_type, Location(str(folder / name)))
     if (path := folder / "cpukernel/CMakeLists.txt").is_file():
         text = re.sub(r"#.*", "", path.read_text(errors="replace"))
         if re.search(r"aicpu\)?_context", text) and (missing := [w for w in _LINK_WORDS if w not in text]):

@@ -99,6 +99,8 @@ class Retyping(Replay):
 
     def _limit(self, op: Operation, number: float) -> float:
         """`finfo(x.dtype).max` follows the type. Other limits may as well be meant as they stand."""
+        if self.are_floats and op.name == "opc.rms_norm" and number == _LIMITS[self.old.wide][1]:
+            return _LIMITS[self.new.wide][1]  # PyTorch's default is that of the type that it computes in.
         if not self.are_floats or abs(number) not in (limits := _LIMITS[self.old]):
             return number
         kind, consumers = limits.index(abs(number)), set(_consumers(op))

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 
 from opc.dialect.definition import definitions
+from opc.errors import Diagnostic, Location
 
 _PYTHON_NAMES = """
     arg ascendc_src_dir ascendc_src_dir_ex ascendc_src_file attr bisheng bisheng_path code_channel compile_op
@@ -50,6 +51,11 @@ def is_built_in(op_type: str, *, has_aclnn: bool) -> bool:
         return has_aclnn  # It is an aclnn function only, and no type of a graph's node.
     stem = re.sub(r"^Reduce(?=[A-Z])|(Grad|Backward)?(V\d)?D?$", "", op_type)
     return not _built_in_keys().isdisjoint(map(_key, (op_type, stem)))
+
+
+def built_in_warning(op_type: str, location: Location | None) -> Diagnostic:
+    message = f"the toolkit has its own {op_type}, whose callers would reach this operator"
+    return Diagnostic("built-in", message, location, op_type, "choose another name", "warning")
 
 
 def _camel_case(name: str) -> str:

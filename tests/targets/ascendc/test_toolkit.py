@@ -121,6 +121,8 @@ def test_the_user_may_choose_the_names(add, tmp_path):
     assert '"acme"' in (tmp_path / "CMakePresets.json").read_text()
     opc.load_compiled(tmp_path).save(tmp_path / "again")
     assert (tmp_path / "again/manifest.json").read_text() == (tmp_path / "manifest.json").read_text()
+    with pytest.warns(UserWarning, match="the toolkit has its own SwiGlu"):
+        opc.compile(opc.trace(xp.negative, "f32[n]"), "ascendc", op_type="SwiGlu")
     assert "must be ASCII" in invoke("compile", add, "-t", "ascendc", "--vendor", "a/b", status=1)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from opc.errors import Diagnostic, Location
 from opc.targets.ascendc.checker.definition import Definition
 from opc.targets.ascendc.checker.sources import HOST, Sources
-from opc.targets.operators.toolkit import is_built_in, rejected_names, survives_printing
+from opc.targets.operators.toolkit import built_in_warning, is_built_in, rejected_names, survives_printing
 
 _AFTER_CXX11 = re.compile(
     r"\bif\s+constexpr\b|\binline\s+constexpr\b|\bnamespace\s+\w+::|\bauto\s*&*\s*\[|\btemplate\s*<\s*auto\b"
@@ -60,8 +60,7 @@ def definition_findings(definition: Definition) -> Iterator[Diagnostic]:
         return _warning(code, message, definition.location, hint, definition.type)
 
     if is_built_in(definition.type, has_aclnn=True):
-        message = f"the toolkit has its own {definition.type}, whose callers would reach this operator"
-        yield warning("built-in", message, "choose another name")
+        yield built_in_warning(definition.type, definition.location)
     parts = definition.inputs, definition.outputs, definition.attributes
     for name in rejected_names(*([part.name for part in side] for side in parts)):
         yield warning("name", f"the toolkit's generated code has its own use for {name!r}", "rename it")
