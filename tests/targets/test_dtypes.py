@@ -1,5 +1,7 @@
 """The variants of `dtypes` compute what the function would, had it been written for their type."""
 
+import json
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -152,3 +154,19 @@ def test_stablehlo():
       return %y : tensor<4xf16>
     }"""
     np.testing.assert_array_equal(variant(opc.parse(text), "f32", X), X * X + np.float32(1e-5))
+
+
+def test_several_outputs_stay_one_operator_in_their_order(tmp_path):
+    def add_norm(x, residual):
+        total = xp.astype(x, xp.float32) + xp.astype(residual, xp.float32)
+        scale = xp.sqrt(xp.mean(total * total, axis=-1, keepdims=True))
+        return xp.astype(total / scale, x.dtype), xp.astype(total, x.dtype)
+
+    run = opc.compile(opc.trace(add_norm, "f16[n,4]", "f16[n,4]"), "ascendc", dtypes="f16,f32")
+    run.save(tmp_path)
+    (prototype,) = json.loads((tmp_path / "add_norm.json").read_text())
+    assert [output["name"] for output in prototype["output_desc"]] == ["out0", "out1"]
+    for x in (X[None], X[None].astype(np.float16)):
+        total = 2 * x.astype(np.float32)
+        expected = np.stack([total / np.sqrt(np.mean(total**2)), total]).astype(x.dtype)
+        np.testing.assert_allclose(run(x, x), expected, rtol=4 * np.finfo(x.dtype).eps)

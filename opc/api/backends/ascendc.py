@@ -87,8 +87,8 @@ def core_files(steps: Steps, chosen: Sequence[Step], soc: str, vendor: str | Non
         return files
     launches: list[list[caller.Launch]] = [[] for _ in steps.programs]
     for step in chosen:
-        for form, kernel, outlined in zip(step.forms, step.kernels, step.outlined):
-            launches[form].append(caller.Launch(step.operator, kernel, outlined))
+        for form, outlined in zip(step.forms, step.outlined):
+            launches[form].append(caller.Launch(step.operator, outlined))
     return files | caller.files(steps.operator, list(zip(steps.programs, launches)), vendor)
 
 

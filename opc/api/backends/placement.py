@@ -122,7 +122,7 @@ class _Placed(Build):
                     **({"bits": {a.name: a.source for a in operator.bits.values()}} if operator.bits else {}),
                 }
             )
-            for x, port in zip(step.kernels[own].results, operator.outputs):
+            for x, port in zip(step.outlined[own].results, operator.outputs):
                 origins[x] = {"operator": operator.name, "output": port.name}
         outputs = {name: origins[x] for name, x in zip(program.signature.outputs, program.outputs)}
         return {"operators": operators, "outputs": outputs}

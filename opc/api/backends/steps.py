@@ -75,7 +75,10 @@ class Steps:
     def _steps(self, title: str, kernels: Sequence[KernelOp | None]) -> Iterator[Step]:
         """The forms' kernels at one place are one operator, if its types and attributes tell them apart."""
         present = {form: kernel for form, kernel in enumerate(kernels) if kernel is not None}
-        outlined = {form: outline(self.programs[form], kernel) for form, kernel in present.items()}
+        outlined = {
+            form: outline(self.programs[form], kernel, self.conventions.edition)
+            for form, kernel in present.items()
+        }
         choices = {form: self.variants[form].choices for form in present}
         is_one = can_merge([o.function for o in outlined.values()], list(choices.values()))
         for forms in [list(present)] if is_one else [[form] for form in present]:
@@ -139,7 +142,7 @@ class Steps:
             given = named | {name: number_as(int(sizes[name]), DType.i64) for name in outlined.sizes}
             tensors = [values[outlined.values[port.source]] for port in step.operator.inputs]
             results = launch(step.operator, tensors, step.operator.attribute_values(given))
-            values.update(zip(kernel.results, results, strict=True))
+            values.update(zip(outlined.results, results, strict=True))
             for x in set(kernel.operands).difference(program.outputs):
                 if last_reader[x] is step:
                     del values[x]

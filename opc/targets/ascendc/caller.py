@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from opc.dialect.loop import KernelOp, dtype_of
+from opc.dialect.loop import dtype_of
 from opc.dialect.syntax import type_of
 from opc.lowering.program import Program
 from opc.targets import cxx
@@ -20,10 +20,9 @@ FOLDER = "aclnn_invocation"
 
 @dataclass(frozen=True)
 class Launch:
-    """A program's `kernel`, which `outlined` makes a function and `operator` implements."""
+    """A program's kernel, which `outlined` makes a function and `operator` implements."""
 
     operator: Operator
-    kernel: KernelOp
     outlined: Outlined
 
 
@@ -61,11 +60,11 @@ class _Caller:
             yield declared(value, f'read_file(CALLER_FOLDER "/{file}")')
         for launch in launches:
             operator = launch.operator
-            yield from map(declared, launch.kernel.results)
+            yield from map(declared, launch.outlined.results)
             arguments = [f"{tensors[launch.outlined.values[port.source]]}.get()" for port in operator.inputs]
             arguments += [attributes[attribute.source] for attribute in operator.attributes]
             arguments += [f"attributes.{self.model.bits[source].name}" for source in operator.bits]
-            arguments += [f"{tensors[result]}.get()" for result in launch.kernel.results]
+            arguments += [f"{tensors[result]}.get()" for result in launch.outlined.results]
             functions = f"aclnn{operator.name}GetWorkspaceSize, aclnn{operator.name}"
             yield f'device.launch("{operator.name}", {functions}, {", ".join(arguments)});'
         for port, value in zip(self.model.outputs, program.outputs):

@@ -11,7 +11,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
-from opc.dialect.function import FuncOp
+from opc.dialect.function import FuncOp, returned
 from opc.dialect.loop import KernelOp
 from opc.errors import UnsupportedError, combined
 from opc.shapes.dtypes import DType
@@ -80,7 +80,8 @@ class Implementation:
         names: dict[SSAValue, str | None] = {
             x: by_source.get(name) for x, name in zip(function.block.args, function.signature.inputs)
         }
-        return [*(names[x] for x in kernel.operands), *(port.name for port in self.operator.outputs)]
+        names |= {x: port.name for x, port in zip(returned(function.block), self.operator.outputs)}
+        return [names[x] for x in (*kernel.operands, *kernel.results)]
 
     @property
     def sources(self) -> str:

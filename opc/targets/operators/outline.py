@@ -12,12 +12,14 @@ from opc.dialect.context import new_module
 from opc.dialect.function import FuncOp
 from opc.dialect.loop import KernelOp
 from opc.dialect.syntax import type_of
+from opc.dialect.value import Value
 from opc.lowering.memory import symbols_of
 from opc.lowering.program import Program
 from opc.shapes import dims
 from opc.shapes.dtypes import DType
 from opc.shapes.signature import Signature
 from opc.shapes.types import TensorType
+from opc.targets.operators.names import EDITION
 
 
 @dataclass(frozen=True)
@@ -25,19 +27,21 @@ class Outlined:
     """`function` is at the stage `loops`, and returns the results of its one kernel.
 
     Each of its inputs is in `values`, as the program's value that it stands for, or in `sizes`: a parameter
-    that is named after a symbol of the program which the operands' shapes do not give.
+    that is named after a symbol of the program which the operands' shapes do not give. `results` has
+    the program's value for each of its outputs.
     """
 
     function: FuncOp
     values: dict[str, SSAValue]
     sizes: tuple[str, ...]
+    results: tuple[SSAValue, ...]
 
     def ir(self) -> ModuleOp:
         """A copy, for passes to change."""
         return new_module([self.function.clone()])
 
 
-def outline(program: Program, kernel: KernelOp) -> Outlined:
+def outline(program: Program, kernel: KernelOp, edition: int = EDITION) -> Outlined:
     """The program's parameters stay parameters, and its guards on the kernel's sizes come along."""
     outer = program.signature
     taken = {*outer.inputs, *outer.outputs, *outer.definitions}
@@ -77,8 +81,8 @@ def outline(program: Program, kernel: KernelOp) -> Outlined:
     copy.setup, copy.slots = False, (None,) * len(copy.results)
     g.location = kernel.location
     returned = dict(zip(program.outputs, outer.outputs))
-    outputs = {
-        returned.get(result) or unused(f"y{k}"): value
-        for k, (result, value) in enumerate(zip(kernel.results, g.append(copy)))
-    }
-    return Outlined(g.finish("main", outputs), values, tuple(sizes))
+    copies: dict[SSAValue, Value] = dict(zip(kernel.results, g.append(copy)))
+    # So do its outputs, whatever the order in which the kernel of some type computes them.
+    results = tuple(dict.fromkeys([*(x for x in returned if x in copies and edition > 1), *copies]))
+    outputs = {returned.get(x) or unused(f"y{k}"): copies[x] for k, x in enumerate(results)}
+    return Outlined(g.finish("main", outputs), values, tuple(sizes), results)
