@@ -42,11 +42,6 @@ def _hollow_weights(archive: zipfile.ZipFile) -> Iterator[str]:
                 yield name
 
 
-def _failing_checksum(archive: zipfile.ZipFile) -> str | None:
-    """PyTorch tests no checksum, and after `set_crc32_options(False)` it writes none."""
-    return archive.testzip() if any(entry.CRC for entry in archive.infolist()) else None
-
-
 def _later_version(archive: zipfile.ZipFile) -> str | None:
     """What in the file is newer than this PyTorch. A later minor version of the schema stays readable."""
     for name in archive.namelist():
@@ -71,10 +66,11 @@ def _later_version(archive: zipfile.ZipFile) -> str | None:
 
 
 def _check_contents(source: Source) -> None:
-    """Damage and other kinds of archive are refused before PyTorch unpickles anything."""
+    """Damage and other kinds of archive are refused before PyTorch, which tests no checksum, unpickles
+    anything."""
     try:
         with source.open() as file, zipfile.ZipFile(file) as archive:
-            if damaged := _failing_checksum(archive):
+            if damaged := archive.testzip():
                 raise source.error(f"the file is damaged: {damaged!r} fails its checksum", _COPY_HINT)
             if later := _later_version(archive):
                 raise source.error(f"the file has {later}", "upgrade PyTorch, or export it with this one")

@@ -89,12 +89,20 @@ def floating(dtype: DType) -> DType:
 def convert(g: Builder, operand: Operand, dtype: DType) -> Value:
     """`operand` as a tensor of `dtype`. A number that is too large for an integer type wraps around."""
     value = as_value(operand)
-    if value.dtype.is_float and dtype.is_integer and (dtype.itemsize < 4 or dtype is DType.u32):
-        # PyTorch defines the cast to u8 by way of i64, and compilers take such a way to the other types too.
-        return g.cast(g.cast(value, DType.i64 if dtype.is_unsigned else DType.i32), dtype)
+    if value.dtype.is_float and dtype.is_integer and dtype.itemsize < 4:
+        return g.cast(_truncated(g, value), dtype)
     if isinstance(operand, int | float) and not dtype.is_float:
         value = literal(number_as(operand, dtype).item())
     return g.coerce(value, dtype)
+
+
+def _truncated(g: Builder, x: Value) -> Value:
+    """An integer with the low byte of `x`. PyTorch defines the cast to u8 by way of i64, and compilers take
+    such a way to the other narrow types too."""
+    if x.dtype is DType.f64:
+        return g.cast(x, DType.i64)
+    # Every target has i32, and an f32 that is too large for it is a multiple of 256.
+    return g.cast(x if x.dtype is DType.f16 else g.where(x < 2.0**31, x, 0), DType.i32)
 
 
 def fitted(node: Node, operand: Operand, dtype: DType) -> Value:

@@ -219,3 +219,12 @@ def test_the_kernels_short_ways_at_dynamic_sizes():
     run = compiled(function, torch.ones(1, 2, 8, 9), dynamic=(2, 3))
     for size in (3, 3), (2, 9), (3, 150):
         assert_same(run, function, torch.randn(1, 2, *size, generator=torch.manual_seed(0)), atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_floats_wrap_around_in_u8(dtype):
+    def function(x):
+        return x.byte(), x.new_zeros(7, dtype=torch.uint8).copy_(x)
+
+    x = torch.tensor([-0.9, -1.5, 256, 2**31 - 128, 2**31, 2**40 + 3, -(2**40) - 3], dtype=dtype)
+    assert_same(compiled(function, x), function, x)
