@@ -145,7 +145,7 @@ class Module:
 
 def _unpickled(source: str, arrays: Sequence[Array], name: str, types: dict[str, TensorType]) -> Module:
     _held = [weights.Weight(array) for array in arrays]
-    return Module(Imported(text.read(source, "<pickle>").function, types), name)
+    return Module(Imported(formats.read_text(source, "<pickle>").function, types), name)
 
 
 def graph_of(module: Module) -> FuncOp:

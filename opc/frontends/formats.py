@@ -14,7 +14,8 @@ from typing import Any
 
 from opc import weights
 from opc.errors import LFS_POINTER, Location, ParseError, UnsupportedError, is_lfs_pointer
-from opc.frontends import Imported, Rejected, mapping, text  # noqa: F401  (text may hold deferred ops)
+from opc.frontends import Imported, Rejected, text
+from opc.frontends.mapping.table import FRONT_ENDS
 from opc.frontends.source import Source
 from opc.runtime.files import reading_in
 
@@ -30,6 +31,7 @@ _REFUSED = {
     rb"(?i)\s*<(!doctype|html)": "a web page; download the raw file",
 }
 _OBJECTS = {"ModelProto": "onnx", "ExportedProgram": "torch", "Exported": "stablehlo", "Lowered": "stablehlo"}
+_DEFERRED_SOURCE = re.compile(rf"""\[\s*\d+\s*,\s*(?:\\22|\\")({"|".join(FRONT_ENDS)})\\""")
 _ONNX_FIELD = r"(ir_?[vV]ersion|opset_?[iI]mport|producer_?[nN]ame|graph)"
 _ONNX_TEXT = re.compile(rf"(\s|#.*+)*+(<|{_ONNX_FIELD}\s*[:{{]|([\w.]+|\"[^\"]*\")\s*\([^)]*\)[^={{]*=>)")
 
@@ -89,6 +91,13 @@ def weights_beside(path: Path | None, source: str) -> list[weights.Weight]:
     return [weight for file in _weights_files(path, source) for weight in weights.load(file)]
 
 
+def read_text(content: str, file_name: str) -> Imported:
+    """opc's own text, once the front ends are loaded whose rules its `deferred` ops call."""
+    for name in set(_DEFERRED_SOURCE.findall(content)) if "opc.deferred" in content else ():
+        front_end(name)
+    return text.read(content, file_name)
+
+
 def _read_mlir(source: Source) -> Imported | Rejected:
     content = source.text()
     if re.fullmatch(r"(\s|//.*+)*+", content):
@@ -99,7 +108,7 @@ def _read_mlir(source: Source) -> Imported | Rejected:
         return stablehlo.read(content, source.name)
     # The parser finds a weight by its name for as long as something holds it.
     _held = weights_beside(source.path, content)
-    return replace(text.read(content, source.name), files=_weights_files(source.path, content))
+    return replace(read_text(content, source.name), files=_weights_files(source.path, content))
 
 
 def read_source(source: Source) -> Imported | Rejected:

@@ -21,6 +21,7 @@ PASS_NAMES = """
 
 def _dialect() -> Dialect:
     from opc.dialect.context import opc_dialect
+    from opc.frontends.mapping import deferred  # noqa: F401  (defining the op registers it)
 
     return opc_dialect()
 

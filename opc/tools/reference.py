@@ -9,6 +9,7 @@ from opc.dialect.attributes import spell
 from opc.dialect.definition import REQUIRED, Field, Op, definitions
 from opc.dialect.ops.elementwise import Elementwise
 from opc.dialect.value import Value
+from opc.frontends.mapping import deferred  # noqa: F401  (defining the op registers it)
 
 _FAMILIES = {
     "broadcast": "Broadcasting",
@@ -20,6 +21,7 @@ _FAMILIES = {
     "elementwise": "Elementwise primitives",
     "comparison": "Comparison and logic",
     "arithmetic": "Elementwise composites",
+    "special": "Special functions",
     "reduction": "Reductions",
     "contraction": "Contractions",
     "windowed": "Convolution and pooling",
@@ -59,7 +61,7 @@ def _by_family() -> dict[str, list[type[Op]]]:
     families: dict[str, list[type[Op]]] = defaultdict(list, {title: [] for title in _FAMILIES.values()})
     for op in sorted(set(definitions().values()), key=lambda op: op.name):
         package, _, module = op.__module__.rpartition(".")
-        is_own = package == "opc.dialect.ops"
+        is_own = package in ("opc.dialect.ops", "opc.frontends.mapping")
         families[_FAMILIES.get(module, module.capitalize()) if is_own else _OUTSIDE].append(op)
     return families
 

@@ -13,10 +13,10 @@ from opc.dialect.value import Unknown, Value
 from opc.errors import UnsupportedError, VerifyError, suggestion
 from opc.frontends import formats
 from opc.frontends.mapping import Node, Rule, Table
+from opc.frontends.mapping.table import FRONT_ENDS
 from opc.shapes.types import TensorType
 from opc.tracing.graph import Graph, TracedArray, tracing_into
 
-_SOURCES = ("onnx", "paddle", "torch")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -29,8 +29,8 @@ def register_op(
     `opc.array_api`. With `shape_only` it takes and gives types instead: models with the op then verify, but
     do not compile. It rejects a node by raising `ValueError`.
     """
-    if source not in _SOURCES:
-        raise UnsupportedError(f"there is no front end {source!r}", hint=suggestion(source, _SOURCES))
+    if source not in FRONT_ENDS:
+        raise UnsupportedError(f"there is no front end {source!r}", hint=suggestion(source, FRONT_ENDS))
     formats.front_end(source)
 
     def register(function: Function) -> Function:

@@ -317,6 +317,16 @@ ACTIVATIONS = {
     "softsign": lambda x: x / (1 + abs(x)),
 }
 _add(ACTIVATIONS | {"logspace": _logspace}, rounding="function", ulps=8, floor=1)
+SPECIAL = {
+    "erfinv": scipy.special.erfinv,
+    "i1e": scipy.special.i1e,
+    "lgamma": scipy.special.gammaln,
+    # At the poles, SciPy and XLA differ.
+    "digamma": lambda x: need(np.all(x > 0)) or scipy.special.digamma(x),
+    "zeta": lambda s, x: need(np.all(x > 0)) or scipy.special.zeta(s, x),
+    "polygamma": lambda n, x: need(np.all(x > 0)) or scipy.special.polygamma(n, x),
+}
+_add(SPECIAL, rounding="function", ulps=64, floor=1, jumps=True, finite_only=True)
 
 _amend("multiply square", rounding="product")
 _amend("divide", rounding="function")

@@ -6,7 +6,7 @@ A maker takes the `Draft` and a value `x`, whose text is its name, and gives exp
 from tests.batch import BOOL, DTYPES, FLOATS, INTEGERS
 from tests.dialect.ops.test_elementwise import BINARY, ROUNDED_BINARY, ROUNDED_UNARY, UNARY, refused
 from tests.fuzz.bounds import need
-from tests.fuzz.oracles import ACTIVATIONS
+from tests.fuzz.oracles import ACTIVATIONS, SPECIAL
 
 CONVENTIONS = ("numpy", "torch", "paddle", "onnx")
 MAKERS = []
@@ -46,6 +46,14 @@ def unary(d, x):
     x = d.integer(x) if name.startswith("bitwise") else x
     need(name not in refused(x.dtype))
     return f"g.{name}({x})"
+
+
+@maker(1)
+def special(d, x):
+    name, x = d.pick(*SPECIAL), d.floating(x)
+    if name in ("zeta", "polygamma"):
+        return f"g.{name}({d.pick(2, 3)}, g.abs({x}))"
+    return f"g.digamma(g.abs({x}))" if name == "digamma" else f"g.{name}({x})"
 
 
 @maker(10)

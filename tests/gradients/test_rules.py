@@ -10,18 +10,18 @@ from tests.batch import thinned
 STEP = 1e-6
 ROWS, COLUMNS = np.array([[2], [-1], [0]]), np.array([1, 1, 3])
 UNARY = """
-    abs acos asin asinh atan atanh cbrt ceil cos cosh elu erf erfc exp expm1 floor gelu hard_sigmoid
+    abs acos asin asinh atan atanh cbrt ceil cos cosh elu erf erfc erfinv exp expm1 floor gelu hard_sigmoid
     hard_swish log1p mish negative positive reciprocal relu round sigmoid sign silu sin sinh softplus softsign
-    square tan tanh trunc
+    i1e square tan tanh trunc
 """
-OF_POSITIVES = "acosh log log10 log2 rsqrt sqrt"
+OF_POSITIVES = "acosh digamma lgamma log log10 log2 rsqrt sqrt"
 BINARY = """
     add atan2 copysign divide floor_divide floored_quotient fmod hypot logaddexp maximum minimum multiply
     nextafter remainder subtract
 """
 WITHOUT_GRADIENT = """
     all any argmax argmin argsort bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift
-    bitwise_xor check constant deferred equal greater greater_equal guard iota isfinite isinf isnan less
+    bitwise_xor check constant equal greater greater_equal guard iota isfinite isinf isnan less
     less_equal logical_and logical_not logical_or logical_xor not_equal order quotient searchsorted shape_of
     signbit
 """
@@ -45,6 +45,8 @@ def elementwise():
     for turn, name in enumerate([*BINARY.split(), "pow", "power"]):
         for shapes in [((2, 1, 3), (4, 1)), *thinned([((), ()), ((0, 3), (3,)), ((3,), ())], 3, turn)]:
             yield case(name, *shapes, shift=2.0 * name.startswith("pow"))
+    yield case("zeta", (3,), (3,), shift=3.0)
+    yield custom("polygamma", lambda g, x: g.polygamma(1, x), (3,), shift=2.0)
     for exponent in (0, 2, -1, 5):
         yield case("pow", (4,), y=exponent)
     yield case("gelu", (4,), approximate=True)

@@ -52,7 +52,8 @@ def formula(
         type(
             name.title().replace("_", ""),
             (arity, ChainRule) if gradients else (arity,),
-            members | {"gradients": gradients, "__doc__": function.__doc__, "__module__": __name__},
+            members
+            | {"gradients": gradients, "__doc__": function.__doc__, "__module__": function.__module__},
         )
         return function
 

@@ -31,7 +31,7 @@ from opc.shapes.dims import Dim, Shape
 from opc.shapes.dtypes import Array, DType, as_dtype
 from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
-from opc.weights import Weight
+from opc.weights import MAX_INLINE, Weight
 
 
 def require_scalar(op: Op, value: Value, what: str) -> None:
@@ -352,3 +352,11 @@ class Logspace(_Spaced):
         base = self._wide(g, self.base, self.truncates_ends and self.convention == "paddle")
         exponents = self._points(g, exact_single=self.truncates_ends and self.convention == "torch")
         return g.coerce(g.power(base, exponents), self.out_dtype)
+
+
+def constant_of(value: Value) -> Array | None:
+    """The elements of `value`, if it is a small constant."""
+    source = value.builder.producer(value) if value.builder else None
+    if isinstance(source, Constant | Generator) and source.is_fixed and not source.operands:
+        return source.reference() if value.size <= MAX_INLINE else None
+    return None

@@ -5,20 +5,26 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from opc.dialect.arguments import TENSORS, Integer, Kind, Sizes, Tensors, Text
 from opc.dialect.builder import Builder
-from opc.dialect.ops.deferred import Deferred
-from opc.dialect.value import Value
+from opc.dialect.definition import Op
+from opc.dialect.ops.creation import constant_of
+from opc.dialect.value import Unknown, Value
 from opc.errors import OpcError, ParseError, UnsupportedError
-from opc.frontends.mapping.node import Call
+from opc.frontends.mapping.node import Call, Node
 from opc.frontends.mapping.table import Rule, Table
 from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType, as_dtype
+from opc.shapes.types import UNKNOWN, TensorType
 
 _FORMAT_VERSION = 1
+_MAX_RESULTS = 1 << 16
+Fixing = Annotated[tuple[Value, ...], Kind("tensors", TENSORS.accept, lambda values: ())]
+"""Tensors whose values the call must supply. Like sizes, they are no operands of the strict op."""
 
 
 def defer(g: Builder, table: Table, rule: Rule, call: Call) -> tuple[Value, ...]:
@@ -52,32 +58,63 @@ def defer(g: Builder, table: Table, rule: Rule, call: Call) -> tuple[Value, ...]
     return results
 
 
-def _expand(op: Deferred, g: Builder) -> Sequence[Value]:
-    def decode(entry: dict[str, Any]) -> Any:
+class Deferred(Op):
+    """A node of an imported model whose meaning depends on a rank or a type that only the call gives.
+    Front ends write it; `call` holds the node."""
+
+    returns_tuple = True
+
+    xs: Tensors
+    call: Text
+    count: Integer = 1
+    sizes: Sizes = ()
+    fixing: Fixing = ()
+
+    def result_count(self) -> int:
+        count = self.arguments["count"]
+        self.require(isinstance(count, int) and 0 <= count <= _MAX_RESULTS, "argument", "bad result count")
+        return int(count)
+
+    def infer(self) -> Sequence[TensorType]:
+        g = Builder(types_only=True)
+
+        def detached(x: Value) -> Value:
+            return Value(x.type, builder=g) if (array := constant_of(x)) is None else g.constant(array)
+
+        op = Deferred({**self.arguments, "xs": tuple(map(detached, self.xs))})
+        op.resolve()
+        try:
+            results = op.decompose(g)
+        except Unknown:
+            return [UNKNOWN] * self.result_count()
+        self.guards += g.guards.values()
+        return [value.type for value in results]
+
+    def _decode(self, entry: dict[str, Any]) -> Any:
         match entry:
             case {"$operand": int(position)}:
-                return op.xs[position]
+                return self.xs[position]
             case {"$size": int(position)}:
-                return op.sizes[position]
+                return self.sizes[position]
             case {"$array": numbers, "shape": shape, "of": dtype}:
                 return np.array(numbers, as_dtype(dtype).dtype).reshape(shape)
             case {"$dtype": str(name)}:
                 return as_dtype(name)
         return entry
 
-    try:
-        version, source, name, since, args, kwargs = json.loads(op.call, object_hook=decode)
-        call = Call(str(name), list(args), dict(kwargs), int(since), op.count)
-    except (ValueError, TypeError, IndexError, OpcError):
-        version = None
-    if version != _FORMAT_VERSION:
-        raise ParseError("the deferred call is damaged, or was written by a newer opc")
-    if (rule := Table.of(source).find(call.op, call.version)) is None:
-        raise UnsupportedError(f"{call.op} is not supported", code="unknown-op")
-    try:
-        return rule.apply(g, call)[: op.count]
-    except OpcError as error:
-        raise type(error)(d if d.location else replace(d, op=call.op) for d in error.diagnostics) from None
-
-
-Deferred.expand = _expand
+    def decompose(self, g: Builder) -> Sequence[Value]:
+        try:
+            version, source, name, since, args, kwargs = json.loads(self.call, object_hook=self._decode)
+            call = Call(str(name), list(args), dict(kwargs), int(since), self.count)
+        except (ValueError, TypeError, IndexError, OpcError):
+            version = None
+        if version != _FORMAT_VERSION:
+            raise ParseError("the deferred call is damaged, or was written by a newer opc")
+        if (rule := Table.of(source).find(call.op, call.version)) is None:
+            raise UnsupportedError(f"{call.op} is not supported", code="unknown-op")
+        try:
+            return rule.apply(Node(g, call))[: self.count]
+        except OpcError as error:
+            raise type(error)(
+                d if d.location else replace(d, op=call.op) for d in error.diagnostics
+            ) from None

@@ -11,7 +11,7 @@ import numpy as np
 from opc.dialect.builder import Builder
 from opc.dialect.definition import Op
 from opc.dialect.operation import map_leaves
-from opc.dialect.ops.deferred import constant_of
+from opc.dialect.ops.creation import constant_of
 from opc.dialect.value import Value
 from opc.passes.simplify import DecomposingSimplifier
 from opc.shapes import logic

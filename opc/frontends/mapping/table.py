@@ -6,14 +6,13 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from typing import Any, TypeVar
 
-from opc.dialect.builder import Builder
 from opc.errors import UnsupportedError, VerifyError, suggestion
 from opc.frontends.mapping.node import Call, Node
 
-FRONT_ENDS = ("onnx", "paddle", "stablehlo", "torch")
+FRONT_ENDS = ("onnx", "paddle", "torch")
+"""Those whose calls can be deferred, and to which users can add rules."""
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -53,9 +52,9 @@ class Rule:
             message = f"its arguments do not fit ({', '.join(names)}): {error}"
             raise VerifyError(message, code="argument", hint=next(hints, None)) from None
 
-    def apply(self, g: Builder, call: Call) -> tuple[Any, ...]:
-        self.bind(call)
-        made = self.function(Node(g, call), *call.args, **call.kwargs)
+    def apply(self, node: Node) -> tuple[Any, ...]:
+        self.bind(call := node.call)
+        made = self.function(node, *call.args, **call.kwargs)
         results = tuple(made) if isinstance(made, list | tuple) else (made,)
         if len(results) < call.count:
             raise VerifyError(f"it has {len(results)} results, not {call.count}", code="argument")
@@ -79,7 +78,10 @@ class Table:
     def of(cls, source: str) -> Table:
         if source not in FRONT_ENDS:
             raise UnsupportedError(f"there is no front end {source!r}", hint=suggestion(source, FRONT_ENDS))
-        import_module(f"opc.frontends.{source}")
+        if source not in cls._by_source:
+            raise UnsupportedError(
+                f"the front end {source} is not loaded", hint="read the model with opc.load"
+            )
         return cls._by_source[source]
 
     def add(self, op: str, rule: Rule) -> None:

@@ -19,10 +19,9 @@ from opc.frontends.stablehlo import (  # noqa: F401  (defining a rule registers 
     reductions,
     scattering,
     sorting,
-    special,
 )
 from opc.frontends.stablehlo.interface import Interface, of_exported, of_lowered
-from opc.frontends.stablehlo.program import Program
+from opc.frontends.stablehlo.program import HloModule
 from opc.frontends.stablehlo.translate import translate
 
 __all__ = ["convert", "read"]
@@ -30,7 +29,7 @@ __all__ = ["convert", "read"]
 
 def read(text: str, file_name: str) -> Imported | Rejected:
     """The entry function of an MLIR module of `func.func`s, with its calls inlined."""
-    return translate(Program(text.removeprefix("\ufeff"), file_name), Interface())
+    return translate(HloModule(text, file_name), Interface())
 
 
 def convert(model: Any) -> Imported | Rejected:
@@ -39,4 +38,4 @@ def convert(model: Any) -> Imported | Rejected:
         interface, text = of_exported(model), model.mlir_module()
     else:
         interface, text = of_lowered(model), model.as_text(debug_info=True)
-    return translate(Program(text, "<text>"), interface)
+    return translate(HloModule(text, "<text>"), interface)

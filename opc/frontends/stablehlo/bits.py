@@ -7,8 +7,8 @@ import math
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.elementwise import FLOATS, INTEGERS, elementwise, integer_type
-from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.walker import HloNode
 from opc.shapes import logic
 from opc.shapes.dtypes import DType
 
@@ -77,7 +77,7 @@ def next_after(g: Builder, x: Value, toward: Value) -> Value:
 
 
 @rule("stablehlo.bitcast_convert")
-def bitcast_convert(node: Node, x: Value) -> Value:
+def bitcast_convert(node: HloNode, x: Value) -> Value:
     """Between widths, a last axis runs over the parts of the wider element, the lowest first."""
     g, dtype = node.g, node.result.dtype
     if x.dtype is not dtype and DType.bool in (x.dtype, dtype):
@@ -95,7 +95,7 @@ def bitcast_convert(node: Node, x: Value) -> Value:
 
 
 @rule("stablehlo.reduce_precision")
-def reduce_precision(node: Node, x: Value) -> Value:
+def reduce_precision(node: HloNode, x: Value) -> Value:
     """Rounds to nearest, ties to even. Beyond the smaller exponent range lie infinity and 0."""
     g, exponent, mantissa = node.g, node.attribute("exponent_bits", int), node.attribute("mantissa_bits", int)
     node.require(x.dtype.is_float, "dtype", f"it takes floats, not {x.dtype}")

@@ -10,16 +10,15 @@ from xdsl.ir import SSAValue
 
 from opc.dialect.builder import Builder
 from opc.dialect.operation import map_leaves
-from opc.dialect.ops.deferred import constant_of
+from opc.dialect.ops.creation import constant_of
 from opc.dialect.ops.elementwise import Elementwise
 from opc.dialect.primitives import Map
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.node import Node
-from opc.frontends.stablehlo.scope import only_block
 from opc.frontends.stablehlo.shaping import stretch
 from opc.frontends.stablehlo.sizes import SizeArithmetic
 from opc.frontends.stablehlo.table import RULES
+from opc.frontends.stablehlo.walker import HloNode, only_block
 from opc.frontends.stablehlo.zeros import extreme
 from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
@@ -35,7 +34,7 @@ class Body:
 
     UNSUPPORTED = "a body of other than elementwise ops on scalars is not supported"
 
-    def __init__(self, node: Node, dtypes: Sequence[DType]) -> None:
+    def __init__(self, node: HloNode, dtypes: Sequence[DType]) -> None:
         self.node, self.scratch = node, Builder(types_only=True)
         self._outer: dict[Value, Value] = {}
         self._numbers: dict[Hashable, int] = {}
@@ -62,26 +61,24 @@ class Body:
     def _runner(self, dtypes: Sequence[DType]) -> tuple[Runner, Sequence[DType]]:
         """The body is the name of one op, a function, or a region. Also gives the types of its arguments."""
         node = self.node
-        scope = replace(
-            node.scope, g=self.scratch, sizes=SizeArithmetic(self.scratch), values={}, is_body=True
-        )
+        frame = replace(node.frame, g=self.scratch, sizes=SizeArithmetic(self.scratch), values={})
         if name := node.attribute("applies", str, ""):
             if name not in RULES:
                 node.refuse(f"{name} is not supported")
-            return Node(scope, name, {}, [TensorType(dtypes[0], ())]).translate, dtypes
+            return partial(frame.apply, name, {}, [TensorType(dtypes[0], ())]), dtypes
         if names := node.attribute("called_computations", list, []):
-            block, run = scope.program.function(str(names[0])).block, partial(scope.call, str(names[0]))
+            block, run = frame.program.function(str(names[0])).block, partial(frame.call, str(names[0]))
         else:
             node.require(len(node.regions) == 1, "argument", "it needs one region")
-            block, run = only_block(node.regions[0]), partial(scope.run_region, node.regions[0])
-            scope.values.update(self._captured([x for op in block.walk() for x in op.operands]))
+            block, run = only_block(node.regions[0]), partial(frame.run_region, node.regions[0])
+            frame.values.update(self._captured([x for op in block.walk() for x in op.operands]))
         message = f"the body needs {2 * len(dtypes)} arguments, not {len(block.args)}"
         node.require(len(block.args) == 2 * len(dtypes), "argument", message)
         return run, [Value(type_of(argument)).dtype for argument in block.args]
 
     def _captured(self, operands: Sequence[SSAValue]) -> dict[SSAValue, Value]:
         """Stand-ins for the values that the body takes from the function around it."""
-        outer = self.node.scope.values
+        outer = self.node.frame.values
         inner = {ssa: Value(outer[ssa].type, builder=self.scratch) for ssa in operands if ssa in outer}
         self._outer = {value: outer[ssa] for ssa, value in inner.items()}
         return inner

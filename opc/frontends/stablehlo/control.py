@@ -10,9 +10,9 @@ from functools import reduce
 from xdsl.ir import Region
 
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.sizes import known_size
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.walker import HloNode
 from opc.shapes import logic
 from opc.shapes.dtypes import DType
 
@@ -24,23 +24,23 @@ _BOILERPLATE = re.compile(
 
 
 @rule("func.call")
-def call(node: Node, *arguments: Value) -> Sequence[Value]:
-    return node.scope.call(node.attribute("callee", str), arguments)
+def call(node: HloNode, *arguments: Value) -> Sequence[Value]:
+    return node.frame.call(node.attribute("callee", str), arguments)
 
 
 @rule("stablehlo.composite")
-def composite(node: Node, *arguments: Value) -> Sequence[Value]:
-    return node.scope.call(node.attribute("decomposition", str), arguments)
+def composite(node: HloNode, *arguments: Value) -> Sequence[Value]:
+    return node.frame.call(node.attribute("decomposition", str), arguments)
 
 
 @rule("stablehlo.optimization_barrier", "sdy.sharding_constraint", "sdy.reshard")
 @rule("@Sharding", "@LayoutConstraint", "@annotate_device_placement", "@xla.sdy.FuncResultSharding")
-def identity(node: Node, *values: Value) -> Sequence[Value]:
+def identity(node: HloNode, *values: Value) -> Sequence[Value]:
     return values
 
 
 @rule("@shape_assertion")
-def shape_assertion(node: Node, condition: Value, *shown: Value) -> Sequence[Value]:
+def shape_assertion(node: HloNode, condition: Value, *shown: Value) -> Sequence[Value]:
     is_flag = condition.dtype.is_bool and condition.shape == ()
     node.require(is_flag, "dtype", f"the condition must be bool[], not {condition}")
     if condition.type.values is None:
@@ -50,17 +50,17 @@ def shape_assertion(node: Node, condition: Value, *shown: Value) -> Sequence[Val
         message = message.replace(f"{{{position}}}", str((value.type.values or "?")[0]))
     holds = logic.truth(condition.type.values[0])
     node.require(holds, "shape-assertion", message or f"{holds} must hold")
-    node.scope.sizes.assume(holds)
+    node.frame.sizes.assume(holds)
     return ()
 
 
-def _guessed(node: Node, choice: Value, results: Sequence[Value]) -> Sequence[Value]:
+def _guessed(node: HloNode, choice: Value, results: Sequence[Value]) -> Sequence[Value]:
     """The results of a branch on a platform that is not known.
 
     JAX maps the platform to the number of a lowering rule, and then branches between rules that compute the
     same. But `lax.platform_dependent` has rules that give a further number, for branches that may differ.
     """
-    step = node.scope.guesses[choice]
+    step = node.frame.guesses[choice]
     is_number = (
         len(results) == 1 and results[0].dtype is DType.i32 and isinstance(known_size(results[0]), int)
     )
@@ -70,26 +70,26 @@ def _guessed(node: Node, choice: Value, results: Sequence[Value]) -> Sequence[Va
     if not is_number:
         return results
     rule_number = node.g.full((), known_size(results[0]), DType.i32)
-    node.scope.guesses[rule_number] = 1
+    node.frame.guesses[rule_number] = 1
     return [rule_number]
 
 
-def _run_branch(node: Node, region: Region, taken: Value) -> Sequence[Value]:
+def _run_branch(node: HloNode, region: Region, taken: Value) -> Sequence[Value]:
     """Unless it is `taken`, no gradient leaves the branch: not even the NaN of 0 times an infinite slope."""
-    g, outer = node.g, node.scope.values
+    g, outer = node.g, node.frame.values
     captured = {x: outer[x] for op in region.walk() for x in op.operands if x in outer}
     guarded = {
         ssa: g.where(taken, value, g.stop_gradient(value))
         for ssa, value in captured.items()
         if value.dtype.is_float and g.splat_of(value) is None
     }
-    return replace(node.scope, values=captured | guarded).run_region(region, ())
+    return replace(node.frame, values=captured | guarded).run_region(region, ())
 
 
 @rule("stablehlo.case", "stablehlo.if")
-def branch(node: Node, choice: Value) -> Sequence[Value]:
+def branch(node: HloNode, choice: Value) -> Sequence[Value]:
     """No op has effects or traps, so all branches can run and a select can pick the results."""
-    g, is_if, count = node.g, node.name == "stablehlo.if", len(node.regions)
+    g, is_if, count = node.g, node.call.op == "stablehlo.if", len(node.regions)
     dtype = DType.bool if is_if else DType.i32
     fits = (choice.dtype, choice.shape) == (dtype, ())
     node.require(fits, "dtype", f"the operand must be {dtype}[], not {choice}")
@@ -97,8 +97,8 @@ def branch(node: Node, choice: Value) -> Sequence[Value]:
     # The last branch is the one for every other value.
     keys: list[int] = [True] if is_if else list(range(count - 1))
     if isinstance(known := known_size(choice), int):
-        results = node.scope.run_region(node.regions[keys.index(known) if known in keys else -1], ())
-        return _guessed(node, choice, results) if choice in node.scope.guesses else results
+        results = node.frame.run_region(node.regions[keys.index(known) if known in keys else -1], ())
+        return _guessed(node, choice, results) if choice in node.frame.guesses else results
     matches = [g.equal(choice, key) for key in keys]
     results = _run_branch(node, node.regions[-1], ~reduce(g.logical_or, matches, g.full((), False)))
     for taken, region in zip(matches, node.regions):

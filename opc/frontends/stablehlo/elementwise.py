@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.sizes import known_size
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.walker import HloNode
 from opc.frontends.stablehlo.zeros import extreme
 from opc.shapes.dtypes import DType, as_dtype
 
@@ -32,13 +32,14 @@ def elementwise(name: str, domain: Domain, arity: int = 1) -> Callable[[Formula]
     """Register a function of a builder and of operands that have one type and one shape."""
 
     def register(formula: Formula) -> Formula:
-        def translate(node: Node, *operands: Value) -> Value:
+        def translate(node: HloNode, *operands: Value) -> Value:
             node.require(
                 len(operands) == arity, "argument", f"it takes {arity} operands, not {len(operands)}"
             )
-            dtype = node.same_dtype(*operands)
+            node.same_dtype(*operands)
+            dtype = operands[0].dtype
             node.require(dtype in domain[1], "dtype", f"it takes {domain[0]}, not {dtype}")
-            return node.scope.sizes.evaluate(name, operands) or formula(node.g, *node.same_shape(*operands))
+            return node.frame.sizes.evaluate(name, operands) or formula(node.g, *node.same_shape(*operands))
 
         rule(name)(translate)
         return formula
@@ -70,19 +71,21 @@ _same_as("stablehlo", FLOATS, 1, exponential="exp", exponential_minus_one="expm1
 _same_as("stablehlo", FLOATS, 1, is_finite="isfinite", real="positive")
 _same_as("chlo", FLOATS, 1, "acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "sinh", "tan")
 _same_as("chlo", FLOATS, 1, "erf", "erfc", is_inf="isinf")
+_same_as("chlo", FLOATS, 1, "digamma", "lgamma", erf_inv="erfinv", bessel_i1e="i1e")
+_same_as("chlo", FLOATS, 2, "polygamma", "zeta")
 _same_as("chlo", NUMBERS, 1, "square")
 
 
-def _extreme(node: Node, op: str, x: Value, y: Value) -> Value:
+def _extreme(node: HloNode, op: str, x: Value, y: Value) -> Value:
     result: Value = extreme(node.g, op, x, y) if node.shows_zero_signs else node.g.apply(op, x, y)
     return result
 
 
 @rule("stablehlo.maximum", "stablehlo.minimum")
-def maximum_or_minimum(node: Node, x: Value, y: Value) -> Value:
+def maximum_or_minimum(node: HloNode, x: Value, y: Value) -> Value:
     node.same_dtype(x, y)
-    op = node.name.removeprefix("stablehlo.")
-    return node.scope.sizes.evaluate(node.name, (x, y)) or _extreme(node, op, *node.same_shape(x, y))
+    op = node.call.op.removeprefix("stablehlo.")
+    return node.frame.sizes.evaluate(node.call.op, (x, y)) or _extreme(node, op, *node.same_shape(x, y))
 
 
 @elementwise("stablehlo.imag", FLOATS)
@@ -138,8 +141,9 @@ def total_order_key(g: Builder, x: Value) -> Value:
 
 
 @rule("stablehlo.compare")
-def compare(node: Node, x: Value, y: Value) -> Value:
-    g, dtype, direction = node.g, node.same_dtype(x, y), node.attribute("comparison_direction", str)
+def compare(node: HloNode, x: Value, y: Value) -> Value:
+    node.same_dtype(x, y)
+    g, dtype, direction = node.g, x.dtype, node.attribute("comparison_direction", str)
     node.require(
         direction in _COMPARISONS, "argument", f"{direction} is not one of {', '.join(_COMPARISONS)}"
     )
@@ -153,31 +157,31 @@ def compare(node: Node, x: Value, y: Value) -> Value:
         x, y = total_order_key(g, x), total_order_key(g, y)
     result: Value = g.apply(_COMPARISONS[direction], x, y)
     if None not in (known_size(x), known_size(y)) and (condition := known_size(result)) is not None:
-        truth = node.scope.sizes.decide(condition)
+        truth = node.frame.sizes.decide(condition)
         return g.full(result.shape, bool(truth)) if isinstance(truth, int) else result
     return result
 
 
-def _scalar_or_like(node: Node, value: Value, x: Value, what: str) -> Value:
+def _scalar_or_like(node: HloNode, value: Value, x: Value, what: str) -> Value:
     return value if value.rank == 0 else node.conform(value, x.shape, f"the shapes of the operand and {what}")
 
 
 @rule("stablehlo.select")
-def select(node: Node, condition: Value, x: Value, y: Value) -> Value:
+def select(node: HloNode, condition: Value, x: Value, y: Value) -> Value:
     node.require(condition.dtype.is_bool, "dtype", f"the predicate must be bool, not {condition.dtype}")
     node.same_dtype(x, y)
     x, y = node.same_shape(x, y)
     condition = _scalar_or_like(node, condition, x, "the predicate")
-    return node.scope.sizes.evaluate(node.name, (condition, x, y)) or node.g.where(condition, x, y)
+    return node.frame.sizes.evaluate(node.call.op, (condition, x, y)) or node.g.where(condition, x, y)
 
 
 @rule("stablehlo.clamp")
-def clamp(node: Node, low: Value, x: Value, high: Value) -> Value:
+def clamp(node: HloNode, low: Value, x: Value, high: Value) -> Value:
     node.same_dtype(low, x, high)
     low, high = _scalar_or_like(node, low, x, "min"), _scalar_or_like(node, high, x, "max")
     return _extreme(node, "minimum", _extreme(node, "maximum", x, low), high)
 
 
 @rule("stablehlo.convert")
-def convert(node: Node, x: Value) -> Value:
+def convert(node: HloNode, x: Value) -> Value:
     return node.g.coerce(x, node.result.dtype)

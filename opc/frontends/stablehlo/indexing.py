@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from opc.dialect.builder import Builder
 from opc.dialect.ops.slicing import narrow
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.shaping import arrange, other_axes, reshape, stretch, transpose
 from opc.frontends.stablehlo.sizes import known_size
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.walker import HloNode
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType
@@ -32,7 +32,7 @@ def _known_starts(x: Value, starts: Mapping[int, Value], sizes: Shape) -> dict[i
     return found
 
 
-def check_fits(node: Node, x: Value, sizes: Sequence[Size]) -> None:
+def check_fits(node: HloNode, x: Value, sizes: Sequence[Size]) -> None:
     for axis, (size, count) in enumerate(zip(x.shape, sizes)):
         fits = logic.all_of(logic.at_least(count, 0), logic.at_least(size, count))
         node.require(fits, "bounds", f"a slice of size {count} does not fit in dim {axis} of size {size}")
@@ -64,7 +64,7 @@ def _take_slices(g: Builder, x: Value, starts: Mapping[int, Value], batch: Shape
 
 
 def _slice(
-    node: Node, x: Value, starts: Sequence[Size], limits: Sequence[Size], steps: Sequence[Size]
+    node: HloNode, x: Value, starts: Sequence[Size], limits: Sequence[Size], steps: Sequence[Size]
 ) -> Value:
     g, counts = node.g, []
     for axis, (size, start, limit, step) in enumerate(zip(x.shape, starts, limits, steps)):
@@ -83,23 +83,23 @@ def _slice(
 
 
 @rule("stablehlo.slice")
-def static_slice(node: Node, x: Value) -> Value:
+def static_slice(node: HloNode, x: Value) -> Value:
     return _slice(
-        node, x, *(node.integers(name, x.rank) for name in ("start_indices", "limit_indices", "strides"))
+        node, x, *(node.numbers(name, x.rank) for name in ("start_indices", "limit_indices", "strides"))
     )
 
 
 @rule("stablehlo.real_dynamic_slice")
-def real_dynamic_slice(node: Node, x: Value, starts: Value, limits: Value, steps: Value) -> Value:
+def real_dynamic_slice(node: HloNode, x: Value, starts: Value, limits: Value, steps: Value) -> Value:
     g, total = node.g, node.g.producer(limits)
     if not _follows_from_sizes(starts) and total and total.name == "add" and starts in total.tensors:
         # JAX's dynamic_slice of symbolic size: the limits are the starts plus the sizes.
-        sizes = node.sizes(total.tensors[total.tensors[0] is starts], "limit_indices", x.rank)
-        if set(node.sizes(steps, "strides", x.rank)) == {1}:
+        sizes = node.elements(total.tensors[total.tensors[0] is starts], "limit_indices", x.rank)
+        if set(node.elements(steps, "strides", x.rank)) == {1}:
             check_fits(node, x, sizes)
             return _take_slices(g, x, dict(enumerate(_entries(g, starts))), (), sizes)
     named = {"start_indices": starts, "limit_indices": limits, "strides": steps}
-    return _slice(node, x, *(node.sizes(value, name, x.rank) for name, value in named.items()))
+    return _slice(node, x, *(node.elements(value, name, x.rank) for name, value in named.items()))
 
 
 def _follows_from_sizes(value: Value) -> bool:
@@ -110,7 +110,7 @@ def _entries(g: Builder, vector: Value) -> list[Value]:
     return [g.reshape(narrow(g, vector, 0, position, 1), ()) for position in range(int(vector.size))]
 
 
-def _check_starts(node: Node, x: Value, starts: Sequence[Value]) -> None:
+def _check_starts(node: HloNode, x: Value, starts: Sequence[Value]) -> None:
     node.require(len(starts) == x.rank, "rank", f"it needs {x.rank} start indices, not {len(starts)}")
     for start in starts:
         is_index = start.rank == 0 and start.dtype.is_integer
@@ -118,15 +118,15 @@ def _check_starts(node: Node, x: Value, starts: Sequence[Value]) -> None:
 
 
 @rule("stablehlo.dynamic_slice")
-def dynamic_slice(node: Node, x: Value, *starts: Value) -> Value:
+def dynamic_slice(node: HloNode, x: Value, *starts: Value) -> Value:
     _check_starts(node, x, starts)
-    sizes = tuple(node.integers("slice_sizes", x.rank))
+    sizes = tuple(node.numbers("slice_sizes", x.rank))
     check_fits(node, x, sizes)
     return _take_slices(node.g, x, dict(enumerate(starts)), (), sizes)
 
 
 @rule("stablehlo.dynamic_update_slice")
-def dynamic_update_slice(node: Node, x: Value, update: Value, *starts: Value) -> Value:
+def dynamic_update_slice(node: HloNode, x: Value, update: Value, *starts: Value) -> Value:
     g = node.g
     node.same_dtype(x, update)
     node.require(update.rank == x.rank, "rank", f"the update {update} needs the rank of the operand {x}")
@@ -158,7 +158,7 @@ def _spliced(g: Builder, x: Value, update: Value, starts: Mapping[int, Size]) ->
 
 
 def window_starts(
-    node: Node, x: Value, indices: Value, names: tuple[str, str, str]
+    node: HloNode, x: Value, indices: Value, names: tuple[str, str, str]
 ) -> tuple[Shape, dict[int, Value]]:
     """The shape of the batch of windows of a gather or a scatter, and their starts along axes of `x`.
 
@@ -173,7 +173,7 @@ def window_starts(
     batch_axes = other_axes(indices.rank, [vector_axis])
     batch = tuple(indices.shape[axis] for axis in batch_axes)
 
-    indexed, paired = node.integers(names[0]), node.integers(names[1])
+    indexed, paired = node.numbers(names[0]), node.numbers(names[1])
     node.check_axes(indexed + paired, x.rank, f"{names[0]} and {names[1]}")
     message = f"{names[0]} has {len(indexed)} entries, but an index has {indices.shape[vector_axis]}"
     node.require(logic.equal(len(indexed), indices.shape[vector_axis]), "size", message)
@@ -189,11 +189,11 @@ def window_starts(
     return batch, starts
 
 
-def _gather(node: Node, x: Value, indices: Value, sizes: Shape) -> Value:
+def _gather(node: HloNode, x: Value, indices: Value, sizes: Shape) -> Value:
     g, names = node.g, ("start_index_map", "operand_batching_dims", "start_indices_batching_dims")
     check_fits(node, x, sizes)
     batch, starts = window_starts(node, x, indices, names)
-    collapsed = node.integers("collapsed_slice_dims") + node.integers("operand_batching_dims")
+    collapsed = node.numbers("collapsed_slice_dims") + node.numbers("operand_batching_dims")
     node.check_axes(collapsed, x.rank, "collapsed_slice_dims and operand_batching_dims")
     for axis in collapsed:
         message = f"the slice size of the collapsed dim {axis} must be 1, not {sizes[axis]}"
@@ -211,10 +211,10 @@ def _gather(node: Node, x: Value, indices: Value, sizes: Shape) -> Value:
 
 
 @rule("stablehlo.gather")
-def gather(node: Node, x: Value, indices: Value) -> Value:
-    return _gather(node, x, indices, tuple(node.integers("slice_sizes", x.rank)))
+def gather(node: HloNode, x: Value, indices: Value) -> Value:
+    return _gather(node, x, indices, tuple(node.numbers("slice_sizes", x.rank)))
 
 
 @rule("stablehlo.dynamic_gather")
-def dynamic_gather(node: Node, x: Value, indices: Value, sizes: Value) -> Value:
-    return _gather(node, x, indices, node.sizes(sizes, "slice_sizes", x.rank))
+def dynamic_gather(node: HloNode, x: Value, indices: Value, sizes: Value) -> Value:
+    return _gather(node, x, indices, node.elements(sizes, "slice_sizes", x.rank))

@@ -9,16 +9,16 @@ from opc.dialect.builder import Builder
 from opc.dialect.ops.slicing import with_size
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.literals import Dense
-from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.shaping import arrange, reshape, stretch, transpose
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.walker import HloNode
 from opc.shapes import logic
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType, convert
 
 
 @rule("stablehlo.constant")
-def constant(node: Node) -> Value:
+def constant(node: HloNode) -> Value:
     g, literal = node.g, node.attribute("value", Dense)
     elements, shape, dtype = literal.elements, literal.shape, literal.dtype
     if 0 in shape:
@@ -34,33 +34,33 @@ def constant(node: Node) -> Value:
     )
 
 
-def _output_shape(node: Node, shape: Value) -> Shape:
-    sizes = node.sizes(shape, "the output shape")
+def _output_shape(node: HloNode, shape: Value) -> Shape:
+    sizes = node.elements(shape, "the output shape")
     for size in sizes:
         node.require(logic.at_least(size, 0), "negative-size", f"a size cannot be negative, but is {size}")
     return tuple(map(logic.as_size, sizes))
 
 
-def _iota(node: Node, shape: Shape) -> Value:
-    return node.g.iota(shape, node.axis("iota_dimension", len(shape)), node.result.dtype)
+def _iota(node: HloNode, shape: Shape) -> Value:
+    return node.g.iota(shape, node.dimension("iota_dimension", len(shape)), node.result.dtype)
 
 
 @rule("stablehlo.iota")
-def iota(node: Node) -> Value:
+def iota(node: HloNode) -> Value:
     return _iota(node, node.result_shape)
 
 
 @rule("stablehlo.dynamic_iota")
-def dynamic_iota(node: Node, shape: Value) -> Value:
+def dynamic_iota(node: HloNode, shape: Value) -> Value:
     return _iota(node, _output_shape(node, shape))
 
 
 @rule("stablehlo.get_dimension_size")
-def get_dimension_size(node: Node, x: Value) -> Value:
-    return node.g.full((), x.shape[node.axis("dimension", x.rank)], DType.i32)
+def get_dimension_size(node: HloNode, x: Value) -> Value:
+    return node.g.full((), x.shape[node.dimension("dimension", x.rank)], DType.i32)
 
 
-def _broadcast(node: Node, x: Value, shape: Shape) -> Value:
+def _broadcast(node: HloNode, x: Value, shape: Shape) -> Value:
     g, axes = node.g, node.axes("broadcast_dimensions", len(shape), x.rank)
     for source, (size, axis) in enumerate(zip(x.shape, axes)):
         message = f"dim {source} of the operand is {size}, so it must be 1 or the result's {shape[axis]}"
@@ -73,44 +73,44 @@ def _broadcast(node: Node, x: Value, shape: Shape) -> Value:
 
 
 @rule("stablehlo.broadcast_in_dim")
-def broadcast_in_dim(node: Node, x: Value) -> Value:
+def broadcast_in_dim(node: HloNode, x: Value) -> Value:
     return _broadcast(node, x, node.result_shape)
 
 
 @rule("stablehlo.dynamic_broadcast_in_dim")
-def dynamic_broadcast_in_dim(node: Node, x: Value, shape: Value) -> Value:
+def dynamic_broadcast_in_dim(node: HloNode, x: Value, shape: Value) -> Value:
     return _broadcast(node, x, _output_shape(node, shape))
 
 
 @rule("stablehlo.broadcast")
-def broadcast(node: Node, x: Value) -> Value:
-    return stretch(node.g, x, (*node.integers("broadcast_sizes"), *x.shape))
+def broadcast(node: HloNode, x: Value) -> Value:
+    return stretch(node.g, x, (*node.numbers("broadcast_sizes"), *x.shape))
 
 
 @rule("stablehlo.reshape")
-def static_reshape(node: Node, x: Value) -> Value:
+def static_reshape(node: HloNode, x: Value) -> Value:
     return reshape(node.g, x, node.result_shape)
 
 
 @rule("stablehlo.dynamic_reshape")
-def dynamic_reshape(node: Node, x: Value, shape: Value) -> Value:
+def dynamic_reshape(node: HloNode, x: Value, shape: Value) -> Value:
     return reshape(node.g, x, _output_shape(node, shape))
 
 
 @rule("stablehlo.transpose")
-def permute(node: Node, x: Value) -> Value:
+def permute(node: HloNode, x: Value) -> Value:
     return transpose(node.g, x, node.axes("permutation", x.rank, x.rank))
 
 
 @rule("stablehlo.reverse")
-def reverse(node: Node, x: Value) -> Value:
+def reverse(node: HloNode, x: Value) -> Value:
     return node.g.reverse(x, node.axes("dimensions", x.rank))
 
 
 @rule("stablehlo.concatenate")
-def concatenate(node: Node, first: Value, *others: Value) -> Value:
+def concatenate(node: HloNode, first: Value, *others: Value) -> Value:
     node.same_dtype(first, *others)
-    axis = node.axis("dimension", first.rank)
+    axis = node.dimension("dimension", first.rank)
     node.require(all(x.rank == first.rank for x in others), "rank", "the operands need one rank")
     what = f"the shapes of the operands, but for dim {axis},"
     parts = [node.conform(x, with_size(first.shape, axis, x.shape[axis]), what) for x in others]
@@ -131,21 +131,21 @@ def padded(
 
 
 def _pad(
-    node: Node, x: Value, value: Value, low: Sequence[Size], high: Sequence[Size], interior: Sequence[Size]
+    node: HloNode, x: Value, value: Value, low: Sequence[Size], high: Sequence[Size], interior: Sequence[Size]
 ) -> Value:
     node.same_dtype(x, value)
     node.require(value.rank == 0, "rank", f"the padding value must have rank 0, but is {value}")
-    return padded(node.g, x, value, low, high, node.fixed(interior, "interior padding"))
+    return padded(node.g, x, value, low, high, node.constants(interior, "interior padding"))
 
 
 @rule("stablehlo.pad")
-def pad(node: Node, x: Value, value: Value) -> Value:
+def pad(node: HloNode, x: Value, value: Value) -> Value:
     names = ("edge_padding_low", "edge_padding_high", "interior_padding")
-    return _pad(node, x, value, *(node.integers(name, x.rank) for name in names))
+    return _pad(node, x, value, *(node.numbers(name, x.rank) for name in names))
 
 
 @rule("stablehlo.dynamic_pad")
-def dynamic_pad(node: Node, x: Value, value: Value, low: Value, high: Value, interior: Value) -> Value:
+def dynamic_pad(node: HloNode, x: Value, value: Value, low: Value, high: Value, interior: Value) -> Value:
     return _pad(
-        node, x, value, *(node.sizes(amounts, "the padding", x.rank) for amounts in (low, high, interior))
+        node, x, value, *(node.elements(amounts, "the padding", x.rank) for amounts in (low, high, interior))
     )

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.movement import padded
-from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.shaping import arrange, other_axes, reshape, transpose
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.walker import HloNode
 from opc.shapes import dims, dtypes, logic
 from opc.shapes.dims import Size
 
 
-def _widened(node: Node, x: Value, y: Value) -> tuple[Value, Value]:
+def _widened(node: HloNode, x: Value, y: Value) -> tuple[Value, Value]:
     """The operands in the type of the sums: the result's, unless that would round them."""
     result = node.result.dtype
     floats = [dtype for dtype in (x.dtype, y.dtype) if dtype.is_float]
@@ -23,7 +23,7 @@ def _widened(node: Node, x: Value, y: Value) -> tuple[Value, Value]:
 
 
 def _contract(
-    node: Node, x: Value, y: Value, batch: Sequence[list[int]], inner: Sequence[list[int]]
+    node: HloNode, x: Value, y: Value, batch: Sequence[list[int]], inner: Sequence[list[int]]
 ) -> Value:
     """`batch` and `inner` hold the axes of `x`, then those of `y`."""
     g, (x, y) = node.g, _widened(node, x, y)
@@ -47,12 +47,12 @@ def _contract(
 
 
 @rule("stablehlo.dot")
-def dot(node: Node, x: Value, y: Value) -> Value:
+def dot(node: HloNode, x: Value, y: Value) -> Value:
     node.require({x.rank, y.rank} <= {1, 2}, "rank", f"it takes vectors and matrices, not {x} and {y}")
     return _contract(node, x, y, ([], []), ([x.rank - 1], [0]))
 
 
-def _rounded_for_algorithm(node: Node, x: Value, y: Value) -> tuple[Value, Value]:
+def _rounded_for_algorithm(node: HloNode, x: Value, y: Value) -> tuple[Value, Value]:
     """An algorithm names the types that the operands are rounded to."""
     if not (text := node.attribute("algorithm", str, "")):
         return x, y
@@ -69,15 +69,15 @@ def _rounded_for_algorithm(node: Node, x: Value, y: Value) -> tuple[Value, Value
 
 
 @rule("stablehlo.dot_general")
-def dot_general(node: Node, x: Value, y: Value) -> Value:
+def dot_general(node: HloNode, x: Value, y: Value) -> Value:
     batch, inner = (
-        [node.integers(f"{side}_{kind}_dimensions") for side in ("lhs", "rhs")]
+        [node.numbers(f"{side}_{kind}_dimensions") for side in ("lhs", "rhs")]
         for kind in ("batching", "contracting")
     )
     return _contract(node, *_rounded_for_algorithm(node, x, y), batch, inner)
 
 
-def _layouts(node: Node, rank: int) -> list[list[int]]:
+def _layouts(node: HloNode, rank: int) -> list[list[int]]:
     """The axes of the input, the kernel and the result, each in the order that `opc.conv` has them."""
     text = node.attribute("dimension_numbers", str)
     layouts = [re.findall(r"\w+", part) for part in re.findall(r"\[([^\]]*)\]", text)]
@@ -87,10 +87,10 @@ def _layouts(node: Node, rank: int) -> list[list[int]]:
     return [[layout.index(label) for label in order] for layout, order in zip(layouts, orders)]
 
 
-def _convolve(node: Node, x: Value, kernel: Value, padding: Sequence[Size]) -> Value:
+def _convolve(node: HloNode, x: Value, kernel: Value, padding: Sequence[Size]) -> Value:
     g, count = node.g, x.rank - 2
     strides, spreads, dilations = (
-        node.integers(name, count, 1) for name in ("window_strides", "lhs_dilation", "rhs_dilation")
+        node.numbers(name, count, 1) for name in ("window_strides", "lhs_dilation", "rhs_dilation")
     )
     groups, batch_groups = (node.attribute(f"{kind}_group_count", int, 1) for kind in ("feature", "batch"))
     is_positive = min(*strides, *spreads, *dilations, groups, batch_groups) > 0
@@ -114,7 +114,7 @@ def _convolve(node: Node, x: Value, kernel: Value, padding: Sequence[Size]) -> V
             g.transpose(x, [1, 0, *range(2, x.rank)]),
             (batch // batch_groups, batch_groups * features, *space),
         )
-    if flipped := [2 + axis for axis, flag in enumerate(node.integers("window_reversal", count, 0)) if flag]:
+    if flipped := [2 + axis for axis, flag in enumerate(node.numbers("window_reversal", count, 0)) if flag]:
         kernel = g.reverse(kernel, flipped)
 
     lows, highs, places = padding[::2], padding[1::2], []
@@ -133,17 +133,19 @@ def _convolve(node: Node, x: Value, kernel: Value, padding: Sequence[Size]) -> V
     return arrange(g, g.coerce(y, node.result.dtype), layouts[2])
 
 
-def _spatial_count(node: Node, x: Value, kernel: Value) -> int:
+def _spatial_count(node: HloNode, x: Value, kernel: Value) -> int:
     message = f"the operands need one rank of at least 2, but are {x} and {kernel}"
     node.require(x.rank == kernel.rank >= 2, "rank", message)
     return x.rank - 2
 
 
 @rule("stablehlo.convolution")
-def convolution(node: Node, x: Value, kernel: Value) -> Value:
-    return _convolve(node, x, kernel, node.integers("padding", 2 * _spatial_count(node, x, kernel), 0))
+def convolution(node: HloNode, x: Value, kernel: Value) -> Value:
+    return _convolve(node, x, kernel, node.numbers("padding", 2 * _spatial_count(node, x, kernel), 0))
 
 
 @rule("stablehlo.dynamic_conv")
-def dynamic_conv(node: Node, x: Value, kernel: Value, padding: Value) -> Value:
-    return _convolve(node, x, kernel, node.sizes(padding, "the padding", 2 * _spatial_count(node, x, kernel)))
+def dynamic_conv(node: HloNode, x: Value, kernel: Value, padding: Value) -> Value:
+    return _convolve(
+        node, x, kernel, node.elements(padding, "the padding", 2 * _spatial_count(node, x, kernel))
+    )

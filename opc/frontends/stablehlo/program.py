@@ -24,7 +24,7 @@ _DEFINITION = re.compile(r'//.*|(%[\w$.:-]+\s*=\s*"?[A-Za-z])')
 
 
 @dataclass(frozen=True)
-class Function:
+class HloFunction:
     op: Operation
     name: str
     type: FunctionType
@@ -52,13 +52,13 @@ def _callees(op: Operation) -> list[str]:
     return [str(name) for entry in names if entry for name in (entry if isinstance(entry, list) else [entry])]
 
 
-def _function(op: Operation) -> Function:
+def _function(op: Operation) -> HloFunction:
     attributes = attributes_of(op)
     name, type, arguments = (attributes.get(key) for key in ("sym_name", "function_type", "arg_attrs"))
     if not isinstance(name, str) or not isinstance(type, FunctionType) or len(op.regions) != 1:
         message = "a function needs a sym_name, a function_type and one region"
         raise VerifyError(message, code="function", location=read_location(op.location))
-    return Function(
+    return HloFunction(
         op,
         name,
         type,
@@ -84,7 +84,7 @@ def _require_short(text: str, file_name: str) -> None:
         raise UnsupportedError(message, code="limit", location=Location(file_name))
 
 
-class Program:
+class HloModule:
     def __init__(self, text: str, file_name: str) -> None:
         _require_short(text, file_name)
         parser = ModuleParser(text, file_name)
@@ -92,7 +92,7 @@ class Program:
         self.names, self._start = parser.names, parser.locate(0)
         name = attributes_of(self.module).get("sym_name")
         self.name = name if isinstance(name, str) else None
-        self.functions: dict[str, Function] = {}
+        self.functions: dict[str, HloFunction] = {}
         for function in (_function(op) for op in self.module.walk() if op.name == "func.func"):
             if self.functions.setdefault(function.name, function) is not function:
                 message = f"there are two functions named @{function.name}"
@@ -118,7 +118,7 @@ class Program:
             )
         return roots[0]
 
-    def function(self, name: str) -> Function:
+    def function(self, name: str) -> HloFunction:
         if name not in self.functions:
             hint = suggestion(name, self.functions)
             raise VerifyError(f"there is no function @{name}", code="function", hint=hint)

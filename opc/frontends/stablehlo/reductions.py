@@ -11,9 +11,9 @@ from opc.dialect.primitives import COMBINERS
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.bodies import BITWISE, Body
 from opc.frontends.stablehlo.movement import padded
-from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.shaping import other_axes, reshape, stretch, transpose
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.walker import HloNode
 from opc.frontends.stablehlo.zeros import ordered
 from opc.shapes import dims
 from opc.shapes.dims import Size
@@ -22,7 +22,7 @@ from opc.shapes.dtypes import DType
 _KINDS = {combiner.op: kind for kind, combiner in COMBINERS.items()}
 
 
-def _operands(node: Node, values: Sequence[Value]) -> tuple[Body, list[Value], list[Value]]:
+def _operands(node: HloNode, values: Sequence[Value]) -> tuple[Body, list[Value], list[Value]]:
     """The body, the inputs and the init values, in the types of the body."""
     count = len(values) // 2
     node.require(count > 0 and len(values) % 2 == 0, "argument", "it needs one init value for each input")
@@ -55,13 +55,13 @@ def _extreme_sought(body: Body) -> str | None:
     return None
 
 
-def _combine(node: Node, op: str, x: Value, init: Value, over: Callable[[Value, str], Value]) -> Value:
+def _combine(node: HloNode, op: str, x: Value, init: Value, over: Callable[[Value, str], Value]) -> Value:
     """`over` reduces or scans, by a kind of `opc.reduce`; it leaves an added last axis alone."""
     g = node.g
     if op in _KINDS and (op not in BITWISE or x.dtype.is_bool):
         identity = COMBINERS[_KINDS[op]].identity(x.dtype)
         # A window of -0 alone sums to the init value's +0.
-        is_zero_seen = node.shows_zero_signs and op == "add" and x.dtype.is_float and "window" in node.name
+        is_zero_seen = node.shows_zero_signs and op == "add" and x.dtype.is_float and "window" in node.call.op
         inits = [] if g.splat_of(init) == identity and not is_zero_seen else [init]
 
         def combine(x: Value, *inits: Value) -> Value:
@@ -96,7 +96,7 @@ def _reduce(body: Body, inputs: Sequence[Value], inits: Sequence[Value], axes: S
 
 def _length(body: Body, sizes: Sequence[Size]) -> int:
     return int(
-        dims.product(body.node.fixed(sizes, "with a body that opc does not recognise, the reduced sizes"))
+        dims.product(body.node.constants(sizes, "with a body that opc does not recognise, the reduced sizes"))
     )
 
 
@@ -123,7 +123,7 @@ def _reduce_in_tree(
 
 
 @rule("stablehlo.reduce")
-def reduce(node: Node, *values: Value) -> list[Value]:
+def reduce(node: HloNode, *values: Value) -> list[Value]:
     body, inputs, inits = _operands(node, values)
     return _reduce(body, inputs, inits, node.axes("dimensions", inputs[0].rank))
 
@@ -154,7 +154,7 @@ def _scan(
 
 
 def _reduce_window(
-    node: Node,
+    node: HloNode,
     values: Sequence[Value],
     window: Sequence[Size],
     steps: Sequence[list[int]],
@@ -189,19 +189,19 @@ _STEPS = ("window_strides", "base_dilations", "window_dilations")
 
 
 @rule("stablehlo.reduce_window")
-def reduce_window(node: Node, first: Value, *others: Value) -> list[Value]:
+def reduce_window(node: HloNode, first: Value, *others: Value) -> list[Value]:
     window, padding = (
-        node.integers("window_dimensions", first.rank),
-        node.integers("padding", 2 * first.rank, 0),
+        node.numbers("window_dimensions", first.rank),
+        node.numbers("padding", 2 * first.rank, 0),
     )
-    steps = [node.integers(name, first.rank, 1) for name in _STEPS]
+    steps = [node.numbers(name, first.rank, 1) for name in _STEPS]
     return _reduce_window(node, (first, *others), window, steps, padding)
 
 
 @rule("@stablehlo.dynamic_reduce_window")
-def dynamic_reduce_window(node: Node, *operands: Value) -> list[Value]:
+def dynamic_reduce_window(node: HloNode, *operands: Value) -> list[Value]:
     node.require(len(operands) >= 7, "argument", f"it takes at least 7 operands, not {len(operands)}")
     (window, *given, padding), rank = operands[-5:], operands[0].rank
-    steps = [node.fixed(node.sizes(value, name, rank), name) for name, value in zip(_STEPS, given)]
-    sizes = node.sizes(window, "window_dimensions", rank)
-    return _reduce_window(node, operands[:-5], sizes, steps, node.sizes(padding, "padding", 2 * rank))
+    steps = [node.constants(node.elements(value, name, rank), name) for name, value in zip(_STEPS, given)]
+    sizes = node.elements(window, "window_dimensions", rank)
+    return _reduce_window(node, operands[:-5], sizes, steps, node.elements(padding, "padding", 2 * rank))

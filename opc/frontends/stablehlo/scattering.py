@@ -8,9 +8,9 @@ from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.bodies import Body
 from opc.frontends.stablehlo.indexing import check_fits, window_starts
-from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.shaping import arrange, other_axes, reshape, transpose
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.walker import HloNode
 from opc.frontends.stablehlo.zeros import ordered
 from opc.shapes.dims import Shape
 from opc.shapes.dtypes import DType
@@ -20,9 +20,9 @@ _COMBINERS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "mi
 _BOOL_COMBINERS = _COMBINERS | {"bitwise_or": "max", "bitwise_and": "min"}
 
 
-def _as_windows(node: Node, x: Value, updates: Value, batch: Shape) -> Value:
+def _as_windows(node: HloNode, x: Value, updates: Value, batch: Shape) -> Value:
     """The updates with the axes of the batch first, and then one for each axis of `x`."""
-    inserted = node.integers("inserted_window_dims") + node.integers("input_batching_dims")
+    inserted = node.numbers("inserted_window_dims") + node.numbers("input_batching_dims")
     node.check_axes(inserted, x.rank, "inserted_window_dims and input_batching_dims")
     kept = other_axes(x.rank, inserted)
     window_axes = node.axes("update_window_dims", updates.rank, len(kept))
@@ -67,10 +67,11 @@ def _written(body: Body, x: Value, updates: Value, places: list[Value]) -> Value
 
 
 @rule("stablehlo.scatter")
-def scatter(node: Node, x: Value, indices: Value, updates: Value, *others: Value) -> Value:
+def scatter(node: HloNode, x: Value, indices: Value, updates: Value, *others: Value) -> Value:
     if others:
         node.refuse("a scatter into several operands at once is not supported")
-    g, body = node.g, Body(node, [node.same_dtype(x, updates)])
+    node.same_dtype(x, updates)
+    g, body = node.g, Body(node, [x.dtype])
     batch, starts = window_starts(node, x, indices, _INDEX_ATTRIBUTES)
     x, updates = (g.coerce(value, body.dtypes[0]) for value in (x, _as_windows(node, x, updates, batch)))
     if 0 in x.shape + updates.shape:

@@ -6,15 +6,15 @@ from opc.dialect.ops.slicing import narrow
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.bodies import Comparator
 from opc.frontends.stablehlo.elementwise import total_order_key
-from opc.frontends.stablehlo.node import Node
 from opc.frontends.stablehlo.table import rule
+from opc.frontends.stablehlo.walker import HloNode
 from opc.shapes import logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 
 
 @rule("stablehlo.sort")
-def sort(node: Node, first: Value, *others: Value) -> list[Value]:
+def sort(node: HloNode, first: Value, *others: Value) -> list[Value]:
     g, inputs, axis = node.g, node.same_shape(first, *others), node.attribute("dimension", int, -1)
     message = f"dimension {axis} is out of range for rank {first.rank}"
     node.require(-first.rank <= axis < first.rank, "axis", message)
@@ -26,7 +26,7 @@ def sort(node: Node, first: Value, *others: Value) -> list[Value]:
     return [g.take_along_axis(x, order, axis, "clamp") for x in inputs]
 
 
-def _top(node: Node, x: Value, count: Size) -> list[Value]:
+def _top(node: HloNode, x: Value, count: Size) -> list[Value]:
     g, axis = node.g, x.rank - 1
     fits = logic.all_of(logic.at_least(count, 0), logic.at_least(x.shape[-1], count)) if x.rank else 0
     node.require(fits, "size", f"it cannot take {count} elements from the last dim of {x}")
@@ -36,10 +36,10 @@ def _top(node: Node, x: Value, count: Size) -> list[Value]:
 
 
 @rule("chlo.top_k")
-def top(node: Node, x: Value) -> list[Value]:
+def top(node: HloNode, x: Value) -> list[Value]:
     return _top(node, x, node.attribute("k", int))
 
 
 @rule("@stablehlo.dynamic_top_k")
-def dynamic_top(node: Node, x: Value, count: Value) -> list[Value]:
-    return _top(node, x, *node.sizes(count, "k", 1))
+def dynamic_top(node: HloNode, x: Value, count: Value) -> list[Value]:
+    return _top(node, x, *node.elements(count, "k", 1))

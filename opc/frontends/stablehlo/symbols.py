@@ -12,7 +12,7 @@ from xdsl.ir import BlockArgument, Operation
 from opc.dialect.syntax import type_of
 from opc.errors import OpcError
 from opc.frontends.stablehlo.attributes import attributes_of
-from opc.frontends.stablehlo.program import Function, Program
+from opc.frontends.stablehlo.program import HloFunction, HloModule
 from opc.shapes import dims
 from opc.shapes.dims import Shape, Size
 from opc.shapes.signature import Signature
@@ -34,7 +34,7 @@ _FUNCTIONS: dict[str, Callable[[Size, Size], Size]] = {
 }
 
 
-def input_types(entry: Function, program: Program) -> list[TensorType]:
+def input_types(entry: HloFunction, program: HloModule) -> list[TensorType]:
     """The names are only a better spelling: the export's assertions become guards with or without them."""
     types = [type_of(argument) for argument in entry.block.args]
     return _from_assertions(entry, types) or _from_constants(entry, program, types)
@@ -70,7 +70,7 @@ def _fits(shape: Shape, type: TensorType) -> bool:
     return type.shape is not None and fixed(shape) == fixed(type.shape)
 
 
-def _from_assertions(entry: Function, types: list[TensorType]) -> list[TensorType] | None:
+def _from_assertions(entry: HloFunction, types: list[TensorType]) -> list[TensorType] | None:
     """Each message lists the symbolic shapes in order: `args[0].shape = (b, 16),args[1].shape = (b,)`."""
     messages = (str(attributes_of(op).get("error_message", "")) for op in entry.block.ops)
     texts = next(filter(None, map(_SPECIFICATION.findall, messages)), [])
@@ -90,7 +90,7 @@ def _from_assertions(entry: Function, types: list[TensorType]) -> list[TensorTyp
     return named
 
 
-def _from_constants(entry: Function, program: Program, types: list[TensorType]) -> list[TensorType]:
+def _from_constants(entry: HloFunction, program: HloModule, types: list[TensorType]) -> list[TensorType]:
     """A size of an input that goes straight to a `jax.global_constant` argument has that name."""
     names: dict[dims.Atom | None, Size] = {}
     for op in entry.block.ops:

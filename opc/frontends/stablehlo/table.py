@@ -1,7 +1,4 @@
-"""The table of rules, by the name of the op, or by `@` and the target of a custom call.
-
-Its rules take this package's own `Node`, which also has the op's regions and declared types.
-"""
+"""The table of rules, by the name of the op, or by `@` and the target of a custom call."""
 
 from __future__ import annotations
 

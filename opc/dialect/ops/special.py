@@ -1,4 +1,4 @@
-"""The CHLO special functions that opc has no primitive for.
+"""Special functions.
 
 The gamma family and Bessel's function are plain series, which cancel too much in f32: they compute in f64.
 """
@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import wraps
 from itertools import accumulate
 
 from opc.dialect.builder import Builder
+from opc.dialect.ops.arithmetic import formula
+from opc.dialect.ops.elementwise import FLOATS
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.elementwise import FLOATS, Formula, elementwise
 from opc.shapes.dtypes import DType
 
 _BERNOULLI = dict(
@@ -21,15 +23,12 @@ _SHIFT = 10
 """From this argument on, the asymptotic series in the Bernoulli numbers reach the precision of f64."""
 
 
-def _in_f64(name: str, arity: int = 1) -> Callable[[Formula], Formula]:
-    def register(formula: Formula) -> Formula:
-        @elementwise(name, FLOATS, arity)
-        def widened(g: Builder, *operands: Value) -> Value:
-            return g.coerce(formula(g, *(g.coerce(x, DType.f64) for x in operands)), operands[0].dtype)
+def _in_f64(function: Callable[..., Value]) -> Callable[..., Value]:
+    @wraps(function)
+    def widened(g: Builder, *operands: Value) -> Value:
+        return function(g, *(g.coerce(x, DType.f64) for x in operands))
 
-        return formula
-
-    return register
+    return formula(FLOATS)(widened)
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -44,25 +43,26 @@ def _is_pole(g: Builder, x: Value) -> Value:
     return g.bitwise_and(x <= 0, g.equal(x, g.floor(x)))
 
 
-@elementwise("chlo.erf_inv", FLOATS)
-def inverse_erf(g: Builder, x: Value) -> Value:
-    """Winitzki's approximation, good to 2e-3, then steps of Halley's method, which each cube the error."""
-    wide = g.coerce(x, x.dtype.wide)
-    size, curvature = abs(wide), 0.147
+@formula(FLOATS)
+def erfinv(g: Builder, x: Value) -> Value:
+    """The inverse of `erf`."""
+    # Winitzki's approximation, good to 2e-3, then steps of Halley's method, which each cube the error.
+    size, curvature = abs(x), 0.147
     tail = 1 - size
     logarithm = g.where(size < 0.5, g.log1p(-size * size), g.log(tail * (1 + size)))
     middle, spread = 2 / (math.pi * curvature) + logarithm / 2, logarithm / -curvature
     y = g.sqrt(spread / (g.sqrt(middle * middle + spread) + middle))
-    for _ in range(3 if wide.dtype is DType.f64 else 2):
+    for _ in range(3 if x.dtype is DType.f64 else 2):
         excess = g.where(size < 0.5, g.erf(y) - size, tail - g.erfc(y))
         step = excess * g.exp(y * y) * (math.sqrt(math.pi) / 2)
         y = y - step / (1 + y * step)
-    return g.coerce(g.copysign(g.where(g.equal(size, 1), math.inf, y), wide), x.dtype)
+    return g.copysign(g.where(g.equal(size, 1), math.inf, y), x)
 
 
-@_in_f64("chlo.lgamma")
-def log_gamma(g: Builder, x: Value) -> Value:
-    """Stirling's series, after reflecting a negative argument and shifting a small one."""
+@_in_f64
+def lgamma(g: Builder, x: Value) -> Value:
+    """The logarithm of the magnitude of the gamma function."""
+    # Stirling's series, after reflecting a negative argument and shifting a small one.
     positive = g.where(x < 0, 1 - x, x)
     is_small, rising = positive < _SHIFT, positive
     for step in range(1, _SHIFT):
@@ -75,8 +75,9 @@ def log_gamma(g: Builder, x: Value) -> Value:
     return g.where(g.isinf(x), math.inf, g.where(x < 0, reflected, y))
 
 
-@_in_f64("chlo.digamma")
+@_in_f64
 def digamma(g: Builder, x: Value) -> Value:
+    """The derivative of `lgamma`."""
     positive = g.where(x < 0, 1 - x, x)
     z = positive + _SHIFT
     y = g.log(z) - 0.5 / z - _polynomial(1 / (z * z), [0, *(b / n for n, b in _BERNOULLI.items())])
@@ -86,9 +87,10 @@ def digamma(g: Builder, x: Value) -> Value:
     return g.where(_is_pole(g, x), math.nan, y)
 
 
-@_in_f64("chlo.zeta", 2)
-def hurwitz_zeta(g: Builder, s: Value, q: Value) -> Value:
-    """The first terms of the sum of `(q + k) ** -s`, and the Euler-Maclaurin formula for the rest."""
+@_in_f64
+def zeta(g: Builder, s: Value, q: Value) -> Value:
+    """Hurwitz's zeta function: the sum of `(y + k) ** -x` over all `k` from 0."""
+    # The first terms, and the Euler-Maclaurin formula for the rest.
     z = q + _SHIFT
     factor, rest = s / z, z / (s - 1) + 0.5
     for n, bernoulli in _BERNOULLI.items():
@@ -103,15 +105,17 @@ def hurwitz_zeta(g: Builder, s: Value, q: Value) -> Value:
     return g.where(g.equal(s, 1), math.inf, g.where(is_undefined, math.nan, y))
 
 
-@_in_f64("chlo.polygamma", 2)
+@_in_f64
 def polygamma(g: Builder, n: Value, x: Value) -> Value:
-    y = (2 * g.fmod(n, 2) - 1) * g.exp(log_gamma(g, n + 1)) * hurwitz_zeta(g, n + 1, x)
+    """The derivative of order `x` of `digamma`, at `y`."""
+    y = (2 * g.fmod(n, 2) - 1) * g.exp(lgamma(g, n + 1)) * zeta(g, n + 1, x)
     return g.where((n < 0) | g.not_equal(n, g.floor(n)), math.nan, g.where(g.equal(n, 0), digamma(g, x), y))
 
 
-@_in_f64("chlo.bessel_i1e")
-def scaled_bessel_i1(g: Builder, x: Value) -> Value:
-    """`exp(-|x|) * I1(x)`: the power series up to 20, and the asymptotic one beyond."""
+@_in_f64
+def i1e(g: Builder, x: Value) -> Value:
+    """`exp(-|x|) * I1(x)`, where `I1` is the modified Bessel function of the first kind."""
+    # The power series up to 20, and the asymptotic one beyond.
     size = abs(x)
     ascending = [1 / (math.factorial(k) * math.factorial(k + 1)) for k in range(36)]
     descending = list(

@@ -3,48 +3,48 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Container, Mapping, MutableMapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from opc.dialect.attributes import location_attr, read_location, tensor_type
+from opc.dialect.attributes import read_location, tensor_type
 from opc.dialect.builder import Builder
 from opc.dialect.operation import GraphOp, agreement
 from opc.dialect.replay import MAX_CALL_DEPTH
 from opc.dialect.value import Unknown, Value
 from opc.errors import OpcError, UnsupportedError, VerifyError
-from opc.frontends.stablehlo.program import Function, Program
+from opc.frontends.mapping import Call, Importer
+from opc.frontends.stablehlo.attributes import AttributeReader, attributes_of
+from opc.frontends.stablehlo.program import HloFunction, HloModule
 from opc.frontends.stablehlo.sizes import SizeArithmetic
 from opc.frontends.stablehlo.syntax import RETURNS
-from opc.shapes import dims
-from opc.shapes.dims import Size
+from opc.frontends.stablehlo.table import RULES, rule_name
+from opc.shapes import dims, logic
+from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType
-
-
-class _Reported(Exception):
-    """A value is missing, because of an error that has been noted."""
+from opc.shapes.logic import Condition
+from opc.shapes.types import TensorType, show_shape
 
 
 @dataclass(frozen=True)
-class Scope:
-    """The values of one function call or region. All scopes of a translation share `errors`.
+class Frame:
+    """The values of one function call or region. `refused` are the ops that were reported beforehand.
 
     `guesses` has the platform index if the platforms are not known, as step 0, and what it selects.
-    In the body of a reduction or the like, extremes stay plain so that it can be recognised.
+    The body of a reduction or the like has a builder `g` apart from the importer's.
     """
 
-    program: Program
+    program: HloModule
+    importer: Importer
+    refused: Container[Operation]
     g: Builder
     sizes: SizeArithmetic
-    errors: dict[Operation, OpcError]
-    apply_rule: Callable[[Scope, Operation, Sequence[Value]], Sequence[Value]]
-    symbols: set[str] = field(default_factory=set)
     values: MutableMapping[SSAValue, Value] = field(default_factory=dict)
     callers: tuple[str, ...] = ()
     guesses: dict[Value, int] = field(default_factory=dict)
-    is_body: bool = False
 
     def call(self, name: str, arguments: Sequence[Value]) -> Sequence[Value]:
         if name in self.callers:
@@ -57,7 +57,7 @@ class Scope:
     def run_region(self, region: Region, arguments: Sequence[Value]) -> Sequence[Value]:
         return replace(self, values=ChainMap({}, self.values))._run(only_block(region), arguments)
 
-    def run_function(self, function: Function, arguments: Sequence[Value]) -> Sequence[Value]:
+    def run_function(self, function: HloFunction, arguments: Sequence[Value]) -> Sequence[Value]:
         self._compare(function.type.inputs.data, arguments, f"argument{{}} of @{function.name}")
         results = self._run(function.block, arguments)
         with self.reporting(function.block.last_op or function.op):
@@ -79,7 +79,6 @@ class Scope:
 
     def _stand_in(self, result: SSAValue) -> None:
         """After an error, go on with the declared type so as to find the independent errors."""
-        self.g.block = None
         try:
             type = tensor_type(result.type)
         except OpcError:
@@ -92,26 +91,42 @@ class Scope:
         try:
             return [self.values[operand] for operand in op.operands]
         except KeyError:
-            if not self.errors:
+            if not self.importer.errors:
                 raise VerifyError("it uses a value from outside its function", code="dominance") from None
-            raise _Reported from None
+            raise Unknown from None
 
     def _translate(self, op: Operation) -> Sequence[Value]:
-        if op in self.errors:
-            raise _Reported
+        if op in self.refused:
+            raise Unknown
         if op.name in (*RETURNS, "func.func"):
             raise VerifyError("it cannot stand in the middle of a body", code="function")
         operands = self._operands(op)
         if isinstance(op, GraphOp):
             results: Sequence[Value] = self.g.emit(op.bound(self.values.__getitem__, self._defined))
         else:
-            results = self.apply_rule(self, op, operands)
+            # In a body, extremes stay plain so that it can be recognised.
+            shows = self.g is self.importer.g and not self.program.unseen_zeros.issuperset(op.results)
+            attributes, declared = attributes_of(op), [tensor_type(type) for type in op.result_types]
+            results = self.apply(rule_name(op, attributes), attributes, declared, operands, op.regions, shows)
         self._compare(op.result_types, results, "result{}")
         return results
 
+    def apply(
+        self,
+        name: str,
+        attributes: Mapping[str, Any],
+        declared: Sequence[TensorType],
+        operands: Sequence[Value],
+        regions: Sequence[Region] = (),
+        shows_zero_signs: bool = False,
+    ) -> Sequence[Value]:
+        call = Call(name, operands, count=0)
+        node = HloNode(self.g, call, attributes, self, declared, regions, shows_zero_signs)
+        return RULES[name][0].apply(node)
+
     def _defined(self, size: Size) -> Size:
         for variable in dims.variables(size):
-            if variable.name not in self.symbols:
+            if not self.importer.is_bound(variable.dim):
                 raise VerifyError(f"no input defines {variable.text}", code="unbound-dim")
         return size
 
@@ -125,31 +140,73 @@ class Scope:
                 message = (
                     f"{what.replace('{}', f' {position}')} is declared as {type}, but it is {value.type}"
                 )
-                unbound = {
-                    v for size in type.shape or () for v in dims.variables(size) if v.name not in self.symbols
-                }
+                named = (v for size in type.shape or () for v in dims.variables(size))
+                unbound = {v for v in named if not self.importer.is_bound(v.dim)}
                 try:
                     condition = agreement(type.substitute({v: dims.fresh() for v in unbound}), value.type)
                 except VerifyError:
                     condition = 0
                 self.g.ensure(condition, message, "declared-type")
 
-    @contextmanager
-    def reporting(self, op: Operation) -> Iterator[None]:
-        """Build at the op's location, and note an error rather than raise it."""
-        location, name = read_location(op.location), op.name.removeprefix("opc.")
-        try:
-            with self.g.at(location_attr(location, name)):
-                yield
-        except _Reported:
-            pass
-        except Unknown:
-            message = "it needs the rank and the element type of its operands and results"
-            self.errors.setdefault(
-                op, UnsupportedError(message, code="unknown-type", location=location, op=name)
-            )
-        except OpcError as error:
-            self.errors.setdefault(op, type(error)(replace(d, op=name) for d in error.diagnostics))
+    def reporting(self, op: Operation) -> AbstractContextManager[None]:
+        return self.importer.reporting(read_location(op.location), op.name.removeprefix("opc."))
+
+
+@dataclass(frozen=True)
+class HloNode(AttributeReader):
+    """`declared` are the result types as written. `shows_zero_signs` says whether the sign of a zero in the
+    results can change an output. What only the call can tell is refused, as regions cannot be deferred."""
+
+    frame: Frame
+    declared: Sequence[TensorType]
+    regions: Sequence[Region] = ()
+    shows_zero_signs: bool = False
+
+    def require(self, condition: Condition, code: str, message: str, hint: str | None = None) -> None:
+        super().require(self.frame.sizes.decide(condition), code, message, hint)
+
+    @property
+    def result(self) -> Value:
+        """A stand-in that has the declared type of the one result."""
+        self.require(len(self.declared) == 1, "declared-type", f"it has 1 result, not {len(self.declared)}")
+        return Value(self.declared[0])
+
+    @property
+    def result_shape(self) -> Shape:
+        fixed = all(isinstance(size, int) for size in self.result.shape)
+        self.require(fixed, "declared-type", f"its result needs a fixed shape, not {self.result}")
+        return self.result.shape
+
+    def elements(self, value: Value, what: str, count: int | None = None) -> Shape:
+        """The elements of a tensor of sizes."""
+        fits = value.dtype.is_integer and count in (None, value.size)
+        self.require(fits, "argument", f"{what} must be {count or 'some'} integers, not {value}")
+        if value.type.values is None and value.size != 0:
+            self.refuse(f"the sizes in {what} depend on computed data")
+        return value.type.values or ()
+
+    def constants(self, sizes: Sequence[Size], what: str) -> list[int]:
+        if not all(isinstance(size, int) for size in sizes):
+            self.refuse(f"{what} must be fixed, not {show_shape(tuple(sizes))}")
+        return [int(size) for size in sizes]
+
+    def conform(self, x: Value, shape: Shape, what: str) -> Value:
+        """`x`, which must have `shape`, with its sizes in that very form. Nothing broadcasts."""
+        if x.shape == shape:
+            return x
+        equal = logic.all_of(int(x.rank == len(shape)), *map(logic.equal, x.shape, shape))
+        self.require(
+            equal, "size", f"{what} must agree, but are {show_shape(shape)} and {show_shape(x.shape)}"
+        )
+        return self.g.strided(x, [0] * x.rank, shape, [1] * x.rank)
+
+    def same_shape(self, *values: Value) -> list[Value]:
+        shape = min((value.shape for value in values), key=_complexity)
+        return [self.conform(value, shape, "the shapes of the operands") for value in values]
+
+
+def _complexity(shape: Shape) -> int:
+    return sum(len(str(size)) for size in shape if not isinstance(size, int))
 
 
 def only_block(region: Region) -> Block:
