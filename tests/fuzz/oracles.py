@@ -253,6 +253,7 @@ _add(
         "floored_quotient": _floored_quotient,
     }
 )
+_add({"argmax_pool": windows.argmax_pool}, jumps=True, finite_only=True)
 _add({"where": np.where}, typed=slice(1, None))
 _add(
     {
@@ -280,6 +281,7 @@ _add(
         "conv": windows.conv,
         "conv_transpose": windows.conv_transpose,
         "mean": _over(np.mean),
+        "sum_pool": windows.sum_pool,
         "avg_pool": windows.avg_pool,
         "adaptive_avg_pool": windows.adaptive(np.mean),
         "resize": windows.resize,

@@ -334,7 +334,7 @@ def pooling(d, x):
     size = f"{x}.shape[{axis}] * {d.pick(1, 2, 4)}"
     return d.pick(
         f"g.windows({x}, window={window}, {walk})",
-        f"g.max_pool({x}, window={window}, {walk}, {padding})",
+        f"g.{d.pick('max', 'max', 'argmax', 'sum')}_pool({x}, window={window}, {walk}, {padding})",
         f"g.avg_pool({x}, window={window}, {walk}, {padding}, count_include_pad={d.flip()})",
         f"g.adaptive_{d.pick('max', 'avg')}_pool({x}, shape={window})",
         f"g.resize({x}, size={size}, axis={axis}, {manner})",

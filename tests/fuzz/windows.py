@@ -48,6 +48,28 @@ def max_pool(x, window, strides, padding, dilations):
     return windows(_padded(x, padding, lowest), window, strides, dilations).max(tuple(range(-len(window), 0)))
 
 
+def argmax_pool(x, window, strides, padding, dilations):
+    space, area = x.shape[-len(window) :], np.prod(window)
+    need(min(space))
+    values, places = (
+        (patches := windows(_padded(of, padding, fill), window, strides, dilations)).reshape(
+            *patches.shape[: x.ndim], area
+        )
+        for of, fill in (
+            (x, -np.inf),
+            (np.broadcast_to(np.arange(np.prod(space)).reshape(space), x.shape), -1),
+        )
+    )
+    found = np.take_along_axis(places, values.argmax(-1)[..., None], -1)[..., 0]
+    need(np.all(found >= 0))
+    return found
+
+
+def sum_pool(x, window, strides, padding, dilations):
+    need(min(x.shape[-len(window) :]))
+    return windows(_padded(x, padding), window, strides, dilations).sum(tuple(range(-len(window), 0)))
+
+
 def avg_pool(x, window, strides, padding, dilations, count_include_pad):
     def total(x, outside):
         patches = windows(_padded(x, padding, outside), window, strides, dilations)

@@ -20,10 +20,10 @@ BINARY = """
     nextafter remainder subtract
 """
 WITHOUT_GRADIENT = """
-    all any argmax argmin argsort bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift
-    bitwise_xor check constant equal greater greater_equal guard iota isfinite isinf isnan less
-    less_equal logical_and logical_not logical_or logical_xor not_equal order quotient searchsorted shape_of
-    signbit
+    all any argmax argmax_pool argmin argsort bitwise_and bitwise_invert bitwise_left_shift bitwise_or
+    bitwise_right_shift bitwise_xor check constant equal greater greater_equal guard iota isfinite isinf
+    isnan less less_equal logical_and logical_not logical_or logical_xor not_equal order quotient
+    searchsorted shape_of signbit
 """
 # test_functions.py has these: one has no slope that differences could see, and one is refused.
 TESTED_APART = "arange stop_gradient"
@@ -140,6 +140,7 @@ def products():
     yield case("conv", (0, 2, 5), (3, 2, 2), dilations=2)
     yield case("conv_transpose", (1, 2, 4), (2, 3, 3), strides=2)
     yield case("max_pool", (2, 1, 7), window=[3], strides=[2], padding=1, ceil_mode=True)
+    yield case("sum_pool", (1, 2, 2), window=[3], strides=[2], overhang=True)
     yield case("avg_pool", (1, 2, 4, 5), window=[2, 2], padding=1)
     yield case("adaptive_avg_pool", (1, 2, 7), shape=[3])
     yield case("adaptive_max_pool", (1, 2, 7), shape=[3])

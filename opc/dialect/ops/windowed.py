@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from opc.dialect.arguments import Flag, Integer, OptionalIntegers, OptionalTensor, Sizes, Tensor
+from opc.dialect.arguments import (
+    Flag,
+    Integer,
+    OptionalIntegers,
+    OptionalSizes,
+    OptionalTensor,
+    Sizes,
+    Tensor,
+)
 from opc.dialect.builder import Builder, Composite
 from opc.dialect.definition import Op
 from opc.dialect.ops.broadcast import require_size
@@ -34,7 +44,7 @@ def _span(size: Size, dilation: int) -> Size:
     return (size - 1) * dilation + 1
 
 
-def _overlapped(g: Builder, windows: Value, axis: int, size: Size, stride: int, dilation: int) -> Value:
+def overlapped(g: Builder, windows: Value, axis: int, size: Size, stride: int, dilation: int) -> Value:
     """The sum of the windows that `axis` counts and the last axis runs over, each in its place."""
     rank, width = windows.rank - 1, windows.shape[-1]
     shape = with_size(windows.shape[:-1], axis, size)
@@ -93,7 +103,7 @@ class Windows(View):
         """Adds up the windows where they overlap, one axis at a time."""
         moves = zip(range(self.x.rank - len(self.window), self.x.rank), self._steps())
         for axis, (stride, dilation) in reversed(list(moves)):
-            dz = _overlapped(g, dz, axis, self.x.shape[axis], stride, dilation)
+            dz = overlapped(g, dz, axis, self.x.shape[axis], stride, dilation)
         return dz
 
     def reference(self, *operands: Array) -> Array:
@@ -107,52 +117,108 @@ class Windows(View):
         return np.asarray(view[tuple(slice(None, None, stride) for stride in strides)])
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """How a window moves along one axis of `size`, which is padded by `low` and `high`."""
+
+    size: Size
+    width: Size
+    stride: int = 1
+    dilation: int = 1
+    low: Size = 0
+    high: Size = 0
+    ceil_mode: bool = False
+    overhang: bool = False
+
+    @property
+    def span(self) -> Size:
+        return _span(self.width, self.dilation)
+
+    @property
+    def slack(self) -> Size:
+        return self.size + self.low + self.high - self.span
+
+    @property
+    def same_total(self) -> Size:
+        """What the axis lacks for a window at every stride. It is negative if the strides skip its end."""
+        return (dims.ceildiv(self.size, self.stride) - 1) * self.stride + self.span - self.size
+
+    def padded_by(self, total: Size, more_first: bool = False) -> Sweep:
+        """With `total` in two halves, the greater one last."""
+        low = (total + more_first) // 2
+        return replace(self, low=low, high=total - low)
+
+    @property
+    def shortage(self) -> int:
+        """The most by which a window may overhang the padded axis, if that is not empty."""
+        most = self.size - int(max(dims.interval(self.size)[0], 1)) - self.slack
+        return max(most, 0) if self.overhang and isinstance(most, int) else 0
+
+    @property
+    def extra(self) -> Size:
+        """The room that the last window needs beyond the padding."""
+        if not self.ceil_mode:
+            return min(self.shortage, self.stride - 1)
+        # The extra window must start before the padding at the end.
+        last = dims.minimum(dims.ceildiv(self.slack, self.stride), (self.size + self.low - 1) // self.stride)
+        return dims.maximum(last * self.stride - self.slack, 0)
+
+
+def slide(
+    g: Builder, require: Callable[..., None], x: Value, sweeps: Sequence[Sweep], fill: Any, margin: Any = None
+) -> Value:
+    """The `windows` of `x` on its last axes, with `fill` around it, or `margin` in the padding."""
+    axes = range(x.rank - len(sweeps), x.rank)
+    for s in sweeps:
+        message = f"a window that spans {s.span} does not fit in the padded size {s.slack + s.span}"
+        least = -s.stride if s.shortage >= s.stride else 0
+        require(logic.at_least(s.slack + s.extra, least), "window", message)
+    lows, highs = [s.low for s in sweeps], [s.high for s in sweeps]
+    if margin:
+        x, lows, highs = g.pad(x, lows, highs, margin, axes=axes), [0] * len(axes), [0] * len(axes)
+    x = g.pad(x, lows, [high + s.extra for high, s in zip(highs, sweeps)], fill, axes=axes)
+    x = g.windows(x, *zip(*((s.width, s.stride, s.dilation) for s in sweeps)))
+    for axis, s in zip(axes, sweeps):
+        if s.extra != 0 and not s.ceil_mode and not isinstance(s.size, int):
+            # The extra room is for an axis that is too short. In a longer one it makes no further window.
+            least = logic.at_least(s.slack, 1 - s.stride) if s.shortage >= s.stride else 1
+            x = narrow(g, x, axis, 0, dims.maximum(s.slack // s.stride + 1, least))
+    return x
+
+
 class _Sliding(Composite, abstract=True):
-    """`x` is `[batch, channels, ...]`. `padding` has one entry, one for each axis, or all lows then all
-    highs."""
-
     x: Tensor
-    padding: tuple[int, ...] | None
+    padding: Shape | None
     dilations: tuple[int, ...] | None
+    overhang: bool
 
-    def _padding(self, count: int) -> tuple[Shape, Shape]:
-        amounts = self.padding or (0,)
-        self.require(
-            len(amounts) in (1, count, 2 * count), "rank", f"padding needs 1, {count} or {2 * count} entries"
-        )
+    def _sweeps(self, window: Sequence[Size], strides: Sequence[int] | None, ceil_mode: bool) -> list[Sweep]:
+        count, amounts = len(window), self.padding or (0,)
+        message = f"padding needs 1, {count} or {2 * count} entries"
+        self.require(len(amounts) in (1, count, 2 * count), "rank", message)
         amounts = amounts * (2 * count // len(amounts))
-        return amounts[:count], amounts[count:]
-
-    def _slide(
-        self,
-        g: Builder,
-        x: Value,
-        window: Shape,
-        strides: Sequence[int] | None,
-        pads: tuple[Shape, Shape],
-        fill: float,
-    ) -> Value:
-        first = x.rank - len(window)
-        x = g.pad(x, *pads, fill, axes=range(first, x.rank))
-        for size, width, dilation in zip(
-            x.shape[first:], window, _per_axis(self, self.dilations, len(window), "dilations")
-        ):
-            message = f"a window that spans {_span(width, dilation)} does not fit in the padded size {size}"
-            self.require(logic.at_least(size, _span(width, dilation)), "window", message)
-        return g.windows(x, window, strides, self.dilations)
+        steps = (
+            _per_axis(self, strides, count, "strides"),
+            _per_axis(self, self.dilations, count, "dilations"),
+        )
+        axes = zip(self.x.shape[-count:], window, *steps, amounts[:count], amounts[count:])
+        return [replace(Sweep(*axis), ceil_mode=ceil_mode, overhang=self.overhang) for axis in axes]
 
 
 class Conv(_Sliding):
     """Cross-correlates `[N, C, ...]` with `weight` of shape `[O, C/groups, ...]`. `padding` has one entry,
-    one for each spatial axis, or all lows then all highs."""
+    one for each spatial axis, or all lows then all highs. With `overhang`, the division that counts the
+    windows rounds toward 0: there is one even if it overhangs the padded axis by less than a stride, and none
+    if by less than two."""
 
     aliases = ("convolution",)
     weight: Tensor
     bias: OptionalTensor = None
     strides: OptionalIntegers = None
-    padding: OptionalIntegers = None
+    padding: OptionalSizes = None
     dilations: OptionalIntegers = None
     groups: Integer = 1
+    overhang: Flag = False
 
     def decompose(self, g: Builder) -> Value:
         self.require(self.x.rank == self.weight.rank > 2, "rank", "both operands need one rank of at least 3")
@@ -165,7 +231,7 @@ class Conv(_Sliding):
         if self.bias is not None and weight.dtype is dtype:
             # Half types round once, after the bias.
             x, weight = g.coerce(x, dtype.wide), g.coerce(weight, dtype.wide)
-        patches = self._slide(g, x, tuple(window), self.strides, self._padding(count), 0)
+        patches = slide(g, self.require, x, self._sweeps(window, self.strides, False), 0)
         places = patches.shape[2 : 2 + count]
         patches = g.reshape(patches, (batch, groups, depth, *patches.shape[2:]))
         patches = g.transpose(patches, [0, 1, 2, *range(3 + count, 3 + 2 * count), *range(3, 3 + count)])
@@ -182,49 +248,63 @@ class Conv(_Sliding):
 class _Pool(_Sliding, abstract=True):
     window: Sizes
     strides: OptionalIntegers = None
-    padding: OptionalIntegers = None
+    padding: OptionalSizes = None
     dilations: OptionalIntegers = None
     ceil_mode: Flag = False
 
-    def _pool(self, g: Builder, x: Value, kind: str, fill: float, padded: bool = False) -> Value:
-        """With `padded`, `x` has the padding already."""
-        count = len(self.window)
-        self.require(0 < count <= self.x.rank, "rank", f"the window needs 1 to {self.x.rank} axes")
-        strides = _per_axis(self, self.strides or tuple(map(int, self.window)), count, "strides")
-        lows, highs = self._padding(count)
-        extras: list[Size] = [0] * count
-        steps = zip(
-            self.x.shape[-count:], self.window, strides, _per_axis(self, self.dilations, count, "dilations")
-        )
-        for axis, (size, width, stride, dilation) in enumerate(steps if self.ceil_mode else ()):
-            slack = size + lows[axis] + highs[axis] - _span(width, dilation)
-            # The extra window must start before the padding at the end.
-            last = dims.minimum(dims.ceildiv(slack, stride), (size + lows[axis] - 1) // stride)
-            extras[axis] = dims.maximum(last * stride - slack, 0)
-        pads = (
-            ((0,) * count, tuple(extras)) if padded else (lows, tuple(a + b for a, b in zip(highs, extras)))
-        )
-        return g.reduce(self._slide(g, x, self.window, strides, pads, fill), kind, range(-count, 0))
+    @property
+    def sweeps(self) -> list[Sweep]:
+        self.require(0 < len(self.window) <= self.x.rank, "rank", f"the window needs 1 to {self.x.rank} axes")
+        return self._sweeps(self.window, self.strides or tuple(map(int, self.window)), self.ceil_mode)
+
+    def _pool(self, g: Builder, x: Value, kind: str, fill: float) -> Value:
+        return g.reduce(slide(g, self.require, x, self.sweeps, fill), kind, range(-len(self.window), 0))
 
 
 class MaxPool(_Pool):
-    """The greatest element of each window on the last axes. `strides` default to the window."""
+    """The greatest element of each window on the last axes. `strides` default to the window. `padding` and
+    `overhang` are as in `conv`."""
+
+    overhang: Flag = False
 
     def decompose(self, g: Builder) -> Value:
         return self._pool(g, self.x, "max", self.x.dtype.limits[0])
 
 
+class ArgmaxPool(MaxPool):
+    """Where each result of `max_pool` lies, as a flat index into the pooled axes: the first greatest element
+    of its window, or the last NaN."""
+
+    def decompose(self, g: Builder) -> Value:
+        values = slide(g, self.require, self.x, self.sweeps, self.x.dtype.limits[0])
+        inner, space = range(-len(self.window), 0), self.x.shape[-len(self.window) :]
+        area = dims.product(space)
+        places = slide(g, self.require, g.reshape(g.iota([area]), space), self.sweeps, area)
+        is_greatest = g.equal(values, g.unsqueeze(g.reduce(values, "max", inner), inner))
+        first = g.reduce(g.where(is_greatest, places, area), "min", inner)
+        last_nan = g.reduce(g.where(g.isnan(values), places, -1), "max", inner)
+        return g.where(last_nan < 0, first, last_nan)
+
+
+class SumPool(MaxPool):
+    """The sum of each window of `max_pool`, in the type of `x`."""
+
+    def decompose(self, g: Builder) -> Value:
+        return self._pool(g, self.x, "sum", 0)
+
+
 class AvgPool(_Pool):
-    """The mean of each window on the last axes. `strides` default to the window."""
+    """The mean of each window of `max_pool`. What lies beyond the padding never counts."""
 
     count_include_pad: Flag = False
+    overhang: Flag = False
 
     def decompose(self, g: Builder) -> Value:
         self.require(self.x.dtype.is_float, "dtype", f"it takes floats, not {self.x.dtype}")
         total = self._pool(g, g.coerce(self.x, self.x.dtype.wide), "sum", 0)
-        if not self.ceil_mode and (self.count_include_pad or not any(self.padding or ())):
+        sweeps, counts_padding = self.sweeps, self.count_include_pad
+        if all(s.extra == 0 and (counts_padding or s.low == s.high == 0) for s in sweeps):
             return g.coerce(total / dims.product(self.window), self.x.dtype)
-        ones = g.full(self.x.shape[-len(self.window) :], 1, total.dtype)
-        if self.count_include_pad:
-            ones = g.pad(ones, *self._padding(len(self.window)), 1)
-        return g.coerce(total / self._pool(g, ones, "sum", 0, padded=self.count_include_pad), self.x.dtype)
+        ones = g.full([s.size for s in sweeps], 1, total.dtype)
+        counted = slide(g, self.require, ones, sweeps, 0, int(counts_padding))
+        return g.coerce(total / g.reduce(counted, "sum", range(-len(sweeps), 0)), self.x.dtype)

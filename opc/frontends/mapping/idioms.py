@@ -8,6 +8,7 @@ from typing import Any
 
 from opc.dialect.builder import Builder
 from opc.dialect.ops.slicing import narrow, with_size
+from opc.dialect.ops.windowed import Sweep
 from opc.dialect.value import Value
 from opc.frontends.mapping.node import Node
 from opc.shapes import dims, logic
@@ -149,6 +150,12 @@ def softplus(g: Builder, x: Value, beta: float, threshold: float) -> Value:
     """Above the threshold it is `x` itself."""
     scaled = g.coerce(x, x.dtype.wide) * beta
     return g.where(scaled > threshold, x, g.coerce(g.softplus(scaled) / beta, x.dtype))
+
+
+def sliding(sweeps: Sequence[Sweep]) -> dict[str, Any]:
+    """The arguments that convolutions and pools share."""
+    strides, dilations, lows, highs = zip(*((s.stride, s.dilation, s.low, s.high) for s in sweeps))
+    return {"strides": strides, "padding": lows + highs, "dilations": dilations}
 
 
 def pixel_shuffle(g: Builder, x: Value, factor: int) -> Value:

@@ -24,6 +24,7 @@ from opc.shapes.signature import Signature
 from opc.shapes.types import UNKNOWN, TensorType
 
 _MAX_LISTED = 3
+_LARGE = 1 << 16
 Difference = tuple[object, object]
 """What was declared, and what was inferred: two element types, two sizes, or a step in rank."""
 
@@ -207,7 +208,9 @@ class Importer:
             return found | {("rank", step): 0}
         for a, b in zip(declared.shape, inferred.shape):
             condition = logic.equal(a, b) if self.is_bound(a) and self.is_bound(b) else 1
-            if condition != 1 and condition not in self.g.guards:
+            # Exporters write `h // 2` for a pool, which keeps a window even if `h` is 1.
+            large = {variable: variable.dim + _LARGE for variable in dims.variables(condition)}
+            if dims.substitute(condition, large) != 1 and condition not in self.g.guards:
                 found[a, b] = condition
         return found
 

@@ -118,6 +118,26 @@ def test_a_window_that_overhangs_by_less_than_a_stride(op, dilation):
     check(op, TABLE[None, None], **settings)
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+@pytest.mark.parametrize(
+    ("width", "stride", "ceil_mode"), [(2, 2, 0), (3, 1, 0), (6, 2, 0), (7, 3, 0), (7, 3, 1)]
+)
+def test_pools_of_short_axes(op, width, stride, ceil_mode):
+    settings = {"kernel_shape": [width], "strides": [stride], "ceil_mode": ceil_mode}
+    dynamic = opc.compile(one_node(op, EDGES[None, None], is_dynamic=True, **settings), "interp")
+    for size in range(max(width - 2 * stride + 1, 1), width + stride + 1):
+        x = TABLE.reshape(1, 1, 12)[..., :size] - 3
+        proto = one_node(op, x, **settings)
+        for run in (dynamic, opc.compile(proto, "interp")):
+            assert_same(run(x), oracle(proto, {"x": x}))
+
+
+def test_the_size_that_an_exporter_declares_for_a_pool_is_no_cause_for_a_warning():
+    proto = one_node("MaxPool", EDGES[None, None], is_dynamic=True, kernel_shape=[2], strides=[2])
+    proto.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", 1, ["d0", "d1", "d2//2"]))
+    assert not opc.verify(proto).diagnostics
+
+
 def test_a_norm_computes_in_f64_if_it_is_told_to():
     x = f32([[2**24, 2**24 + 2, 2**24 + 2]])
     found = opc.compile(one_node("LayerNormalization", x, f32([1, 1, 1]), stash_type=11), "interp")(x)

@@ -43,7 +43,7 @@ FAULTS = [
     ("y = Transpose <perm = [-1, 0]> (h)", "axis", "add the rank"),
     ("y = Conv(image, w)", "rank", "the weight needs rank 4"),
     ("y = MaxPool <kernel_shape = [2, 2], pads = [1, 1]> (image)", "attribute", "pads needs 4 entries"),
-    ("y = MaxPool <kernel_shape = [9, 2]> (image)", "window", "does not fit"),
+    ("y = MaxPool <kernel_shape = [10, 2]> (image)", "window", "does not fit"),
     ("y = DepthToSpace <blocksize = 2> (image)", "size", "multiple of 4"),
     ('y = Einsum <equation = "ij,jk"> (h, w)', "size", "both 64 and 32"),
     (floats("v", 1, 2, 3) + "y = InstanceNormalization(image, v, v)", "size", "2 and 3"),

@@ -121,6 +121,17 @@ def windowed_cases(rng):
         lambda x: [F.conv2d(x, paddle.ones([1, 1, 4, 5]), stride=3), F.unfold(x, 4, 3)],
         image(3, 4),
     )
+    for kind, height in itertools.product(("fixed", "dynamic"), (2, 4, 6, 9)):
+
+        def short(x, has_window=height > 3):
+            pools = [F.max_pool2d(x, [6, 2], 3), F.avg_pool2d(x, [6, 2], 3, exclusive=False)]
+            return pools + (
+                [F.conv2d(x, paddle.ones([1, 1, 6, 2]), stride=3), F.unfold(x, [6, 2], 3)]
+                if has_window
+                else []
+            )
+
+        yield f"{kind}_short_{height}", short, image(height, 4)
 
 
 def unrun_cases():
