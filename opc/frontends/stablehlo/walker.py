@@ -50,7 +50,8 @@ class Frame:
         if name in self.callers:
             raise UnsupportedError(f"@{name} is recursive", code="function")
         if len(self.callers) > MAX_CALL_DEPTH:
-            raise UnsupportedError(f"calls are nested more than {MAX_CALL_DEPTH} deep", code="limit")
+            message = f"the call of @{name} is nested too deeply: the limit is {MAX_CALL_DEPTH} levels"
+            raise UnsupportedError(message, code="limit")
         inner = replace(self, values={}, callers=(*self.callers, name))
         return inner.run_function(self.program.function(name), arguments)
 
