@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from contextlib import nullcontext
@@ -59,13 +58,10 @@ def format_of(source: Source) -> str:
         return "onnx"
     if source.path and source.path.suffix.lower() in (".pdiparams", ".pdmodel"):
         return "paddle"
-    return _text_format(head.decode(json.detect_encoding(head), errors="replace"))
-
-
-def _text_format(text: str) -> str:
-    if re.match(r"\s*\{\s*\"", text):
-        return "onnx" if re.match(rf'\s*\{{\s*"{_ONNX_FIELD}"', text) else "paddle"
-    return "onnx" if _ONNX_TEXT.match(text) else "mlir"
+    start = source.text(_HEAD, errors="replace")
+    if re.match(r"\s*\{\s*\"", start):
+        return "onnx" if re.match(rf'\s*\{{\s*"{_ONNX_FIELD}"', start) else "paddle"
+    return "onnx" if _ONNX_TEXT.match(start) else "mlir"
 
 
 def is_upstream(source: str) -> bool:

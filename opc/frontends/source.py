@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import io
 import json
-import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from opc.errors import Location, ParseError
-
-
-def clean_text(text: str) -> str:
-    return re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
 
 
 @dataclass(frozen=True)
@@ -46,11 +41,11 @@ class Source:
         with self.open() as file:
             return file.read(count)
 
-    def text(self) -> str:
+    def text(self, count: int = -1, errors: str = "strict") -> str:
         """The content as UTF-8 or UTF-16, with any line ends."""
-        data = self.read()
         try:
-            return clean_text(data.decode(json.detect_encoding(data)))
+            with io.TextIOWrapper(self.open(), json.detect_encoding(self.read(4)), errors) as file:
+                return file.read(count)
         except ValueError as error:
             raise self.error(f"the file is not UTF-8 or UTF-16 text: {error}") from None
 

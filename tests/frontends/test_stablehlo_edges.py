@@ -150,7 +150,7 @@ def test_the_limit_on_calls_is_named():
         return "".join(function_text(f"f{k}", body) for k, body in enumerate(bodies))
 
     opc.parse(nested(64))
-    with pytest.raises(opc.UnsupportedError, match="more than 64 deep"):
+    with pytest.raises(opc.UnsupportedError, match="the limit is 64 levels"):
         opc.parse(nested(65))
 
 

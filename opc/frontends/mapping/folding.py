@@ -66,7 +66,8 @@ def evaluated(value: Value) -> Array | None:
 
 def settled(g: Builder, value: Value) -> Value:
     """`value`, as a constant if it is a small integer tensor whose elements only that would tell."""
-    if value.type.values is not None or not is_small(value) or value.dtype.is_float:
+    dtype = value.type.dtype
+    if dtype is None or dtype.is_float or value.type.values is not None or not is_small(value):
         return value
     return value if (array := evaluated(value)) is None else g.constant(array)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from onnx import ModelProto
 
 from opc.frontends import Imported, Rejected
-from opc.frontends.onnx.files import parse_model
+from opc.frontends.onnx.files import ExternalData, parse_model
 from opc.frontends.onnx.model import import_model
 from opc.frontends.source import Source
 
@@ -17,8 +17,9 @@ __all__ = ["convert", "read"]
 
 
 def read(source: Source) -> Imported | Rejected:
-    return import_model(parse_model(source), source.name, source.path)
+    external = ExternalData(source.path)
+    return import_model(parse_model(source, external.held), source.name, external)
 
 
 def convert(model: ModelProto) -> Imported | Rejected:
-    return import_model(model, None, None)
+    return import_model(model, None, ExternalData())

@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO
 
 import onnx
 from google.protobuf import json_format, message, text_format  # type: ignore[import-untyped, unused-ignore]
@@ -13,19 +15,65 @@ from google.protobuf import json_format, message, text_format  # type: ignore[im
 from opc.errors import LFS_POINTER, Location, ParseError, SourceFile, is_lfs_pointer
 from opc.frontends.source import Source
 
+_RAW_DATA = (7, 5, 9)
+"""The numbers of the fields that lead from a model to its graph, an initializer, and the bytes of that."""
+_LARGE = 1 << 16
 
-def parse_model(source: Source) -> onnx.ModelProto:
-    is_binary = source.read(1) in (b"\x08", b"\x12")
+
+def parse_model(source: Source, held: dict[bytes, bytes] | None = None) -> onnx.ModelProto:
+    """With `held`, the bytes of large initializers go there, and the model has only their keys."""
+    model = onnx.ModelProto()
     try:
-        model: onnx.ModelProto = (
-            onnx.ModelProto.FromString(source.read()) if is_binary else _parse_text(source)
-        )
+        if source.read(1) not in (b"\x08", b"\x12"):
+            model = _parse_text(source)
+        elif held is None:
+            model.MergeFromString(source.read())
+        else:
+            with source.open() as file:
+                _merge(model, file, 0, file.seek(0, os.SEEK_END), _RAW_DATA, held)
     except message.DecodeError:
         hint = "the file may be cut short, or changed by a transfer as text"
         raise source.error("the file is not a valid ONNX model", hint) from None
     if not model.HasField("graph"):
         raise source.error("there is no ONNX graph in the file", "it may be cut short, or hold only a tensor")
     return model
+
+
+def _varint(file: BinaryIO) -> int:
+    number = 0
+    for shift in range(0, 70, 7):
+        byte = (file.read(1) or b"\0")[0]
+        number |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            break
+    return number
+
+
+def _merge(
+    proto: Any, file: BinaryIO, start: int, end: int, path: Sequence[int], held: dict[bytes, bytes]
+) -> None:
+    """Protobuf parses all but the large fields on `path`. It would copy those twice: in, and out again."""
+
+    def read(first: int, last: int) -> bytes:
+        file.seek(first)
+        return file.read(last - first)
+
+    stop = start
+    while (field := file.seek(stop)) < end:
+        (number, kind), length = divmod(_varint(file), 8), _varint(file)
+        content = file.tell()
+        # Kind 0 is a number and kind 2 has a length. What is neither, or cut short, is left to protobuf.
+        if kind not in (0, 2) or (stop := content + length * (kind == 2)) > end:
+            break
+        if number == path[0] and stop - content >= _LARGE:
+            proto.MergeFromString(read(start, field))
+            if rest := path[1:]:
+                _merge(proto.graph if rest[1:] else proto.initializer.add(), file, content, stop, rest, held)
+            else:
+                proto.raw_data = os.urandom(16)
+                held[proto.raw_data] = read(content, stop)
+            start = stop
+    proto.MergeFromString(read(start, end))
 
 
 def _parse_text(source: Source) -> onnx.ModelProto:
@@ -73,10 +121,14 @@ def _inside(model: Path, location: str) -> Path:
 
 
 class ExternalData:
-    """The files of weights beside the file `model`. `paths` holds those that were read, by their location."""
+    """The files of weights beside the file `model`. `paths` holds those that were read, by their location.
+
+    `held` is for `parse_model` to fill.
+    """
 
     def __init__(self, model: Path | None = None) -> None:
         self.model = model
+        self.held: dict[bytes, bytes] = {}
         self.paths: dict[str, Path] = {}
         self._digests: dict[str, str] = {}
 

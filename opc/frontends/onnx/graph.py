@@ -6,7 +6,6 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import onnx
 from onnx import AttributeProto
@@ -27,11 +26,11 @@ from opc.frontends.onnx.nodes import (
     initializers,
     op_name,
     opsets_of,
+    producers_first,
     subgraphs,
     trimmed,
     with_nested,
 )
-from opc.frontends.onnx.order import producers_first
 from opc.frontends.onnx.protos import array_of, attribute_value, dtype_of
 from opc.frontends.onnx.rules import TABLE
 from opc.frontends.onnx.schemas import Schema, check_opset, find_schema
@@ -49,7 +48,7 @@ Inputs = Sequence[Value | None]
 
 
 @dataclass(frozen=True)
-class Scope:
+class GraphScope:
     """One graph, or one call of a function. An initializer stays stored until something reads it.
 
     Within a function that ONNX defines, everything is reported as the `origin`: the node that the user wrote.
@@ -74,13 +73,13 @@ class Scope:
         return find_schema(domain_of(node), node.op_type, self.opset(node))
 
 
-class Walker:
-    def __init__(self, model: onnx.ModelProto, importer: Importer, path: Path | None = None) -> None:
-        self.importer, self.external = importer, ExternalData(path)
+class GraphWalker:
+    def __init__(self, model: onnx.ModelProto, importer: Importer, external: ExternalData) -> None:
+        self.importer, self.external = importer, external
         self._undefined: set[str] = set()
         self.functions = functions_of(model)
 
-    def value(self, name: str, scope: Scope, location: Location, op: str) -> Value | None:
+    def value(self, name: str, scope: GraphScope, location: Location, op: str) -> Value | None:
         if not name:
             return None
         importer = self.importer
@@ -96,7 +95,7 @@ class Walker:
             found = holder[name] = self.initializer(name, found, scope)
         return found
 
-    def initializer(self, name: str, stored: Stored, scope: Scope) -> Value:
+    def initializer(self, name: str, stored: Stored, scope: GraphScope) -> Value:
         """If its data cannot be read, its type still serves to check the nodes."""
         importer = self.importer
         try:
@@ -110,7 +109,7 @@ class Walker:
             return importer.unknown(TensorType(dtype_of(tensor.data_type), tuple(stored.dims)))
         return importer.unknown()
 
-    def run(self, nodes: Sequence[onnx.NodeProto], scope: Scope) -> None:
+    def run(self, nodes: Sequence[onnx.NodeProto], scope: GraphScope) -> None:
         order = producers_first(nodes)
         if order != sorted(order):
             message = "a node comes before one whose output it reads"
@@ -118,18 +117,18 @@ class Walker:
         for position in order:
             self.node(nodes[position], scope)
 
-    def supports(self, node: onnx.NodeProto, scope: Scope) -> bool:
+    def supports(self, node: onnx.NodeProto, scope: GraphScope) -> bool:
         if callee(node) in self.functions or op_name(node) == "If":
             return True
         schema = scope.schema(node)
         return bool(TABLE.find(op_name(node), scope.opset(node)) or (schema and schema.has_body))
 
-    def locate(self, node: onnx.NodeProto, scope: Scope) -> tuple[Location, str]:
+    def locate(self, node: onnx.NodeProto, scope: GraphScope) -> tuple[Location, str]:
         """A node without a name goes by that of its output."""
         name = node.name or next(filter(None, node.output), node.op_type)
         return scope.origin or (self.importer.place(scope.prefix + name), op_name(node))
 
-    def node(self, node: onnx.NodeProto, scope: Scope) -> None:
+    def node(self, node: onnx.NodeProto, scope: GraphScope) -> None:
         importer, schema, (location, op) = self.importer, scope.schema(node), self.locate(node, scope)
         # A Split has as many parts as outputs, named or not.
         names = list(node.output) if schema and schema.has_variadic_outputs else trimmed(node.output)
@@ -158,14 +157,14 @@ class Walker:
                 scope.values[name] = importer.define(scope.listed(name), value)
                 importer.compare(name, type, value, location, op)
 
-    def survey(self, node: onnx.NodeProto, scope: Scope) -> None:
+    def survey(self, node: onnx.NodeProto, scope: GraphScope) -> None:
         """List the unsupported ops of subgraphs that are not translated now."""
         for inner in with_nested(each for graph in subgraphs(node) for each in graph.node):
             if not self.supports(inner, scope):
                 location, op = self.locate(inner, scope)
                 self.importer.unsupported(Call(op), location)
 
-    def translate(self, node: onnx.NodeProto, call: Call, scope: Scope, location: Location) -> Inputs:
+    def translate(self, node: onnx.NodeProto, call: Call, scope: GraphScope, location: Location) -> Inputs:
         domain, attributes = domain_of(node), attributes_of(node, scope.attributes)
         inner = replace(scope, attributes=attributes, prefix=f"{location.name}/")
         if function := self.functions.get(callee(node)):
@@ -203,7 +202,9 @@ class Walker:
                 raise UnsupportedError(f"the attribute {name} is not supported")
         return given
 
-    def call(self, function: onnx.FunctionProto, node: onnx.NodeProto, call: Call, scope: Scope) -> Inputs:
+    def call(
+        self, function: onnx.FunctionProto, node: onnx.NodeProto, call: Call, scope: GraphScope
+    ) -> Inputs:
         key = f"{call.op}:{function.overload}"
         if key in scope.callers:
             raise UnsupportedError("the function is recursive", code="function")
@@ -225,7 +226,7 @@ class Walker:
             [own if used else "" for own, used in zip(function.output, node.output)], inner, call
         )
 
-    def branch(self, node: onnx.NodeProto, call: Call, scope: Scope, location: Location) -> Inputs:
+    def branch(self, node: onnx.NodeProto, call: Call, scope: GraphScope, location: Location) -> Inputs:
         """The results of the branch that an `If` takes."""
         condition = call.args[0].type.values
         if condition is None or len(condition) != 1 or not isinstance(condition[0], int):
@@ -242,7 +243,7 @@ class Walker:
         self.run(taken.node, inner)
         return self.results([each.name for each in taken.output], inner, call)
 
-    def wait(self, node: onnx.NodeProto, call: Call, scope: Scope, location: Location) -> Inputs:
+    def wait(self, node: onnx.NodeProto, call: Call, scope: GraphScope, location: Location) -> Inputs:
         """Keep a node in the IR, as a model of its own, until a call settles what it means."""
         if self.importer.g.block is None:
             raise Unknown
@@ -252,7 +253,7 @@ class Walker:
         waiting = Call(_WAITING, operands, stored, count=call.count)
         return defer(self.importer.g, TABLE, TABLE.rules[_WAITING][0], waiting)
 
-    def results(self, names: Iterable[str], scope: Scope, call: Call) -> Inputs:
+    def results(self, names: Iterable[str], scope: GraphScope, call: Call) -> Inputs:
         location, op = scope.origin or (self.importer.place(scope.prefix[:-1]), call.op)
         return [self.value(name, scope, location, op) or self.importer.unknown() for name in names]
 
@@ -269,9 +270,9 @@ def _check_version(call: Call, rule: Rule, schema: Schema | None, has_attributes
 @TABLE.rule(_WAITING, reads=("condition",))
 def _resume(node: Node, *operands: Value, model: str, condition: Value | None) -> Inputs:
     proto = unpack(model)
-    walker = Walker(proto, Importer(TABLE, g=node.g))
+    walker = GraphWalker(proto, Importer(TABLE, g=node.g), ExternalData())
     names = (each.name for each in proto.graph.input)
-    scope = Scope(opsets_of(proto), ChainMap(dict(zip(names, operands))))
+    scope = GraphScope(opsets_of(proto), ChainMap(dict(zip(names, operands))))
     walker.run(proto.graph.node, scope)
     results = walker.results([name for each in proto.graph.node for name in each.output], scope, node.call)
     if walker.importer.errors:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
 
 import onnx
 
@@ -15,7 +15,8 @@ from opc.errors import Location, OpcError, UnsupportedError, VerifyError
 from opc.frontends import Imported, Rejected
 from opc.frontends.mapping import Importer
 from opc.frontends.mapping.names import distinct
-from opc.frontends.onnx.graph import Scope, Walker
+from opc.frontends.onnx.files import ExternalData
+from opc.frontends.onnx.graph import GraphScope, GraphWalker
 from opc.frontends.onnx.nodes import callee, domain_of, functions_of, initializers, opsets_of, with_nested
 from opc.frontends.onnx.protos import check_names, type_of
 from opc.frontends.onnx.rules import TABLE
@@ -26,7 +27,7 @@ from opc.shapes.types import TensorType
 NEWEST_IR_VERSION = 14
 
 
-def import_model(model: onnx.ModelProto, file: str | None, path: Path | None) -> Imported | Rejected:
+def import_model(model: onnx.ModelProto, file: str | None, external: ExternalData) -> Imported | Rejected:
     place = Location(file)
     try:
         _check_ir_version(model)
@@ -40,12 +41,12 @@ def import_model(model: onnx.ModelProto, file: str | None, path: Path | None) ->
         hint = "set opset_import; if the file had one, it is cut short"
         raise VerifyError("the model imports no opset", code="opset", location=place, hint=hint)
     graph, importer = model.graph, Importer(TABLE, file, model.graph.name or None)
-    stored, walker = initializers(graph), Walker(model, importer, path)
+    stored, walker = initializers(graph), GraphWalker(model, importer, external)
     inputs = _inputs(importer, [each for each in graph.input if each.name not in stored])
-    scope = Scope(opsets, ChainMap({**stored, **inputs}), _declared_types(importer, graph))
+    scope = GraphScope(opsets, ChainMap({**stored, **inputs}), _declared_types(importer, graph))
     walker.run(graph.node, scope)
     outputs = _outputs(walker, graph, scope)
-    return importer.finish(outputs, files=list(walker.external.paths.values()))
+    return importer.finish(outputs, files=list(external.paths.values()))
 
 
 def _check_ir_version(model: onnx.ModelProto) -> None:
@@ -89,6 +90,7 @@ def _inputs(importer: Importer, infos: list[onnx.ValueInfoProto]) -> dict[str, V
 
 
 def _declared_types(importer: Importer, graph: onnx.GraphProto) -> dict[str, TensorType]:
+    @cache
     def size(text: str) -> Size:
         """Exporters write sizes such as `2*n`."""
         with suppress(OpcError):
@@ -104,7 +106,7 @@ def _declared_types(importer: Importer, graph: onnx.GraphProto) -> dict[str, Ten
     return declared
 
 
-def _outputs(walker: Walker, graph: onnx.GraphProto, scope: Scope) -> Mapping[str, Value]:
+def _outputs(walker: GraphWalker, graph: onnx.GraphProto, scope: GraphScope) -> Mapping[str, Value]:
     importer, place = walker.importer, walker.importer.place()
     computed, outputs = {name for node in graph.node for name in node.output}, {}
     names = [info.name for info in graph.output]

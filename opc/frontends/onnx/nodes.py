@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 
 import onnx
 from onnx import AttributeProto
@@ -68,6 +70,16 @@ def reads(node: onnx.NodeProto) -> Iterator[str]:
         own.update(name for inner in graph.node for name in inner.output)
         yield from (name for inner in graph.node for name in reads(inner) if name not in own)
         yield from (output.name for output in graph.output if output.name not in own)
+
+
+def producers_first(nodes: Sequence[onnx.NodeProto]) -> list[int]:
+    """The positions of the nodes in an order that can run. With a cycle, they keep their own."""
+    producer = {name: k for k in reversed(range(len(nodes))) for name in nodes[k].output if name}
+    needs = {k: {producer[name] for name in reads(node) if name in producer} for k, node in enumerate(nodes)}
+    with suppress(CycleError):
+        if any(max(needed, default=k) > k for k, needed in needs.items()):
+            return list(TopologicalSorter(needs).static_order())
+    return list(needs)
 
 
 def attributes_of(node: onnx.NodeProto, outer: Mapping[str, AttributeProto]) -> dict[str, AttributeProto]:

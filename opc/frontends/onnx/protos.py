@@ -47,12 +47,13 @@ _MAX_SPARSE = 1 << 31
 
 
 def parts(message: Any) -> Iterator[Any]:
-    """A message and all those within it. The data of tensors is not touched, as reading it makes a copy."""
-    yield message
-    if not isinstance(message, TensorProto):
-        for field, value in message.ListFields():
-            for entry in () if not field.message_type else [value] if hasattr(value, "ListFields") else value:
-                yield from parts(entry)
+    """A message and those within it, but for metadata. Reading the data of a tensor would copy it."""
+    pending = [message]
+    while pending:
+        yield (part := pending.pop())
+        for field, value in () if isinstance(part, TensorProto) else part.ListFields():
+            if field.message_type and field.name != "metadata_props":
+                pending += [value] if hasattr(value, "ListFields") else value
 
 
 def check_names(model: onnx.ModelProto) -> None:
@@ -101,6 +102,8 @@ def array_of(tensor: TensorProto | onnx.SparseTensorProto, external: ExternalDat
         if tensor.data_location == TensorProto.EXTERNAL:
             data = external.read(tensor, math.prod(tensor.dims) * dtype.itemsize)
             return np.frombuffer(data, dtype).reshape(tensor.dims)
+        if external.held and (held := external.held.get(tensor.raw_data)):
+            return np.frombuffer(held, dtype).reshape(tensor.dims)
         return numpy_helper.to_array(tensor)
     except (ValueError, TypeError, IndexError) as error:
         message = f"the data does not fit the shape {list(tensor.dims)}: {error}"

@@ -27,7 +27,7 @@ class _Buffer:
     owner: str | None = None
 
 
-class Memory:
+class SharedMemory:
     """The values by their ids. That of 0 is an operand that was left out."""
 
     def __init__(self, g: Builder) -> None:

@@ -8,7 +8,7 @@ from opc.dialect.value import Value
 from opc.errors import ParseError, UnsupportedError, suggestion
 from opc.frontends import Imported, Rejected
 from opc.frontends.mapping import Call, Importer
-from opc.frontends.paddle.memory import VIEWS, Memory
+from opc.frontends.paddle.memory import VIEWS, SharedMemory
 from opc.frontends.paddle.parameters import SUFFIX, read_parameters, sibling
 from opc.frontends.paddle.program import Operation, Result, parse
 from opc.frontends.paddle.table import TABLE
@@ -40,7 +40,7 @@ class _Translation:
         self.source, self.operations = source, operations
         self.importer = Importer(TABLE, source.name)
         self.used = _used(operations)
-        self.values = Memory(self.importer.g)
+        self.values = SharedMemory(self.importer.g)
         self.weights: dict[str, Value] = {}
         self.outputs: list[tuple[int, str, Value]] = []
 

@@ -52,7 +52,7 @@ def _varints(data: bytes) -> Iterator[int]:
             number = shift = 0
 
 
-class _Reader:
+class _TensorReader:
     def __init__(self, source: Source, file: BinaryIO) -> None:
         self.source, self.file = source, file
         self.left = file.seek(0, io.SEEK_END)
@@ -117,7 +117,7 @@ def read_parameters(program: Source, declared: Mapping[str, TensorType]) -> Iter
     if head.startswith(b"\x80"):
         raise source.error("the file is a pickle from paddle.save, which opc does not load", _SAME_SAVE)
     with source.open() as file:
-        reader = _Reader(source, file)
+        reader = _TensorReader(source, file)
         for name in sorted(declared):
             yield name, reader.tensor(name, declared[name])
         if reader.left:

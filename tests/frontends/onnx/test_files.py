@@ -104,6 +104,19 @@ def test_sparse_weights_and_weights_listed_as_inputs(proto):
     assert_runs(proto)
 
 
+def test_large_initializers_are_read_past_protobuf(tmp_path):
+    arrays = {name: np.arange(size, dtype=np.float32) for name, size in dict(a=20_000, b=1, c=20_000).items()}
+    large = model("float[20000] x", "s = Mul(x, a)  t = Add(s, b)  y = Sub(t, c)")
+    large.graph.initializer.extend(onnx.numpy_helper.from_array(a + 1, name) for name, a in arrays.items())
+    (path := tmp_path / "m.onnx").write_bytes(data := large.SerializeToString())
+    x = np.full(20_000, 3, np.float32)
+    np.testing.assert_array_equal(opc.compile(path, "interp")(x), 2 * arrays["a"] + 3)
+    for length in (len(data) // 4, len(data) - 1000):
+        path.write_bytes(data[:length])
+        with pytest.raises(opc.ParseError, match="not a valid ONNX model"):
+            opc.load(path)
+
+
 def test_external_data(tmp_path, proto):
     path = save_external(proto, tmp_path / "目录")
     assert_runs(path)
