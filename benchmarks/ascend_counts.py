@@ -13,8 +13,10 @@ import numpy as np
 
 import opc
 import opc.array_api as xp
-from opc.api.backends import SOCS, ascendc
-from opc.api.backends.steps import Steps
+from opc.api.module import model_of
+from opc.targets.ascendc import build as ascendc
+from opc.targets.ascendc.steps import Steps
+from opc.targets.ascendc.target import SOCS, AscendC
 
 WORKLOADS = runpy.run_path(str(Path(__file__).with_name("workloads.py")))["WORKLOADS"]
 CORES = {"ascend910b": 48, "ascend310p": 8}
@@ -45,7 +47,7 @@ def inputs_of(name):
 
 def measure(module, arrays, soc):
     """The results of a call, and its counts."""
-    steps, launches, read_sizes = Steps(module, (), ascendc.lower), [], []
+    steps, launches, read_sizes = Steps(AscendC(), model_of(module)), [], []
     launch = ascendc.launcher(ascendc.core_files(steps, steps.steps, soc), soc, launches)
 
     def recording(operator, tensors, attributes):

@@ -21,9 +21,10 @@ from pathlib import Path
 from race import make_inputs, median_seconds
 
 import opc
-import opc.api.backends.cpp
 import opc.array_api as xp
-from opc.api.pipeline import emit_stage
+import opc.targets.cpp.build
+from opc.api.module import model_of
+from opc.targets.cpp.target import Cpp
 
 WORKLOADS = runpy.run_path(str(Path(__file__).with_name("workloads.py")))["WORKLOADS"]
 
@@ -105,7 +106,9 @@ def diamonds(x, count):
 
 def scaling_of(shape, count):
     before, graph = peak_megabytes(), partial(globals()[shape], count=int(count))
-    return timed(lambda: emit_stage(opc.trace(graph, "f32[n,64]"), "cpp")), peak_megabytes() - before
+    return timed(
+        lambda: Cpp().listing("cpp", model_of(opc.trace(graph, "f32[n,64]")))
+    ), peak_megabytes() - before
 
 
 def scaling():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+MAX_REMEMBERED = 1024
 
 
 class cached_property(Generic[T]):
@@ -20,3 +21,15 @@ class cached_property(Generic[T]):
             return self  # type: ignore[return-value]
         value = instance.__dict__[self.compute.__name__] = self.compute(instance)
         return value
+
+
+def remember(memory: dict[Any, T], key: Any, value: T) -> T:
+    """Keeps the latest entries. A plain dict, since a lookup in an LRU cache would double a small call."""
+    if len(memory) >= MAX_REMEMBERED:
+        memory.pop(next(iter(memory.copy())), None)
+    memory[key] = value
+    return value
+
+
+extensions: list[str] = []
+"""The ops and rules that the program has added to opc. No digest can cover their code."""

@@ -1,48 +1,33 @@
-"""A compiled model: checking the inputs of a call, and running it."""
+"""A compiled model: checking the inputs of a call, and running it.
+
+A model from the cache needs neither xDSL nor a front end, so what uses them is imported where it is used.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from opc.api import folder, pipeline
-from opc.api.backends import Build, Options, backend
 from opc.api.inputs import check_types, gather_inputs
-from opc.api.module import Module, graph_of, load
-from opc.dialect.context import new_module
-from opc.dialect.function import entry
-from opc.errors import VerifyError
-from opc.passes.canonicalize import guards_of
-from opc.passes.openness import Openness
+from opc.api.interface import Interface
+from opc.caching import cached_property, remember
+from opc.errors import OpcWarning, UnsupportedError, VerifyError
+from opc.runtime import progress
 from opc.runtime.files import reading_in
-from opc.shapes import dims
+from opc.runtime.snapshots import Snapshots, is_unchanged
 from opc.shapes.dtypes import Array
-from opc.shapes.guards import axis_names, with_axis_names
-from opc.shapes.logic import Guard
 from opc.shapes.types import TensorType
-from opc.targets import Call
+from opc.targets.interp.target import Interp
+from opc.targets.table import DEFAULT, target_for
+from opc.targets.target import Build, Call, Target
+from opc.weights import Weight
 
-_MAX_REMEMBERED = 1024
-T = TypeVar("T")
-
-
-def remember(memory: dict[Any, T], key: Any, value: T) -> T:
-    if len(memory) >= _MAX_REMEMBERED:
-        memory.clear()
-    memory[key] = value
-    return value
-
-
-def _is_operator(module: Module, options: Options) -> bool:
-    """Whether an Ascend operator's variants cover all that the model leaves open."""
-    if options.target not in ("aicpu", "ascendc"):
-        return False
-    from opc.targets.operators import can_be_operator
-
-    return can_be_operator(graph_of(module), options.dtypes)
+if TYPE_CHECKING:
+    from opc.api.module import Module
 
 
 class Executable:
@@ -52,32 +37,47 @@ class Executable:
     again for each case.
     """
 
-    def __init__(self, module: Module, options: Options, reopened: Build | None = None) -> None:
-        self.module, self._options = module, options
-        self._ir = new_module([graph_of(module).clone()])
-        pipeline.advance(self._ir, "source", "canonical")
-        function = entry(self._ir)
-        self._signature, self._guards = function.signature, guards_of(function)
-        self._openness = Openness(function)
-        self._valued = [
-            k for k, name in enumerate(self._signature.inputs) if name in self._openness.valued_inputs
-        ]
+    def __init__(self, module: Module, target: Target, reopened: Build | None = None) -> None:
+        from opc.api.module import model_of
+        from opc.dialect.function import entry
+        from opc.targets import pipeline
+
+        with progress.showing("compiling"):
+            model = model_of(module)
+            ir = pipeline.run(pipeline.passes(target, until="canonical"), model.ir())
+            interface, build = Interface.of(module._signature, entry(ir)), reopened
+            if not reopened and (interface.unknown is None or target.covers(model)):
+                build = target.build(model, ir)
+        self._start(lambda: module, target, interface, build, has_sources=not reopened)
+
+    def _start(
+        self,
+        read: Callable[[], Module],
+        target: Target,
+        interface: Interface,
+        build: Build | None,
+        has_sources: bool,
+    ) -> None:
+        self._read_module, self._target, self._interface = read, target, interface
+        self._build, self._has_sources, self._signature = build, has_sources, interface.signature
+        self._valued = [k for k, name in enumerate(self._signature.inputs) if name in interface.valued]
         self._calls: dict[Any, Call] = {}
-        self._build, self._is_reopened = reopened, reopened is not None
-        if not reopened and (self._openness.first_open is None or _is_operator(module, options)):
-            self._build = backend(options.target).build(module, self._ir, options)
+
+    @cached_property
+    def module(self) -> Module:
+        return self._read_module()
 
     @property
     def target(self) -> str:
-        return (self._build.options if self._build else self._options).target
+        return (self._build.target if self._build else self._target).name
 
     @property
     def inputs(self) -> dict[str, TensorType]:
-        return self.module.inputs
+        return dict(self._interface.declared.tensors)
 
     @property
     def outputs(self) -> dict[str, TensorType]:
-        return self.module.outputs
+        return dict(self._interface.declared.outputs)
 
     @property
     def notes(self) -> list[str]:
@@ -86,7 +86,7 @@ class Executable:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The model travels, and is compiled for the machine where it arrives."""
-        return Executable, (self.module, replace(self._options, cpu=None))
+        return Executable, (self.module, replace(self._target, **dict.fromkeys(self._target.local_options)))
 
     def __repr__(self) -> str:
         return f"<opc.Executable for {self.target} of {self.module!r}>"
@@ -106,87 +106,115 @@ class Executable:
             self._calls, key, self._prepare(dict(zip(self._signature.inputs, arrays)))
         )
 
-    def _sizes(self, inputs: Mapping[str, Array]) -> dict[str, int]:
-        """The values of the symbols, for inputs that fit their declarations."""
-        signature = self._signature
-        check_types(signature, inputs)
-        shapes = {name: array.shape for name, array in inputs.items()}
-        elements = {
-            n: tuple(a.reshape(-1).tolist()) for n, a in inputs.items() if signature.element_symbols(n)
-        }
-        sizes = signature.bind(shapes, elements)
-        signature.check_shapes(shapes, sizes)
-        return {name: size for name, size in sizes.items() if isinstance(size, int)}
-
     def _prepare(self, inputs: Mapping[str, Array]) -> Call:
         if self._build and (call := self._build.select(inputs)):
             return call
-        sizes = self._sizes(inputs)
-        broken = next((guard for guard in self._guards if dims.substitute(guard.condition, sizes) == 0), None)
-        if broken is None and self._build and self._openness.first_open is None:
-            return self._build.prepare(sizes)
-        if broken is None:
-            return self._specialized(inputs, self._openness.fixing_inputs, self._options)
-        # A guard can be stricter than its rule, as where a size of 0 would change what a marker means.
+        check_types(self._signature, inputs)
+        interface, sizes = self._interface, self._signature.sizes_of(inputs)
         try:
-            return self._specialized(inputs, self._openness.valued_inputs, Options("interp"))
-        except VerifyError:
-            raise self._violation(broken, sizes) from None
+            self._signature.check_guards(interface.guards, sizes)
+        except VerifyError as violation:
+            # A guard can be stricter than its rule, as where a size of 0 would change what a marker means.
+            try:
+                return self._specialized(inputs, interface.valued, Interp())
+            except VerifyError:
+                raise violation from None
+        if self._build and interface.unknown is None:
+            return self._build.prepare(sizes)
+        return self._specialized(inputs, interface.fixing, self._target)
 
-    def _violation(self, guard: Guard, sizes: Mapping[str, dims.Size]) -> VerifyError:
-        message = guard.message + self._signature.explain(guard.condition, sizes)
-        message = with_axis_names(message, axis_names(self._signature.inputs))
-        return VerifyError(message, code=guard.code, location=guard.location, op=guard.op)
-
-    def _specialized(self, inputs: Mapping[str, Array], fixed: frozenset[str], options: Options) -> Call:
+    def _specialized(self, inputs: Mapping[str, Array], fixed: frozenset[str], target: Target) -> Call:
         """The model compiled for these shapes, and for the values of the `fixed` inputs."""
         types = {name: TensorType.of(array) for name, array in inputs.items() if name not in fixed}
-        special = Executable(self.module.specialize(types, {name: inputs[name] for name in fixed}), options)
-        special._require_closed("its type depends on data, which opc does not support")
+        special = Executable(self.module.specialize(types, {name: inputs[name] for name in fixed}), target)
+        if unknown := special._interface.unknown:
+            raise UnsupportedError(
+                [replace(unknown, message="its type depends on data, which opc does not support")]
+            )
         kept = [number for number, name in enumerate(inputs) if name not in fixed]
         call = special._call_for([inputs[name] for name in types])
         return lambda arrays: call([arrays[number] for number in kept])
 
-    def _require_closed(self, problem: str, hint: str | None = None) -> None:
-        if error := self._openness.error(problem, hint):
-            raise error
-
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a folder that `load_compiled` and C programs can use. Without `force`, no file is replaced
         that opc did not write, or that was edited since."""
-        if self._is_reopened:
-            return Executable(self.module, self._options).save(path, force=force)
-        if self.target != "interp" and not self._build:
-            self._require_closed(
-                "its type is not known until the call",
-                "fix the inputs with --input or --bind, or with Module.specialize",
-            )
-        return folder.write(Path(path), self.module, self._build or _Unbuilt(), force=force)
+        from opc.api import folders
+
+        if not self._has_sources:
+            return Executable(self.module, self._target).save(path, force=force)
+        if not self._build and self._interface.unknown and not self._target.saves_open_models:
+            hint = "fix the inputs with --input or --bind, or with Module.specialize"
+            raise UnsupportedError([replace(self._interface.unknown, hint=hint)])
+        return folders.write(Path(path), self.module, self._build or Build(self._target), force=force)
 
 
-class _Unbuilt(Build):
-    """For `interp`, a model that each call compiles for itself."""
+@dataclass(frozen=True)
+class _Snapshot:
+    """An executable in the cache. `small` has the build's weights beside the model's large ones."""
 
-    options = Options("interp")
+    interface: Interface
+    build: object
+    small: list[Array]
+    warnings: list[str]
+    name: str
+    text: str
 
 
-def compile(
-    model: Any,
-    target: str = "cpp",
-    *,
-    cpu: str | None = None,
-    soc: str | None = None,
-    fallback: str | None = None,
-    dtypes: Sequence[str] = (),
-    op_type: str | None = None,
-    vendor: str | None = None,
-) -> Executable:
-    """Compile a `Module`, or whatever `load` takes. Without a C++ compiler, `cpp` falls back to `interp`."""
-    dtypes = tuple(dtypes.split(",") if isinstance(dtypes, str) else dtypes)
-    options = Options(target, cpu, soc, fallback, dtypes, op_type, vendor)
+def compile(model: Any, target: str = DEFAULT, **options: Any) -> Executable:
+    """Compile a `Module`, or whatever `load` takes. The `options` are the target's: `cpu` for `cpp`, and
+    `soc`, `fallback`, `dtypes`, `op_type` and `vendor` for Ascend. Without a C++ compiler, `cpp` falls back
+    to `interp`."""
+    chosen = target_for(target, **options)
+    tools = chosen.fingerprint() if isinstance(model, str | os.PathLike) else None
+    snapshots = Snapshots.of(model, (chosen, tools)) if tools else None
+    with progress.showing("reading the model"):
+        if snapshots and (found := snapshots.load()):
+            return _restored(model, chosen, *found)
+        return _compiled(model, chosen, snapshots)
+
+
+def _compiled(model: Any, target: Target, snapshots: Snapshots | None) -> Executable:
+    from opc.api.module import large_weights, load
+
     module = load(model)
     module._announce()
-    return Executable(module, options)
+    if not snapshots:
+        return Executable(module, target)
+    large = large_weights(module._ir)
+    with snapshots.storing(module._imported.files, large) as entry:
+        executable = Executable(module, target)
+        if (build := executable._build) and (snapshot := build.snapshot()):
+            small = [weight.array for weight in build.weights() if weight not in large]
+            shown = list(map(str, module._findings.diagnostics))
+            entry.append(_Snapshot(executable._interface, snapshot, small, shown, module.name, str(module)))
+    return executable
+
+
+def _restored(
+    model: Any, target: Target, entry: tuple[dict[Path, str], _Snapshot], large: list[Weight]
+) -> Executable:
+    (digests, snapshot), path = entry, Path(model).absolute()
+
+    def read() -> Module:
+        """From its file, which has its locations, or from its text if that has changed since."""
+        from opc.api.module import _unpickled, load
+
+        module = (
+            load(path)
+            if is_unchanged(digests)
+            else _unpickled(snapshot.text, [w.array for w in large], snapshot.name, {})
+        )
+        module._is_announced = True
+        return module
+
+    for message in snapshot.warnings:
+        warnings.warn(message, OpcWarning, stacklevel=3)
+    build = target.restore(
+        snapshot.build, snapshot.interface.signature, [*large, *map(Weight, snapshot.small)]
+    )
+    executable = object.__new__(Executable)
+    executable._start(read, target, snapshot.interface, build, has_sources=False)
+    return executable
 
 
 def load_compiled(path: str | os.PathLike[str]) -> Executable:
@@ -194,7 +222,10 @@ def load_compiled(path: str | os.PathLike[str]) -> Executable:
 
     If this machine cannot run that library, the model is compiled again from the folder's own copy.
     """
+    from opc.api import folders
+    from opc.api.module import model_of
+
     with reading_in(Path(path)):
-        stored = folder.read(Path(path))
-        reopened = backend(stored.options.target).reopen(stored)
-    return Executable(stored.module, stored.options, reopened)
+        stored = folders.read(Path(path))
+        reopened = stored.target.reopen(model_of(stored.module), stored.folder)
+    return Executable(stored.module, stored.target, reopened)

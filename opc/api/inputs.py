@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from opc.dialect.builder import parameter_value
-from opc.dialect.ops.creation import number_as
 from opc.errors import VerifyError, suggestion
 from opc.runtime.arrays import as_array
-from opc.shapes.dtypes import Array
-from opc.shapes.signature import Signature
+from opc.shapes.dtypes import Array, convert
+from opc.shapes.signature import Signature, parameter_value
 
 
 def gather_inputs(signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Array]:
@@ -37,7 +35,7 @@ def gather_inputs(signature: Signature, args: Sequence[Any], kwargs: Mapping[str
             raise VerifyError(f"input {name!r} ({type}) is missing", code="input")
         value = given[name]
         if name in signature.defaults and type.dtype:
-            value = number_as(parameter_value(name, type, value), type.dtype)
+            value = convert(np.asarray(parameter_value(name, type, value)), type.dtype)
         is_ready = value.__class__ is np.ndarray and value.dtype.isnative
         arrays.append(value if is_ready else as_array(value, name, type.dtype))
     return arrays

@@ -18,20 +18,22 @@ from opc.dialect.builder import Builder
 from opc.dialect.context import new_module
 from opc.dialect.definition import Op
 from opc.dialect.function import FuncOp
-from opc.dialect.loop import KernelOp
+from opc.dialect.host import is_lowered, kernel_functions
 from opc.dialect.replay import Replay
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
 from opc.errors import BuildError, OpcWarning, ParseError, UnsupportedError, VerifyError
-from opc.frontends import Imported, Rejected, formats, text
+from opc.frontends import Imported, Rejected, formats
 from opc.passes.canonicalize import guards_of
 from opc.passes.simplify import SizeFolder
+from opc.runtime import progress
 from opc.runtime.arrays import as_array
 from opc.runtime.files import Content, replace_files, writing_in
 from opc.shapes.dtypes import Array
 from opc.shapes.findings import Findings
 from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
+from opc.targets.target import Model
 
 
 class _ShapeFolder(SizeFolder):
@@ -47,16 +49,18 @@ class Module:
     def __init__(self, imported: Imported, name: str) -> None:
         self.name, self._imported = name, imported
         self._function, self._types = imported.function, imported.types
-        if self._function.parent:
-            self._function.parent.detach_op(self._function)
-        self._ir = new_module([self._function])
+        parent = self._function.parent_op()
+        functions = [self._function, *(kernel_functions(parent).values() if parent else ())]
+        for function in functions if parent else ():
+            function.detach()
+        self._ir = new_module(functions)
         self._signature = self._function.signature
         self._is_announced = False
 
     @cached_property
     def _findings(self) -> Findings:
         guards = self._imported.guards
-        if guards is None and any(isinstance(op, KernelOp) for op in self._function.block.ops):
+        if guards is None and is_lowered(self._function):
             guards = guards_of(self._function)
         elif guards is None:
             Replay(g := Builder()).function(self._function)
@@ -149,11 +153,15 @@ def _unpickled(source: str, arrays: Sequence[Array], name: str, types: dict[str,
 
 
 def graph_of(module: Module) -> FuncOp:
-    if any(isinstance(op, KernelOp) for op in module._function.block.ops):
+    if is_lowered(module._function):
         raise UnsupportedError(
             "the model is loop IR, which is for reading", hint="use the graph that it was made from"
         )
     return module._function
+
+
+def model_of(module: Module) -> Model:
+    return Model(module.name, graph_of(module))
 
 
 def large_weights(ir: ModuleOp) -> set[weights.Weight]:
@@ -184,15 +192,7 @@ def parse(text: str) -> Module:
 def load(model: Any) -> Module:
     """Read a model: a file of any format that opc knows, an `onnx.ModelProto`, a PyTorch
     `ExportedProgram`, or a JAX `Lowered` or `Exported`."""
-    return model if isinstance(model, Module) else module_of(formats.read(model))
-
-
-def as_written(path: Path) -> ModuleOp:
-    """A valid file's IR before inlining and inference, for running passes one by one."""
-    source = formats.source_of(path)
-    module = module_of(formats.read_source(source))
-    module._announce()
-    if formats.format_of(source) != "mlir" or formats.is_upstream(content := source.text()):
-        return module._ir
-    _held = formats.weights_beside(source.path, content)
-    return text.parse_ir(content, source.name)[0]
+    if isinstance(model, Module):
+        return model
+    with progress.showing("reading the model"):
+        return module_of(formats.read(model))

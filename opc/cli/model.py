@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from opc.cli.values import read_value
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelArgument:
     """A file or a compiled folder, with the `types` of `--input` and the values `bound` by `--bind`."""
 
     path: Path
@@ -31,9 +31,9 @@ class Model:
         return module.specialize(self.types, values) if self.is_narrowed else module
 
     def as_stored(self) -> opc.Module:
-        from opc.api import folder
+        from opc.api import folders
 
-        return folder.read(self.path).module if self.path.is_dir() else opc.load(self.path)
+        return folders.read(self.path).module if self.path.is_dir() else opc.load(self.path)
 
     def load(self) -> opc.Module:
         module = self.narrow(self.as_stored())
@@ -42,13 +42,13 @@ class Model:
 
     def executable(self, options: Mapping[str, Any]) -> opc.Executable:
         """A compiled folder as it is, unless the options ask for something else; a file, compiled."""
-        from opc.api import folder
-
         if not self.path.is_dir():
             checked(options)
-            return opc.compile(self.load(), **options)
-        stored = folder.read(self.path)
-        own = {name: value for name, value in asdict(stored.options).items() if value}
+            return opc.compile(self.load() if self.is_narrowed else self.path, **options)
+        from opc.api import folders
+
+        stored = folders.read(self.path)
+        own = stored.target.options
         if not self.is_narrowed and options.items() <= own.items():
             stored.module._announce()
             return opc.load_compiled(self.path)
@@ -62,7 +62,7 @@ input_option = assignments("--input", "types", "NAME=TYPE", "Narrow an input's t
 bind_option = assignments("--bind", "bound", "NAME=VALUE", "Make an input a constant: 3, [2,3] or FILE.npy.")
 model_options = grouped(
     "model",
-    Model,
+    ModelArgument,
     path=click.argument(
         "path", metavar="MODEL", type=click.Path(allow_dash=True, readable=False, path_type=Path)
     ),

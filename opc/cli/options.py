@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import Field, fields
 from typing import Any
 
 import click
 
-from opc.api.backends import SOCS, TARGETS, Options
 from opc.errors import OpcError
-from opc.runtime.toolchain import CPUS
+from opc.targets.table import DEFAULT, TARGETS, target_for, targets_taking
+from opc.targets.target import Target
 
 Pairs = dict[str, str]
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -53,53 +54,35 @@ def _usage_error(error: OpcError) -> str:
     return f"{first.message}; {first.hint}" if first.hint else first.message
 
 
-def _dtypes(context: click.Context, option: click.Parameter, text: str | None) -> tuple[str, ...]:
-    if not text:
-        return ()
-    from opc.shapes.dtypes import as_dtype
-
-    names = tuple(text.replace(",", " ").split())
-    try:
-        for name in names:
-            as_dtype(name)
-    except OpcError as error:
-        raise click.BadParameter(_usage_error(error)) from None
-    return names
+def _words(context: click.Context, option: click.Parameter, text: str | None) -> tuple[str, ...]:
+    return tuple((text or "").replace(",", " ").split())
 
 
-cpu_option = click.option("--cpu", type=click.Choice(sorted(CPUS)), help="For cpp. Default: this machine.")
-
-# The command gets those that are given, as keyword arguments for `opc.compile`.
-target_options = grouped(
-    "options",
-    lambda **values: {name: value for name, value in values.items() if value},
-    target=click.option("-t", "--target", type=click.Choice(TARGETS), help="Default: cpp."),
-    cpu=cpu_option,
-    soc=click.option(
-        "--soc", type=click.Choice(SOCS, case_sensitive=False), help="For ascendc. Default: ascend910b."
-    ),
-    fallback=click.option(
-        "--fallback",
-        type=click.Choice(["aicpu"]),
-        help="For ascendc: where to put what the AI Core cannot run.",
-    ),
-    vendor=click.option(
-        "--vendor",
-        metavar="NAME",
-        help="For ascendc: the name that the package installs as. Default: opc_MODEL.",
-    ),
-    dtypes=click.option(
-        "--dtypes",
-        metavar="TYPE,...",
-        callback=_dtypes,
-        help="For Ascend: register the operator for these types.",
-    ),
-)
+def _flag(field: Field[Any]) -> Decorator:
+    about = field.metadata
+    return click.option(
+        f"--{field.name.replace('_', '-')}",
+        type=click.Choice(about["choices"], case_sensitive=False) if about["choices"] else None,
+        metavar=about["metavar"],
+        callback=_words if field.default == () else None,
+        help=f"For {' and '.join(targets_taking(field.name))}. {about['help']}",
+    )
 
 
-def checked(options: Mapping[str, Any]) -> Options:
+def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The command gets those that are given, as keyword arguments for `opc.compile`."""
+    flags = {field.name: _flag(field) for kind in TARGETS.values() for field in fields(kind)}
+    target = click.option("-t", "--target", type=click.Choice(list(TARGETS)), help=f"Default: {DEFAULT}.")
+    given = grouped(
+        "options", lambda **values: {k: v for k, v in values.items() if v}, target=target, **flags
+    )
+    return given(command)
+
+
+def checked(options: Mapping[str, Any]) -> Target:
     """An option that the target does not take is bad usage."""
     try:
-        return Options(**options)
+        return target_for(**options)
     except OpcError as error:
-        raise click.UsageError(f"{_usage_error(error)}; -t chooses the target") from None
+        remedy = "; -t chooses the target" * (error.diagnostics[0].code == "target")
+        raise click.UsageError(_usage_error(error) + remedy) from None

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import click
 import numpy as np
 
-from opc.api.folder import MANIFEST
 from opc.cli.inputs import Inputs, read_inputs
 from opc.cli.output import report
 from opc.cli.values import read_value
 from opc.errors import VerifyError, suggestion
+from opc.runtime.folder import MANIFEST
 from opc.shapes.dtypes import Array
 from opc.shapes.types import UNKNOWN, TensorType
 

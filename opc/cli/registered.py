@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import opc
-from opc.api.build import ASCEND_TARGETS
 from opc.cli.inputs import Inputs
-from opc.cli.model import Model
+from opc.cli.model import ModelArgument
 from opc.cli.options import checked
 from opc.errors import VerifyError
+from opc.targets.ascend import AscendTarget
+from opc.targets.table import DEFAULT, target_class
 
 if TYPE_CHECKING:
     from opc.shapes.dtypes import DType
@@ -44,17 +45,20 @@ class Registered:
         return arrays
 
 
-def open_registered(model: Model, options: Mapping[str, Any]) -> Registered | None:
+def open_registered(model: ModelArgument, options: Mapping[str, Any]) -> Registered | None:
     """For an Ascend folder, which keeps its own files, or a model that is compiled with `--dtypes`."""
-    from opc.api import folder
+    if not model.path.is_dir() and "dtypes" not in options:
+        return None
+    from opc.api import folders
     from opc.api.module import graph_of
     from opc.targets.operators import registered_inputs
 
-    stored = asdict(folder.read(model.path).options) if model.path.is_dir() else {}
+    stored = folders.read(model.path).target.options if model.path.is_dir() else {}
     keeps_target = bool(stored) and options.get("target", stored["target"]) == stored["target"]
     wanted = {**(stored if keeps_target else {}), **options}
     is_own, dtypes = keeps_target and not model.bound, wanted.get("dtypes", ())
-    if wanted.get("target") not in ASCEND_TARGETS or not (dtypes or (is_own and model.types)):
+    is_operator = issubclass(target_class(wanted.get("target", DEFAULT)), AscendTarget)
+    if not is_operator or not (dtypes or (is_own and model.types)):
         return None
     asked = {name: opc.TensorType.parse(text) for name, text in model.types.items()}
     whole = model.as_stored()

@@ -1,20 +1,22 @@
-"""The dialect's xDSL type and attribute, and source locations."""
+"""The dialect's xDSL type and attributes, and source locations."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Data, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
 
 from opc.errors import Location, OpcError, UnsupportedError
 from opc.shapes import dims, grammar
+from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType, as_dtype
 from opc.shapes.types import TensorType
 
@@ -72,26 +74,146 @@ class TypeAttr(Data[TensorType], TypeAttribute):
             printer.print_string(quote(self.data.spell()))
 
 
-@irdl_attr_definition
-class ArgumentAttr(Data[Any]):
-    """`#opc.arg<"[-1, 2*n]">`: any argument of an op."""
-
-    name = "opc.arg"
+class ValueAttr(Data[T]):
+    """A Python value of one kind, such as `#opc.size<"2*n">`. In the ops' own syntax it is just `2*n`."""
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Any:
-        return _parse_quoted(parser, grammar.parse_value)
+    def holds(cls, value: Any) -> bool:
+        return True
+
+    @classmethod
+    def read(cls, parsed: Any) -> Any:
+        """The value that the grammar's result stands for."""
+        return parsed
+
+    def verify(self) -> None:
+        if not self.holds(self.data):
+            raise VerifyException(f"{spell(self.data)} is no {self.name.removeprefix('opc.')}")
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> T:
+        return cast(T, cls.read(_parse_quoted(parser, grammar.parse_value)))
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():
             printer.print_string(quote(spell(self.data)))
 
-    # By text, because in Python 0.0 == -0.0 == 0 == False and nan != nan.
+
+class _ComparedAsText(ValueAttr[Any]):
+    """In Python 0.0 == -0.0 == 0 == False, and nan != nan."""
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ArgumentAttr) and spell(self.data) == spell(other.data)
+        return isinstance(other, type(self)) and spell(self.data) == spell(other.data)
 
     def __hash__(self) -> int:
         return hash(spell(self.data))
+
+
+@irdl_attr_definition
+class ArgumentAttr(_ComparedAsText):
+    """Any argument of a graph op, whose definition checks it."""
+
+    name = "opc.arg"
+
+
+@irdl_attr_definition
+class NumberAttr(_ComparedAsText):
+    """A number, or a dim expression."""
+
+    name = "opc.number"
+
+    @classmethod
+    def holds(cls, value: Any) -> bool:
+        return isinstance(value, int | float | dims.Dim)
+
+    @classmethod
+    def read(cls, parsed: Any) -> Any:
+        return SizeAttr.read(parsed)
+
+
+@irdl_attr_definition
+class SizeAttr(ValueAttr[Size]):
+    name = "opc.size"
+
+    @classmethod
+    def holds(cls, value: Any) -> bool:
+        return type(value) in dims.SIZE_TYPES
+
+    @classmethod
+    def read(cls, parsed: Any) -> Any:
+        return dims.symbol(str(parsed)) if isinstance(parsed, str) else parsed
+
+
+@irdl_attr_definition
+class IndexAttr(ValueAttr[dims.Dim]):
+    name = "opc.index"
+
+    @classmethod
+    def holds(cls, value: Any) -> bool:
+        return isinstance(dims.atom_of(value), dims.Index)
+
+
+@irdl_attr_definition
+class CountAttr(ValueAttr[int]):
+    name = "opc.count"
+
+    @classmethod
+    def holds(cls, value: Any) -> bool:
+        return type(value) is int and value >= 0
+
+
+@irdl_attr_definition
+class FlagAttr(ValueAttr[bool]):
+    name = "opc.flag"
+
+    @classmethod
+    def holds(cls, value: Any) -> bool:
+        return type(value) is bool
+
+
+@irdl_attr_definition
+class TextAttr(ValueAttr[str]):
+    name = "opc.text"
+
+    @classmethod
+    def holds(cls, value: Any) -> bool:
+        return isinstance(value, str)
+
+
+class _ListAttr(ValueAttr[tuple[T, ...]]):
+    ENTRY: ClassVar[type[ValueAttr[Any]]]
+
+    @classmethod
+    def holds(cls, value: Any) -> bool:
+        return isinstance(value, tuple) and all(map(cls.ENTRY.holds, value))
+
+    @classmethod
+    def read(cls, parsed: Any) -> Any:
+        return tuple(map(cls.ENTRY.read, parsed)) if isinstance(parsed, tuple) else parsed
+
+
+@irdl_attr_definition
+class SizesAttr(_ListAttr[Size]):
+    name = "opc.sizes"
+    ENTRY = SizeAttr
+
+
+@irdl_attr_definition
+class CountsAttr(_ListAttr[int]):
+    name = "opc.counts"
+    ENTRY = CountAttr
+
+
+@irdl_attr_definition
+class TextsAttr(_ListAttr[str]):
+    name = "opc.texts"
+    ENTRY = TextAttr
+
+
+ATTRIBUTES: list[type[Attribute]] = [
+    *(TypeAttr, ArgumentAttr, NumberAttr, SizeAttr, IndexAttr, CountAttr, FlagAttr, TextAttr),
+    *(SizesAttr, CountsAttr, TextsAttr),
+]
 
 
 def element_type(attribute: Attribute) -> DType:

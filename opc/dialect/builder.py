@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Block, Operation, Region
 
@@ -23,10 +22,10 @@ from opc.dialect.value import Unknown, Value, check_fits
 from opc.errors import OpcError, VerifyError
 from opc.shapes import dims
 from opc.shapes.dims import Shape, Size, Symbol
-from opc.shapes.dtypes import TYPE_CODES, DType, as_dtype
+from opc.shapes.dtypes import DType
 from opc.shapes.guards import axis_names, with_axis_names
 from opc.shapes.logic import Condition, Guard
-from opc.shapes.signature import Number, Signature
+from opc.shapes.signature import Number, Signature, parameter_value
 from opc.shapes.types import UNKNOWN, TensorType
 
 Results = tuple[Value, ...]
@@ -239,25 +238,3 @@ def strict_form(g: Builder, op: Op) -> Value | Sequence[Value] | None:
     if len(op.operands) > sum(value.literal is None for value in op.tensors):
         return g.emit(type(op)({field.name: getattr(op, field.name) for field in op.fields()}))
     return op.strict(g)
-
-
-def parameter_value(name: str, type: TensorType, value: object) -> Number:
-    """`value` as a Python number of the parameter's kind. Nothing is narrowed silently."""
-    if type.shape != () or type.dtype is None:
-        raise VerifyError(f"the parameter {name!r} must be a scalar, not {type}", code="parameter")
-    if isinstance(value, np.generic | np.ndarray) and value.size == 1:
-        value = value.item()
-    if name.endswith("dtype") and type.dtype.is_integer and not isinstance(value, int | float):
-        value = TYPE_CODES[as_dtype(value)]
-    if type.dtype.is_float and isinstance(value, int | float) and not isinstance(value, bool):
-        return float(value)
-    low, high = type.dtype.limits
-    if (
-        isinstance(value, int)
-        and low <= value <= high
-        and (type.dtype.is_bool or not isinstance(value, bool))
-    ):
-        return bool(value) if type.dtype.is_bool else value
-    raise VerifyError(
-        f"the parameter {name!r} is {type.dtype}, which cannot hold {value!r}", code="parameter"
-    )

@@ -8,9 +8,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, IntegerAttr, ModuleOp
 from xdsl.ir import Dialect, Operation
 
-from opc.dialect.attributes import ArgumentAttr, TypeAttr
+from opc.dialect.attributes import ATTRIBUTES
+from opc.dialect.cpu import CPU
 from opc.dialect.definition import definitions
 from opc.dialect.function import CallOp, FuncOp, FusionOp, ReturnOp
+from opc.dialect.host import HOST
 from opc.dialect.loop import LOOP_OPS
 from opc.dialect.operation import operation_class
 from opc.errors import UnsupportedError
@@ -19,17 +21,19 @@ TEXT_VERSION = 1
 _VERSION_KEY = "opc.version"
 
 
-def opc_dialect() -> Dialect:
+def own_dialects() -> list[Dialect]:
     graph_ops = map(operation_class, dict.fromkeys(definitions().values()))
-    return Dialect(
-        "opc", [FuncOp, ReturnOp, CallOp, FusionOp, *graph_ops, *LOOP_OPS], [TypeAttr, ArgumentAttr]
-    )
+    return [
+        Dialect("opc", [FuncOp, ReturnOp, CallOp, FusionOp, *graph_ops, *LOOP_OPS], ATTRIBUTES),
+        HOST,
+        CPU,
+    ]
 
 
 def new_context(*, allow_unregistered: bool = False) -> Context:
     context = Context(allow_unregistered)
-    context.load_dialect(Builtin)
-    context.load_dialect(opc_dialect())
+    for dialect in (Builtin, *own_dialects()):
+        context.load_dialect(dialect)
     return context
 
 

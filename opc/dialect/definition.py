@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from opc.caching import cached_property
+from opc.caching import cached_property, extensions
 from opc.dialect.arguments import SIZES, TENSOR, TENSORS, Kind
 from opc.dialect.value import Unknown, Value
 from opc.errors import OpcError, UnsupportedError, VerifyError, suggestion
@@ -74,6 +74,8 @@ class Op:
             for name in (cls.name, *vars(cls).get("aliases", ())):
                 if _definitions.setdefault(name, cls) is not cls:
                     raise VerifyError(f"an op named {name!r} is already defined", code="duplicate-op")
+            if not cls.__module__.startswith(("opc.dialect.ops.", "opc.frontends.")):
+                extensions.append(cls.name)
 
     def __init__(self, arguments: Mapping[str, Any]) -> None:
         self.arguments = arguments

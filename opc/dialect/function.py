@@ -9,14 +9,16 @@ from typing import Any, Self
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.ir import Block, Operation, OpTraits, Region, SSAValue
+from xdsl.irdl import var_operand_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from opc.dialect import syntax
 from opc.dialect.attributes import (
     ArgumentAttr,
+    TextAttr,
     TypeAttr,
     parse_optional_text,
     quote,
@@ -25,7 +27,8 @@ from opc.dialect.attributes import (
     tensor_type,
 )
 from opc.dialect.operation import agreement
-from opc.dialect.syntax import PlainOp, Property, type_of
+from opc.dialect.plain import BlockOp, PlainOp, Property
+from opc.dialect.syntax import type_of
 from opc.errors import OpcError, UnsupportedError, VerifyError
 from opc.shapes.signature import Signature
 from opc.shapes.types import UNKNOWN
@@ -38,7 +41,7 @@ class ReturnOp(Operation):
     """`opc.return %a, %b` ends a function or a fusion."""
 
     name = "opc.return"
-    traits = OpTraits(lambda: (IsTerminator(),))
+    traits = OpTraits(lambda: (IsTerminator(), NoMemoryEffect()))
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -71,10 +74,10 @@ class FuncOp(Operation):
 
     name = "opc.func"
     traits = OpTraits(lambda: (IsolatedFromAbove(),))
-    symbol = Property[str]()
-    input_names = Property[tuple[str, ...]]()
-    defaults = Property[tuple[Any, ...]]()
-    output_names = Property[tuple[str, ...]]()
+    symbol = Property(ArgumentAttr)
+    input_names = Property(ArgumentAttr)
+    defaults = Property(ArgumentAttr)
+    output_names = Property(ArgumentAttr)
 
     @classmethod
     def of(cls, symbol: str, signature: Signature, body: Region) -> Self:
@@ -184,7 +187,9 @@ class CallOp(PlainOp):
     """`%y = opc.call @f(%x) : f32[?]`. The callee's symbols take their values from the operands."""
 
     name = "opc.call"
-    callee = Property[str]()
+    arguments = var_operand_def()
+    outputs = var_result_def()
+    callee = Property(ArgumentAttr)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -202,23 +207,17 @@ class CallOp(PlainOp):
         syntax.print_result_types(printer, self.result_types)
 
 
-class FusionOp(PlainOp):
+class FusionOp(BlockOp):
     """Ops that become one kernel. Only what it returns is written to memory, and `reason` says why its
     first result has to be."""
 
     name = "opc.fusion"
-    reason = Property[str]("")
-    operand_count = 0
-    has_body = True
+    outputs = var_result_def()
+    reason = Property(TextAttr, "")
 
-    @property
-    def block(self) -> Block:
-        return self.regions[0].block
-
-    def verify_(self) -> None:
-        super().verify_()
-        if not isinstance(self.block.last_op, ReturnOp) or len(returned(self.block)) != len(self.results):
-            raise VerifyException("a fusion must end by returning its results")
+    def check(self) -> None:
+        ends = isinstance(self.block.last_op, ReturnOp) and len(returned(self.block)) == len(self.results)
+        self.require(ends, "it must end by returning its results")
 
 
 def functions(module: ModuleOp) -> dict[str, FuncOp]:

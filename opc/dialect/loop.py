@@ -8,14 +8,28 @@ stored, selected and cast.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
-from xdsl.ir import Block, Operation, OpTraits, SSAValue
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def, var_result_def
+from xdsl.traits import (
+    IsolatedFromAbove,
+    IsTerminator,
+    MemoryAllocEffect,
+    MemoryReadEffect,
+    MemoryWriteEffect,
+    NoMemoryEffect,
+)
 
-from opc.dialect.syntax import PlainOp, Property, type_of
+from opc.dialect.attributes import IndexAttr, NumberAttr, SizeAttr, SizesAttr, TextAttr, TextsAttr, TypeAttr
+from opc.dialect.definition import definitions
+from opc.dialect.operation import value_of
+from opc.dialect.plain import BlockOp, PlainOp, Property
+from opc.dialect.primitives import COMBINERS, Map
+from opc.dialect.routine import Routine
+from opc.dialect.syntax import type_of
+from opc.errors import OpcError
 from opc.shapes import dims
-from opc.shapes.dims import Dim, Size
+from opc.shapes.dims import Dim, Shape, Size
 from opc.shapes.dtypes import DType
 
 
@@ -25,64 +39,102 @@ def dtype_of(value: SSAValue) -> DType:
     return dtype
 
 
-class _Nest(PlainOp):
-    traits = OpTraits(lambda: (NoTerminator(),))
-    has_body = True
-
-    @property
-    def block(self) -> Block:
-        return self.regions[0].block
-
-
-class KernelOp(_Nest):
-    """Its block's arguments are the buffers of its operands, then those of its results.
-
-    `slots` is the memory plan: for each result, its slot of the workspace, or none if it has its own
-    buffer. A `setup` kernel depends on no input, and runs once when the model is loaded.
-    """
+class KernelOp(BlockOp):
+    """Its block's arguments are the buffers of its operands, then those of its results. `sources` are the
+    ops of the model that it computes, and `reason` says why its results are stored."""
 
     name = "opc.kernel"
-    traits = OpTraits(lambda: (NoTerminator(), IsolatedFromAbove()))
-    sources = Property[tuple[str, ...]](())
-    reason = Property[str]("")
-    setup = Property[bool](False)
-    slots = Property[tuple[int | None, ...]](())
+    inputs = var_operand_def(TypeAttr)
+    outputs = var_result_def(TypeAttr)
+    sources = Property(TextsAttr, ())
+    reason = Property(TextAttr, "")
+    traits = traits_def(IsolatedFromAbove())
+
+    def check(self) -> None:
+        types = [*map(type_of, self.operands), *map(type_of, self.results)]
+        self.require(
+            types == list(map(type_of, self.block.args)), "it needs a buffer for each operand and result"
+        )
+        self.require(
+            self.results and all(type.is_known for type in types), "it needs results, and known types"
+        )
 
 
-class _Binding(PlainOp):
+class KernelPart(PlainOp):
+    """An op within a kernel."""
+
+    @property
+    def expressions(self) -> Shape:
+        """The dim expressions that it evaluates."""
+        return ()
+
+    def check(self) -> None:
+        free = {
+            v.name for size in self.expressions for v in dims.variables(size) if isinstance(v, dims.Index)
+        }
+        op: Operation | None = self
+        while op is not None and not isinstance(op, KernelOp):
+            earlier = op.prev_op if free else None
+            op = earlier or op.parent_op()
+            if isinstance(op, BindOp) or (isinstance(op, LoopOp) and not earlier):
+                free.discard(op.variable.name)
+        self.require(op is not None, "it must be within a kernel")
+        self.require(not free, f"no loop binds the index {min(free, default='')}")
+
+    def require_scalars(self, *values: SSAValue, like: SSAValue | None = None) -> None:
+        """With `like`, they have its element type."""
+        for value in values:
+            is_scalar = type_of(value).shape == () and type_of(value).dtype and not _is_buffer(value)
+            self.require(is_scalar, f"it needs a scalar, not a buffer or a tensor {type_of(value)}")
+            self.require(
+                not like or dtype_of(value) is type_of(like).dtype, f"{type_of(value)} is of the wrong type"
+            )
+
+    def require_buffers(self, *values: SSAValue, written: bool = False) -> None:
+        for value in values:
+            self.require(_is_buffer(value), "it needs a buffer, not a scalar")
+            kernel = value.owner.parent_op()
+            is_input = isinstance(value, BlockArgument) and kernel and value.index < len(kernel.operands)
+            self.require(not (written and is_input), "it cannot write to an operand of the kernel")
+
+    def require_combiner(self, combiner: str) -> None:
+        self.require(combiner in COMBINERS, f"there is no combiner {combiner}")
+
+
+def _is_buffer(value: SSAValue) -> bool:
+    return isinstance(value, BlockArgument) or isinstance(value.owner, ScratchOp)
+
+
+class _Binding(KernelPart):
     """Defines `index`, which lies in `[0, extent)`."""
 
-    index = Property[Dim]()
-    extent = Property[Size]()
+    index = Property(IndexAttr)
+    extent = Property(SizeAttr)
 
     @property
     def variable(self) -> dims.Variable:
         (variable,) = self.index.variables
         return variable
 
+    @property
+    def expressions(self) -> Shape:
+        return (self.extent,)
 
-class LoopOp(_Nest, _Binding):
-    """A target's schedule adds the rest. `lanes` iterations of at most `lane_bytes` make a vector.
-    `unroll` iterations or vectors are interleaved. A `threaded` loop is shared among threads if the
-    `work` of its nest, in instructions, repays that."""
 
-    operand_count = 0
-    lanes = Property[int](1)
-    lane_bytes = Property[int](0)
-    unroll = Property[int](1)
-    threaded = Property[bool](False)
-    work = Property[Size](0)
-
+class LoopOp(_Binding, BlockOp):
     @property
     def is_innermost(self) -> bool:
         return not any(isinstance(op, LoopOp) for op in self.block.ops)
+
+    def check(self) -> None:
+        super().check()
+        self.require(not self.block.args, "its block takes no arguments")
 
 
 class ForOp(LoopOp):
     """Its iterations are independent, unless it holds an `opc.running`."""
 
     name = "opc.for"
-    result_count = 0
 
     @property
     def is_sequential(self) -> bool:
@@ -90,148 +142,199 @@ class ForOp(LoopOp):
 
 
 class FoldOp(LoopOp):
-    """Combines, in any order, what its iterations yield. With `chunk`, that many steps are summed
-    apart, and added to the total with compensation, which bounds the rounding error of a long sum."""
+    """Combines, in any order, what its iterations yield."""
 
     name = "opc.fold"
-    result_count = 1
-    combiner = Property[str]()
-    chunk = Property[int](0)
+    total = result_def(TypeAttr)
+    combiner = Property(TextAttr)
 
     @property
     def factors(self) -> tuple[SSAValue, ...]:
         assert self.block.last_op is not None
         return tuple(self.block.last_op.operands)
 
+    def check(self) -> None:
+        super().check()
+        self.require_combiner(self.combiner)
+        self.require(isinstance(self.block.last_op, YieldOp), "it must end in opc.yield")
+        self.require_scalars(self.total, *self.factors, like=self.total)
 
-class YieldOp(PlainOp):
+
+class YieldOp(KernelPart):
     """A fold's term. Two operands are multiplied, and the product need not be rounded."""
 
     name = "opc.yield"
-    result_count = 0
+    factors = var_operand_def(TypeAttr)
+    traits = traits_def(IsTerminator(), NoMemoryEffect())
+
+    def check(self) -> None:
+        self.require(isinstance(self.parent_op(), FoldOp), "it must end a fold")
+        self.require(len(self.operands) in (1, 2), "it takes one or two operands")
 
 
-class RunningOp(PlainOp):
+class RunningOp(KernelPart):
     """Its operand, combined over the iterations of the enclosing loop so far."""
 
     name = "opc.running"
-    operand_count = result_count = 1
-    combiner = Property[str]()
+    term = operand_def(TypeAttr)
+    total = result_def(TypeAttr)
+    combiner = Property(TextAttr)
+    # The total so far is state, which must not be hoisted or merged.
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+
+    def check(self) -> None:
+        self.require(isinstance(self.parent_op(), ForOp), "it must be in an opc.for")
+        self.require_combiner(self.combiner)
+        self.require_scalars(self.total, self.term, like=self.total)
 
 
-class LoadOp(PlainOp):
+class LoadOp(KernelPart):
     """The buffer's element `at`. Where `when` is false nothing is read, and the result is 0."""
 
     name = "opc.load"
-    operand_count = result_count = 1
-    at = Property[Size]()
-    when = Property[Size](1)
+    buffer = operand_def(TypeAttr)
+    element = result_def(TypeAttr)
+    at = Property(SizeAttr)
+    when = Property(SizeAttr, 1)
+    traits = traits_def(MemoryReadEffect())
+
+    @property
+    def expressions(self) -> Shape:
+        return self.at, self.when
+
+    def check(self) -> None:
+        super().check()
+        self.require_buffers(self.buffer)
+        self.require_scalars(self.element, like=self.buffer)
 
 
-class StoreOp(PlainOp):
-    """Writes its second operand to element `at` of its first. For the CPU, further operands may follow it."""
+class StoreOp(KernelPart):
+    """Writes its values to the buffer's elements from `at` on."""
 
     name = "opc.store"
-    result_count = 0
-    at = Property[Size]()
+    buffer = operand_def(TypeAttr)
+    values = var_operand_def(TypeAttr)
+    at = Property(SizeAttr)
+    traits = traits_def(MemoryWriteEffect())
+
+    @property
+    def expressions(self) -> Shape:
+        return (self.at,)
+
+    def check(self) -> None:
+        super().check()
+        self.require(self.values, "it needs a value")
+        self.require_buffers(self.buffer, written=True)
+        self.require_scalars(*self.values, like=self.buffer)
 
 
-class PrefetchOp(PlainOp):
-    """Asks for the buffer's element `at` to be brought into the cache. It may lie outside the buffer."""
-
-    name = "opc.prefetch"
-    operand_count, result_count = 1, 0
-    at = Property[Size]()
-
-
-class ScalarOp(PlainOp):
+class ScalarOp(KernelPart):
     """A number, or the value of a dim expression."""
 
     name = "opc.scalar"
-    operand_count, result_count = 0, 1
-    value = Property[Any]()
+    result = result_def(TypeAttr)
+    value = Property(NumberAttr)
+    traits = traits_def(NoMemoryEffect())
+
+    @property
+    def expressions(self) -> Shape:
+        return (self.value,) if isinstance(self.value, Dim) else ()
+
+    def check(self) -> None:
+        super().check()
+        self.require_scalars(self.result)
 
 
-class ComputeOp(PlainOp):
-    """The elementwise primitive named `function`."""
+class ComputeOp(KernelPart):
+    """The elementwise primitive named `function`, whose own rule checks the types."""
 
     name = "opc.compute"
-    result_count = 1
-    function = Property[str]()
+    arguments = var_operand_def(TypeAttr)
+    result = result_def(TypeAttr)
+    function = Property(TextAttr)
+    traits = traits_def(NoMemoryEffect())
+
+    def check(self) -> None:
+        kind = definitions().get(self.function)
+        self.require(kind and issubclass(kind, Map), f"there is no elementwise primitive {self.function}")
+        self.require_scalars(self.result, *self.operands)
+        assert kind is not None
+        named = {field.name: dtype_of(self.result) for field in kind.fields() if field.name == "dtype"}
+        try:
+            op = kind.bind(list(map(value_of, self.operands)), named, value_of)
+            op.check()
+        except OpcError as error:
+            return self.require(False, error.diagnostics[0].message)
+        self.require(op.results == (type_of(self.result),), f"{op} gives {op.results[0]}")
+        return self.require_scalars(*self.operands[self.function == "where" :], like=self.operands[-1])
 
 
 class BindOp(_Binding):
-    """Makes its i64 operand an index, clamped into range."""
+    """Makes its i64 operand an index for the ops after it, clamped into range."""
 
     name = "opc.bind"
-    operand_count, result_count = 1, 0
+    position = operand_def(TypeAttr)
+    # No SSA value stands for the index, so only an effect keeps its definition in place.
+    traits = traits_def(MemoryWriteEffect())
+
+    def check(self) -> None:
+        super().check()
+        self.require_scalars(self.position)
+        self.require(dtype_of(self.position) is DType.i64, "it takes an i64")
 
 
-class CheckOp(PlainOp):
+class CheckOp(KernelPart):
     """If its operand is ever false, the call fails with `message` once the kernel has run."""
 
     name = "opc.fail_unless"
-    operand_count, result_count = 1, 0
-    message = Property[str]()
+    condition = operand_def(TypeAttr)
+    message = Property(TextAttr)
+    traits = traits_def(MemoryWriteEffect())
+
+    def check(self) -> None:
+        self.require_scalars(self.condition)
+        self.require(dtype_of(self.condition).is_bool, "it takes a bool")
 
 
-class ScratchOp(PlainOp):
-    """A buffer that lives for one iteration of the enclosing loop. It is on the stack if it has at most
-    `on_stack` elements, and otherwise on the heap."""
+class ScratchOp(KernelPart):
+    """A buffer that lives for one iteration of the enclosing loop."""
 
     name = "opc.scratch"
-    operand_count, result_count = 0, 1
-    on_stack = Property[int](0)
+    buffer = result_def(TypeAttr)
+    traits = traits_def(MemoryAllocEffect())
+
+    def check(self) -> None:
+        self.require(type_of(self.buffer).is_known, "it needs a known type")
 
 
-class ProductOp(PlainOp):
-    """A block of a matrix product, for a target that has `vectors` of `lanes` to a panel.
-
-    Its operands are `(result, left, right, row_offsets[, depth_offsets])`. `result[r*width + c]` becomes the
-    sum over `k < depth` of `left[row_offsets[r] + k*left_stride]`, or `+ depth_offsets[k]`, times
-    `right[at + panel*panel_stride + k*stride + column]`, where `c` is that column of that panel.
-    """
-
-    name = "opc.product"
-    result_count = 0
-    rows = Property[Size]()
-    columns = Property[Size]()
-    depth = Property[Size]()
-    left_stride = Property[Size](0)
-    at = Property[Size]()
-    stride = Property[Size]()
-    panel_stride = Property[Size]()
-    width = Property[int]()
-    lanes = Property[int]()
-    vectors = Property[int]()
-
-
-class RoutineOp(PlainOp):
+class RoutineOp(KernelPart):
     """The routine named `function`, on whole buffers: its operands', then its result's."""
 
     name = "opc.routine"
-    result_count = 0
-    function = Property[str]()
-    extents = Property[tuple[Size, ...]]()
-    combiner = Property[str]("set")
+    buffers = var_operand_def(TypeAttr)
+    function = Property(TextAttr)
+    extents = Property(SizesAttr)
+    combiner = Property(TextAttr, "set")
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+
+    @property
+    def expressions(self) -> Shape:
+        return self.extents
+
+    def check(self) -> None:
+        super().check()
+        self.require(
+            issubclass(definitions().get(self.function, type), Routine),
+            f"there is no routine {self.function}",
+        )
+        self.require(self.combiner in ("set", *COMBINERS), f"there is no combiner {self.combiner}")
+        self.require_buffers(*self.operands[:-1])
+        self.require_buffers(*self.operands[-1:], written=True)
 
 
 LOOP_OPS = (
-    KernelOp,
-    ForOp,
-    FoldOp,
-    YieldOp,
-    RunningOp,
-    LoadOp,
-    StoreOp,
-    PrefetchOp,
-    ScalarOp,
-    ComputeOp,
-    BindOp,
-    CheckOp,
-    ScratchOp,
-    ProductOp,
-    RoutineOp,
+    *(KernelOp, ForOp, FoldOp, YieldOp, RunningOp, LoadOp, StoreOp),
+    *(ScalarOp, ComputeOp, BindOp, CheckOp, ScratchOp, RoutineOp),
 )
 
 
@@ -239,19 +342,19 @@ def loops_in(block: Block) -> Iterator[LoopOp]:
     return (op for op in block.ops if isinstance(op, LoopOp))
 
 
-def expressions(op: Operation) -> tuple[Size, ...]:
-    """The dim expressions that an op evaluates."""
-    if isinstance(op, LoadOp):
-        return op.at, op.when
-    if isinstance(op, StoreOp | PrefetchOp):
-        return (op.at,)
-    if isinstance(op, ProductOp):
-        return op.rows, op.columns, op.depth, op.left_stride, op.at, op.stride, op.panel_stride
-    if isinstance(op, RoutineOp):
-        return op.extents
-    if isinstance(op, ScalarOp) and isinstance(op.value, Dim):
-        return (op.value,)
-    return (op.extent,) if isinstance(op, _Binding) else ()
+def expressions(op: Operation) -> Shape:
+    return op.expressions if isinstance(op, KernelPart) else ()
+
+
+def symbols_of(kernel: KernelOp) -> list[str]:
+    """The names of the sizes that a kernel needs."""
+    ops = list(kernel.block.walk())
+    buffers = [*kernel.results, *(op.buffer for op in ops if isinstance(op, ScratchOp))]
+    sizes = [
+        *(size for op in ops for size in expressions(op)),
+        *(value_of(buffer).size for buffer in buffers),
+    ]
+    return sorted({v.name for size in sizes for v in dims.variables(size) if isinstance(v, dims.Symbol)})
 
 
 class Dependence:

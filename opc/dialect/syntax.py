@@ -9,14 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, TypeVar
 
-from xdsl.ir import Attribute, Operation, OpTraits, Region, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import VerifyException
 
-from opc.dialect.attributes import ArgumentAttr, TypeAttr, spell, tensor_type
+from opc.dialect.attributes import TypeAttr, spell, tensor_type
 from opc.dialect.parser import resume_at
 from opc.errors import OpcError
 from opc.shapes import grammar
@@ -154,78 +153,3 @@ def print_result_types(printer: Printer, types: Sequence[Attribute]) -> None:
 
 def type_of(value: SSAValue) -> TensorType:
     return tensor_type(value.type)
-
-
-class Property(Generic[T]):
-    """A property of a `PlainOp`, as a Python value. One that has its default is not stored."""
-
-    def __init__(self, *default: T) -> None:
-        self.default = default
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, op: Operation, owner: type | None = None) -> T:
-        attribute = op.properties.get(self.name)
-        value: T = attribute.data if isinstance(attribute, ArgumentAttr) else self.default[0]
-        return value
-
-    def __set__(self, op: Operation, value: T) -> None:
-        op.properties.pop(self.name, None)
-        if not self.default or value != self.default[0]:
-            op.properties[self.name] = ArgumentAttr(value)
-
-
-class PlainOp(Operation):
-    """An op made of operands, `Property`s, and at most one region."""
-
-    traits = OpTraits(lambda: ())
-    operand_count: int | None = None
-    result_count: int | None = None
-    has_body = False
-
-    @classmethod
-    def make(
-        cls,
-        operands: Sequence[SSAValue] = (),
-        types: Iterable[TensorType] = (),
-        body: Region | None = None,
-        **values: Any,
-    ) -> Self:
-        results = [TypeAttr(type) for type in types]
-        op = cls.create(operands=operands, result_types=results, regions=[body] if body else [])
-        for name, value in values.items():
-            setattr(op, name, value)
-        return op
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        operands, values = parse_arguments(parser)
-        if not all(isinstance(operand, SSAValue) for operand in operands):
-            parser.raise_error(f"{cls.name} takes operands, then named arguments")
-        return cls.create(
-            operands=operands,
-            properties={name: ArgumentAttr(value) for name, value in values.items()},
-            result_types=parse_result_types(parser) or (),
-            regions=[parser.parse_region()] if cls.has_body else [],
-        )
-
-    def print(self, printer: Printer) -> None:
-        named = [(name, a.data) for name, a in self.properties.items() if isinstance(a, ArgumentAttr)]
-        print_arguments(printer, [*((None, operand) for operand in self.operands), *named])
-        print_result_types(printer, self.result_types)
-        for region in self.regions:
-            printer.print_string(" ")
-            printer.print_region(region)
-
-    def verify_(self) -> None:
-        declared = {n: p for c in type(self).__mro__ for n, p in vars(c).items() if isinstance(p, Property)}
-        required = {name for name, property in declared.items() if not property.default}
-        if not required <= self.properties.keys() <= declared.keys():
-            raise VerifyException(f"{self.name} takes the arguments {', '.join(declared) or '(none)'}")
-        if self.operand_count not in (None, len(self.operands)):
-            raise VerifyException(f"{self.name} takes {self.operand_count} operands")
-        if self.result_count not in (None, len(self.results)):
-            raise VerifyException(f"{self.name} has {self.result_count} results")
-        if [len(region.blocks) for region in self.regions] != [1] * self.has_body:
-            raise VerifyException(f"{self.name} takes {'one block' if self.has_body else 'no region'}")

@@ -19,7 +19,6 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.autograd import forward_ad
 from torch.fx._lazy_graph_module import _LazyGraphModule
 
-from opc.api.backends import Options
 from opc.api.executable import compile
 from opc.api.module import module_of
 from opc.errors import VerifyError, suggestion
@@ -30,6 +29,7 @@ from opc.frontends.torch.program import convert_graph
 from opc.frontends.torch.rewriting import without_rules
 from opc.integrations.torch_partition import computes_tensors, divided, obstacle, source_of
 from opc.shapes.dtypes import Array, DType
+from opc.targets.table import target_for
 
 _OPTIONS = ("target", "cpu", "soc", "fallback")
 
@@ -50,7 +50,7 @@ def backend(
     options = options or {}
     for name in sorted(options.keys() - _OPTIONS):
         raise VerifyError(f"there is no option {name!r}", code="argument", hint=suggestion(name, _OPTIONS))
-    Options(**{"target": "cpp", **options})
+    target_for(**options)
     _remove_idle_dropout(graph)
     _LazyGraphModule.force_recompile(graph)  # Or else an error in it is printed as well as raised.
     trace = aot_autograd(

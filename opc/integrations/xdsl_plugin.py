@@ -13,32 +13,27 @@ if TYPE_CHECKING:
 
 PASS_NAMES = """
     opc-inline opc-infer-shapes opc-canonicalize-dims opc-unify-dims opc-simplify opc-decompose opc-cse
-    opc-dce opc-split-reductions opc-block-columns opc-fuse opc-lower opc-tile-products opc-lower-for-cpu
-    opc-plan-memory opc-hoist-reciprocals opc-vectorize opc-cache-rows opc-prefetch opc-parallelize
-    opc-differentiate
+    opc-dce opc-split-reductions opc-block-columns opc-share-reductions opc-fuse opc-merge-fusions
+    opc-merge-for-cpu opc-lower opc-tile-products opc-lower-for-cpu opc-narrow-intermediates
+    opc-outline-kernels opc-plan-memory opc-hoist-reciprocals opc-vectorize opc-cache-rows opc-prefetch
+    opc-parallelize opc-choose-tails opc-choose-accesses opc-place-scratch opc-differentiate
+    tile-assign-slots tile-insert-barriers
 """
 
 
-def _dialect() -> Dialect:
-    from opc.dialect.context import opc_dialect
-    from opc.frontends.mapping import deferred  # noqa: F401  (defining the op registers it)
+def _dialect(name: str) -> Dialect:
+    from opc.api.passes import dialects
 
-    return opc_dialect()
-
-
-def _tile_dialect() -> Dialect:
-    from opc.targets.ascendc.dialect import TILE
-
-    return TILE
+    return next(dialect for dialect in dialects() if dialect.name == name)
 
 
 def _pass(name: str) -> type[ModulePass]:
-    from opc.api.pipeline import passes_by_name
+    from opc.api.passes import passes_by_name
 
     return type(passes_by_name()[name])
 
 
 UNIVERSE = Universe(
-    all_dialects={"opc": _dialect, "tile": _tile_dialect},
+    all_dialects={name: partial(_dialect, name) for name in ("opc", "host", "cpu", "tile")},
     all_passes={name: partial(_pass, name) for name in PASS_NAMES.split()},
 )

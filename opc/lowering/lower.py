@@ -5,29 +5,32 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from opc.dialect import loop as ir
 from opc.dialect.attributes import read_location, source_op
 from opc.dialect.function import FuncOp, FusionOp
+from opc.dialect.host import KernelFuncOp
 from opc.dialect.operation import GraphOp
 from opc.dialect.routine import Routine
 from opc.dialect.syntax import type_of
 from opc.lowering.axes import Nest
 from opc.lowering.elements import Elements
 from opc.lowering.writer import KernelWriter
-from opc.passes.base import FunctionPass
+from opc.passes.base import BodyPass
+
+
+def source_of(op: Operation) -> str:
+    """The op of the user's model that `op` comes from, with its node's name."""
+    if not (name := source_op(op.location)) or op.name == "opc.full":
+        return ""
+    location = read_location(op.location)
+    return f"{name} {location.name}" if location and location.name else name
 
 
 def sources_of(*fusions: FusionOp) -> tuple[str, ...]:
-    """The ops of the user's model that the fusions compute."""
-    names: dict[str, None] = {}
-    for op in (op for fusion in fusions for op in fusion.block.ops):
-        if (name := source_op(op.location)) and op.name != "opc.full":
-            location = read_location(op.location)
-            names[f"{name} {location.name}" if location and location.name else name] = None
-    return tuple(names)
+    return tuple(filter(None, dict.fromkeys(source_of(op) for fusion in fusions for op in fusion.block.ops)))
 
 
 def operands_of(fusion: FusionOp) -> list[SSAValue]:
@@ -42,13 +45,13 @@ def routine_of(fusion: FusionOp) -> Routine | None:
 
 
 @dataclass(frozen=True)
-class Lower(FunctionPass):
+class Lower(BodyPass):
     """Rewrites each fusion as a kernel of the loop IR. Without `cuts`, no loop is split at a border."""
 
     name: ClassVar[str] = "opc-lower"
     cuts: bool = True
 
-    def run(self, function: FuncOp) -> None:
+    def run(self, function: FuncOp | KernelFuncOp) -> None:
         for op in list(function.block.ops):
             if isinstance(op, FusionOp):
                 Rewriter.replace_op(op, self.kernel(op))

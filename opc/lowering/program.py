@@ -1,55 +1,54 @@
-"""A lowered function, as the facts that a target needs."""
+"""A host program, with the facts about it that a target needs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
 
-from xdsl.ir import SSAValue
-
-from opc.dialect.function import FuncOp, returned
+from opc.caching import cached_property
+from opc.dialect.function import entry, returned
+from opc.dialect.host import HostAllocOp, LaunchOp, SetupOp, kernel_functions
 from opc.dialect.loop import KernelOp
-from opc.dialect.operation import GraphOp, value_of
+from opc.dialect.operation import GraphOp
 from opc.dialect.ops.creation import Constant
-from opc.lowering.memory import ALIGNMENT, byte_count, symbols_of
+from opc.lowering.memory import byte_count
 from opc.passes.canonicalize import guards_of
 from opc.shapes import dims
 from opc.shapes.dims import Size
 from opc.weights import Weight
 
-
-def aligned(size: Size) -> Size:
-    return dims.ceildiv(size, ALIGNMENT) * ALIGNMENT
+ALIGNMENT = 64
 
 
 class Program:
-    """Each buffer is an input, an output, a weight, a result of setup, or a slot of the workspace."""
+    """`setup` has the ops that run at load and `body` those of each call. Each buffer is an input, a weight,
+    or comes from a `host.alloc`; `allocated` leads from a result of the setup to that."""
 
-    def __init__(self, function: FuncOp) -> None:
-        block = function.block
-        self.signature = function.signature
-        self.guards = guards_of(function)
-        self.inputs: list[SSAValue] = list(block.args)
-        self.outputs = list(returned(block))
-        self.kernels = [op for op in block.ops if isinstance(op, KernelOp)]
+    def __init__(self, module: ModuleOp) -> None:
+        function = entry(module)
+        self.signature, self.guards = function.signature, guards_of(function)
+        self.inputs: list[SSAValue] = list(function.block.args)
+        self.outputs = list(returned(function.block))
+        self.kernels: dict[str, KernelOp] = {name: f.kernel for name, f in kernel_functions(module).items()}
         self.weights: dict[SSAValue, Weight] = {}
-        for op in block.ops:
-            if isinstance(op, GraphOp) and isinstance(constant := op.bound(), Constant):
-                self.weights[op.results[0]] = constant.arguments["value"]
-        self.kept = [result for kernel in self.kernels if kernel.setup for result in kernel.results]
-        self.slots = {
-            r: slot for k in self.kernels for r, slot in zip(k.results, k.slots) if slot is not None
-        }
-        needs: list[Size] = [0] * (max(self.slots.values(), default=-1) + 1)
-        for value, slot in self.slots.items():
-            needs[slot] = dims.maximum(needs[slot], byte_count(value))
-        self.slot_sizes = list(map(aligned, needs))
-        self.shapes = list(
-            dict.fromkeys(value_of(r).shape for kernel in self.kernels for r in kernel.results)
-        )
-        self.symbols = sorted({name for kernel in self.kernels for name in symbols_of(kernel)})
+        self.allocated: dict[SSAValue, SSAValue] = {}
+        self.setup: list[Operation] = []
+        self.body: list[Operation] = []
+        for op in function.block.ops:
+            if isinstance(op, GraphOp) and op.definition is Constant:
+                self.weights[op.results[0]] = op.bound().arguments["value"]
+            elif isinstance(op, SetupOp):
+                self.setup += op.block.ops
+                self.allocated.update(zip(op.results, returned(op.block)))
+            else:
+                self.body.append(op)
+        self.launches = [op for op in (*self.setup, *self.body) if isinstance(op, LaunchOp)]
 
-    def sizes(self) -> Iterable[Size]:
-        """Every expression that a call evaluates."""
-        yield from (guard.condition for guard in self.guards)
-        yield from (size for shape in self.shapes for size in shape)
-        yield from map(dims.symbol, self.symbols)
+    @cached_property
+    def slot_sizes(self) -> list[Size]:
+        """The bytes of each slot of the workspace."""
+        needs: dict[Size, dict[Size, None]] = {}
+        for op in self.body:
+            if isinstance(op, HostAllocOp) and op.slot != -1:
+                needs.setdefault(op.slot, {})[byte_count(op.buffer)] = None
+        return [dims.ceildiv(dims.maximum(*needs[slot]), ALIGNMENT) * ALIGNMENT for slot in range(len(needs))]

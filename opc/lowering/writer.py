@@ -11,8 +11,9 @@ from xdsl.ir import Block, Region, SSAValue
 
 from opc.dialect import loop as ir
 from opc.dialect.attributes import TypeAttr
+from opc.dialect.plain import PlainOp
 from opc.dialect.primitives import COMBINERS
-from opc.dialect.syntax import PlainOp, type_of
+from opc.dialect.syntax import type_of
 from opc.lowering.axes import Nest
 from opc.lowering.nodes import After, Node, Nodes
 from opc.shapes import dims, logic

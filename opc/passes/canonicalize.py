@@ -13,6 +13,7 @@ from opc.dialect.attributes import read_location, source_op
 from opc.dialect.builder import Builder, Results, strict_form
 from opc.dialect.definition import Op
 from opc.dialect.function import CallOp, FuncOp, entry, functions
+from opc.dialect.host import HostGuardOp
 from opc.dialect.operation import GraphOp
 from opc.dialect.ops.creation import Guard
 from opc.dialect.replay import Replay
@@ -83,18 +84,19 @@ class CanonicalizeDims(FunctionPass):
         return Replay(_Canonicalizer()).function(function)
 
 
+def guard_of(op: Operation) -> list[logic.Guard]:
+    """The condition on sizes that an op states explicitly, if it does."""
+    if isinstance(op, HostGuardOp):
+        return [op.guard]
+    if not isinstance(op, GraphOp) or op.definition is not Guard:
+        return []
+    guard = op.bound()
+    guard.check()
+    return [replace(g, location=read_location(op.location), op=source_op(op.location)) for g in guard.guards]
+
+
 def guards_of(function: FuncOp) -> list[logic.Guard]:
-    """The function's explicit guards on sizes."""
-    found = []
-    for op in function.block.ops:
-        if isinstance(op, GraphOp) and op.definition is Guard:
-            guard = op.bound()
-            guard.check()
-            found += [
-                replace(g, location=read_location(op.location), op=source_op(op.location))
-                for g in guard.guards
-            ]
-    return found
+    return [guard for op in function.block.ops for guard in guard_of(op)]
 
 
 class _Unifier(Replay):

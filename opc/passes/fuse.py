@@ -28,8 +28,6 @@ from opc.passes.indices import IndexPool, indices_in, is_relabelling, loops_of
 from opc.shapes import dims, logic
 from opc.shapes.dims import Index, Shape
 
-MAX_KERNEL_OPS = 256
-MAX_DEPTH = 64
 MAX_INDEX_TEXT = 1000
 """Each reshape of a transpose can multiply the length of an index."""
 MAX_COPIES = 4
@@ -127,8 +125,8 @@ def _reads_columns(op: Reduce) -> bool:
 
 
 class _Fuser:
-    def __init__(self, function: FuncOp, precomputes: bool) -> None:
-        self.block, self.precomputes = function.block, precomputes
+    def __init__(self, function: FuncOp, limits: Fuse) -> None:
+        self.block, self.limits = function.block, limits
         self.outputs = set(returned(self.block))
         self.pool = IndexPool()
         self.primitives: dict[Operation, Primitive] = {}
@@ -201,7 +199,9 @@ class _Fuser:
         copies = len({(access.kernel, access.index, access.condition) for access in accesses})
         if isinstance(op, Generator) or not accesses:
             return None
-        if self.depths[value] > MAX_DEPTH or any(len(a.kernel.members) > MAX_KERNEL_OPS for a in accesses):
+        if self.depths[value] > self.limits.max_depth or any(
+            len(a.kernel.members) > self.limits.max_ops for a in accesses
+        ):
             return "the kernel that reads it is at its limit of size"
         if any(len(str(access.index)) > MAX_INDEX_TEXT for access in accesses):
             return "its index has grown too long"
@@ -212,7 +212,7 @@ class _Fuser:
             return None
         if isinstance(op, Scan):
             return "a running total is computed in order"
-        if self.precomputes and self._is_worth_precomputing(op, facts, accesses):
+        if self.limits.precomputes and self._is_worth_precomputing(op, facts, accesses):
             return "it is costly and no input affects it"
         repeated = [
             a
@@ -282,7 +282,9 @@ class _Fuser:
         for root, kernel in islice(reversed(self.kernels.items()), MAX_SHARED):
             other = self.primitives[root]
             fits = (
-                other.out_shape == op.out_shape and len(kernel.members) < MAX_DEPTH and not kernel.is_constant
+                other.out_shape == op.out_shape
+                and len(kernel.members) < self.limits.max_depth
+                and not kernel.is_constant
             )
             is_plain = all(isinstance(found, Map | Reduce) for found in (op, other, *kernel.reductions))
             if fits and is_plain and set(self.facts[value].shared) & set(self.facts[root.results[0]].shared):
@@ -368,16 +370,18 @@ def _copy_borrowed_outputs(block: Block) -> None:
 
 @dataclass(frozen=True)
 class Fuse(FunctionPass):
-    """Groups primitives into the fusions that become kernels. `precomputes` is for targets that can run a
-    kernel once, when the model is loaded."""
+    """Groups primitives into the fusions that become kernels, each of at most `max_ops` ops and `max_depth`
+    in a row. `precomputes` is for targets that can run a kernel once, when the model is loaded."""
 
     name = "opc-fuse"
     precomputes: bool = True
+    max_ops: int = 256
+    max_depth: int = 64
 
     def run(self, function: FuncOp) -> None:
         if any(isinstance(op, FusionOp) for op in function.block.ops):
             return
         _copy_borrowed_outputs(function.block)
-        fuser = _Fuser(function, self.precomputes)
+        fuser = _Fuser(function, self)
         fuser.decide()
         fuser.rebuild()

@@ -121,6 +121,9 @@ def _from_dlpack(tensor: Any) -> Array:
     tensor = tensor.detach() if getattr(tensor, "requires_grad", False) else tensor
     # PyTorch may keep a negation as a flag, which DLPack drops.
     tensor = tensor.resolve_neg() if hasattr(tensor, "resolve_neg") else tensor
+    # A tensor that PyTorch knows to be zero has no memory.
+    if hasattr(tensor, "_is_zerotensor") and tensor._is_zerotensor():
+        tensor = sys.modules["torch"].zeros(tensor.shape, dtype=tensor.dtype)
     if str(getattr(tensor, "dtype", "")) == "torch.bfloat16":
         # NumPy's DLPack has no bfloat16, so the bits travel as integers.
         return np.from_dlpack(tensor.view(sys.modules["torch"].int16)).view(DType.bf16.dtype)

@@ -1,4 +1,4 @@
-"""The disk cache of built libraries."""
+"""The disk cache of built libraries, and of whole models."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-MAX_CACHE_BYTES = 1 << 30
+MAX_CACHE_BYTES = 4 << 30
 ABANDONED_SECONDS = 24 * 3600
 
 
@@ -96,14 +96,24 @@ class Binary:
 
 
 def _cached_in(folder: Path, stem: str, build: Callable[[Path], Path]) -> Path:
-    for path in folder.glob(f"{stem}-*.so"):
+    return intact_entry(folder, stem, ".so") or add_entry(
+        folder, build, lambda built: f"{stem}-{file_digest(built)}.so"
+    )
+
+
+def intact_entry(folder: Path, stem: str, suffix: str) -> Path | None:
+    for path in folder.glob(f"{stem}-*{suffix}"):
         with contextlib.suppress(OSError):
             if path.stem.endswith(file_digest(path)):
-                path.touch()
+                os.utime(path)
                 return path
+    return None
+
+
+def add_entry(folder: Path, build: Callable[[Path], Path], name: Callable[[Path], str]) -> Path:
     with tempfile.TemporaryDirectory(prefix="opc-build-", dir=folder) as scratch:
         built = build(Path(scratch))
-        path = built.replace(folder / f"{stem}-{file_digest(built)}.so")
+        path = built.replace(folder / name(built))
     _evict(folder, keep=path)
     return path
 
@@ -113,7 +123,7 @@ def _evict(folder: Path, keep: Path) -> None:
         for scratch in folder.glob("opc-build-*"):
             if scratch.stat().st_mtime < time.time() - ABANDONED_SECONDS:
                 shutil.rmtree(scratch)
-        entries = [(path.stat(), path) for path in folder.glob(f"{'[0-9a-f]' * 32}-*.so") if path != keep]
+        entries = [(path.stat(), path) for path in folder.glob(f"{'[0-9a-f]' * 32}-*.*") if path != keep]
         excess = sum(status.st_size for status, _ in entries) - MAX_CACHE_BYTES
         for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
             if excess <= 0:

@@ -23,6 +23,13 @@ _WeightFinder = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char
 _DENSE = 0x101
 """NumPy's flags for row-major and aligned."""
 _TENSOR = "Pqq"
+_ALIGNMENT = 64
+_Keeper = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64, ctypes.POINTER(ctypes.c_bool))
+
+# All models of a process share one workspace, and the results of setup that they have in common. So a jitted
+# function keeps its packed weights once, however many shapes it is compiled for.
+_workspace = ctypes.c_void_p()
+_kept: weakref.WeakValueDictionary[bytes, Array] = weakref.WeakValueDictionary()
 
 
 class NativeModel:
@@ -32,24 +39,38 @@ class NativeModel:
     def __init__(self, binary: Binary, name: str, signature: Signature, weights: Iterable[Weight]) -> None:
         self.signature = signature
         self.weights = {weight.name: weight for weight in weights}
+        self._kept: dict[bytes, Array] = {}
         try:
             library = self.library = ctypes.CDLL(str(binary.path))
-            create, destroy, self._run, executor = (
-                library[f"{name}_{f}"] for f in ("create_from", "destroy", "run", "executor")
-            )
+            destroy, self._run, executor = (library[f"{name}_{f}"] for f in ("destroy", "run", "executor"))
         except (OSError, AttributeError) as error:
             raise BuildError(f"cannot load the library: {error}") from None
-        create.restype = self._run.restype = ctypes.c_char_p
+        self._run.restype = ctypes.c_char_p
         NativeModel._executor = NativeModel._executor or executor
-        # The libraries of opc 0.1.0 cannot be interrupted.
-        if set_poll := getattr(library, f"{name}_set_poll", None):
-            set_poll(signals.poll)
         self._handle = ctypes.c_void_p()
-        if failure := create(
-            _WeightFinder(self._find), None, NativeModel._executor, ctypes.byref(self._handle)
-        ):
+        if failure := self._create(name):
             raise signals.take_raised() or BuildError(failure.decode())
+        _kept.update(self._kept)
         weakref.finalize(self, destroy, self._handle).atexit = False
+
+    def _create(self, name: str) -> Any:
+        find, keep, result = _WeightFinder(self._find), _Keeper(self._keep), ctypes.byref(self._handle)
+        if not hasattr(self.library, f"{name}_create_in"):
+            # The libraries that opc 0.1.0 stored have the C interface alone.
+            (create := self.library[f"{name}_create_from"]).restype = ctypes.c_char_p
+            return create(find, None, self._executor, result)
+        (create := self.library[f"{name}_create_in"]).restype = ctypes.c_char_p
+        host: tuple[Any, ...] = find, None, self._executor, signals.poll, ctypes.pointer(_workspace), keep
+        return create((ctypes.c_void_p * len(host))(*(ctypes.cast(f, ctypes.c_void_p) for f in host)), result)
+
+    def _keep(self, key: bytes, size: int, is_filled: Any) -> int | None:
+        memory = self._kept.get(key, _kept.get(key))
+        is_filled[0] = memory is not None
+        try:
+            memory = self._kept[key] = np.empty(size + _ALIGNMENT, np.uint8) if memory is None else memory
+        except MemoryError:
+            return None
+        return address(memory) + -address(memory) % _ALIGNMENT
 
     def _find(self, context: int, name: bytes, size: int) -> int | None:
         weight = self.weights.get(name.decode())

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from opc.errors import BuildError, UnsupportedError
+from opc.errors import BuildError
+from opc.runtime import progress
 from opc.runtime.cache import Binary, cached_file, digest
 
 FLAGS = (
@@ -76,15 +77,6 @@ def host_cpu() -> Cpu | None:
     return CPUS["x86-64"]
 
 
-def cpu_named(name: str | None) -> Cpu | None:
-    """One of `CPUS`; without a name, this machine's."""
-    if name is not None and name not in CPUS:
-        raise UnsupportedError(
-            f"there is no cpu {name!r}", code="target", hint=f"choose from {', '.join(CPUS)}"
-        )
-    return CPUS[name] if name else host_cpu()
-
-
 def find_compiler() -> list[str] | None:
     """The command that `CXX` gives, or else the first usual compiler on the path."""
     given = os.environ.get("CXX", "").strip()
@@ -114,6 +106,12 @@ def compiler_for(cpu: Cpu) -> list[str] | None:
     raise BuildError(f"building for {cpu.name} needs a cross compiler", hint=f"install {name}, or set CXX")
 
 
+def identity(compiler: list[str]) -> object:
+    """What changes with the compiler: its command, and each file that the command names."""
+    files = (os.stat(path) for word in compiler if (path := shutil.which(word)))
+    return compiler, sys.platform, [(file.st_size, file.st_mtime_ns) for file in files]
+
+
 def _invoke(command: list[str], folder: Path, result: str) -> None:
     done = subprocess.run([*command, "-o", folder / result], capture_output=True, text=True, errors="replace")
     folder.stat()  # If the cache was cleared meanwhile, that is the cause to report.
@@ -127,12 +125,8 @@ def _invoke(command: list[str], folder: Path, result: str) -> None:
 
 
 def _compile_parts(command: list[str], folder: Path, count: int) -> list[str]:
-    """The object files, built side by side. A terminal sees how far that has come."""
+    """The object files, built side by side."""
     from concurrent.futures import ThreadPoolExecutor, as_completed
-
-    def show(text: str) -> None:
-        if sys.stderr and sys.stderr.isatty():
-            print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
 
     objects = [f"part{part}.o" for part in range(count)]
     with ThreadPoolExecutor(_cores()) as pool:
@@ -141,13 +135,11 @@ def _compile_parts(command: list[str], folder: Path, count: int) -> list[str]:
             for part, name in enumerate(objects)
         ]
         try:
-            show(f"opc: compiling, 0 of {count} parts done")
             for done, job in enumerate(as_completed(jobs), 1):
                 job.result()
-                show(f"opc: compiling, {done} of {count} parts done")
+                progress.show(f"compiling C++, {done} of {count} parts done")
         finally:
             pool.shutdown(cancel_futures=True)
-            show("")
     return [str(folder / name) for name in objects]
 
 
@@ -158,14 +150,12 @@ def _cores() -> int:
 def build_library(source: str, include: Path, cpu: Cpu, compiler: list[str], parts: int = 1) -> Binary:
     """The shared library for a source that splits into at most `parts`, from the cache if it is there."""
     command = [*compiler, *FLAGS, *cpu.flags, "-fPIC", "-pthread"]
-    binary = os.stat(compiler[0])
-    key = repr(
-        (command, binary.st_size, binary.st_mtime_ns, sys.platform, cpu.name, _headers(include), source)
-    )
+    key = repr((command, identity(compiler), cpu.name, _headers(include), source))
     # Each part reads the headers again, so there are more than cores only where a part would be large.
     count = min(parts, max(_cores(), parts // 16))
 
     def build(folder: Path) -> Path:
+        progress.show("compiling C++")
         (folder / "model.cpp").write_text(source, encoding="utf-8")
         inputs = ["-I", str(include), str(folder / "model.cpp")]
         inputs = _compile_parts([*command, *inputs], folder, count) if count > 1 else inputs

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
+
+import numpy as np
 
 from opc.caching import cached_property
 from opc.errors import VerifyError
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size, Symbol
-from opc.shapes.dtypes import DType
+from opc.shapes.dtypes import TYPE_CODES, Array, DType, as_dtype
+from opc.shapes.guards import axis_names, with_axis_names
 from opc.shapes.logic import Guard
 from opc.shapes.types import MAX_TRACKED, TensorType
 
@@ -134,6 +137,24 @@ class Signature:
             open_guards.append(Guard(condition, message, "input-shape"))
         return open_guards
 
+    def sizes_of(self, arrays: Mapping[str, Array]) -> dict[str, int]:
+        """The value of each symbol for these inputs, whose shapes must fit their types."""
+        shapes = {name: arrays[name].shape for name in self.inputs}
+        elements = {
+            n: tuple(arrays[n].reshape(-1)[:MAX_TRACKED].tolist()) for n in shapes if self.element_symbols(n)
+        }
+        sizes = self.bind(shapes, elements)
+        self.check_shapes(shapes, sizes)
+        return {name: size for name, size in sizes.items() if isinstance(size, int)}
+
+    def check_guards(self, guards: Iterable[Guard], sizes: Mapping[str, Size]) -> None:
+        for guard in guards:
+            if dims.substitute(guard.condition, sizes) == 0:
+                message = with_axis_names(
+                    guard.message + self.explain(guard.condition, sizes), axis_names(self.inputs)
+                )
+                raise VerifyError(message, code=guard.code, location=guard.location, op=guard.op)
+
     def explain(self, size: Size, values: Mapping[str, Size]) -> str:
         """The values of the symbols in `size` and where they were read, to end a message with."""
         names = sorted({v.name for v in dims.variables(size)} & values.keys() & self.definitions.keys())
@@ -143,3 +164,25 @@ class Signature:
             origin = "a parameter" if source.input in self.defaults else f"from {source}"
             facts.append(f"{name} = {values[name]} ({origin})")
         return f"; {', '.join(facts)}" if facts else ""
+
+
+def parameter_value(name: str, type: TensorType, value: object) -> Number:
+    """`value` as a Python number of the parameter's kind. Nothing is narrowed silently."""
+    if type.shape != () or type.dtype is None:
+        raise VerifyError(f"the parameter {name!r} must be a scalar, not {type}", code="parameter")
+    if isinstance(value, np.generic | np.ndarray) and value.size == 1:
+        value = value.item()
+    if name.endswith("dtype") and type.dtype.is_integer and not isinstance(value, int | float):
+        value = TYPE_CODES[as_dtype(value)]
+    if type.dtype.is_float and isinstance(value, int | float) and not isinstance(value, bool):
+        return float(value)
+    low, high = type.dtype.limits
+    if (
+        isinstance(value, int)
+        and low <= value <= high
+        and (type.dtype.is_bool or not isinstance(value, bool))
+    ):
+        return bool(value) if type.dtype.is_bool else value
+    raise VerifyError(
+        f"the parameter {name!r} is {type.dtype}, which cannot hold {value!r}", code="parameter"
+    )

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.ir import Operation, SSAValue
 
-from opc.api.backends.cpp import Compiled
 from opc.api.executable import Executable
 from opc.dialect import loop as ir
 from opc.dialect.operation import value_of
 from opc.errors import UnsupportedError
-from opc.runtime import toolchain
 from opc.shapes import dims
 from opc.shapes.dtypes import Array
 from opc.shapes.types import TensorType
-from opc.targets.cpp.library import Library
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ def _repeat(sample: Callable[[], list[float]], budget: float) -> list[float]:
 
 
 def time_call(executable: Executable, inputs: Mapping[str, Array], budget: float) -> float:
-    if executable.target not in ("cpp", "interp"):
+    if executable._target.is_simulated:
         message = f"{executable.target} runs on a checker, whose time says nothing of a device"
         raise UnsupportedError(message, code="target", hint="opc explain shows the checker's counts")
 
@@ -57,33 +54,21 @@ def time_call(executable: Executable, inputs: Mapping[str, Array], budget: float
 
 
 def time_kernels(executable: Executable, inputs: Mapping[str, Array], budget: float) -> list[KernelTime]:
-    """From a second build, which reads the clock around each kernel. There is none for `interp`."""
-    if executable.target != "cpp":
-        return []
+    """Empty for a target that cannot time its kernels."""
     types = {name: TensorType.of(inputs[name]) for name in executable.inputs}
-    fixing = {name: inputs[name] for name in executable._openness.fixing_inputs}
-    is_open = executable._openness.first_open is not None
-    module = executable.module.specialize(types, fixing) if is_open else executable.module
-    plain = Executable(module, executable._options)
-    if not isinstance(plain._build, Compiled):
+    fixing = {name: inputs[name] for name in executable._interface.fixing}
+    module = (
+        executable.module.specialize(types, fixing) if executable._interface.unknown else executable.module
+    )
+    plain = Executable(module, executable._target)
+    sizes = plain._signature.sizes_of(inputs)
+    if not (timer := plain._build and plain._build.timer(sizes)):
         return []
-    cpu, program = plain._build.library.cpu, plain._build.library.program
-    library = Library(program, module.name, cpu, timed=True)
-    timed = Compiled(library, plain._options, toolchain.compiler_for(cpu) or [])
-    given = {name: inputs[name] for name in program.signature.inputs}
-    sizes, arrays = plain._sizes(given), list(given.values())
-    call = timed.prepare(sizes)
-    times = (ctypes.c_int64 * len(program.kernels)).in_dll(timed.model.library, f"{library.name}_times")
-
-    def sample() -> list[float]:
-        ctypes.memset(times, 0, ctypes.sizeof(times))
-        call(arrays)
-        return [nanoseconds / 1e9 for nanoseconds in times]
-
+    (program, sample), arrays = timer, [inputs[name] for name in plain._signature.inputs]
     return [
-        KernelTime(library.kernel_names[kernel], seconds, _moved(kernel, sizes), kernel.sources)
-        for kernel, seconds in zip(program.kernels, _repeat(sample, budget))
-        if not kernel.setup
+        KernelTime(launch.kernel, seconds, _moved(program.kernels[launch.kernel], sizes), launch.sources)
+        for launch, seconds in zip(program.launches, _repeat(partial(sample, arrays), budget))
+        if not launch.is_setup
     ]
 
 

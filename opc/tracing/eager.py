@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.executable import compile, remember
+from opc.api.executable import compile
+from opc.caching import remember
 from opc.dialect.builder import Builder
 from opc.dialect.definition import Op, definition
 from opc.dialect.ops.broadcast import BroadcastTo, Expand

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from opc.api.module import as_type
+from opc.caching import extensions
 from opc.dialect.definition import values_in
 from opc.dialect.operation import map_leaves
 from opc.dialect.value import Unknown, Value
@@ -46,6 +47,7 @@ def register_op(
         own = inspect.signature(function)
         node = inspect.Parameter("_node", inspect.Parameter.POSITIONAL_ONLY)
         setattr(translate, "__signature__", own.replace(parameters=[node, *own.parameters.values()]))  # noqa: B010
+        extensions.append(op)
         Table.of(source).add(op, Rule(translate, since, only_types=shape_only))
         return function
 

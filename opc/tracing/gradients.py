@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.executable import Executable, compile, remember
+from opc.api.executable import Executable, compile
 from opc.api.module import Module, graph_of, load
+from opc.caching import remember
 from opc.errors import UnsupportedError, VerifyError, VerifyTypeError, VerifyValueError, with_builtin_type
 from opc.frontends import Imported
 from opc.passes.canonicalize import CanonicalizeDims

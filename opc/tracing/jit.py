@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opc.api.executable import compile, remember
+from opc.api.executable import compile
 from opc.api.module import Module
+from opc.caching import remember
 from opc.errors import VerifyError, with_builtin_type
 from opc.runtime.arrays import as_array
 from opc.shapes.types import TensorType
-from opc.targets import Call
+from opc.targets.target import Call
 from opc.tracing.captures import Captures
 from opc.tracing.graph import Graph, TracedArray, tracing, tracing_into
 from opc.tracing.trees import is_array, map_tree

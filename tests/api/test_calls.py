@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 import opc
 import opc.array_api as xp
-from opc.api.pipeline import emit_stage
+from tests.stages import emit_stage
 
 rng = np.random.default_rng(0)
 

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from opc.cli.main import main
 from opc.cli.values import read_value
-from opc.targets.interp import Interpreter
+from opc.targets.execute import HostInterpreter
 
 ROOT = Path.cwd()
 X, GAIN = np.float32([[1], [2], [3]]), np.float32([2])
@@ -48,8 +48,8 @@ def test_compile_then_run_with_check():
 
 
 def test_check_fails_on_a_wrong_result(monkeypatch):
-    call = Interpreter._call
-    monkeypatch.setattr(Interpreter, "_call", lambda *args: [result * 1.01 for result in call(*args)])
+    call = HostInterpreter._call
+    monkeypatch.setattr(HostInterpreter, "_call", lambda *args: [result * 1.01 for result in call(*args)])
     assert "differs from the reference" in opc("run model.mlir -t interp --check", 1).stderr
 
 

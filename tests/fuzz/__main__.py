@@ -39,6 +39,7 @@ class Plan(NamedTuple):
 PLANS = {
     "interp": Plan(5000),
     "passes": Plan(1000),
+    "verified": Plan(300),
     "text": Plan(300),
     "mlir": Plan(300, 10),
     "cpp": Plan(1000, 25, is_native=True),

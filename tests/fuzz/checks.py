@@ -11,20 +11,24 @@ from itertools import chain
 import numpy as np
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
 
 import opc
-from opc.api import pipeline
-from opc.api.backends import Options
-from opc.api.backends.ascendc import tile_ir
-from opc.api.module import graph_of
+from opc.api.module import graph_of, model_of
 from opc.dialect.context import new_context, new_module
 from opc.dialect.function import entry
 from opc.passes.reference import run_reference
-from opc.runtime.toolchain import CPUS
+from opc.targets import pipeline
+from opc.targets.ascendc.build import tile_ir
 from opc.targets.ascendc.dialect import TILE
+from opc.targets.ascendc.steps import Steps
+from opc.targets.ascendc.target import AscendC
+from opc.targets.cpp.target import Cpp
+from opc.targets.interp.target import Interp
+from opc.targets.target import STAGES
 from tests.fuzz.graphs import Model
 
-_CPU = CPUS["x86-64-v3"]
+_CPU = Cpp("x86-64-v3")
 
 
 def results(model, target, **options):
@@ -44,7 +48,7 @@ def results_on_310p(model):
 def passes(model):
     """The graph as built, and after each pass that changes it, on the primitives' references."""
     ir, before = new_module([graph_of(model.module).clone()]), None
-    for step in [None, *pipeline.passes_until("fused", "source", _CPU)]:
+    for step in [None, *pipeline.passes(_CPU, until="fused")]:
         pipeline.run([step] if step else [], ir)
         if before != (before := str(ir)):
             for call in range(model.calls):
@@ -55,10 +59,21 @@ def passes(model):
 
 def stages(model):
     ir = new_module([graph_of(model.module).clone()])
-    for earlier, stage in zip(("source", *pipeline.STAGES), pipeline.STAGES):
-        pipeline.advance(ir, earlier, stage, _CPU)
-        yield stage, ir
-    yield "tiles", tile_ir(model.module, Options("ascendc", fallback="aicpu"))
+    for earlier, stage in zip(("source", *STAGES), STAGES):
+        yield stage, pipeline.run(pipeline.passes(_CPU, earlier, stage), ir)
+    yield "tiles", tile_ir(Steps(AscendC(), model_of(model.module)), "ascend910b", has_fallback=True)
+
+
+def verified(model):
+    """The IR verifies after every pass of every target."""
+    for target in (_CPU, Interp(), AscendC()):
+        ir = model_of(model.module).ir()
+        for step in pipeline.passes(target):
+            try:
+                pipeline.run([step], ir).verify()
+            except VerifyException as error:
+                yield from ((case, f"after {step.name}: {error.args[0]}") for case in model.cases)
+                return
 
 
 def parse(stage, printed):
@@ -101,6 +116,7 @@ def mlir(model):
 CHECKS = {
     "interp": partial(results, target="interp"),
     "passes": passes,
+    "verified": verified,
     "text": text,
     "mlir": mlir,
     "cpp": partial(results, target="cpp"),

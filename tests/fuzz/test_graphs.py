@@ -15,6 +15,7 @@ from tests.fuzz.graphs import Case, generate
 QUICK = {
     "interp": 80,
     "passes": 20,
+    "verified": 8,
     "text": 10,
     "mlir": 10,
     "cpp": 10,

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 import opc
-from opc.api.pipeline import emit_stage
 from tests.fuzz.graphs import Model, generate
 from tests.fuzz.test_programs import seeds
+from tests.stages import emit_stage
 
 _TOKEN = re.compile(r"-?\d+|[%@$]?[A-Za-z_][\w.]*|\s+|.", re.S)
 _ODD = [*'[](){}<>,:=?*-%@"\\', "", "-1", "0", "1", "33", "2.5", "1e999", "nan", "none", "true", "[]", "[[]]"]

@@ -13,9 +13,9 @@ from scipy.special import softmax
 
 import opc
 import opc.array_api as xp
-from opc.api.pipeline import emit_stage
 from opc.cli.main import main
 from tests.batch import assert_same, normal
+from tests.stages import emit_stage
 
 JAX = SimpleNamespace(
     **{name: getattr(jnp, name) for name in dir(xp) if name[0] != "_" and hasattr(jnp, name)}

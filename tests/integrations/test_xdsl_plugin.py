@@ -3,10 +3,9 @@ import sys
 from pathlib import Path
 
 import opc
-from opc.api.backends import Options
-from opc.api.backends.ascendc import tile_ir
-from opc.api.pipeline import passes_by_name
+from opc.api.passes import passes_by_name
 from opc.integrations.xdsl_plugin import UNIVERSE
+from tests.stages import emit_stage
 
 
 def xdsl_opt(passes):
@@ -25,7 +24,7 @@ def test_the_pipeline_runs_in_xdsl_opt():
 
 
 def test_xdsl_opt_reads_the_tile_dialect():
-    text = str(tile_ir(opc.load("examples/model.mlir"), Options("ascendc")))
+    text = emit_stage(opc.load("examples/model.mlir"), "tiles", "ascendc").strip()
     command = [Path(sys.executable).with_name("xdsl-opt")]
     assert subprocess.run(command, input=text, capture_output=True, text=True).stdout.strip() == text
 

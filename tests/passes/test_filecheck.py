@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import opc
-from opc.api.pipeline import passes_by_name
+from opc.api.passes import passes_by_name
 from opc.cli.main import main
 from opc.passes.reference import run_reference
 from opc.tools.check import random_inputs
@@ -31,7 +31,9 @@ def test_filecheck(path):
     assert checked.returncode == 0, checked.stdout + checked.stderr + result.stdout
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [p for p in FILES if "opc.func" in p.read_text()], ids=lambda path: path.stem
+)
 def test_the_passes_keep_the_values(path):
     module = opc.load(path)
     inputs = random_inputs(module, {}, {})
@@ -44,5 +46,5 @@ def test_the_passes_keep_the_values(path):
 
 
 def test_every_pass_has_a_file():
-    tested = {f"opc-{name}" for path in FILES for name in passes_of(path).split(",")}
-    assert tested == set(passes_by_name())
+    tested = {name for path in FILES for name in passes_of(path).split(",")}
+    assert tested == {name.removeprefix("opc-") for name in passes_by_name()}

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 import opc
 import opc.array_api as xp
-from opc.targets.cpp.names import c_name
+from opc.targets.cpu.names import c_name
 
 RELOADING = """
 #include <dlfcn.h>

@@ -9,11 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import opc
-from opc.api import pipeline
-from opc.api.backends.steps import Steps
-from opc.api.module import graph_of
-from opc.lowering.program import Program
-from opc.targets.interp import Interpreter
+from opc.api.module import graph_of, model_of
+from opc.targets.ascendc.steps import Steps
+from opc.targets.ascendc.target import AscendC
 from opc.targets.operators import ShapeRule, describe, operator_names, support_headers, variants
 from opc.targets.operators.names import distinct_identifiers
 from tests.targets.aicpu.models import LOGSPACE, ROOT, STABLEHLO, assert_gives_jax_results, needs_compiler
@@ -111,19 +109,13 @@ def test_the_shape_rule_passes_unknown_dims_on(tmp_path):
 
 def in_steps(module, dtypes=()):
     """Runs each kernel's operator on the interpreter, with only what a framework would hand it."""
-    steps = Steps(module, dtypes, lambda ir: pipeline.advance(ir, "canonical", "loops"))
+    steps = Steps(AscendC(dtypes), model_of(module))
 
     def launch(operator, arrays, attributes):
         step = next(step for step in steps.steps if step.operator is operator)
         named = {port.source: array for port, array in zip(operator.inputs, arrays, strict=True)}
         named |= {a.source: np.array(attributes[a.name], a.dtype.dtype) for a in operator.attributes}
-        program = Program(step.outlined[operator.form_of(named)].function)
-        signature = program.signature
-        elements = {
-            name: (int(named[name]),) for name in signature.defaults if signature.element_symbols(name)
-        }
-        sizes = signature.bind({name: named[name].shape for name in signature.inputs}, elements)
-        return Interpreter(program).prepare(sizes)([named[name] for name in signature.inputs])
+        return step.interpret(operator.form_of(named), named)
 
     def run(*arrays):
         results = steps.select(dict(zip(steps.signature.inputs, arrays)), launch)(arrays)

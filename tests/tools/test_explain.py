@@ -73,7 +73,7 @@ def test_an_example_that_breaks_a_guard_gives_no_byte_counts():
 
 
 def test_the_code_is_the_code_that_is_compiled():
-    from opc.api.pipeline import emit_stage
+    from tests.stages import emit_stage
 
     listings = re.findall(r"<summary>C\+\+</summary><pre>(.*?)</pre>", explain(block()), re.DOTALL)
     source = emit_stage(opc.load("model.mlir"), "cpp")
@@ -136,12 +136,12 @@ def test_the_page_works_in_a_browser(tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("it needs Chromium")
-    from opc.api.backends import Options
+    from opc.targets.table import target_for
     from opc.tools.explain import explain
 
     module = block(HOSTILE)
     module.name = HOSTILE
-    (tmp_path / "page.html").write_bytes(explain(module, Options()))
+    (tmp_path / "page.html").write_bytes(explain(module, target_for()))
     flags = [
         "--disable-gpu",
         "--disable-quic",
@@ -176,8 +176,8 @@ def test_the_page_works_in_a_browser(tmp_path):
 
 
 def test_the_page_names_no_folder(tmp_path):
-    from opc.api.build import Options
+    from opc.targets.table import target_for
     from opc.tools.explain import explain
 
-    page = explain(opc.trace(lambda x, y: x + y, "f32[n]", "f32[m]"), Options("interp")).decode()
+    page = explain(opc.trace(lambda x, y: x + y, "f32[n]", "f32[m]"), target_for("interp")).decode()
     assert "test_explain.py" in page and str(Path(__file__).parent) not in page

@@ -8,7 +8,7 @@ import click
 
 import opc
 from opc.cli.inputs import Inputs, input_options
-from opc.cli.model import Model, model_options
+from opc.cli.model import ModelArgument, model_options
 from opc.cli.options import target_options
 
 _MAX_SOURCES = 100
@@ -21,7 +21,7 @@ _MAX_SOURCES = 100
 @click.option(
     "--seconds", type=click.FloatRange(0, 3600), default=0.5, help="How long to measure. Default: 0.5."
 )
-def command(model: Model, inputs: Inputs, options: dict[str, Any], seconds: float) -> None:
+def command(model: ModelArgument, inputs: Inputs, options: dict[str, Any], seconds: float) -> None:
     """Time a model or a compiled folder, and each of its kernels. Times are medians."""
     from opc.tools.bench import time_call, time_kernels
 

@@ -8,14 +8,15 @@ from typing import Any
 import click
 
 import opc
-from opc.api.build import ASCEND_TARGETS
-from opc.cli.model import Model, model_options
+from opc.cli.model import ModelArgument, model_options
 from opc.cli.options import checked, target_options
 from opc.cli.output import print_source, warn
 from opc.errors import BuildError
+from opc.runtime import progress
+from opc.targets.table import TARGETS, option_names
+from opc.targets.target import STAGES, Target
 
-_TARGET_OF = {"scheduled": "cpp", "cpp": "cpp", "tiles": "ascendc"}
-_EMITTED = ("source", "canonical", "primitive", "fused", "loops", *_TARGET_OF)
+_EMITTED = (*STAGES, *(stage for kind in TARGETS.values() for stage in kind.listings))
 
 
 @click.command("compile")
@@ -35,7 +36,7 @@ _EMITTED = ("source", "canonical", "primitive", "fused", "loops", *_TARGET_OF)
 )
 @click.option("--force", is_flag=True, help="Replace files that opc did not write, or that were edited.")
 def command(
-    model: Model,
+    model: ModelArgument,
     options: dict[str, Any],
     output: Path | None,
     name: str | None,
@@ -45,23 +46,25 @@ def command(
     force: bool,
 ) -> None:
     """Compile a model into a folder with source, a C header and a library."""
-    from opc.runtime.toolchain import why_unavailable
+    from opc.api.module import model_of
+    from opc.targets import pipeline
 
     if wrt and not grad:
         raise click.UsageError("--wrt needs --grad")
-    module = model.load()
-    if grad:
-        module = opc.backward(module, wrt)
-    module.name = name or module.name
-    if name and options.get("target") in ASCEND_TARGETS:
-        options["op_type"] = name
+    with progress.showing("reading the model"):
+        module = opc.backward(model.load(), wrt) if grad else model.load()
+        module.name = name or module.name
+        if emit:
+            target = _emitting(emit, options, output)
+            text = pipeline.emit(target.named(name) if name else target, model_of(module), emit)
+        else:
+            target = checked(options).named(name) if name else checked(options)
+            target.require_tools()
+            output = output or _default_folder(module.name, force)
+            executable = opc.Executable(module, target)
+            executable.save(output, force=force)
     if emit:
-        return _emit(module, emit, options, output)
-    if checked(options).target == "cpp" and (cause := why_unavailable()):
-        raise BuildError(cause, hint="install g++ or clang++, set CXX, or use -t interp")
-    output = output or _default_folder(module.name, force)
-    executable = opc.compile(module, **options)
-    executable.save(output, force=force)
+        return print_source(text)
     for note in executable.notes:
         click.echo(note)
     click.echo(f"wrote {output}")
@@ -69,8 +72,8 @@ def command(
 
 def _default_folder(title: str, force: bool) -> Path:
     """Titles such as `a-b` and `a_b` have one name in C, and neither model may replace the other."""
-    from opc.api.folder import name_of_model_in
-    from opc.targets.cpp.names import c_name
+    from opc.runtime.folder import name_of_model_in
+    from opc.targets.cpu.names import c_name
 
     folder = Path("build", c_name(title))
     if (other := name_of_model_in(folder)) not in (None, title) and not force:
@@ -79,17 +82,13 @@ def _default_folder(title: str, force: bool) -> Path:
     return folder
 
 
-def _emit(module: opc.Module, stage: str, options: dict[str, Any], output: Path | None) -> None:
-    from opc.api.pipeline import emit_stage
-    from opc.runtime.toolchain import cpu_named
-
+def _emitting(stage: str, options: dict[str, Any], output: Path | None) -> Target:
+    """The chosen target, or for another's own stage that other."""
     if output:
         warn("-o has no effect: --emit prints to standard output")
-    if (owner := _TARGET_OF.get(stage)) and options.get("target", owner) != owner:
-        hint = f"opc explain -t {options['target']} shows that target's code"
-        warn(f"the stage {stage} is that of the target {owner}", hint=hint)
-    if stage == "tiles":
-        from opc.api.backends.ascendc import tile_ir
-
-        return print_source(f"{tile_ir(module, checked(options | {'target': 'ascendc'}))!s}\n")
-    print_source(emit_stage(module, stage, cpu_named(options["cpu"]) if "cpu" in options else None))
+    owner = next((kind for kind in TARGETS.values() if stage in kind.listings), None)
+    if owner is None or options.get("target", owner.name) == owner.name:
+        return checked(options | ({"target": owner.name} if owner else {}))
+    hint = f"opc explain -t {options['target']} shows that target's code"
+    warn(f"the stage {stage} is that of the target {owner.name}", hint=hint)
+    return owner(**{name: value for name, value in options.items() if name in option_names(owner)})

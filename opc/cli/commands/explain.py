@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from opc.cli.inputs import Inputs, input_options
-from opc.cli.model import Model, model_options
+from opc.cli.model import ModelArgument, model_options
 from opc.cli.options import checked, target_options
 from opc.cli.output import check_replaceable, is_standard_output, starts_with, write_output
 
@@ -27,7 +27,12 @@ from opc.cli.output import check_replaceable, is_standard_output, starts_with, w
 @click.option("--no-counts", is_flag=True, help="For ascendc: do not run the kernels on the checker.")
 @click.option("--force", is_flag=True, help="Replace a file that opc explain did not write.")
 def command(
-    model: Model, inputs: Inputs, options: dict[str, Any], output: Path | None, no_counts: bool, force: bool
+    model: ModelArgument,
+    inputs: Inputs,
+    options: dict[str, Any],
+    output: Path | None,
+    no_counts: bool,
+    force: bool,
 ) -> None:
     """Write one web page with a model's graph, its kernels, its memory plan and the IR after each pass."""
     from opc.tools.explain import MARK, explain
@@ -37,7 +42,7 @@ def command(
     output = output or Path(f"{'model' if str(model.path) == '-' else model.path.absolute().stem}.html")
     if not force:
         check_replaceable(output, "a page of opc explain", lambda path: starts_with(path, MARK))
-    is_on_core = chosen.target == "ascendc"
+    is_on_core = chosen.reports_counts
     needs_example = inputs.files or inputs.sizes or inputs.attributes or is_on_core
     # Without an example, as for an input of unknown rank, the page gives sizes as formulas.
     example = None

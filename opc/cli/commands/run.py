@@ -12,10 +12,11 @@ import click
 import opc
 from opc.cli.arrays import archive, is_results_file
 from opc.cli.inputs import Inputs, input_options
-from opc.cli.model import Model, model_options
+from opc.cli.model import ModelArgument, model_options
 from opc.cli.options import Pairs, assignments, target_options
 from opc.cli.output import check_replaceable, is_standard_output, warn, write_output
 from opc.cli.registered import open_registered
+from opc.targets.ascendc.target import AscendC
 
 if TYPE_CHECKING:
     from opc.shapes.dtypes import Array
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
     help="For an Ascend C project: the synchronisation that it must spell out. Default: pipes.",
 )
 def command(
-    model: Model,
+    model: ModelArgument,
     inputs: Inputs,
     options: dict[str, Any],
     output: Path | None,
@@ -59,14 +60,14 @@ def command(
         raise click.UsageError("--op, --output and --sync are for a folder with op_host and op_kernel")
     for_models = {"bind": model.bound, "dim": inputs.sizes, "check": check, **options}
     for name, value in for_models.items():
-        if value and name != "soc" and (name, value) != ("target", "ascendc"):
+        if value and name != "soc" and (name, value) != ("target", AscendC.name):
             raise click.UsageError(f"--{name} is for a model; an Ascend C project runs as it is written")
     operator = project.open_operator(model.path, op, options.get("soc"), sync)
     _deliver(project.run_operator(operator, inputs, model.types, results), output)
 
 
 def _run_model(
-    model: Model, options: Mapping[str, Any], inputs: Inputs, output: Path | None, check: bool
+    model: ModelArgument, options: Mapping[str, Any], inputs: Inputs, output: Path | None, check: bool
 ) -> None:
     from opc.tools.check import compare_with_reference
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from opc.cli.model import Model, bind_option, input_option
+from opc.cli.model import ModelArgument, bind_option, input_option
 from opc.cli.options import Pairs, target_options
 from opc.cli.output import check_replaceable, starts_with
 from opc.errors import VerifyError, suggestion
@@ -63,7 +63,9 @@ def command(
     for name in set(names).difference(*((case.entry, case.name) for case in chosen)):
         hint = suggestion(name, dict.fromkeys(case.entry for case in chosen))
         raise VerifyError(f"there is no case {name!r}", code="case", hint=hint)
-    subjects = Subjects(cases, model, options, lambda path: Model(path, types, bound).executable(options))
+    subjects = Subjects(
+        cases, model, options, lambda path: ModelArgument(path, types, bound).executable(options)
+    )
     outcomes = []
     for case in chosen:
         if not names or case.entry in names or case.name in names:

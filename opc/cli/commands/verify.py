@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 import opc
-from opc.cli.model import Model, model_options
+from opc.cli.model import ModelArgument, model_options
 from opc.cli.output import check_replaceable, report
 from opc.errors import OpcError
 
@@ -31,7 +31,7 @@ _FORMAT_VERSION = 1
 )
 @click.option("--force", is_flag=True, help="Let --annotate replace a file that it did not write.")
 def command(
-    model: Model, shapes: bool, strict: bool, as_json: bool, annotate: Path | None, force: bool
+    model: ModelArgument, shapes: bool, strict: bool, as_json: bool, annotate: Path | None, force: bool
 ) -> None:
     """Check a model, and list the conditions on its inputs' sizes."""
     from opc.api.verify import report_on, write_annotated

@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
+from opc.caching import cached_property
 from opc.errors import UnsupportedError, VerifyError, suggestion
 from opc.frontends.mapping.node import Call, Node
 

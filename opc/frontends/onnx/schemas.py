@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import onnx
 from onnx import AttributeProto, defs
 
+from opc.caching import cached_property
 from opc.dialect.value import Unknown, Value
 from opc.errors import OpcError, VerifyError, suggestion
 from opc.frontends.onnx.files import ExternalData

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from xdsl.ir import Attribute
 
+from opc.caching import cached_property
 from opc.dialect.attributes import tensor_type
 from opc.errors import Location, ParseError, UnsupportedError
 from opc.shapes.dtypes import Array, DType, convert

@@ -22,7 +22,7 @@ from opc.dialect.function import (
     functions,
     require_few_ops,
 )
-from opc.dialect.loop import KernelOp
+from opc.dialect.host import KernelFuncOp, is_lowered
 from opc.dialect.operation import GraphOp, operation_class
 from opc.dialect.parser import SourceParser
 from opc.dialect.replay import Replay
@@ -53,6 +53,18 @@ def _refuse_early(text: str, file_name: str) -> None:
         raise UnsupportedError(message, code="limit", location=Location(file_name))
 
 
+def verify_structure(module: ModuleOp) -> None:
+    """All but the graph's types, which inference checks. Outer ops come first, and errors have a place."""
+    for op in module.walk():
+        try:
+            if isinstance(op, FuncOp):
+                op.check_structure()
+            elif not isinstance(op, GraphOp):
+                op.verify_()
+        except VerifyException as error:
+            raise VerifyError(str(error), location=read_location(op.location)) from None
+
+
 def parse_ir(text: str, file_name: str) -> tuple[ModuleOp, SourceParser]:
     """The module as written, with its structure checked but not its types."""
     _refuse_early(text, file_name)
@@ -61,17 +73,11 @@ def parse_ir(text: str, file_name: str) -> tuple[ModuleOp, SourceParser]:
     check_version(version_of(module))
     for op in module.walk():
         location = read_location(op.location)
-        if op.parent_op() is module and not isinstance(op, FuncOp):
+        if op.parent_op() is module and not isinstance(op, FuncOp | KernelFuncOp):
             raise ParseError(f"{op.name} must be inside an opc.func", location=location)
         if isinstance(op, ReturnOp) and op.next_op:
             raise ParseError("opc.return must be the last op of its block", location=location)
-        try:
-            if isinstance(op, FuncOp):
-                op.check_structure()
-            elif not isinstance(op, GraphOp):
-                op.verify_()
-        except VerifyException as error:
-            raise VerifyError(str(error), location=location) from None
+    verify_structure(module)
     bodies = {
         name: (sum(1 for _ in f.block.walk()), [op.callee for op in f.walk() if isinstance(op, CallOp)])
         for name, f in functions(module).items()
@@ -84,7 +90,7 @@ def read(text: str, file_name: str) -> Imported:
     module, parser = parse_ir(text, file_name)
     function, name = entry(module), module.sym_name.data if module.sym_name else None
     kinds = {type(op) for op in function.block.ops}
-    if KernelOp in kinds:
+    if is_lowered(function):
         return Imported(function, {}, name)
     replay = Replay(Builder(), checked=True)
     checked = replay.function(function)

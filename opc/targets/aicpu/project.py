@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opc.lowering.memory import ALIGNMENT
-from opc.lowering.program import Program
+from opc.caching import cached_property
+from opc.lowering.program import ALIGNMENT, Program
 from opc.runtime.toolchain import CPUS, FLAGS
 from opc.shapes.dtypes import DType
 from opc.shapes.signature import Number
@@ -17,7 +16,7 @@ from opc.shapes.types import show_shape
 from opc.targets import cxx
 from opc.targets.aicpu.cases import case_file
 from opc.targets.aicpu.samples import Oracle, Sample, refused_attributes, refused_shape, samples
-from opc.targets.cpp.library import Library
+from opc.targets.cpu.library import Library
 from opc.targets.operators import (
     ASCEND_TYPES,
     Attribute,

@@ -14,11 +14,12 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from opc.caching import cached_property
 from opc.errors import BuildError, VerifyError
 from opc.runtime import toolchain
 from opc.runtime.cache import cached_file, digest

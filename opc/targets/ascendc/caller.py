@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from xdsl.ir import SSAValue
 
+from opc.dialect.host import HostAllocOp, HostFreeOp, LaunchOp
 from opc.dialect.loop import dtype_of
 from opc.dialect.syntax import type_of
 from opc.lowering.program import Program
 from opc.targets import cxx
 from opc.targets.ascendc.project import header, render
-from opc.targets.operators import ASCEND_TYPES, Operator, Outlined, ShapeRule
+from opc.targets.ascendc.steps import Steps
+from opc.targets.operators import ASCEND_TYPES, ShapeRule
 from opc.weights import Weight
 
 FOLDER = "aclnn_invocation"
 
 
-@dataclass(frozen=True)
-class Launch:
-    """A program's kernel, which `outlined` makes a function and `operator` implements."""
-
-    operator: Operator
-    outlined: Outlined
-
-
 class _Caller:
-    def __init__(self, model: Operator) -> None:
-        self.model, self.rule = model, ShapeRule(model)
+    def __init__(self, steps: Steps) -> None:
+        self.steps, self.model, self.rule = steps, steps.operator, ShapeRule(steps.operator)
         self.constants: dict[Weight, str] = {}
 
     def _sizes(self, program: Program) -> dict[str, str]:
@@ -42,7 +35,7 @@ class _Caller:
                 names.setdefault(name, read)
         return names
 
-    def statements(self, program: Program, launches: Sequence[Launch]) -> Iterator[str]:
+    def statements(self, program: Program) -> Iterator[str]:
         sizes, numbers = self._sizes(program), {port.source: k for k, port in enumerate(self.model.inputs)}
         pairs = zip(program.inputs, program.signature.inputs)
         tensors = {value: f"inputs[{numbers[name]}]" for value, name in pairs if name in numbers}
@@ -53,31 +46,37 @@ class _Caller:
             shape = ", ".join(cxx.size(size, sizes, checked=True) for size in type_of(value).shape or ())
             arguments = [str(ASCEND_TYPES[dtype_of(value)].code), f"{{{shape}}}", *more]
             remark = cxx.comment(str(type_of(value)))
-            return f"const Tensor {tensors[value]}({', '.join(arguments)});  // {remark}"
+            return f"Tensor {tensors[value]}({', '.join(arguments)});  // {remark}"
 
         for value, weight in program.weights.items():
             file = self.constants.setdefault(weight, f"constants/{len(self.constants)}.bin")
             yield declared(value, f'read_file(CALLER_FOLDER "/{file}")')
-        for launch in launches:
-            operator = launch.operator
-            yield from map(declared, launch.outlined.results)
-            arguments = [f"{tensors[launch.outlined.values[port.source]]}.get()" for port in operator.inputs]
+
+        def launch(op: LaunchOp) -> str:
+            operator, outlined = self.steps.of_launch[op]
+            arguments = [f"{tensors[outlined.values[port.source]]}.get()" for port in operator.inputs]
             arguments += [attributes[attribute.source] for attribute in operator.attributes]
             arguments += [f"attributes.{self.model.bits[source].name}" for source in operator.bits]
-            arguments += [f"{tensors[result]}.get()" for result in launch.outlined.results]
+            arguments += [f"{tensors[result]}.get()" for result in outlined.results]
             functions = f"aclnn{operator.name}GetWorkspaceSize, aclnn{operator.name}"
-            yield f'device.launch("{operator.name}", {functions}, {", ".join(arguments)});'
+            return f'device.launch("{operator.name}", {functions}, {", ".join(arguments)});'
+
+        # The model's shape rule has checked the guards.
+        for op in program.body:
+            if isinstance(op, HostAllocOp):
+                yield declared(op.buffer)
+            elif isinstance(op, LaunchOp):
+                yield launch(op)
+            elif isinstance(op, HostFreeOp):
+                yield f"{tensors[op.buffer]}.release();"
         for port, value in zip(self.model.outputs, program.outputs):
             yield f'write_npy(folder + "/{port.name}.npy", {tensors[value]}.download());'
 
 
-def files(
-    model: Operator, forms: Sequence[tuple[Program, Sequence[Launch]]], vendor: str
-) -> dict[str, bytes]:
-    """`forms` has each of the model's forms as a program, with its launches."""
-    caller = _Caller(model)
-    bodies = [list(caller.statements(*form)) for form in forms]
-    headers = dict.fromkeys(launch.operator.entry for _, launches in forms for launch in launches)
+def files(steps: Steps, vendor: str) -> dict[str, bytes]:
+    caller, model = _Caller(steps), steps.operator
+    bodies = [list(caller.statements(program)) for program in steps.programs]
+    headers = dict.fromkeys(step.operator.entry for step in steps.steps)
     found = {
         "CMakeLists.txt": render(f"{FOLDER}/CMakeLists.txt", vendor=vendor),
         "main.cpp": render(

@@ -12,6 +12,7 @@ from typing import Any
 from xdsl.ir import Block, Operation, SSAValue
 
 from opc.dialect.loop import dtype_of
+from opc.dialect.plain import BlockOp
 from opc.dialect.syntax import type_of
 from opc.shapes import dims
 from opc.shapes.dims import Dim, Size
@@ -144,7 +145,7 @@ class _Estimate(_Printer):
             match op:
                 case tile.IfOp() if str(op.condition).startswith("carries"):
                     pass  # It is too rare to count.
-                case tile.Scope():
+                case BlockOp():
                     self._gather(op.block, self._varying(op, varying))
                 case tile.PrepareOp():
                     self.costs[varying, f"table_cost({self.moved_part(op.layout)})"] += 1
@@ -156,7 +157,7 @@ class _Estimate(_Printer):
                     times = _LIBRARY_COST if op.instruction in LIBRARY_CALLS else 1
                     self.costs[varying, f"vector_cost({self.size(op.count)})"] += times
 
-    def _varying(self, op: tile.Scope, outer: int) -> int:
+    def _varying(self, op: BlockOp, outer: int) -> int:
         """The axes whose moves run the op's body, as a mask."""
         if isinstance(op, tile.IfOp):
             names = {variable.name for variable in dims.variables(op.condition)}
@@ -201,7 +202,7 @@ class _Function(_Printer):
 
     def _block(self, block: Block) -> None:
         for op in block.ops:
-            if isinstance(op, tile.Scope):
+            if isinstance(op, BlockOp):
                 self._scope(op)
             elif isinstance(op, tile.QueueOp):
                 self.out.line(f"AscendC::TQue<AscendC::TPosition::{op.position}, 1> {op.symbol};")
@@ -212,7 +213,7 @@ class _Function(_Printer):
             elif not isinstance(op, tile.LayoutOp | tile.SlotOp | tile.BufferOp):
                 self.out.line(f"{self._call(op)};")
 
-    def _scope(self, op: tile.Scope) -> None:
+    def _scope(self, op: BlockOp) -> None:
         origins = []
         match op:
             case tile.WalkOp():

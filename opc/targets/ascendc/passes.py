@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from opc.dialect.loop import dtype_of
+from opc.dialect.plain import BlockOp
 from opc.dialect.syntax import type_of
 from opc.shapes import dims
 from opc.targets.ascendc import dialect as tile
@@ -25,9 +26,8 @@ class SchedulePass(ModulePass):
         raise NotImplementedError
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for schedule in op.ops:
-            if isinstance(schedule, tile.ScheduleOp):
-                self.run(schedule)
+        for schedule in [inner for inner in op.walk() if isinstance(inner, tile.ScheduleOp)]:
+            self.run(schedule)
 
 
 def _bits(buffer: SSAValue) -> int:
@@ -50,7 +50,7 @@ class _Slots:
                 reused = next(ending, None)
                 slot = taken[buffer] = taken.pop(reused) if reused else self._take(buffer)
                 op.slot = slot.symbol
-            elif isinstance(op, tile.Scope):
+            elif isinstance(op, BlockOp):
                 self.assign(op.block)
             self._free += [taken.pop(x) for x in list(taken) if last_user.get(x) is op]
 
@@ -80,6 +80,8 @@ class AssignSlots(SchedulePass):
     name = "tile-assign-slots"
 
     def run(self, schedule: tile.ScheduleOp) -> None:
+        for slot in [op for op in schedule.block.ops if isinstance(op, tile.SlotOp)]:
+            schedule.block.erase_op(slot)
         slots = _Slots()
         slots.assign(schedule.block)
         first = schedule.block.first_op
@@ -106,9 +108,11 @@ def _insert_barriers(block: Block) -> None:
     # What ran before a block, or in a nested one, depends on the path taken.
     is_known = False
     for op in list(block.ops):
-        if isinstance(op, tile.Scope) and any(isinstance(inner, tile.Computation) for inner in op.walk()):
+        if isinstance(op, BlockOp) and any(isinstance(inner, tile.Computation) for inner in op.walk()):
             _insert_barriers(op.block)
             is_known = False
+        elif isinstance(op, tile.BarrierOp):
+            read, written, is_known = set(), set(), True
         elif isinstance(op, tile.Computation):
             reads, writes = _effects(op)
             if not is_known or written & (reads | writes) or read & writes:

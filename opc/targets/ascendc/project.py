@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
+from opc.caching import cached_property
 from opc.dialect.function import FuncOp, returned
 from opc.dialect.loop import KernelOp
 from opc.errors import UnsupportedError, combined

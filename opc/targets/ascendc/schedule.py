@@ -15,8 +15,9 @@ from xdsl.ir import Block, Region, SSAValue
 
 from opc.dialect.attributes import TypeAttr
 from opc.dialect.ops.creation import number_as
+from opc.dialect.plain import BlockOp, PlainOp
 from opc.dialect.primitives import COMBINERS
-from opc.dialect.syntax import PlainOp, type_of
+from opc.dialect.syntax import type_of
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType
@@ -130,7 +131,7 @@ class _Writer:
         return made.results[0] if result else None
 
     @contextmanager
-    def _scope(self, op: type[tile.Scope], **properties: Any) -> Iterator[None]:
+    def _scope(self, op: type[BlockOp], **properties: Any) -> Iterator[None]:
         outer, inner = self.block, Block()
         self._add(op, body=Region(inner), **properties)
         self.block = inner

@@ -9,10 +9,9 @@ from xdsl.ir import SSAValue
 
 from opc.dialect.attributes import read_location
 from opc.dialect.function import FuncOp
-from opc.dialect.loop import FoldOp, KernelOp
+from opc.dialect.loop import FoldOp, KernelOp, symbols_of
 from opc.dialect.syntax import type_of
 from opc.errors import Diagnostic, UnsupportedError
-from opc.lowering.memory import symbols_of
 from opc.shapes import dims
 from opc.targets.ascendc.dialect import CopyInOp, ScheduleOp
 from opc.targets.ascendc.instructions import Selection

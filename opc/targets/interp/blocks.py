@@ -105,7 +105,8 @@ class _Run:
                 for _ in self._blocks(op):
                     self.block(op.block)
             case ir.StoreOp():
-                self._store(op, *args)
+                for offset, value in enumerate(args[1:]):
+                    self._store(args[0], op.at + offset, value)
             case ir.RoutineOp():
                 ROUTINES[op.function](*args, *map(self.size, op.extents), op.combiner)
             case ir.BindOp():
@@ -169,9 +170,9 @@ class _Run:
         view = self._view(buffer, op.at)
         return np.asarray(buffer.take(self.size(op.at))) if view is None else view
 
-    def _store(self, op: ir.StoreOp, buffer: Array, value: Array) -> None:
-        if (view := self._view(buffer, op.at)) is None:
-            buffer[self.size(op.at)] = value
+    def _store(self, buffer: Array, at: Size, value: Array) -> None:
+        if (view := self._view(buffer, at)) is None:
+            buffer[self.size(at)] = value
         else:
             view[...] = value
 

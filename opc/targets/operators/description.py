@@ -5,8 +5,8 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
+from opc.caching import cached_property
 from opc.dialect.function import FuncOp
 from opc.errors import UnsupportedError, VerifyError
 from opc.passes.canonicalize import guards_of

@@ -10,10 +10,10 @@ from xdsl.ir import SSAValue
 from opc.dialect.builder import Builder
 from opc.dialect.context import new_module
 from opc.dialect.function import FuncOp
-from opc.dialect.loop import KernelOp
+from opc.dialect.host import LaunchOp
+from opc.dialect.loop import KernelOp, symbols_of
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
-from opc.lowering.memory import symbols_of
 from opc.lowering.program import Program
 from opc.shapes import dims
 from opc.shapes.dtypes import DType
@@ -24,7 +24,7 @@ from opc.targets.operators.names import EDITION
 
 @dataclass(frozen=True)
 class Outlined:
-    """`function` is at the stage `loops`, and returns the results of its one kernel.
+    """`function` returns the results of its one kernel, and is no host program yet.
 
     Each of its inputs is in `values`, as the program's value that it stands for, or in `sizes`: a parameter
     that is named after a symbol of the program which the operands' shapes do not give. `results` has
@@ -36,14 +36,18 @@ class Outlined:
     sizes: tuple[str, ...]
     results: tuple[SSAValue, ...]
 
+    @property
+    def kernel(self) -> KernelOp:
+        return next(op for op in self.function.block.ops if isinstance(op, KernelOp))
+
     def ir(self) -> ModuleOp:
         """A copy, for passes to change."""
         return new_module([self.function.clone()])
 
 
-def outline(program: Program, kernel: KernelOp, edition: int = EDITION) -> Outlined:
+def outline(program: Program, launch: LaunchOp, edition: int = EDITION) -> Outlined:
     """The program's parameters stay parameters, and its guards on the kernel's sizes come along."""
-    outer = program.signature
+    outer, kernel = program.signature, program.kernels[launch.kernel]
     taken = {*outer.inputs, *outer.outputs, *outer.definitions}
 
     def unused(name: str) -> str:
@@ -60,7 +64,7 @@ def outline(program: Program, kernel: KernelOp, edition: int = EDITION) -> Outli
         for x, name in zip(program.inputs, outer.inputs)
         if name in outer.defaults or symbols.isdisjoint([name, *outer.element_symbols(name)])
     }
-    values = {names.get(x, unused(f"x{k}")): x for k, x in enumerate(dict.fromkeys(kernel.operands))}
+    values = {names.get(x, unused(f"x{k}")): x for k, x in enumerate(dict.fromkeys(launch.inputs))}
     types = {name: TensorType(type_of(x).dtype, type_of(x).shape) for name, x in values.items()}
     sizes: dict[str, TensorType] = {}
     while missing := sorted(symbols - Signature(types | sizes, {}).definitions.keys()):
@@ -77,11 +81,11 @@ def outline(program: Program, kernel: KernelOp, edition: int = EDITION) -> Outli
             g.ensure(
                 guard.condition, f"{guard.op}: {guard.message}" if guard.op else guard.message, guard.code
             )
-    copy = kernel.clone({x: ssa for x, ssa in arguments.items() if ssa})
-    copy.setup, copy.slots = False, (None,) * len(copy.results)
+    operands = (arguments[x] for x in launch.inputs)
+    copy = kernel.clone({own: ssa for own, ssa in zip(kernel.operands, operands) if ssa})
     g.location = kernel.location
     returned = dict(zip(program.outputs, outer.outputs))
-    copies: dict[SSAValue, Value] = dict(zip(kernel.results, g.append(copy)))
+    copies: dict[SSAValue, Value] = dict(zip(launch.outputs, g.append(copy)))
     # So do its outputs, whatever the order in which the kernel of some type computes them.
     results = tuple(dict.fromkeys([*(x for x in returned if x in copies and edition > 1), *copies]))
     outputs = {returned.get(x) or unused(f"y{k}"): copies[x] for k, x in enumerate(results)}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from pathlib import Path
 
+from opc.caching import cached_property
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
@@ -15,7 +15,7 @@ from opc.targets import cxx
 from opc.targets.operators.description import Attribute, Form, Operator
 from opc.targets.operators.element_types import ASCEND_TYPES, BY_CODE
 
-_INCLUDES = (Path(__file__).with_name("include"), Path(__file__).parents[1] / "cpp" / "include")
+_INCLUDES = (Path(__file__).with_name("include"), Path(__file__).parents[1] / "cpu" / "include")
 
 
 def support_headers(*names: str) -> dict[str, bytes]:

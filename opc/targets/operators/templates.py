@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from opc.caching import cached_property
 from opc.targets import cxx
 from opc.targets.operators.element_types import ASCEND_TYPES
 from opc.targets.operators.rule import default_literal

@@ -9,8 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from opc.api import folder
-from opc.api.backends.aicpu import conventions, show
+from opc.api import folders
 from opc.api.executable import Executable, compile
 from opc.api.inputs import gather_inputs
 from opc.api.module import Module, graph_of
@@ -18,12 +17,16 @@ from opc.dialect.definition import Op, definitions
 from opc.errors import UnsupportedError, suggestion
 from opc.frontends import Imported
 from opc.passes.reference import run_reference
+from opc.runtime import folder
 from opc.shapes import dims
 from opc.shapes.dtypes import Array, DType, as_dtype, from_code
 from opc.shapes.types import TensorType
 from opc.targets.aicpu.findings import findings
 from opc.targets.aicpu.runner import Runner, read_sources
+from opc.targets.aicpu.target import AiCpu
+from opc.targets.ascend import AscendTarget
 from opc.targets.operators import ASCEND_TYPES, FOR_AI_CORE, FOR_AI_CPU, operator_names, with_types
+from opc.targets.operators.editions import conventions, show
 from opc.tools.cases.parse import Case
 from opc.tracing.graph import Graph
 
@@ -84,9 +87,10 @@ class Subjects:
     def _find(self, op: str) -> Subject:
         for parent in (self.folder, *self.folder.parents):
             if (parent / folder.MANIFEST).is_file() and (parent / folder.MODEL).is_file():
-                stored = folder.read(parent)
+                stored = folders.read(parent)
                 name = stored.module.name
-                own = conventions(stored.options, stored).operator_names(name)[0]
+                target = stored.target if isinstance(stored.target, AscendTarget) else AiCpu()
+                own = conventions(target.op_type, target.has_aclnn, stored.folder).operator_names(name)[0]
                 if _key(op) in map(_key, (name, operator_names(name)[0], own)):
                     return self._model(parent)
             elif f"REG_OP({op})".encode() in b"".join(read_sources(parent, ["op_proto"]).values()):
@@ -101,11 +105,12 @@ class Subjects:
             return self._project(path)
         executable = self.open_model(path)
         # Another target serves an Ascend folder's variants by compiling each.
-        is_variant = path.is_dir() and executable.target in ("cpp", "interp")
-        return partial(self._on_model, executable, folder.read(path).options.dtypes if is_variant else ())
+        is_variant = path.is_dir() and not isinstance(executable._target, AscendTarget)
+        dtypes = folders.read(path).target.options.get("dtypes", ()) if is_variant else ()
+        return partial(self._on_model, executable, dtypes)
 
     def _project(self, path: Path) -> Subject:
-        if self.options.get("target", "aicpu") != "aicpu":
+        if self.options.get("target", AiCpu.name) != AiCpu.name:
             raise UnsupportedError(f"{path} has no model, so it runs on aicpu alone", code="target")
         show(findings(path))
         runner = Runner(read_sources(path))
@@ -117,7 +122,7 @@ class Subjects:
             ):
                 raise UnsupportedError("the CPU API has no optional inputs, and only numbers as attributes")
             return Trial(
-                "aicpu", lambda: runner.run(case.op, [x for x in inputs if x is not None], attributes)
+                AiCpu.name, lambda: runner.run(case.op, [x for x in inputs if x is not None], attributes)
             )
 
         return trial

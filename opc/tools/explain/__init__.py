@@ -9,11 +9,11 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from opc.api.backends import Options
 from opc.api.module import Module
 from opc.drawing.nodes import Node
 from opc.drawing.svg import picture
 from opc.shapes.dtypes import Array
+from opc.targets.target import Target
 from opc.tools.explain.compilation import compilation
 from opc.tools.explain.facts import Kernel
 from opc.tools.explain.memory import memory_plan
@@ -32,7 +32,7 @@ def _colour(kernel: int) -> str:
 
 def _mark(kernels: list[Kernel]) -> tuple[str, str]:
     """A node that is in several kernels takes the first of those that each call runs."""
-    number = min(kernels, key=lambda kernel: kernel.op.setup).number
+    number = min(kernels, key=lambda kernel: kernel.op.is_setup).number
     return f"k{number}{'+' * (len(kernels) > 1)}", _colour(number)
 
 
@@ -57,10 +57,10 @@ def _template() -> jinja2.Template:
 
 
 def explain(
-    module: Module, options: Options, inputs: Mapping[str, Array] | None = None, counts: bool = True
+    module: Module, target: Target, inputs: Mapping[str, Array] | None = None, counts: bool = True
 ) -> bytes:
     """The page. Byte counts are those for `inputs`, on which, with `counts`, Ascend C kernels are run too."""
-    found = compilation(module, options, inputs, counts)
+    found = compilation(module, target, inputs, counts)
     kernels_of: dict[Node, list[Kernel]] = {}
     for kernel in found.kernels:
         for node in kernel.nodes:
@@ -68,7 +68,7 @@ def explain(
     marks = {node: _mark(kernels) for node, kernels in kernels_of.items()}
     page = _template().render(
         module=module,
-        options=options,
+        target=target,
         it=found,
         kernels_of=kernels_of,
         graph=Markup(picture([node for node in found.nodes if node.is_drawn], marks)),

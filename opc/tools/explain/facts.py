@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from opc.api import pipeline
-from opc.dialect.loop import KernelOp
+from opc.dialect.host import LaunchOp
 from opc.dialect.syntax import type_of
 from opc.drawing.nodes import Node
 from opc.errors import Diagnostic
 from opc.lowering.program import Program
 from opc.shapes.dims import Size
-from opc.shapes.dtypes import Array
 from opc.shapes.logic import Guard
-from opc.shapes.signature import Signature
 from opc.shapes.types import TensorType
-
-if TYPE_CHECKING:
-    from opc.tools.explain.on_core import OnCore
+from opc.targets import pipeline
+from opc.targets.target import KernelReport
 
 _MAX_LINE = 300
 """Longer lines of IR are constants, and are cut."""
@@ -33,16 +29,16 @@ class Kernel:
     """`listings` has its code by title. Of kernels with the same code, the first is the others' `twin`."""
 
     number: int
-    op: KernelOp
+    op: LaunchOp
     nodes: list[Node]
     listings: dict[str, str] = field(default_factory=dict)
     twin: Kernel | None = None
     refusal: str | None = None
-    on_core: OnCore | None = None
+    on_core: Any = None
 
     @property
     def types(self) -> list[TensorType]:
-        return list(map(type_of, self.op.results))
+        return list(map(type_of, self.op.outputs))
 
 
 @dataclass(frozen=True)
@@ -78,21 +74,18 @@ class Compilation:
             pipeline.run([step], ir)
             self.record(step.name, " ".join((step.__doc__ or "").split()).partition(". ")[0].rstrip("."), ir)
 
-    def take(self, program: Program) -> None:
+    def take(self, program: Program, reports: Sequence[KernelReport]) -> None:
         by_source = {f"{node.op} {node.name}": node for node in self.nodes if node.kind == "op"}
+        first: dict[tuple[str, ...], Kernel] = {}
         self.program = program
-        self.kernels = [
-            Kernel(number, op, [by_source[source] for source in op.sources if source in by_source])
-            for number, op in enumerate(program.kernels)
-        ]
-
-
-def sizes_of(signature: Signature, inputs: Mapping[str, Array]) -> dict[str, Size]:
-    shapes = {name: array.shape for name, array in inputs.items()}
-    elements = {
-        name: tuple(a.reshape(-1).tolist()) for name, a in inputs.items() if signature.element_symbols(name)
-    }
-    return signature.bind(shapes, elements)
+        for number, (op, report) in enumerate(zip(program.launches, reports, strict=True)):
+            nodes = [by_source[source] for source in op.sources if source in by_source]
+            listings = {title: listing(code) for title, code in report.listings.items()}
+            self.kernels.append(
+                kernel := Kernel(number, op, nodes, listings, None, report.refusal, report.on_core)
+            )
+            if (twin := first.setdefault(tuple(listings.values()), kernel)) is not kernel:
+                kernel.twin, kernel.listings = twin, {}
 
 
 def listing(ir: object) -> str:

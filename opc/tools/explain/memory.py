@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from opc.dialect.host import HostAllocOp
 from opc.dialect.syntax import type_of
 from opc.lowering.memory import byte_count
 from opc.lowering.program import Program
@@ -46,21 +47,21 @@ def memory_plan(program: Program, sizes: Mapping[str, Size]) -> MemoryPlan:
         return dims.substitute(size, sizes)
 
     rows = [Row(size, example(size)) for size in program.slot_sizes]
-    last = {value: number for number, kernel in enumerate(program.kernels) for value in kernel.operands}
-    elsewhere = {*program.outputs, *program.kept}
-    for number, kernel in enumerate(program.kernels):
-        for value in (result for result in kernel.results if result not in elsewhere):
-            size = byte_count(value)
-            if value not in program.slots:
-                rows.append(Row(size, example(size)))
-            buffer = Buffer(type_of(value), example(size), number, last.get(value, number))
-            rows[program.slots.get(value, -1)].buffers.append(buffer)
+    last = {value: number for number, launch in enumerate(program.launches) for value in launch.inputs}
+    kept = [value for launch in program.launches if launch.is_setup for value in launch.outputs]
+    for number, launch in enumerate(program.launches):
+        for value in launch.outputs:
+            if isinstance(value.owner, HostAllocOp) and not launch.is_setup and value not in program.outputs:
+                size = byte_count(value)
+                rows += [Row(size, example(size))] * (value.owner.slot == -1)
+                buffer = Buffer(type_of(value), example(size), number, last.get(value, number))
+                rows[int(value.owner.slot)].buffers.append(buffer)
     totals = {
         "Inputs": example(dims.total(map(byte_count, program.inputs))),
         "Outputs": example(dims.total(map(byte_count, program.outputs))),
         "Weights": sum(weight.array.nbytes for weight in set(program.weights.values())),
-        "Computed once, at load": example(dims.total(map(byte_count, program.kept))),
+        "Computed once, at load": example(dims.total(map(byte_count, kept))),
         "Intermediates": dims.total(row.bytes for row in rows),
     }
     unshared = dims.total(buffer.bytes for row in rows for buffer in row.buffers)
-    return MemoryPlan(rows, bool(program.slots), totals, unshared)
+    return MemoryPlan(rows, bool(program.slot_sizes), totals, unshared)

@@ -1,9 +1,9 @@
 // PASSES: canonicalize-dims,decompose,cse,dce,fuse,lower,hoist-reciprocals,vectorize,prefetch
 // The one division comes before the last loop, which asks for the next row.
-// CHECK: opc.fold
+// CHECK: cpu.fold
 // CHECK: function=divide
-// CHECK-NEXT: opc.for
-// CHECK: opc.prefetch(%in0, at=512*$0+$1+512)
+// CHECK-NEXT: cpu.for
+// CHECK: cpu.prefetch(%in0, at=512*$0+$1+512, every=2)
 // CHECK-NOT: function=divide
 opc.func @main(%x: f32[n,512]) {
   %squares = opc.multiply(%x, %x)

@@ -6,5 +6,5 @@ opc.func @main(%x: f32[n,10000], %y: f32[n,10000]) {
   %z = opc.add(%a, %b)
   opc.return %z
 }
-// CHECK: opc.scratch(on_stack=10000) : f32[10000]
-// CHECK: opc.scratch() : f32[10000]
+// CHECK: cpu.scratch(on_stack=10000) : f32[10000]
+// CHECK: cpu.scratch(on_stack=0) : f32[10000]

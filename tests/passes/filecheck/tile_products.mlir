@@ -3,7 +3,7 @@
 // CHECK: opc.kernel(%w, sources=[pack]
 // CHECK-SAME: f32[1,7,200,16]
 // CHECK: opc.kernel(%x, %b,
-// CHECK: opc.product(
+// CHECK: cpu.product(
 // CHECK-SAME: rows=min(n-144*$0,144), columns=min(100-64*$1,64), depth=200
 // CHECK: function=tanh
 // CHECK-NOT: opc.fusion

@@ -8,7 +8,7 @@ import pytest
 
 import opc
 import opc.array_api as xp
-from opc.api.backends import SOCS
+from opc.targets.ascendc.target import SOCS
 from tests.targets.ascendc.graphs import Graph
 
 

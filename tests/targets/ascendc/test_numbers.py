@@ -9,8 +9,8 @@ import scipy.special
 
 import opc
 import opc.array_api as xp
-from opc.api.backends import SOCS
 from opc.targets.ascendc.checker import Project, Sources
+from opc.targets.ascendc.target import SOCS
 
 SPECIAL = np.float32([0, -0.0, 1, -1, 0.5, -0.5, 2.5, -3.5, 3, 1e-30, -1e-6, 1e30, np.inf, -np.inf, np.nan])
 UNARY = """

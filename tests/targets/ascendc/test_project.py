@@ -11,13 +11,15 @@ from xdsl.parser import Parser
 
 import opc
 import opc.array_api as xp
-from opc.api.backends import ascendc
-from opc.api.backends.steps import Steps
+from opc.api.module import model_of
 from opc.dialect.context import new_context
 from opc.runtime.toolchain import find_compiler
 from opc.shapes.dtypes import DType
+from opc.targets.ascendc import build as ascendc
 from opc.targets.ascendc import dialect
 from opc.targets.ascendc.checker import Project, Spec
+from opc.targets.ascendc.steps import Steps
+from opc.targets.ascendc.target import AscendC
 
 SCALED = """
     opc.func @main(%x: f32[n,1], %y: f32[m,8], %scale: f32 = 2.0) {
@@ -172,7 +174,7 @@ def test_indices_beyond_32_bits_are_refused_by_the_tiling_function():
 
 
 def schedules(function, *types):
-    steps = Steps(opc.trace(function, *types), (), ascendc.lower)
+    steps = Steps(AscendC(), model_of(opc.trace(function, *types)))
     return ascendc.implementations(steps.steps, "ascend910b")[-1].ir()
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import opc
 import opc.array_api as xp
-from opc.api.backends import SOCS
+from opc.targets.ascendc.target import SOCS
 
 SIZES = (0, 1, 7, 33, 4099)
 GRID = [shape for shape in itertools.product(SIZES, SIZES) if shape != (4099, 4099)]

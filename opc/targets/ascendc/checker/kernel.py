@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
+from opc.caching import cached_property
 from opc.errors import Location, OpcError, VerifyError
 from opc.shapes.dtypes import TYPE_CODES, DType
 from opc.targets.ascendc.checker.build import build_kernel

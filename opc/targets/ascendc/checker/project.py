@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
+from opc.caching import cached_property
 from opc.errors import Location, UnsupportedError, VerifyError, suggestion
 from opc.targets.ascendc.checker import build
 from opc.targets.ascendc.checker.definition import Definition

@@ -118,6 +118,8 @@ class Tensor {
 
   aclTensor* get() const { return tensor_.get(); }
 
+  void release() { tensor_.reset(), memory_.reset(); }
+
   Array download() const {
     const size_t size = shape_.byte_count();
     Array array = {shape_.type, shape_.dims, std::string(size, '\0')};

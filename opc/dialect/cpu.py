@@ -1,0 +1,186 @@
+"""The CPU dialect: loop ops with the decisions of a CPU's schedule. The C++ printer makes none of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.ir import Block, Dialect, Operation
+from xdsl.irdl import operand_def, traits_def, var_operand_def
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
+
+from opc.dialect import loop as ir
+from opc.dialect.attributes import CountAttr, FlagAttr, SizeAttr, TextAttr, TextsAttr, TypeAttr
+from opc.dialect.plain import Property
+from opc.shapes.dims import Shape
+
+
+class CpuLoop(ir.LoopOp):
+    """`lanes` iterations of at most `lane_bytes` make a vector, and `unroll` iterations or vectors are
+    interleaved. The loop runs as these `parts`, in order:
+
+    - `whole`: steps of `unroll` vectors;
+    - `single`: steps of one vector;
+    - `partial`: vectors that may have inactive lanes;
+    - `overlap`: the least steps, of which the last is moved back to end with the loop.
+    """
+
+    lanes = Property(CountAttr, 1)
+    lane_bytes = Property(CountAttr, 0)
+    unroll = Property(CountAttr, 1)
+    parts = Property(TextsAttr, ("whole",))
+
+    @property
+    def least_step(self) -> int:
+        return self.lanes if self.lanes > 1 else self.unroll
+
+    def check(self) -> None:
+        super().check()
+        self.require(
+            self.lanes.bit_count() == 1 and self.unroll, "it needs 2^k lanes, and an unroll of 1 or more"
+        )
+        self.require(self.lanes == 1 or not vector_loop_of(self), "it cannot be a vector within a vector")
+        self.require(set(self.parts) <= {"whole", "single", "partial", "overlap"}, "it has an unknown part")
+
+
+class CpuForOp(CpuLoop, ir.ForOp):
+    """A `threaded` loop is shared among threads if the `work` of its nest, in instructions, repays that."""
+
+    name = "cpu.for"
+    threaded = Property(FlagAttr, False)
+    work = Property(SizeAttr, 0)
+
+    def check(self) -> None:
+        super().check()
+        is_reordered = self.threaded or self.lanes * self.unroll > 1
+        self.require(not (is_reordered and self.is_sequential), "a running total needs its steps in order")
+        self.require(
+            not (self.threaded and "overlap" in self.parts), "threads cannot share steps that overlap"
+        )
+
+
+class CpuFoldOp(CpuLoop, ir.FoldOp):
+    """With `chunk`, that many steps are summed apart and added to the total with compensation, which bounds
+    the rounding error of a long sum."""
+
+    name = "cpu.fold"
+    chunk = Property(CountAttr, 0)
+
+    def check(self) -> None:
+        super().check()
+        self.require(not self.chunk or self.combiner == "sum", "only a sum has chunks")
+        self.require("overlap" not in self.parts, "it would count overlapping steps twice")
+
+
+class VectorLoadOp(ir.LoadOp):
+    """A load whose lanes lie `stride` apart, of the kind `contiguous`, `spaced` (whole loads and a shuffle),
+    `strided` or `transposed` (square blocks, with the interleaved steps of the loop `across`); or else a
+    `gather`. A step that is too small for its kind is strided."""
+
+    name = "cpu.load"
+    kind = Property(TextAttr)
+    stride = Property(SizeAttr, 1)
+    across = Property(TextAttr, "")
+
+    def check(self) -> None:
+        super().check()
+        kinds = ("contiguous", "spaced", "strided", "transposed", "gather")
+        self.require(
+            self.kind in kinds and vector_loop_of(self), f"it needs a vector loop, and a kind of {kinds}"
+        )
+
+
+class VectorStoreOp(ir.StoreOp):
+    """A store whose lanes lie `stride` apart, of the kind `contiguous`, `strided` or `interleaved` (several
+    values, by shuffles); or else a `scatter`."""
+
+    name = "cpu.store"
+    kind = Property(TextAttr)
+    stride = Property(SizeAttr, 1)
+
+    def check(self) -> None:
+        super().check()
+        kinds = ("contiguous", "strided", "interleaved", "scatter")
+        self.require(
+            self.kind in kinds and vector_loop_of(self), f"it needs a vector loop, and a kind of {kinds}"
+        )
+
+
+class StackScratchOp(ir.ScratchOp):
+    """It is on the stack if it has at most `on_stack` elements. Any other scratch is on the heap."""
+
+    name = "cpu.scratch"
+    on_stack = Property(CountAttr)
+
+
+class PrefetchOp(ir.KernelPart):
+    """Asks for the buffer's element `at`, which may lie outside it, in one of `every` interleaved vectors."""
+
+    name = "cpu.prefetch"
+    buffer = operand_def(TypeAttr)
+    at = Property(SizeAttr)
+    every = Property(CountAttr, 1)
+    # It changes the cache. An op that only reads would be removed as dead.
+    traits = traits_def(MemoryWriteEffect())
+
+    @property
+    def expressions(self) -> Shape:
+        return (self.at,)
+
+    def check(self) -> None:
+        super().check()
+        self.require_buffers(self.buffer)
+
+
+class ProductOp(ir.KernelPart):
+    """A block of a matrix product, by a microkernel that has `vectors` of `lanes` to a panel.
+
+    The `tables` are row offsets, and perhaps depth offsets. `result[r*width + c]` becomes the sum over
+    `k < depth` of `left[row_offsets[r] + k*left_stride]`, or `+ depth_offsets[k]`, times
+    `right[at + panel*panel_stride + k*stride + column]`, where `c` is that column of that panel.
+    """
+
+    name = "cpu.product"
+    result = operand_def(TypeAttr)
+    left = operand_def(TypeAttr)
+    right = operand_def(TypeAttr)
+    tables = var_operand_def(TypeAttr)
+    rows = Property(SizeAttr)
+    columns = Property(SizeAttr)
+    depth = Property(SizeAttr)
+    left_stride = Property(SizeAttr, 0)
+    at = Property(SizeAttr)
+    stride = Property(SizeAttr)
+    panel_stride = Property(SizeAttr)
+    width = Property(CountAttr)
+    lanes = Property(CountAttr)
+    vectors = Property(CountAttr)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+
+    @property
+    def expressions(self) -> Shape:
+        return self.rows, self.columns, self.depth, self.left_stride, self.at, self.stride, self.panel_stride
+
+    def check(self) -> None:
+        super().check()
+        self.require_buffers(self.result, written=True)
+        self.require_buffers(*self.operands[1:])
+        self.require(len(self.tables) in (1, 2), "it takes one or two tables")
+        self.require(len(set(map(ir.dtype_of, self.operands[:3]))) == 1, "its matrices need one element type")
+
+
+def loops_in(block: Block) -> Iterator[CpuLoop]:
+    return (op for op in block.ops if isinstance(op, CpuLoop))
+
+
+def loops_around(op: Operation) -> Iterator[CpuLoop]:
+    while isinstance(parent := op.parent_op(), CpuLoop):
+        yield (op := parent)
+
+
+def vector_loop_of(op: Operation) -> CpuLoop | None:
+    return next((loop for loop in loops_around(op) if loop.lanes > 1), None)
+
+
+CPU = Dialect(
+    "cpu", [CpuForOp, CpuFoldOp, VectorLoadOp, VectorStoreOp, StackScratchOp, PrefetchOp, ProductOp]
+)

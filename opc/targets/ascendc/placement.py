@@ -1,0 +1,131 @@
+"""`ascendc` with a fallback: each kernel that the AI Core cannot run becomes an AI CPU operator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from opc.caching import cached_property
+from opc.errors import Diagnostic
+from opc.shapes.dtypes import Array
+from opc.shapes.signature import Number
+from opc.targets import pipeline
+from opc.targets.aicpu import build as aicpu
+from opc.targets.aicpu import project
+from opc.targets.aicpu.findings import findings
+from opc.targets.aicpu.runner import Runner, read_sources
+from opc.targets.aicpu.target import AiCpu
+from opc.targets.ascendc import build as ascendc
+from opc.targets.ascendc.steps import Launch, Step, Steps
+from opc.targets.operators import EDITION, Operator
+from opc.targets.operators.editions import EDITION_FIELD, precision_notes, show
+from opc.targets.target import Build, Call
+from opc.weights import Weight
+
+AICPU_FOLDER = "aicpu"
+
+
+def _implementation(step: Step) -> project.Implementation:
+    """A single kernel has no graph, so its tests expect what its loops give when NumPy interprets them."""
+
+    def interpreted(form: int, inputs: Mapping[str, Array], sizes: Mapping[str, int]) -> list[Array]:
+        return step.interpret(form, inputs)
+
+    programs = [pipeline.lower(AiCpu(), outlined.ir(), "fused") for outlined in step.outlined]
+    return project.Implementation(step.operator, programs, interpreted)
+
+
+class MixedProject(Build):
+    """The operators of a stored folder are the files that it holds now."""
+
+    def __init__(self, steps: Steps, soc: str, vendor: str | None) -> None:
+        self.target, self.steps, self.soc, self.stored = steps.target, steps, soc, steps.stored
+        self.vendor = ascendc.vendor_name(steps, vendor)
+        show(findings(self.stored.path / AICPU_FOLDER) if self.stored else ())
+        self.refusals: dict[str, Diagnostic] = {}
+        for step in self.steps.steps:
+            if refusal := ascendc.step_refusal(step, self.soc):
+                self.refusals[step.operator.name] = refusal
+
+    def _on(self, cpu: bool) -> list[Step]:
+        return [step for step in self.steps.steps if (step.operator.name in self.refusals) == cpu]
+
+    @cached_property
+    def _implementations(self) -> list[project.Implementation]:
+        return [_implementation(step) for step in self._on(cpu=True)]
+
+    @cached_property
+    def _cpu(self) -> Runner:
+        return Runner(
+            read_sources(self.stored.path / AICPU_FOLDER)
+            if self.stored
+            else project.sources(self._implementations)
+        )
+
+    @cached_property
+    def _core_files(self) -> Mapping[str, bytes]:
+        if self.stored:
+            return ascendc.stored_files(self.stored)
+        on_core = self._on(cpu=False)
+        return ascendc.core_files(self.steps, on_core, self.soc, self.vendor) if on_core else {}
+
+    @cached_property
+    def _core(self) -> Launch:
+        return ascendc.launcher(self._core_files, self.soc, stored=self.stored)
+
+    def _launch(
+        self, operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Number]
+    ) -> Sequence[Array]:
+        if operator.name in self.refusals:
+            return aicpu.launch(self._cpu, operator, arrays, attributes)
+        return self._core(operator, arrays, attributes)
+
+    def select(self, inputs: Mapping[str, Array]) -> Call:
+        return self.steps.select(inputs, self._launch)
+
+    def files(self) -> Mapping[str, bytes]:
+        own = {**self._cpu.files, **project.surroundings(self._implementations)} if self.refusals else {}
+        return {**self._core_files, **{f"{AICPU_FOLDER}/{name}": data for name, data in own.items()}}
+
+    def weights(self) -> Iterator[Weight]:
+        return (weight for program in self.steps.programs for weight in program.weights.values())
+
+    def manifest(self) -> Mapping[str, Any]:
+        forms = enumerate(self.steps.operator.forms)
+        return {
+            EDITION_FIELD: EDITION,
+            "placement": [
+                {"types": str(form), "choices": form.choices, **self._wiring(k)} for k, form in forms
+            ],
+        }
+
+    def _wiring(self, form: int) -> dict[str, Any]:
+        """What it takes to join the operators into a graph on a device: where each tensor comes from."""
+        program, operators = self.steps.programs[form], []
+        origins = {x: {"input": name} for name, x in zip(program.signature.inputs, program.inputs)}
+        origins |= {x: {"weight": weight.name} for x, weight in program.weights.items()}
+        for operator, outlined in map(self.steps.of_launch.__getitem__, program.launches):
+            refusal = self.refusals.get(operator.name)
+            operators.append(
+                {
+                    "operator": operator.name,
+                    **({"unit": "aicpu", "reason": refusal.message} if refusal else {"unit": "aicore"}),
+                    "inputs": {p.name: origins[outlined.values[p.source]] for p in operator.inputs},
+                    "attributes": {attribute.name: attribute.source for attribute in operator.attributes},
+                    **({"bits": {a.name: a.source for a in operator.bits.values()}} if operator.bits else {}),
+                }
+            )
+            for x, port in zip(outlined.results, operator.outputs):
+                origins[x] = {"operator": operator.name, "output": port.name}
+        outputs = {name: origins[x] for name, x in zip(program.signature.outputs, program.outputs)}
+        return {"operators": operators, "outputs": outputs}
+
+    def notes(self) -> Iterator[str]:
+        for step in self.steps.steps:
+            refusal = self.refusals.get(step.operator.name)
+            place = f"AI CPU, because {refusal.message}" if refusal else "AI Core"
+            sources = " ".join(", ".join(step.launches[0].sources).split())
+            yield f"{step.operator.name} ({sources or 'copy'}): {place}"
+        yield from precision_notes(self.steps.operator)
+        for implementation in () if self.stored else self._implementations:
+            yield from implementation.tests[1]

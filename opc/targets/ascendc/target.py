@@ -1,0 +1,89 @@
+"""The target `ascendc`: one operator for each kernel, on the AI Core or, with a fallback, on the AI CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from opc.errors import Diagnostic
+from opc.shapes.dtypes import Array
+from opc.targets.ascend import AscendTarget
+from opc.targets.target import Build, KernelReport, Model, option
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+    from xdsl.ir import Dialect
+    from xdsl.passes import ModulePass
+
+    from opc.lowering.program import Program
+    from opc.runtime.folder import Folder
+
+SOCS = ("ascend910b", "ascend310p")
+
+
+@dataclass(frozen=True)
+class AscendC(AscendTarget):
+    name = "ascendc"
+    listings = ("tiles",)
+    has_aclnn = True
+    reports_counts = True
+    soc: str = option(f"Default: {SOCS[0]}.", SOCS[0], choices=SOCS)
+    fallback: str | None = option("Where to put what the AI Core cannot run.", choices=["aicpu"])
+    vendor: str | None = option("The folder that its package installs into. Default: opc_NAME.")
+
+    def preparation(self) -> Sequence[ModulePass]:
+        from opc.passes.simplify import EliminateDead
+        from opc.targets.ascendc.share import ShareReductions
+
+        return EliminateDead(), ShareReductions()
+
+    def fusion(self) -> ModulePass:
+        """An operator has no load time to precompute at."""
+        from opc.passes.fuse import Fuse
+
+        return Fuse(precomputes=False)
+
+    def lowering(self) -> Sequence[ModulePass]:
+        """To kernels that are one nest each: the 310p cannot write the short rows of a cut loop."""
+        from opc.lowering.lower import Lower
+        from opc.lowering.memory import PlanMemory
+        from opc.lowering.outline import OutlineKernels
+        from opc.targets.ascendc.narrow import NarrowIntermediates
+
+        return Lower(cuts=False), NarrowIntermediates(), OutlineKernels(), PlanMemory(space="device")
+
+    def own_dialects(self) -> Sequence[tuple[Dialect, Sequence[ModulePass]]]:
+        from opc.targets.ascendc.dialect import TILE
+        from opc.targets.ascendc.passes import PASSES
+
+        return [(TILE, PASSES)]
+
+    def _operators(self, model: Model, folder: Folder | None = None) -> Build:
+        from opc.targets.ascendc.build import CoreProject
+        from opc.targets.ascendc.placement import MixedProject
+        from opc.targets.ascendc.steps import Steps
+
+        kind = MixedProject if self.fallback else CoreProject
+        return kind(Steps(self, model, folder), self.soc, self.vendor)
+
+    def build(self, model: Model, ir: ModuleOp) -> Build:
+        return self._operators(model)
+
+    def reopen(self, model: Model, folder: Folder) -> Build:
+        """The folder's own files, edited or not."""
+        return self._operators(model, folder)
+
+    def listing(self, stage: str, model: Model) -> str:
+        from opc.targets.ascendc.build import tile_ir
+        from opc.targets.ascendc.steps import Steps
+
+        return f"{tile_ir(Steps(self, model), self.soc, bool(self.fallback))!s}\n"
+
+    def reports(
+        self, model: Model, program: Program, inputs: Mapping[str, Array] | None, problems: list[Diagnostic]
+    ) -> list[KernelReport]:
+        from opc.targets.ascendc.reports import kernel_reports
+        from opc.targets.ascendc.steps import Steps
+
+        return kernel_reports(Steps(self, model), self.soc, bool(self.fallback), inputs, problems)

@@ -1,0 +1,76 @@
+// What a loaded model holds: the results of its setup kernels, and a workspace.
+#pragma once
+
+#include "threads.h"
+
+namespace opc {
+namespace {
+
+constexpr const char* out_of_memory = "there is not enough memory";
+
+// 64 bytes ahead of the memory hold its size, and keep it aligned for any vector.
+inline char* allocate(i64 bytes) {
+  void* block;
+  if (bytes < 0 || bytes > 8 * max_size || posix_memalign(&block, 64, bytes + 64) != 0) return nullptr;
+  *static_cast<i64*>(block) = bytes;
+  return static_cast<char*>(block) + 64;
+}
+
+inline i64 capacity(const char* memory) { return memory ? *reinterpret_cast<const i64*>(memory - 64) : -1; }
+inline void release(char* memory) { free(memory ? memory - 64 : nullptr); }
+
+// What a program gives a model. With the last three, the models of a process can stop, and share memory.
+struct Host {
+  opc_weight_finder find;
+  void* context;
+  opc_executor executor;
+  int (*poll)();
+  char** workspace;
+  // Memory for a result of setup, which the host owns. If it holds that result already, `is_filled` is set.
+  char* (*keep)(const char* key, i64 bytes, bool* is_filled);
+};
+
+inline bool keep(const Host& host, char*& buffer, const char* key, i64 bytes, bool& are_filled) {
+  bool is_filled = false;
+  buffer = host.keep ? host.keep(key, bytes, &is_filled) : allocate(bytes);
+  are_filled &= is_filled;
+  return buffer;
+}
+
+// Borrows the model's workspace for one call. A concurrent call finds none there, and allocates its own.
+struct Workspace {
+  char*& home;
+  char* memory;
+
+  Workspace(char*& shared, i64 bytes) : home(shared), memory(__atomic_exchange_n(&shared, nullptr, __ATOMIC_ACQ_REL)) {
+    if (capacity(memory) < bytes) release(memory), memory = allocate(bytes);
+  }
+  Workspace(const Workspace&) = delete;
+  ~Workspace() { release(__atomic_exchange_n(&home, memory, __ATOMIC_ACQ_REL)); }
+};
+
+template <int Rank> void set_shape(opc_tensor& tensor, const i64 (&shape)[Rank]) {
+  for (int axis = 0; axis < Rank; ++axis) tensor.shape[axis] = shape[axis];
+}
+
+template <int Rank> bool has_shape(const opc_tensor& tensor, const i64 (&shape)[Rank]) {
+  return __builtin_memcmp(tensor.shape, shape, sizeof shape) == 0;
+}
+
+inline bool is_valid(const opc_tensor& tensor, i64 rank) {
+  if (tensor.rank != rank || (rank > 0 && !tensor.shape)) return false;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (tensor.shape[axis] < 0 || tensor.shape[axis] > max_size) return false;
+  }
+  return true;
+}
+
+inline bool has_data(const opc_tensor& tensor) {
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    if (tensor.shape[axis] == 0) return true;
+  }
+  return tensor.data != nullptr;
+}
+
+}  // namespace
+}  // namespace opc

@@ -1,0 +1,116 @@
+"""Tiled products against NumPy. Whole numbers make every order of summation exact."""
+
+import re
+
+import numpy as np
+import pytest
+import scipy.special
+
+import opc
+import opc.array_api as xp
+from tests.batch import Batch, normal, sample
+from tests.stages import emit_stage
+
+
+def kernels(module):
+    return emit_stage(module, "scheduled").split("opc.kernel(")[1:]
+
+
+def tiled(module):
+    return [kernel for kernel in kernels(module) if "cpu.product(" in kernel]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
+def test_one_build_serves_every_size(dtype):
+    name = np.dtype(dtype).name
+    module = opc.trace(lambda x, y, b: xp.maximum(x @ y + b, 0), f"{name}[m,k]", f"{name}[k,n]", f"{name}[n]")
+    assert len(tiled(module)) == 1
+    run = opc.compile(module)
+    sizes = [(m, 9, n) for m in range(15) for n in (0, 1, 8, 17, 70)] + [
+        (145, 513, 129),
+        (5, 0, 3),
+        (270, 1, 64),
+    ]
+    for m, k, n in sizes:
+        x, y, b = sample((m, k), dtype), sample((k, n), dtype, 1), sample(n, dtype)
+        expected = np.maximum(x.astype(float) @ y.astype(float) + b, 0).astype(dtype)
+        np.testing.assert_array_equal(run(x, y, b), expected, strict=True)
+
+
+def test_layouts_around_a_product():
+    b = Batch()
+    x, y, w = sample((3, 45, 40)), sample((3, 40, 24), seed=1), sample((72, 40), seed=2)
+    cases = {
+        "batched": lambda xp, x, y, w: x @ y,
+        "transposed": lambda xp, x, y, w: xp.matrix_transpose(x @ xp.matrix_transpose(w)),
+        "heads": lambda xp, x, y, w: xp.permute_dims(xp.reshape(x @ w.T + 1, (3, 45, 6, 12)), (0, 2, 1, 3)),
+        "sliced": lambda xp, x, y, w: x[:, ::-2, 1::2] @ y[:, :20],
+        "twice": lambda xp, x, y, w: (x @ y) * (x @ w[:24].T),
+        "joined": lambda xp, x, y, w: x @ w.T + xp.concat([x, x[..., :32]], axis=-1),
+        "narrow": lambda xp, x, y, w: x @ w[:7].T,
+        "vector": lambda xp, x, y, w: x @ w[0],
+        "gram": lambda xp, x, y, w: xp.matrix_transpose(x) @ x,
+    }
+    inputs = b.input(x), b.input(y)
+    for label, case in cases.items():
+        b.expect(label, case(xp, *inputs, b.input(w)), case(np, x, y, w), zero_signs=False)
+        b.expect(
+            f"{label}, constant", case(xp, *inputs, b.g.constant(w)), case(np, x, y, w), zero_signs=False
+        )
+    b.check("cpp")
+
+
+def test_weights_are_packed_once_and_the_epilogue_is_fused():
+    w, bias = sample((96, 800)), sample(800)
+    module = opc.trace(
+        lambda x, r: xp.tanh(x @ xp.asarray(w) + xp.asarray(bias)) + r, "f32[b,s,96]", "f32[b,s,800]"
+    )
+    packing, product = kernels(module)
+    assert "pack" in packing and "cpu.product(" in product and "tanh" in product
+    assert re.search(r"host.setup.*\n.*\n.*host.launch.*sources=\[pack\]", emit_stage(module, "loops"))
+
+
+def attention(xp, softmax, q, k, v, mask):
+    q, k, v = (xp.permute_dims(xp.reshape(x, (*x.shape[:2], 3, 16)), (0, 2, 1, 3)) for x in (q, k, v))
+    weights = softmax(xp.where(mask[:, None, None], q @ xp.matrix_transpose(k) / 4, -1e9), axis=-1)
+    return xp.reshape(xp.permute_dims(weights @ v, (0, 2, 1, 3)), (q.shape[0], q.shape[2], 48))
+
+
+def test_attention_keeps_its_scores_out_of_memory():
+    types = "f32[b,s,48]", "f32[b,t,48]", "f32[b,t,48]", "bool[b,t]"
+    module = opc.trace(lambda *xs: attention(xp, xp.softmax, *xs), *types)
+    assert len(tiled(module)) == 1 and "[b,3,s,t]" not in emit_stage(module, "scheduled")
+    run = opc.compile(module)
+    for b, s, t in [(2, 50, 131), (1, 1, 1), (1, 7, 700), (0, 3, 3), (2, 0, 5)]:
+        inputs = (
+            normal((b, s, 48)),
+            normal((b, t, 48), seed=1),
+            normal((b, t, 48), seed=2),
+            sample((b, t), bool),
+        )
+        expected = attention(np, scipy.special.softmax, *inputs)
+        np.testing.assert_allclose(run(*inputs), expected, atol=1e-5, rtol=1e-4)
+
+
+def correlate(x, w, stride, padding, groups):
+    x = np.pad(x, [(0, 0), (0, 0), (padding,) * 2, (padding,) * 2])
+    patches = np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], (2, 3))[:, :, ::stride, ::stride]
+    parts = zip(np.split(patches, groups, 1), np.split(w, groups))
+    return np.concatenate([np.einsum("nchwij,ocij->nohw", p, f) for p, f in parts], 1)
+
+
+@pytest.mark.parametrize("type", ["f32[2,12,15,13]", "f32[n,12,h,w]"])
+def test_convolutions_are_tiled_without_a_buffer_of_patches(type):
+    g, x = opc.Graph(), sample((2, 12, 15, 13))
+    settings = [(3, 1, 1, 1), (1, 1, 0, 1), (1, 2, 0, 1), (5, 2, 2, 1), (3, 1, 0, 2)]
+    weights = [sample((72, 12 // groups, size, size), seed=size) for size, _, _, groups in settings]
+    image = g.input("x", type)
+    for k, (w, (_, stride, padding, groups)) in enumerate(zip(weights, settings)):
+        g.output(
+            f"y{k}",
+            g.relu(g.conv(image, w, w[:, 0, 0, 0], strides=[stride], padding=[padding], groups=groups)),
+        )
+    module = g.build()
+    assert len(tiled(module)) == len(settings)
+    for result, w, (_, *setting) in zip(opc.compile(module)(x), weights, settings):
+        np.testing.assert_array_equal(result, np.maximum(correlate(x, w, *setting) + w[:, :1, 0, :1], 0))
