@@ -9,8 +9,9 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from opc.errors import BuildError
@@ -106,41 +107,67 @@ def compiler_for(cpu: Cpu) -> list[str] | None:
     raise BuildError(f"building for {cpu.name} needs a cross compiler", hint=f"install {name}, or set CXX")
 
 
-def identity(compiler: list[str]) -> object:
+def identity(compiler: Sequence[str]) -> object:
     """What changes with the compiler: its command, and each file that the command names."""
     files = (os.stat(path) for word in compiler if (path := shutil.which(word)))
-    return compiler, sys.platform, [(file.st_size, file.st_mtime_ns) for file in files]
+    return list(compiler), sys.platform, [(file.st_size, file.st_mtime_ns) for file in files]
 
 
-def _invoke(command: list[str], folder: Path, result: str) -> None:
-    done = subprocess.run([*command, "-o", folder / result], capture_output=True, text=True, errors="replace")
-    folder.stat()  # If the cache was cleared meanwhile, that is the cause to report.
-    if os.strerror(errno.ENOSPC) in done.stderr:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    if done.returncode or not (folder / result).exists():
-        message = f"{command[0]} failed with status {done.returncode}\n{done.stderr[:3000]}".strip()
-        raise BuildError(
-            message, hint="opc needs g++ 12 or clang++ 14 at least; the target interp needs none"
-        )
+class CompilerFailure(BuildError):
+    log: str
 
 
-def _compile_parts(command: list[str], folder: Path, count: int) -> list[str]:
-    """The object files, built side by side."""
-    from concurrent.futures import ThreadPoolExecutor, as_completed
+@dataclass(frozen=True)
+class Compiler:
+    command: Sequence[str]
+    hint: str | None = None
 
-    objects = [f"part{part}.o" for part in range(count)]
-    with ThreadPoolExecutor(_cores()) as pool:
-        jobs = [
-            pool.submit(_invoke, [*command, "-c", f"-DOPC_PARTS={count}", f"-DOPC_PART={part}"], folder, name)
-            for part, name in enumerate(objects)
-        ]
+    def build(self, key: object, files: Mapping[str, bytes], steps: Callable[[Path], Path]) -> Path:
+        """What `steps` makes in a folder that holds `files`, from the cache if it is there.
+
+        `key` is all that decides the result besides the compiler and the files.
+        """
+
+        def build(folder: Path) -> Path:
+            progress.show("compiling C++")
+            for name, data in files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(data)
+            return steps(folder)
+
+        contents = [(name, digest(data)) for name, data in files.items()]
         try:
-            for done, job in enumerate(as_completed(jobs), 1):
-                job.result()
-                progress.show(f"compiling C++, {done} of {count} parts done")
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return [str(folder / name) for name in objects]
+            return cached_file(repr((identity(self.command), key, contents)), build)
+        except OSError as error:
+            raise BuildError(f"cannot compile C++: {error}") from None
+
+    def run(self, arguments: Sequence[str | Path], output: Path, cwd: Path | None = None) -> Path:
+        # Its messages are read, so they must be in English. Debug information names `PWD`.
+        environment = os.environ | {"LC_ALL": "C"} | ({"PWD": str(cwd)} if cwd else {})
+        command = [*self.command, *arguments, "-o", output]
+        done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True)
+        log = done.stderr.decode(errors="replace")
+        output.parent.stat()  # If the cache was cleared meanwhile, that is the cause to report.
+        if not done.returncode and output.exists():
+            return output
+        if os.strerror(errno.ENOSPC) in log:  # The exit status is the same for every failure.
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        message = f"{shlex.quote(self.command[0])} failed with status {done.returncode}\n{log[:3000]}"
+        failure = CompilerFailure(message.strip(), hint=self.hint)
+        failure.log = log
+        raise failure
+
+
+def in_parallel(jobs: Sequence[Callable[[], Path]]) -> list[Path]:
+    """The files that the jobs compile."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_cores()) as pool:
+        files = []
+        for file in pool.map(lambda job: job(), jobs):
+            files.append(file)
+            progress.show(f"compiling C++, {len(files)} of {len(jobs)} parts done")
+    return files
 
 
 def _cores() -> int:
@@ -149,26 +176,40 @@ def _cores() -> int:
 
 def build_library(source: str, include: Path, cpu: Cpu, compiler: list[str], parts: int = 1) -> Binary:
     """The shared library for a source that splits into at most `parts`, from the cache if it is there."""
-    command = [*compiler, *FLAGS, *cpu.flags, "-fPIC", "-pthread"]
-    key = repr((command, identity(compiler), cpu.name, _headers(include), source))
+    hint = "opc needs g++ 12 or clang++ 14 at least; the target interp needs none"
+    cxx = Compiler([*compiler, *FLAGS, *cpu.flags, "-fPIC", "-pthread"], hint)
     # Each part reads the headers again, so there are more than cores only where a part would be large.
     count = min(parts, max(_cores(), parts // 16))
 
-    def build(folder: Path) -> Path:
-        progress.show("compiling C++")
-        (folder / "model.cpp").write_text(source, encoding="utf-8")
-        inputs = ["-I", str(include), str(folder / "model.cpp")]
-        inputs = _compile_parts([*command, *inputs], folder, count) if count > 1 else inputs
-        _invoke([*command, "-shared", *inputs], folder, "model.so")
-        return folder / "model.so"
+    def steps(folder: Path) -> Path:
+        inputs: Sequence[str | Path] = ["-I", include, folder / "model.cpp"]
+        if count > 1:
+            split = [*inputs, "-c", f"-DOPC_PARTS={count}"]
+            inputs = in_parallel(
+                [partial(cxx.run, [*split, f"-DOPC_PART={k}"], folder / f"part{k}.o") for k in range(count)]
+            )
+        return cxx.run(["-shared", *inputs], folder / "model.so")
 
+    path = cxx.build((cpu.name, sources_digest(include)), {"model.cpp": source.encode()}, steps)
     try:
-        path = cached_file(key, build)
         return Binary(path.read_bytes(), path)
     except OSError as error:
-        raise BuildError(f"cannot build the library: {error}") from None
+        raise BuildError(f"cannot read the built library: {error}") from None
 
 
 @cache
-def _headers(include: Path) -> str:
-    return digest(b"".join(path.read_bytes() for path in sorted(include.rglob("*.h"))))
+def sources_digest(folder: Path) -> str:
+    """Of opc's own C++ in a folder."""
+    return digest(*(path.read_bytes() for path in sorted(folder.rglob("*")) if path.suffix in (".h", ".cpp")))
+
+
+def kept(build: Callable[[], Path]) -> Callable[[], Path]:
+    """Gives the file that `build` made, and builds it again only if the cache has lost it."""
+    built = cache(build)
+
+    def path() -> Path:
+        if not built().exists():
+            built.cache_clear()
+        return built()
+
+    return path

@@ -54,14 +54,14 @@ def test_a_cache_that_cannot_be_written_is_no_obstacle(builds, tmp_path):
 
 
 def test_a_full_disk_is_no_obstacle(builds, tmp_path, monkeypatch):
-    write = cache.Path.write_text
+    write = cache.Path.write_bytes
 
     def fail_in_cache(path, *args, **options):
         if path.is_relative_to(tmp_path):
             raise OSError(errno.ENOSPC, "No space left on device")
         return write(path, *args, **options)
 
-    monkeypatch.setattr(cache.Path, "write_text", fail_in_cache)
+    monkeypatch.setattr(cache.Path, "write_bytes", fail_in_cache)
     times(9)
     assert not list((tmp_path / "cache").iterdir())
 

@@ -4,25 +4,19 @@ from __future__ import annotations
 
 import io
 import math
-import os
 import re
-import shlex
 import signal
 import struct
-import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from opc.caching import cached_property
 from opc.errors import BuildError, VerifyError
 from opc.runtime import toolchain
-from opc.runtime.cache import cached_file, digest
+from opc.runtime.process import run_program, scratch_folder
 from opc.shapes.dtypes import Array, as_dtype
 from opc.shapes.signature import Number
 from opc.targets.aicpu.project import CPU_API, SOURCE_FOLDERS
@@ -34,6 +28,8 @@ _REFUSERS = {10: "verifier", 11: "infer function", 12: "kernel"}
 _NO_MEMORY = 13
 _BAD_ACCESSES = (-signal.SIGSEGV, -signal.SIGBUS)
 _SUFFIXES = (".cc", ".cpp")
+# A prototype's header is named after the model, and on the path it could hide a system header.
+_INCLUDES = ("-Icpu_api/include", "-Icpukernel/impl", "-Iinclude")
 _MAX_LOG = 3000
 _NOT_SOURCE = re.compile(r"/(\.|CMakeFiles/)")
 """What editors, file managers and CMake leave among the sources."""
@@ -65,37 +61,19 @@ class Runner:
     def __init__(
         self, files: Mapping[str, bytes], compiler: Sequence[str] = (), emulator: Sequence[str] = ()
     ) -> None:
-        self.files, self.compiler, self.emulator = files, list(compiler), list(emulator)
-
-    @cached_property
-    def program(self) -> Path:
-        compiler, host = self.compiler or toolchain.find_compiler(), toolchain.host_cpu()
-        if not compiler or not host:
-            hint = "install g++ or clang++, or set CXX; opc compile needs neither"
-            raise BuildError(f"cannot run an AI CPU operator: {toolchain.why_unavailable()}", hint=hint)
-        try:
-            return _build(self.files, compiler, [] if self.compiler else host.flags)
-        except OSError as error:
-            raise BuildError(f"cannot build the operator: {error}") from None
+        self.files, self.emulator = files, emulator
+        self.program = toolchain.kept(partial(_build, files, compiler))
 
     def run(self, op_type: str, inputs: Sequence[Array], attributes: Mapping[str, Number]) -> list[Array]:
-        if "program" in vars(self) and not self.program.exists():
-            del self.program  # The cache was emptied.
-        try:
-            with tempfile.TemporaryDirectory(prefix="opc-") as scratch:
-                request, reply = Path(scratch, "request"), Path(scratch, "reply")
-                request.write_bytes(_request(op_type, inputs, attributes))
-                command = [*self.emulator, str(self.program), str(request), str(reply)]
-                done = subprocess.run(
-                    command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL
-                )
-                # What a kernel prints is for whoever debugs it, and is not a result.
-                sys.stderr.write(done.stdout + done.stderr * (done.returncode in (0, *_BAD_ACCESSES)))
-                if done.returncode or not reply.exists():
-                    raise _failure(op_type, done.returncode, done.stderr)
-                return _outputs(io.BytesIO(reply.read_bytes()))
-        except OSError as error:
-            raise BuildError(f"cannot run the operator: {error}") from None
+        with scratch_folder() as folder:
+            request, reply = folder / "request", folder / "reply"
+            request.write_bytes(_request(op_type, inputs, attributes))
+            done = run_program([*self.emulator, self.program(), request, reply])
+            # What a kernel prints is for whoever debugs it, and is not a result.
+            sys.stderr.write(done.stdout + done.stderr * (done.status in (0, *_BAD_ACCESSES)))
+            if done.status or not reply.exists():
+                raise _failure(op_type, done.status, done.stderr)
+            return _outputs(io.BytesIO(reply.read_bytes()))
 
 
 def _failure(op_type: str, status: int, log: str) -> VerifyError | BuildError:
@@ -157,46 +135,29 @@ def _api_files() -> dict[str, bytes]:
     return files | {"cpu_api/src/runner.cc": Path(__file__).with_name("runner.cc").read_bytes()}
 
 
-def _build(files: Mapping[str, bytes], compiler: Sequence[str], cpu_flags: Sequence[str]) -> Path:
+def _build(files: Mapping[str, bytes], cross_compiler: Sequence[str]) -> Path:
     """Objects are cached one by one, so the API is compiled once, and an edit costs one file."""
-    api, binary = _api_files(), os.stat(compiler[0])
-    # A prototype's header is named after the model, and on the path it could hide a system header.
-    includes = ["-Icpu_api/include", "-Icpukernel/impl", "-Iinclude"]
-    tool = (*compiler, binary.st_size, binary.st_mtime_ns)
-    headers = {
-        is_api: repr([(n, digest(data)) for n, data in group.items() if not n.endswith(_SUFFIXES)])
-        for is_api, group in ((True, api), (False, {**api, **files}))
-    }
-    units: dict[str, tuple[list[str], str]] = {}
-    for name, data in {**api, **files}.items():
-        if name.endswith(_SUFFIXES):
-            # Only the loops repay optimising, and they must round as they do on the device.
-            is_loops = re.fullmatch(r"cpukernel/impl/\w+_loops\d+\.cc", name)
-            flags = [*toolchain.FLAGS, *cpu_flags] if is_loops else ["-std=c++17", "-ffp-contract=off"]
-            command = [*compiler, *flags, *includes, "-pthread", "-c", name]
-            units[name] = command, repr((tool, command, digest(data), headers[name in api]))
+    command, host = cross_compiler or toolchain.find_compiler(), toolchain.host_cpu()
+    if not command or not host:
+        hint = "install g++ or clang++, or set CXX; opc compile needs neither"
+        raise BuildError(f"cannot run an AI CPU operator: {toolchain.why_unavailable()}", hint=hint)
+    compiler = toolchain.Compiler(command, "docs/aicpu.md lists the part of the API that opc implements")
+    api = _api_files()
+    sources = {**api, **files}
+    text = b"".join(files.values())
+    headers = [n for n in sources if not n.endswith(_SUFFIXES) or f'{Path(n).name}"'.encode() in text]
+    # Only the loops repay optimising, and they must round as they do on the device.
+    optimised = [*toolchain.FLAGS, *([] if cross_compiler else host.flags)]
+
+    def compiled(unit: str) -> Path:
+        is_loops = re.fullmatch(r"cpukernel/impl/\w+_loops\d+\.cc", unit)
+        flags = optimised if is_loops else ["-std=c++17", "-ffp-contract=off"]
+        arguments = [*flags, *_INCLUDES, "-pthread", "-c", unit]
+        seen = {name: sources[name] for name in (*headers, unit) if name in api or unit not in api}
+        return compiler.build(arguments, seen, lambda folder: compiler.run(arguments, folder / "o", folder))
 
     def link(folder: Path) -> Path:
-        for name, data in {**api, **files}.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(data)
+        jobs = [partial(compiled, name) for name in sources if name.endswith(_SUFFIXES)]
+        return compiler.run(["-pthread", *toolchain.in_parallel(jobs)], folder / "runner")
 
-        def compiled(unit: tuple[list[str], str]) -> str:
-            return str(cached_file(unit[1], lambda scratch: _invoke(unit[0], folder, scratch / "unit.o")))
-
-        jobs = os.environ.get("OPC_NUM_THREADS", "")
-        with ThreadPoolExecutor((jobs.isdecimal() and int(jobs)) or os.cpu_count()) as pool:
-            objects = list(pool.map(compiled, units.values()))
-        return _invoke([*compiler, "-pthread", *objects], folder, folder / "runner")
-
-    return cached_file(repr([key for _, key in units.values()]), link)
-
-
-def _invoke(command: Sequence[str], folder: Path, output: Path) -> Path:
-    done = subprocess.run(
-        [*command, "-o", str(output)], cwd=folder, capture_output=True, text=True, errors="replace"
-    )
-    if done.returncode or not output.exists():
-        message = f"{shlex.quote(command[0])} failed with status {done.returncode}\n{done.stderr[:_MAX_LOG]}"
-        raise BuildError(message.strip(), hint="docs/aicpu.md lists the part of the API that opc implements")
-    return output
+    return compiler.build((optimised, _INCLUDES), sources, link)

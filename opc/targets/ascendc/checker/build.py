@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import os
+import contextlib
 import re
-import shlex
-import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from opc.errors import BuildError, Diagnostic
-from opc.runtime.cache import cached_file, digest
-from opc.runtime.toolchain import find_compiler, why_unavailable
+from opc.runtime.process import run_program
+from opc.runtime.toolchain import Compiler, CompilerFailure, find_compiler, sources_digest, why_unavailable
 from opc.targets.ascendc.checker.sources import HOST, KERNEL, Sources
 
 _HERE = Path(__file__).parent
@@ -63,42 +61,27 @@ def _compiler() -> tuple[str, ...]:
 
 
 @cache
-def _identity(compiler: tuple[str, ...]) -> str:
-    binary = os.stat(compiler[0])
-    own = b"".join(
-        path.read_bytes() for path in sorted(_HERE.glob("*/**/*")) if path.suffix in (".h", ".cpp")
-    )
-    return repr((compiler, binary.st_size, binary.st_mtime_ns, digest(own)))
-
-
-@cache
 def _is_clang(compiler: tuple[str, ...]) -> bool:
-    return b"clang" in subprocess.run([*compiler, "--version"], capture_output=True).stdout
+    return "clang" in run_program([*compiler, "--version"]).stdout
 
 
 def _build(files: Mapping[str, bytes], attempts: Sequence[Sequence[str]], sources: Sources | None) -> Path:
     """The result of the first list of arguments that compiles."""
-    compiler = _compiler()
+    compiler = Compiler([*_compiler(), *_COMMON])
 
-    def build(folder: Path) -> Path:
-        for name, data in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(data)
-        for arguments in attempts:
-            command = [*compiler, *_COMMON, f"-fdebug-prefix-map={folder}=.", *arguments, "-o", "built"]
-            environment = os.environ | {"LC_ALL": "C", "PWD": str(folder)}
-            done = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
-            if not done.returncode and (folder / "built").exists():
-                return folder / "built"
-        log = done.stderr.decode(errors="replace")
-        summary = f"{shlex.join(compiler)} failed with status {done.returncode}\n{log[:3000]}".strip()
-        raise BuildError((sources and _compile_errors(log, sources)) or summary)
+    def steps(folder: Path) -> Path:
+        def attempt(arguments: Sequence[str]) -> Path:
+            return compiler.run([f"-fdebug-prefix-map={folder}=.", *arguments], folder / "built", folder)
 
-    key = repr((_identity(compiler), attempts, [(name, digest(data)) for name, data in files.items()]))
+        for arguments in attempts[:-1]:
+            with contextlib.suppress(CompilerFailure):
+                return attempt(arguments)
+        return attempt(attempts[-1])
+
     try:
-        return cached_file(key, build)
-    except OSError as error:
-        raise BuildError(f"cannot build for the checker: {error}") from None
+        return compiler.build((sources_digest(_HERE), attempts), files, steps)
+    except CompilerFailure as failure:
+        raise BuildError((sources and _compile_errors(failure.log, sources)) or failure.diagnostics) from None
 
 
 def _compile_errors(log: str, sources: Sources) -> list[Diagnostic]:
@@ -134,18 +117,6 @@ def _build_side(side: str, sources: Sources, extra: Mapping[str, bytes], argumen
         ):
             files[f"toolkit/{included}"] = f'#include "{own}"\n'.encode()
     return _build({**files, **extra}, attempts, sources)
-
-
-def kept(build: Callable[[], Path]) -> Callable[[], Path]:
-    """Gives the file that `build` made, and builds it again only if the cache has lost it."""
-    built = cache(build)
-
-    def path() -> Path:
-        if not built().exists():
-            built.cache_clear()
-        return built()
-
-    return path
 
 
 def build_runner() -> Path:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from opc.errors import Diagnostic, VerifyError, suggestion
+from opc.runtime.process import scratch_folder
 from opc.shapes.dtypes import TYPE_CODES, Array, as_dtype
 from opc.targets.ascendc.checker.definition import DTYPES, UNDEFINED_TYPE, Definition, Spec
 from opc.targets.ascendc.checker.kernel import Kernel
-from opc.targets.ascendc.checker.runner import Runner, scratch_folder
+from opc.targets.ascendc.checker.runner import Runner
 from opc.targets.ascendc.checker.toolkit import definition_findings, project_findings
 
 _MAX_RANK = 25

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from opc.caching import cached_property
 from opc.errors import Location, UnsupportedError, VerifyError, suggestion
+from opc.runtime.process import scratch_folder
+from opc.runtime.toolchain import kept
 from opc.targets.ascendc.checker import build
 from opc.targets.ascendc.checker.definition import Definition
 from opc.targets.ascendc.checker.kernel import Kernel
 from opc.targets.ascendc.checker.launch import Operator
-from opc.targets.ascendc.checker.runner import SYNC_MODES, Runner, scratch_folder
+from opc.targets.ascendc.checker.runner import SYNC_MODES, Runner
 from opc.targets.ascendc.checker.sources import HOST, KERNEL, Sources
 
 SOCS = ("ascend910b", "ascend310p")
@@ -58,7 +60,7 @@ class Project:
     @cached_property
     def operators(self) -> dict[str, Operator]:
         """By type. The first use builds the host files."""
-        program, host = build.kept(build.build_runner), build.kept(partial(build.build_host, self.sources))
+        program, host = kept(build.build_runner), kept(partial(build.build_host, self.sources))
         settings = self.soc, self.sync, self.patience, self.saturates_f32
         runner = Runner(program, host, self.sources, *settings, None, self._place)
         with scratch_folder() as folder:

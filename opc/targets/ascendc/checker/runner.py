@@ -1,4 +1,4 @@
-"""One run of the runner, in a process of its own, so that a crash or a hang is only an error.
+"""What is asked of the runner, and its answers.
 
 A request is a list of numbers and counted strings: the task, the seconds of patience, the SoC, the sync mode,
 whether f32 saturates, and the host library; then, to infer, tile or run, the operator, each tensor's type,
@@ -8,22 +8,19 @@ rank and sizes, and each attribute; then, to run, the kernel library. Tensors tr
 
 from __future__ import annotations
 
-import contextlib
 import json
 import shutil
 import signal
-import subprocess
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from opc.errors import BuildError, Diagnostic, Location, VerifyError
+from opc.runtime.process import run_program
 from opc.targets.ascendc.checker.sources import Sources
 
 SYNC_MODES = ("explicit", "pipes", "auto")
-_MOST_PRINTED = 1 << 24
 _CRASHES = {
     signal.SIGFPE: "an integer is divided by zero",
     signal.SIGSEGV: "a bad pointer is followed, or the stack overflows",
@@ -61,22 +58,12 @@ class Runner:
         modes = SYNC_MODES.index(self.sync), int(self.saturates_f32)
         head = (task, self.patience, self.soc, *modes, self.host_library())
         request = b"".join(map(_encoded, (*head, *fields)))
-        report, log = folder / "report.jsonl", folder / "printed.txt"
+        report = folder / "report.jsonl"
         report.write_bytes(b"")
-        try:
-            with log.open("wb") as printed:
-                status = subprocess.run(
-                    [self.program()], input=request, cwd=folder, stdout=printed, stderr=printed
-                ).returncode
-        except OSError as error:
-            raise BuildError(f"cannot start the checker: {error}") from None
-        with log.open("rb") as printed:
-            text = printed.read(_MOST_PRINTED).decode(errors="replace")
-        if (more := log.stat().st_size - _MOST_PRINTED) > 0:
-            text += f"\n[and {more} more bytes]\n"
+        done = run_program([self.program()], request, folder, joins_streams=True)
         lines = report.read_text(encoding="utf-8", errors="replace").split("\n")
         records = [json.loads(line) for line in lines if line.endswith("}")]
-        return self._answer(records, text, status)
+        return self._answer(records, done.stdout, done.status)
 
     def _answer(self, records: list[Record], printed: str, status: int) -> Answer:
         libraries: list[str] = []
@@ -134,7 +121,7 @@ class Runner:
         if not offsets or not (tool := shutil.which("addr2line") or shutil.which("llvm-addr2line")):
             return []
         command = [tool, "-e", library, *(hex(offset - 1) for offset in offsets)]
-        lines = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout.splitlines()
+        lines = run_program(command).stdout.splitlines()
         parts = [line.partition(" (discriminator")[0].rpartition(":") for line in lines]
         places = [self.sources.location(file, int(line)) for file, _, line in parts if line.isdecimal()]
         return list(dict.fromkeys(place for place in places if place and place.line))
@@ -145,12 +132,3 @@ def _encoded(field: int | str | bytes | Path) -> bytes:
         return b"%d\n" % field
     data = field if isinstance(field, bytes) else str(field).encode(errors="surrogateescape")
     return b"%d %s\n" % (len(data), data)
-
-
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    try:
-        with tempfile.TemporaryDirectory(prefix="opc-checker-") as folder:
-            yield Path(folder)
-    except OSError as error:
-        raise BuildError(f"cannot use a temporary folder: {error}", code="file") from None
