@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from opc.dialect.builder import Builder
 from opc.dialect.ops.slicing import narrow, with_size
 from opc.dialect.ops.windowed import Sweep
-from opc.dialect.value import Value
+from opc.dialect.value import Unknown, Value
 from opc.frontends.mapping.node import Node
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
@@ -95,6 +95,11 @@ def repeat_each(g: Builder, x: Value, axis: int, count: Size) -> Value:
     return g.reshape(copies, with_size(x.shape, axis, x.shape[axis] * count))
 
 
+def along(node: Node, x: Value, axis: int) -> tuple[Value, int]:
+    """A tensor of rank 0 has one element along axis 0."""
+    return x if x.rank else node.g.reshape(x, [1]), node.axis(axis, x.rank or 1)
+
+
 def running(g: Builder, name: str, x: Value, axis: Any, exclusive: bool, reverse: bool) -> Value:
     """`cumsum` or `cumprod`, in the type of `x`. An exclusive one leaves out each element's own term."""
     if exclusive:
@@ -158,12 +163,43 @@ def sliding(sweeps: Sequence[Sweep]) -> dict[str, Any]:
     return {"strides": strides, "padding": lows + highs, "dilations": dilations}
 
 
-def pixel_shuffle(g: Builder, x: Value, factor: int) -> Value:
+def pixel_shuffle(g: Builder, x: Value, factor: int, depth_last: bool = False) -> Value:
+    """Spreads channels over blocks of pixels. With `depth_last`, the place in a block is the major index."""
     *batch, channels, height, width = x.shape
     depth, k = dims.floordiv(channels, factor * factor), len(batch)
-    blocks = g.reshape(x, (*batch, depth, factor, factor, height, width))
-    blocks = g.transpose(blocks, [*range(k + 1), k + 3, k + 1, k + 4, k + 2])
+    parts = (factor, factor, depth) if depth_last else (depth, factor, factor)
+    order = (2, 3, 0, 4, 1) if depth_last else (0, 3, 1, 4, 2)
+    blocks = g.transpose(g.reshape(x, (*batch, *parts, height, width)), [*range(k), *(k + a for a in order)])
     return g.reshape(blocks, (*batch, depth, height * factor, width * factor))
+
+
+def pixel_unshuffle(g: Builder, x: Value, factor: int, depth_last: bool = False) -> Value:
+    batch, depth, height, width = *x.shape[:2], x.shape[2] // factor, x.shape[3] // factor
+    blocks = g.reshape(x, (batch, depth, height, factor, width, factor))
+    blocks = g.transpose(blocks, (0, 3, 5, 1, 2, 4) if depth_last else (0, 1, 3, 5, 2, 4))
+    return g.reshape(blocks, (batch, depth * factor * factor, height, width))
+
+
+def scaled(size: Size, factor: float, real: Callable[[float], Any] = float, finest: int = 256) -> Size:
+    """`size * factor`, rounded down. It stays symbolic if the factor is a fraction of at most `finest`.
+    Otherwise the product rounds in the type `real`, so each size is compiled apart."""
+    above, below = float(factor).as_integer_ratio()
+    if below <= finest:
+        return size * above // below
+    if not isinstance(size, int):
+        raise Unknown
+    return int(real(size) * real(factor))
+
+
+def extreme_number(g: Builder, x: Value, y: Value, is_max: bool) -> Value:
+    """C's `fmax` or `fmin`, which pass over a NaN."""
+    return g.where(g.isnan(x), y, g.where(g.isnan(y), x, g.maximum(x, y) if is_max else g.minimum(x, y)))
+
+
+def round_to(g: Builder, x: Value, decimals: int) -> Value:
+    wide, factor = g.coerce(x, x.dtype.wide), 10.0 ** abs(decimals)
+    rounded = g.round(wide * factor) / factor if decimals >= 0 else g.round(wide / factor) * factor
+    return g.coerce(rounded, x.dtype)
 
 
 def from_front_only(g: Builder, indices: Value) -> Value:

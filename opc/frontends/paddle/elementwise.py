@@ -122,9 +122,7 @@ def shift(node: Node, x: Value, y: Value, is_arithmetic: bool = True) -> Any:
 
 @op("fmax fmin")
 def extreme_number(node: Node, x: Value, y: Value) -> Value:
-    g = node.g
-    chosen = g.maximum(x, y) if node.call.op == "fmax" else g.minimum(x, y)
-    return g.where(g.isnan(x), y, g.where(g.isnan(y), x, chosen))
+    return idioms.extreme_number(node.g, x, y, node.call.op == "fmax")
 
 
 @op("heaviside")
@@ -196,12 +194,7 @@ def clip(node: Node, x: Value, min: Scalar, max: Scalar) -> Value:
 def round_(node: Node, x: Value, decimals: int = 0) -> Value:
     g = node.g
     node.require(abs(decimals) < 300, "argument", f"it cannot round to {decimals} decimals")
-    if not decimals or not x.dtype.is_float:
-        return g.round(x)
-    factor = 10.0 ** abs(decimals)
-    return _widened(
-        node, x, lambda v: g.round(v * factor) / factor if decimals > 0 else g.round(v / factor) * factor
-    )
+    return idioms.round_to(g, x, decimals) if decimals and x.dtype.is_float else g.round(x)
 
 
 @op("lerp")

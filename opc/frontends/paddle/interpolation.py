@@ -2,22 +2,11 @@
 
 from __future__ import annotations
 
-from opc.dialect.value import Unknown, Value
-from opc.frontends.mapping import Node
+from opc.dialect.value import Value
+from opc.frontends.mapping import Node, idioms
 from opc.frontends.paddle.table import Numbers, channels_first, op, require_entries, sizes
 from opc.shapes import logic
-from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
-
-
-def _scaled(size: Size, factor: float) -> Size:
-    if isinstance(size, int):
-        return int(size * factor)
-    above, below = float(factor).as_integer_ratio()
-    if below > 1 << 8:
-        # The product rounds in floating point, so each size is compiled apart.
-        raise Unknown
-    return size * above // below
 
 
 @op("nearest_interp linear_interp bilinear_interp trilinear_interp bicubic_interp")
@@ -53,7 +42,7 @@ def interpolate(
 
     def resized(x: Value) -> Value:
         given = size_tensor or out_size
-        scaled = list(map(_scaled, x.shape[2:], factors)) or [out_d, out_h, out_w][-count:]
+        scaled = list(map(idioms.scaled, x.shape[2:], factors)) or [out_d, out_h, out_w][-count:]
         shape = scaled if given is None else sizes(given)
         require_entries(node, count, size=shape)
         if tuple(shape) == x.shape[2:]:

@@ -152,17 +152,8 @@ def pixel_shuffle(node: Node, x: Value, upscale_factor: int = 1, data_format: st
 
 @op("pixel_unshuffle")
 def pixel_unshuffle(node: Node, x: Value, downscale_factor: int = 1, data_format: str = "NCHW") -> Value:
-    g, k = node.g, downscale_factor
-    node.require(x.rank == 4 and k > 0, "argument", "it needs rank 4 and a positive factor")
-
-    def gathered(x: Value) -> Value:
-        batch, channels, height, width = x.shape
-        blocks = g.transpose(
-            g.reshape(x, (batch, channels, height // k, k, width // k, k)), [0, 1, 3, 5, 2, 4]
-        )
-        return g.reshape(blocks, (batch, channels * k * k, height // k, width // k))
-
-    return channels_first(node, x, data_format, gathered)
+    node.require(x.rank == 4 and downscale_factor > 0, "argument", "it needs rank 4 and a positive factor")
+    return channels_first(node, x, data_format, lambda v: idioms.pixel_unshuffle(node.g, v, downscale_factor))
 
 
 @op("channel_shuffle")

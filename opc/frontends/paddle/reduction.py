@@ -10,11 +10,6 @@ from opc.frontends.paddle.table import IntArray, Whole, axes_of, element_type, i
 from opc.shapes.dtypes import DType
 
 
-def _along(node: Node, x: Value, axis: int) -> tuple[Value, int]:
-    """A tensor of rank 0 has one element along axis 0."""
-    return x if x.rank else node.g.reshape(x, [1]), node.axis(axis, x.rank or 1)
-
-
 @op("sum")
 def total(node: Node, x: Value, axis: IntArray, dtype: str | None = None, keepdim: bool = False) -> Value:
     widened = DType.i64 if x.dtype in (DType.bool, DType.i32) else x.dtype
@@ -69,7 +64,7 @@ def cumsum(
     reverse: bool = False,
 ) -> Value:
     g, whole = node.g, idioms.flatten(node, x) if flatten else x
-    rows, along = _along(node, whole, 0 if flatten else integer(node, axis))
+    rows, along = idioms.along(node, whole, 0 if flatten else integer(node, axis))
     return g.reshape(idioms.running(g, node.call.op, rows, along, exclusive, reverse), whole.shape)
 
 
@@ -80,7 +75,7 @@ def cumprod(node: Node, x: Value, dim: int, exclusive: bool = False, reverse: bo
 
 @op("softmax log_softmax")
 def softmax(node: Node, x: Value, axis: int = -1) -> Any:
-    result = node.g.apply(node.call.op, *_along(node, x, axis))
+    result = node.g.apply(node.call.op, *idioms.along(node, x, axis))
     return result if x.rank else node.g.reshape(result, ())
 
 
@@ -88,7 +83,7 @@ def softmax(node: Node, x: Value, axis: int = -1) -> Any:
 def top(
     node: Node, x: Value, k: Whole = 1, axis: int = -1, largest: bool = True, sorted: bool = True
 ) -> list[Value]:
-    rows, along = _along(node, x, axis)
+    rows, along = idioms.along(node, x, axis)
     return [
         y if x.rank else node.g.reshape(y, ()) for y in idioms.top(node, rows, size(node, k), along, largest)
     ]
@@ -96,5 +91,5 @@ def top(
 
 @op("argsort")
 def sort(node: Node, x: Value, axis: int = -1, descending: bool = False, stable: bool = False) -> list[Value]:
-    rows, along = _along(node, x, axis)
+    rows, along = idioms.along(node, x, axis)
     return [node.g.reshape(y, x.shape) for y in idioms.top(node, rows, rows.shape[along], along, descending)]

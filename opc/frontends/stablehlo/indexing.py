@@ -135,7 +135,8 @@ def dynamic_update_slice(node: HloNode, x: Value, update: Value, *starts: Value)
     if 0 in update.shape:
         return x
     if len(known := _known_starts(x, dict(enumerate(starts)), update.shape)) == x.rank:
-        return _spliced(g, x, update, known)
+        stops = [known[axis] + count for axis, count in enumerate(update.shape)]
+        return g.update_slice(x, list(known.values()), stops, updates=update)
     inside = g.full((), True)
     for axis, (start, size, count) in enumerate(zip(starts, x.shape, update.shape)):
         if size != count:
@@ -143,18 +144,6 @@ def dynamic_update_slice(node: HloNode, x: Value, update: Value, *starts: Value)
             update = update if count == 1 else g.gather(update, offset, axis, mode="clamp")
             inside = inside & reshape(g, (offset >= 0) & (offset < count), (size, *[1] * (x.rank - 1 - axis)))
     return g.where(inside, update, x)
-
-
-def _spliced(g: Builder, x: Value, update: Value, starts: Mapping[int, Size]) -> Value:
-    axis = next((axis for axis in range(x.rank) if x.shape[axis] != update.shape[axis]), None)
-    if axis is None:
-        return update
-    start, count = starts[axis], update.shape[axis]
-    middle = _spliced(g, narrow(g, x, axis, start, count), update, starts)
-    after = narrow(g, x, axis, start + count, x.shape[axis] - start - count)
-    return g.strided(
-        g.concat([narrow(g, x, axis, 0, start), middle, after], axis), [0] * x.rank, x.shape, [1] * x.rank
-    )
 
 
 def window_starts(

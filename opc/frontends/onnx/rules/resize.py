@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from opc.dialect.value import Value, literal
-from opc.frontends.mapping import Node
+from opc.frontends.mapping import Node, idioms
 from opc.frontends.onnx.rules.table import cast, one_of, rule, unless_empty
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
@@ -43,10 +43,7 @@ def _is_exact(scale: float) -> bool:
 
 def _scaled(node: Node, size: Size, scale: float) -> Size:
     node.require(0 < scale < math.inf, "argument", f"a scale must be positive, not {scale}")
-    if _is_exact(scale):
-        numerator, denominator = scale.as_integer_ratio()
-        return size * numerator // denominator
-    return math.floor(np.float32(node.fixed([size])[0]) * np.float32(scale))
+    return idioms.scaled(size, scale, np.float32, _MAX_DENOMINATOR)
 
 
 def _targets(

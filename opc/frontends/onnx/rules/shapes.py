@@ -116,33 +116,13 @@ def _affine_grid(node: Node, theta: Value, size: Value, *, align_corners: int) -
     return cast(node, grid, theta.dtype)
 
 
-def _check_blocks(node: Node, x: Value, blocksize: int, mode: str) -> None:
+@rule("DepthToSpace", "SpaceToDepth")
+def _blocks(node: Node, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
     exact_rank(node, x, 4)
     one_of(node, "mode", mode, "DCR", "CRD")
     node.require(blocksize > 0, "attribute", f"blocksize must be positive, not {blocksize}")
-
-
-def _divided(node: Node, x: Value, axis: int, divisor: int) -> dims.Size:
-    message = f"dim {axis} of {x} must be a multiple of {divisor}"
-    node.require(logic.equal(x.shape[axis] % divisor, 0), "size", message)
-    return x.shape[axis] // divisor
-
-
-@rule("DepthToSpace")
-def _depth_to_space(node: Node, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
-    _check_blocks(node, x, blocksize, mode)
-    g, (batch, _, height, width), depth = node.g, x.shape, _divided(node, x, 1, blocksize**2)
-    channels = (blocksize, blocksize, depth) if mode == "DCR" else (depth, blocksize, blocksize)
-    blocks = g.reshape(x, (batch, *channels, height, width))
-    moved = g.transpose(blocks, (0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3))
-    return g.reshape(moved, (batch, depth, height * blocksize, width * blocksize))
-
-
-@rule("SpaceToDepth")
-def _space_to_depth(node: Node, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
-    _check_blocks(node, x, blocksize, mode)
-    g, (batch, depth, _, _) = node.g, x.shape
-    height, width = (_divided(node, x, axis, blocksize) for axis in (2, 3))
-    blocks = g.reshape(x, (batch, depth, height, blocksize, width, blocksize))
-    moved = g.transpose(blocks, (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
-    return g.reshape(moved, (batch, depth * blocksize**2, height, width))
+    to_space = node.call.op == "DepthToSpace"
+    for axis, divisor in [(1, blocksize**2)] if to_space else [(2, blocksize), (3, blocksize)]:
+        message = f"dim {axis} of {x} must be a multiple of {divisor}"
+        node.require(logic.equal(x.shape[axis] % divisor, 0), "size", message)
+    return (idioms.pixel_shuffle if to_space else idioms.pixel_unshuffle)(node.g, x, blocksize, mode == "DCR")
