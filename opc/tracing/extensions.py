@@ -13,7 +13,7 @@ from opc.dialect.operation import map_leaves
 from opc.dialect.value import Unknown, Value
 from opc.errors import UnsupportedError, VerifyError, suggestion
 from opc.frontends import formats
-from opc.frontends.mapping import Node, Rule, Table
+from opc.frontends.mapping import OpNode, Rule, Table
 from opc.frontends.mapping.table import FRONT_ENDS
 from opc.shapes.types import TensorType
 from opc.tracing.graph import Graph, TracedArray, tracing_into
@@ -35,7 +35,7 @@ def register_op(
     formats.front_end(source)
 
     def register(function: Function) -> Function:
-        def translate(node: Node, /, *args: Any, **kwargs: Any) -> list[Value]:
+        def translate(node: OpNode, /, *args: Any, **kwargs: Any) -> list[Value]:
             operands = values_in(map_leaves([args, [*kwargs.values()]], lambda leaf: leaf))
             if any(x.type.dtype is None or x.type.shape is None for x in operands):
                 raise Unknown
@@ -67,7 +67,7 @@ def _call(
 
 
 def _types(
-    node: Node, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    node: OpNode, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> list[Value]:
     results = _call(function, args, kwargs, lambda value: value.type)
     for result in results:
@@ -79,7 +79,7 @@ def _types(
 
 
 def _values(
-    node: Node, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    node: OpNode, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> list[Value]:
     graph = Graph()
     graph._builder, graph._is_tracing_composite = node.g, True

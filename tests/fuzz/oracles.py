@@ -284,6 +284,7 @@ _add(
         "sum_pool": windows.sum_pool,
         "avg_pool": windows.avg_pool,
         "adaptive_avg_pool": windows.adaptive(np.mean),
+        "interpolate": windows.interpolate,
         "resize": windows.resize,
     },
     rounding="sum",
@@ -334,9 +335,9 @@ _amend("multiply square", rounding="product")
 _amend("divide", rounding="function")
 _amend("gelu logaddexp", ulps=8, floor=1)
 _amend("sigmoid", floor=2**-100)
-_amend("mean avg_pool adaptive_avg_pool resize", ulps=4)
+_amend("mean avg_pool adaptive_avg_pool interpolate resize", ulps=4)
 _amend("maximum minimum relu", either_zero=True)
-_amend("conv conv_transpose einsum resize", finite_only=True)
+_amend("conv einsum interpolate resize", finite_only=True)
 _amend(
     "equal not_equal fmod remainder floor_divide floored_quotient logical_and logical_or "
     "logical_xor logical_not all any argmax argmin argsort order sort searchsorted bitcast nextafter "

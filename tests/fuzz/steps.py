@@ -337,6 +337,7 @@ def pooling(d, x):
         f"g.{d.pick('max', 'max', 'argmax', 'sum')}_pool({x}, window={window}, {walk}, {padding})",
         f"g.avg_pool({x}, window={window}, {walk}, {padding}, count_include_pad={d.flip()})",
         f"g.adaptive_{d.pick('max', 'avg')}_pool({x}, shape={window})",
+        f"g.interpolate({x}, g.multiply(g.iota(shape=[{size}], axis=0, dtype='float32'), 0.25), axis={axis})",
         f"g.resize({x}, size={size}, axis={axis}, {manner})",
     )
 

@@ -96,9 +96,12 @@ def resize(x, size, axis, mode, align):
     at = (np.arange(size) + 0.5 * (align == "edges")) * source / size
     if mode == "nearest":
         return x.take(at.astype(int), axis)
-    need(source * source <= MAX_ELEMENTS)
-    at = at - 0.5 * (align == "edges")
-    weights = np.stack([np.interp(at, np.arange(source), row) for row in np.eye(source)])
+    return interpolate(x, at - 0.5 * (align == "edges"), axis)
+
+
+def interpolate(x, positions, axis):
+    need(0 < (source := x.shape[axis]) ** 2 <= MAX_ELEMENTS)
+    weights = np.stack([np.interp(positions, np.arange(source), row) for row in np.eye(source)])
     return np.moveaxis(np.tensordot(x, weights, (axis, 0)), -1, axis)
 
 

@@ -138,6 +138,7 @@ def products():
     yield case("windows", (2,), window=[3])
     yield case("conv", (2, 4, 5, 6), (6, 2, 2, 3), (6,), strides=(2, 1), padding=1, groups=2)
     yield case("conv", (0, 2, 5), (3, 2, 2), dilations=2)
+    yield case("interpolate", (2, 4), (3,), shift=1.0, mode="cubic", inside_only=True)
     yield case("conv_transpose", (1, 2, 4), (2, 3, 3), strides=2)
     yield case("max_pool", (2, 1, 7), window=[3], strides=[2], padding=1, ceil_mode=True)
     yield case("sum_pool", (1, 2, 2), window=[3], strides=[2], overhang=True)

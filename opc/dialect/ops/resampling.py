@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from functools import reduce
+from typing import Annotated, Any
 
-from opc.dialect.arguments import Integer, OneSize, OptionalIntegers, OptionalTensor, Sizes, Tensor, choice
+from opc.dialect.arguments import (
+    Flag,
+    Integer,
+    OneSize,
+    OptionalIntegers,
+    OptionalTensor,
+    Sizes,
+    Tensor,
+    choice,
+)
 from opc.dialect.builder import Builder, Composite
 from opc.dialect.ops.slicing import with_size
-from opc.dialect.value import Value
+from opc.dialect.ops.windowed import biased, overlapped
+from opc.dialect.value import Value, common_dtype, literal
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
-
-_CUBIC_SLOPE = -0.75
 
 
 def _along(g: Builder, x: Value, axis: int, vector: Value) -> Value:
@@ -105,26 +114,48 @@ class Resize(Composite):
         if self.mode == "nearest":
             nearest = g.cast(position + 0.5 if self.align == "corners" else position, DType.i64)
             return g.gather(self.x, nearest, axis, mode="clamp")
-        self.require(self.x.dtype.is_float, "dtype", f"{self.mode} takes floats, not {self.x.dtype}")
         position = position - 0.5 if self.align == "edges" else position
         position = g.maximum(position, 0) if self.mode == "linear" else position
-        below, x = g.cast(g.floor(position), DType.i64), g.coerce(self.x, dtype)
-        first, *rest = (
-            g.gather(x, below + offset, axis, mode="clamp") * _along(g, x, axis, weight)
-            for offset, weight in self._taps(position - g.floor(position)).items()
-        )
-        return g.coerce(sum(rest, first), self.x.dtype, with_size(x.shape, axis, first.shape[axis]))
+        return g.interpolate(self.x, position, axis, self.mode)
 
-    def _taps(self, fraction: Value) -> dict[int, Value]:
-        def near(t: Value) -> Value:
-            return ((_CUBIC_SLOPE + 2) * t - (_CUBIC_SLOPE + 3)) * t * t + 1  # type: ignore[no-any-return]
 
-        def far(t: Value) -> Value:
-            return _CUBIC_SLOPE * (((t - 5) * t + 8) * t - 4)  # type: ignore[no-any-return]
+class Interpolate(Composite):
+    """Samples `axis` at the `positions`, a vector of floats. `slope` is that of the cubic kernel at distance
+    1. The ends of the axis repeat beyond it; with `inside_only`, the other weights grow instead."""
 
+    x: Tensor
+    positions: Tensor
+    axis: Integer = -1
+    mode: Annotated[str, choice("linear", "cubic")] = "linear"
+    slope: Tensor = literal(-0.75)
+    inside_only: Flag = False
+
+    def _weights(self, fraction: Value) -> dict[int, Value]:
+        """By the offset from the element below."""
         if self.mode == "linear":
             return {0: 1 - fraction, 1: fraction}
-        return {-1: far(1 + fraction), 0: near(fraction), 1: near(1 - fraction), 2: far(2 - fraction)}
+        a: Any = self.slope if self.slope.literal is None else self.slope.literal
+        near = {k: (t * (a + 2) - (a + 3)) * t * t + 1 for k, t in ((0, fraction), (1, 1 - fraction))}
+        far = {k: (((t - 5) * t + 8) * t - 4) * a for k, t in ((-1, 1 + fraction), (2, 2 - fraction))}
+        return dict(sorted((near | far).items()))
+
+    def decompose(self, g: Builder) -> Value:
+        axis, positions = self.axis_in(self.axis, self.x.rank), self.positions
+        self.require(self.x.dtype.is_float, "dtype", f"{self.mode} takes floats, not {self.x.dtype}")
+        is_vector = positions.rank == 1 and positions.dtype.is_float
+        self.require(is_vector, "argument", f"the positions must be a vector of floats, not {positions}")
+        x, below = g.coerce(self.x, self.x.dtype.wide), g.cast(g.floor(positions), DType.i64)
+        weights = self._weights(g.coerce(positions - g.floor(positions), positions.dtype.wide))
+        if self.inside_only:
+            size = x.shape[axis]
+            weights = {k: g.where((below >= -k) & (below < size - k), w, 0) for k, w in weights.items()}
+            total = reduce(g.add, weights.values())
+            weights = {k: weight / total for k, weight in weights.items()}
+        terms = (
+            g.gather(x, below + offset, axis, mode="clamp") * _along(g, x, axis, g.coerce(weight, x.dtype))
+            for offset, weight in weights.items()
+        )
+        return g.coerce(reduce(g.add, terms), self.x.dtype, with_size(x.shape, axis, positions.size))
 
 
 class ConvTranspose(Composite):
@@ -151,18 +182,25 @@ class ConvTranspose(Composite):
         divides = logic.equal(channels % groups, 0) if groups > 0 else 0
         self.require(divides, "groups", f"{channels} input channels cannot form {groups} groups")
 
-        reach = [(width - 1) * dilation for width, dilation in zip(window, dilations)]
-        cut = self.padding or (0,) * count
-        low, high = ([a - b for a, b in zip(reach, side)] for side in (cut[:count], cut[-count:]))
-        spread = g.pad(self.x, low, high, interior=[stride - 1 for stride in strides], axes=space)
-        weight = g.reshape(g.reverse(self.weight, space), (groups, channels // groups, outputs, *window))
-        weight = g.transpose(weight, [0, 2, 1, *range(3, 3 + count)])
-        weight = g.reshape(weight, (groups * outputs, channels // groups, *window))
-        y = g.conv(spread, weight, self.bias, dilations=dilations, groups=groups)
-
-        # With no empty axis, the sizes take their usual form.
-        for axis in space:
-            self.require(logic.at_least(self.x.shape[axis], 1), "empty", f"dim {axis} is empty")
-        spans = zip(self.x.shape[2:], strides, low, high, reach)
-        shape = (*y.shape[:2], *((size - 1) * step + 1 + a + b - span for size, step, a, b, span in spans))
-        return y if shape == y.shape else g.strided(y, [0] * y.rank, shape, [1] * y.rank)
+        # Each element adds its own copy of the weights to the result. A convolution over a spread input
+        # would multiply the zeros between the elements too, and an infinite weight would make those NaN.
+        dtype, batch, depth = common_dtype(self.x, self.weight), self.x.shape[0], channels // groups
+        x = g.reshape(g.coerce(self.x, dtype.wide), (batch, groups, depth, *self.x.shape[2:]))
+        weight = g.reshape(g.coerce(self.weight, dtype.wide), (groups, depth, outputs, *window))
+        weight = g.transpose(weight, [0, *range(2, 3 + count), 1])
+        y = g.contract(g.broadcast_to(weight, (batch, *weight.shape)), x, batch=2, inner=1)
+        y = g.reshape(y, (batch, groups * outputs, *y.shape[3:]))
+        y = g.transpose(y, [0, 1, *range(2 + count, y.rank), *space])
+        cut, shape = self.padding or (0,) * count, y.shape[:2]
+        steps = zip(space, self.x.shape[2:], window, strides, dilations, cut[:count], cut[-count:])
+        for axis, size, width, stride, dilation, low, high in reversed(list(steps)):
+            self.require(logic.at_least(size, 1), "empty", f"dim {axis} is empty")
+            whole = (size - 1) * stride + (width - 1) * dilation + 1
+            self.require(logic.less(low + high, whole), "window", f"the padding leaves nothing of dim {axis}")
+            y = overlapped(g, y, axis, whole, stride, dilation)
+            shape = (*shape[:2], whole - low - high, *shape[2:])
+        y = g.pad(y, [-low for low in cut[:count]], [-high for high in cut[-count:]], axes=space)
+        y = y if y.shape == shape else g.strided(y, [0] * y.rank, shape, [1] * y.rank)
+        return (
+            g.coerce(y, dtype) if self.bias is None else g.coerce(biased(self, g, y, self.bias), self.x.dtype)
+        )

@@ -26,7 +26,7 @@ from opc.dialect.primitives import View
 from opc.dialect.value import Value
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
-from opc.shapes.dtypes import Array
+from opc.shapes.dtypes import Array, DType
 
 _MAX_SHIFTED = 16
 """The widest window whose gradient is a sum of shifted copies, which fuses, rather than a scatter."""
@@ -181,9 +181,17 @@ def slide(
     for axis, s in zip(axes, sweeps):
         if s.extra != 0 and not s.ceil_mode and not isinstance(s.size, int):
             # The extra room is for an axis that is too short. In a longer one it makes no further window.
-            least = logic.at_least(s.slack, 1 - s.stride) if s.shortage >= s.stride else 1
-            x = narrow(g, x, axis, 0, dims.maximum(s.slack // s.stride + 1, least))
+            has_one = logic.at_least(s.slack, 1 - s.stride) if s.shortage >= s.stride else 1
+            x = narrow(g, x, axis, 0, dims.maximum(s.slack // s.stride + 1, has_one))
     return x
+
+
+def counted(
+    g: Builder, require: Callable[..., None], sweeps: Sequence[Sweep], with_padding: bool, dtype: DType
+) -> Value:
+    """How many elements each window holds."""
+    ones = slide(g, require, g.full([s.size for s in sweeps], 1, dtype), sweeps, 0, int(with_padding))
+    return g.reduce(ones, "sum", range(-len(sweeps), 0))
 
 
 class _Sliding(Composite, abstract=True):
@@ -238,11 +246,13 @@ class Conv(_Sliding):
         filters = (groups, outputs // groups, depth, *window)
         weight = g.broadcast_to(g.reshape(weight, filters), (batch, *filters))
         y = g.reshape(g.contract(weight, patches, batch=2, inner=1 + count), (batch, outputs, *places))
-        if self.bias is None:
-            return y
-        self.require(self.bias.rank == 1, "rank", "the bias needs rank 1")
-        self.same_size([outputs, self.bias.shape[0]], "the number of output channels")
-        return g.coerce(y + g.reshape(g.coerce(self.bias, y.dtype), (outputs, *[1] * count)), dtype)
+        return y if self.bias is None else g.coerce(biased(self, g, y, self.bias), dtype)
+
+
+def biased(op: Op, g: Builder, y: Value, bias: Value) -> Value:
+    op.require(bias.rank == 1, "rank", "the bias needs rank 1")
+    op.same_size([y.shape[1], bias.shape[0]], "the number of output channels")
+    return g.add(y, g.reshape(g.coerce(bias, y.dtype), (y.shape[1], *[1] * (y.rank - 2))))
 
 
 class _Pool(_Sliding, abstract=True):
@@ -305,6 +315,4 @@ class AvgPool(_Pool):
         sweeps, counts_padding = self.sweeps, self.count_include_pad
         if all(s.extra == 0 and (counts_padding or s.low == s.high == 0) for s in sweeps):
             return g.coerce(total / dims.product(self.window), self.x.dtype)
-        ones = g.full([s.size for s in sweeps], 1, total.dtype)
-        counted = slide(g, self.require, ones, sweeps, 0, int(counts_padding))
-        return g.coerce(total / g.reduce(counted, "sum", range(-len(sweeps), 0)), self.x.dtype)
+        return g.coerce(total / counted(g, self.require, sweeps, counts_padding, total.dtype), self.x.dtype)

@@ -1,11 +1,11 @@
 """What the front ends share.
 
 A `Table` maps a source's ops to rules. An `Importer` runs the rules over a model's nodes, and gathers
-every error on the way. A rule sees its `Node`.
+every error on the way. A rule sees its `OpNode`.
 """
 
 from opc.frontends.mapping.importer import Importer
-from opc.frontends.mapping.node import Call, Node
+from opc.frontends.mapping.node import Call, OpNode
 from opc.frontends.mapping.table import Rule, Table
 
-__all__ = ["Call", "Importer", "Node", "Rule", "Table"]
+__all__ = ["Call", "Importer", "OpNode", "Rule", "Table"]

@@ -15,7 +15,7 @@ from opc.dialect.definition import Op
 from opc.dialect.ops.creation import constant_of
 from opc.dialect.value import Unknown, Value
 from opc.errors import OpcError, ParseError, UnsupportedError
-from opc.frontends.mapping.node import Call, Node
+from opc.frontends.mapping.node import Call, OpNode
 from opc.frontends.mapping.table import Rule, Table
 from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType, as_dtype
@@ -113,7 +113,7 @@ class Deferred(Op):
         if (rule := Table.of(source).find(call.op, call.version)) is None:
             raise UnsupportedError(f"{call.op} is not supported", code="unknown-op")
         try:
-            return rule.apply(Node(g, call))[: self.count]
+            return rule.apply(OpNode(g, call))[: self.count]
         except OpcError as error:
             raise type(error)(
                 d if d.location else replace(d, op=call.op) for d in error.diagnostics

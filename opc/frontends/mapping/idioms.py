@@ -10,7 +10,7 @@ from opc.dialect.builder import Builder
 from opc.dialect.ops.slicing import narrow, with_size
 from opc.dialect.ops.windowed import Sweep
 from opc.dialect.value import Unknown, Value
-from opc.frontends.mapping.node import Node
+from opc.frontends.mapping.node import OpNode
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
@@ -28,7 +28,7 @@ def move_axis(g: Builder, x: Value, source: int, target: int) -> Value:
     return x if source == target else g.transpose(x, order)
 
 
-def flatten(node: Node, x: Value, first: int = 0, last: int = -1) -> Value:
+def flatten(node: OpNode, x: Value, first: int = 0, last: int = -1) -> Value:
     """Merges the axes from `first` to `last`. Rank 0 gives one element."""
     first, last = node.axis(first, x.rank or 1), node.axis(last, x.rank or 1)
     node.require(first <= last, "axis", f"the first axis, {first}, comes after the last, {last}")
@@ -36,7 +36,7 @@ def flatten(node: Node, x: Value, first: int = 0, last: int = -1) -> Value:
     return node.g.reshape(x, (*x.shape[:first], merged, *x.shape[last + 1 :]))
 
 
-def split(node: Node, x: Value, axis: int, sizes: Sequence[Size]) -> list[Value]:
+def split(node: OpNode, x: Value, axis: int, sizes: Sequence[Size]) -> list[Value]:
     message = f"the parts {list(sizes)} must add up to the {x.shape[axis]} elements of dim {axis}"
     node.require(logic.equal(dims.total(sizes), x.shape[axis]), "size", message)
     parts, start = [], dims.total(())
@@ -46,11 +46,11 @@ def split(node: Node, x: Value, axis: int, sizes: Sequence[Size]) -> list[Value]
     return parts
 
 
-def unstack(node: Node, x: Value, axis: int, count: int) -> list[Value]:
+def unstack(node: OpNode, x: Value, axis: int, count: int) -> list[Value]:
     return [node.g.squeeze(part, [axis]) for part in split(node, x, axis, [1] * count)]
 
 
-def triangle(node: Node, x: Value, diagonal: Any, is_upper: bool) -> Value:
+def triangle(node: OpNode, x: Value, diagonal: Any, is_upper: bool) -> Value:
     node.require(x.rank >= 2, "rank", f"it needs a matrix, not {x}")
     g = node.g
     above = g.iota(x.shape[-2:], 1) - g.iota(x.shape[-2:], 0)
@@ -62,7 +62,7 @@ def eye(g: Builder, shape: Sequence[Size], dtype: DType, offset: int = 0) -> Val
 
 
 def diagonal_indices(
-    node: Node, x: Value, offset: int, first: int, second: int
+    node: OpNode, x: Value, offset: int, first: int, second: int
 ) -> tuple[list[int], list[Value]]:
     """The order of axes that puts the two in front, and the indices along them."""
     pair = [node.axis(first, x.rank), node.axis(second, x.rank)]
@@ -73,12 +73,12 @@ def diagonal_indices(
     return order, [node.g.iota([length]) + start for start in starts]
 
 
-def diagonal(node: Node, x: Value, offset: int, first: int, second: int) -> Value:
+def diagonal(node: OpNode, x: Value, offset: int, first: int, second: int) -> Value:
     order, indices = diagonal_indices(node, x, offset, first, second)
     return move_axis(node.g, node.g.lookup(node.g.transpose(x, order), indices, "clamp"), 0, x.rank - 2)
 
 
-def roll(node: Node, x: Value, shifts: Sequence[Size], axes: Sequence[int]) -> Value:
+def roll(node: OpNode, x: Value, shifts: Sequence[Size], axes: Sequence[int]) -> Value:
     """With no axes, it rolls the flat tensor."""
     g = node.g
     node.require(len(shifts) == (len(axes) or 1), "argument", "it needs one shift for each axis")
@@ -95,7 +95,7 @@ def repeat_each(g: Builder, x: Value, axis: int, count: Size) -> Value:
     return g.reshape(copies, with_size(x.shape, axis, x.shape[axis] * count))
 
 
-def along(node: Node, x: Value, axis: int) -> tuple[Value, int]:
+def along(node: OpNode, x: Value, axis: int) -> tuple[Value, int]:
     """A tensor of rank 0 has one element along axis 0."""
     return x if x.rank else node.g.reshape(x, [1]), node.axis(axis, x.rank or 1)
 
@@ -109,7 +109,7 @@ def running(g: Builder, name: str, x: Value, axis: Any, exclusive: bool, reverse
     return result
 
 
-def top(node: Node, x: Value, count: Size, axis: int, largest: bool) -> tuple[Value, Value]:
+def top(node: OpNode, x: Value, count: Size, axis: int, largest: bool) -> tuple[Value, Value]:
     """The `count` largest or least elements along `axis`, in order, and their indices."""
     g = node.g
     message = f"it cannot take {count} of the {x.shape[axis]} elements of dim {axis}"
@@ -121,22 +121,6 @@ def top(node: Node, x: Value, count: Size, axis: int, largest: bool) -> tuple[Va
 def along_axis(g: Builder, indices: Value, axis: int) -> list[Value]:
     """Indices for `lookup` and `scatter` that keep each element's own place on the other axes."""
     return [indices if k == axis else g.iota(indices.shape, k) for k in range(indices.rank)]
-
-
-def write_slice(g: Builder, x: Value, part: Value, ranges: dict[int, tuple[Size, int]]) -> Value:
-    """`x` with `part` written from a start on, with a positive step, along each axis in `ranges`."""
-    inside = g.full((), True)
-    for axis, (start, step) in ranges.items():
-        if part.shape[axis] == 0:
-            return x
-        offset = g.iota((x.shape[axis], *[1] * (x.rank - axis - 1))) - start
-        inside &= (offset >= 0) & (offset < part.shape[axis] * step)
-        inside = inside & g.equal(offset % step, 0) if step > 1 else inside
-        gaps = dims.maximum(part.shape[axis] - 1, 0) * (step - 1)
-        part = g.pad(
-            part, [start], [x.shape[axis] - start - part.shape[axis] - gaps], interior=[step - 1], axes=[axis]
-        )
-    return g.where(inside, g.reshape(g.coerce(part, x.dtype), x.shape), x)
 
 
 def vector_norm(g: Builder, x: Value, order: float, axes: Sequence[int], keepdims: bool) -> Value:

@@ -15,7 +15,7 @@ from opc.dialect.value import Unknown, Value
 from opc.errors import Diagnostic, Location, OpcError, UnsupportedError, VerifyError, combined
 from opc.frontends import Imported, Rejected
 from opc.frontends.mapping.deferred import defer
-from opc.frontends.mapping.node import Call, Node
+from opc.frontends.mapping.node import Call, OpNode
 from opc.frontends.mapping.table import Rule, Table
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
@@ -139,10 +139,10 @@ class Importer:
             self._unbuilt.setdefault(call.op, location)
             self.g.block = None
         if self.g.block is None:
-            return rule.apply(Node(self.g, call))
+            return rule.apply(OpNode(self.g, call))
         if rule.is_direct or all(value.type.is_known for value in _values_in(call.args, call.kwargs)):
             with suppress(Unknown):
-                return rule.apply(Node(self.g, call))
+                return rule.apply(OpNode(self.g, call))
         return defer(self.g, self.table, rule, call)
 
     def unsupported(

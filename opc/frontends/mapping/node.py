@@ -30,7 +30,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Node:
+class OpNode:
     """The first argument of a rule."""
 
     g: Builder

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from opc.caching import cached_property
 from opc.errors import UnsupportedError, VerifyError, suggestion
-from opc.frontends.mapping.node import Call, Node
+from opc.frontends.mapping.node import Call, OpNode
 
 FRONT_ENDS = ("onnx", "paddle", "torch")
 """Those whose calls can be deferred, and to which users can add rules."""
@@ -18,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Rule:
-    """`function` takes a `Node`, then the call's arguments, and gives one result or a list or tuple of them.
+    """`function` takes an `OpNode`, then the call's arguments, and gives one result, or a list or a tuple.
 
     Arguments bind as in Python, so one parameter serves an attribute of one version and an operand of the
     next. A rule that only gives types cannot be built. A direct one works on types that are not known.
@@ -52,7 +52,7 @@ class Rule:
             message = f"its arguments do not fit ({', '.join(names)}): {error}"
             raise VerifyError(message, code="argument", hint=next(hints, None)) from None
 
-    def apply(self, node: Node) -> tuple[Any, ...]:
+    def apply(self, node: OpNode) -> tuple[Any, ...]:
         self.bind(call := node.call)
         made = self.function(node, *call.args, **call.kwargs)
         results = tuple(made) if isinstance(made, list | tuple) else (made,)
@@ -102,7 +102,7 @@ class Table:
     def direct(self, op: str, target: str, /, *, since: int = 0, **fixed: Any) -> None:
         """`op` is the opc op `target` on the same arguments, plus the `fixed` ones such as a convention."""
 
-        def forward(node: Node, /, *args: Any, **kwargs: Any) -> Any:
+        def forward(node: OpNode, /, *args: Any, **kwargs: Any) -> Any:
             return node.g.apply(target, *args, **(fixed | kwargs))
 
         self.add(op, Rule(forward, since, is_direct=True))

@@ -13,7 +13,7 @@ from onnx import AttributeProto
 from opc.dialect.replay import MAX_CALL_DEPTH
 from opc.dialect.value import Unknown, Value
 from opc.errors import Location, OpcError, UnsupportedError, VerifyError, combined, suggestion
-from opc.frontends.mapping import Call, Importer, Node, Rule
+from opc.frontends.mapping import Call, Importer, OpNode, Rule
 from opc.frontends.mapping.deferred import defer
 from opc.frontends.mapping.folding import settled
 from opc.frontends.onnx.files import ExternalData
@@ -268,7 +268,7 @@ def _check_version(call: Call, rule: Rule, schema: Schema | None, has_attributes
 
 
 @TABLE.rule(_WAITING, reads=("condition",))
-def _resume(node: Node, *operands: Value, model: str, condition: Value | None) -> Inputs:
+def _resume(node: OpNode, *operands: Value, model: str, condition: Value | None) -> Inputs:
     proto = unpack(model)
     walker = GraphWalker(proto, Importer(TABLE, g=node.g), ExternalData())
     names = (each.name for each in proto.graph.input)

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.paddle.table import (
     Scalar,
     constant,
@@ -44,43 +44,43 @@ _BINARY = {
 }
 
 
-def _floating(node: Node, x: Value) -> Value:
+def _floating(node: OpNode, x: Value) -> Value:
     return x if x.dtype.is_float else node.g.cast(x, DType.f32)
 
 
-def _widened(node: Node, x: Value, formula: Callable[[Value], Value]) -> Value:
+def _widened(node: OpNode, x: Value, formula: Callable[[Value], Value]) -> Value:
     """Half types compute in f32, so that the attributes are not rounded to them."""
     return node.g.coerce(formula(node.g.coerce(x, x.dtype.wide)), x.dtype)
 
 
-def _promoted(node: Node, *xs: Value) -> list[Value]:
+def _promoted(node: OpNode, *xs: Value) -> list[Value]:
     common = dtypes.promote([x.dtype for x in xs], floats_win=True)
     return [node.g.coerce(x, common) for x in xs]
 
 
 @op(" ".join(_UNARY))
-def unary(node: Node, x: Value) -> Any:
+def unary(node: OpNode, x: Value) -> Any:
     return node.g.apply(_UNARY[node.call.op], x)
 
 
 @op(_OF_FLOATS)
-def function(node: Node, x: Value) -> Any:
+def function(node: OpNode, x: Value) -> Any:
     return node.g.apply(node.call.op, _floating(node, x))
 
 
 @op(" ".join(_BINARY))
-def binary(node: Node, x: Value, y: Value) -> Any:
+def binary(node: OpNode, x: Value, y: Value) -> Any:
     return node.g.apply(_BINARY[node.call.op], *_promoted(node, x, y))
 
 
 @op("relu")
-def relu(node: Node, x: Value) -> Value:
+def relu(node: OpNode, x: Value) -> Value:
     """NaN gives 0."""
     return node.g.where(x > 0, x, 0)
 
 
 @op("maximum minimum")
-def extreme(node: Node, x: Value, y: Value) -> Any:
+def extreme(node: OpNode, x: Value, y: Value) -> Any:
     """Of 0 and -0, it takes the second."""
     g, (x, y) = node.g, _promoted(node, x, y)
     if not x.dtype.is_float:
@@ -89,7 +89,7 @@ def extreme(node: Node, x: Value, y: Value) -> Any:
 
 
 @op("remainder")
-def remainder(node: Node, x: Value, y: Value) -> Value:
+def remainder(node: OpNode, x: Value, y: Value) -> Value:
     """A zero has the sign of `x`."""
     g, (x, y) = node.g, _promoted(node, x, y)
     rest = g.remainder(x, y)
@@ -97,23 +97,23 @@ def remainder(node: Node, x: Value, y: Value) -> Value:
 
 
 @op("copysign")
-def copysign(node: Node, x: Value, y: Value) -> Value:
+def copysign(node: OpNode, x: Value, y: Value) -> Value:
     g, (x, y) = node.g, _promoted(node, x, y)
     return g.copysign(x, y) if x.dtype.is_float else g.where(y < 0, -abs(x), abs(x))
 
 
 @op("divide")
-def divide(node: Node, x: Value, y: Value) -> Value:
+def divide(node: OpNode, x: Value, y: Value) -> Value:
     return node.g.divide(*(_floating(node, each) for each in _promoted(node, x, y)))
 
 
 @op("atan2")
-def atan2(node: Node, x: Value, y: Value) -> Value:
+def atan2(node: OpNode, x: Value, y: Value) -> Value:
     return node.g.atan2(*(each if each.dtype.is_float else node.g.cast(each, DType.f64) for each in (x, y)))
 
 
 @op("bitwise_left_shift bitwise_right_shift")
-def shift(node: Node, x: Value, y: Value, is_arithmetic: bool = True) -> Any:
+def shift(node: OpNode, x: Value, y: Value, is_arithmetic: bool = True) -> Any:
     if not is_arithmetic and not x.dtype.is_unsigned and "right" in node.call.op:
         unsigned = element_type(f"u{x.dtype.value}")
         return node.g.cast(node.g.cast(x, unsigned) >> node.g.cast(y, unsigned), x.dtype)
@@ -121,18 +121,18 @@ def shift(node: Node, x: Value, y: Value, is_arithmetic: bool = True) -> Any:
 
 
 @op("fmax fmin")
-def extreme_number(node: Node, x: Value, y: Value) -> Value:
+def extreme_number(node: OpNode, x: Value, y: Value) -> Value:
     return idioms.extreme_number(node.g, x, y, node.call.op == "fmax")
 
 
 @op("heaviside")
-def heaviside(node: Node, x: Value, y: Value) -> Value:
+def heaviside(node: OpNode, x: Value, y: Value) -> Value:
     return node.g.where(node.g.equal(x, 0), y, node.g.cast(x > 0, x.dtype))
 
 
 @op("isclose")
 def is_close(
-    node: Node, x: Value, y: Value, rtol: Scalar = 1e-5, atol: Scalar = 1e-8, equal_nan: bool = False
+    node: OpNode, x: Value, y: Value, rtol: Scalar = 1e-5, atol: Scalar = 1e-8, equal_nan: bool = False
 ) -> Value:
     g = node.g
     bound = scalar(node, atol, y.dtype) + scalar(node, rtol, y.dtype) * abs(y)
@@ -141,7 +141,7 @@ def is_close(
 
 
 @op("maxout")
-def maxout(node: Node, x: Value, groups: int, axis: int = 1) -> Value:
+def maxout(node: OpNode, x: Value, groups: int, axis: int = 1) -> Value:
     along = node.axis(axis, x.rank)
     node.require(groups > 0, "argument", "it needs at least one group")
     shape = (*x.shape[:along], x.shape[along] // groups, groups, *x.shape[along + 1 :])
@@ -149,13 +149,13 @@ def maxout(node: Node, x: Value, groups: int, axis: int = 1) -> Value:
 
 
 @op("add_n")
-def add_all(node: Node, inputs: list[Value]) -> Value:
+def add_all(node: OpNode, inputs: list[Value]) -> Value:
     node.require(bool(inputs), "argument", "it needs at least one operand")
     return reduce(node.g.add, inputs)
 
 
 @op("pow")
-def power(node: Node, x: Value, y: Scalar = 1.0) -> Value:
+def power(node: OpNode, x: Value, y: Scalar = 1.0) -> Value:
     exponent = number(node, y)
     if x.dtype.is_integer and isinstance(exponent, float) and not exponent.is_integer():
         return node.g.cast(node.g.pow(x, exponent), x.dtype)
@@ -164,7 +164,7 @@ def power(node: Node, x: Value, y: Scalar = 1.0) -> Value:
 
 @op("scale")
 def scale(
-    node: Node, x: Value, scale: Scalar = 1.0, bias: Scalar = 0.0, bias_after_scale: bool = True
+    node: OpNode, x: Value, scale: Scalar = 1.0, bias: Scalar = 0.0, bias_after_scale: bool = True
 ) -> Value:
     """On integers the factor and the bias are truncated first."""
 
@@ -176,12 +176,12 @@ def scale(
 
 
 @op("increment")
-def increment(node: Node, x: Value, value: float = 1.0) -> Value:
+def increment(node: OpNode, x: Value, value: float = 1.0) -> Value:
     return scale(node, x, 1, value)
 
 
 @op("clip")
-def clip(node: Node, x: Value, min: Scalar, max: Scalar) -> Value:
+def clip(node: OpNode, x: Value, min: Scalar, max: Scalar) -> Value:
     g, low, high = node.g, scalar(node, min, x.dtype), scalar(node, max, x.dtype)
     least, greatest = g.splat_of(low), g.splat_of(high)
     is_crossed = least is not None and greatest is not None and least > greatest
@@ -191,34 +191,34 @@ def clip(node: Node, x: Value, min: Scalar, max: Scalar) -> Value:
 
 
 @op("round")
-def round_(node: Node, x: Value, decimals: int = 0) -> Value:
+def round_(node: OpNode, x: Value, decimals: int = 0) -> Value:
     g = node.g
     node.require(abs(decimals) < 300, "argument", f"it cannot round to {decimals} decimals")
     return idioms.round_to(g, x, decimals) if decimals and x.dtype.is_float else g.round(x)
 
 
 @op("lerp")
-def lerp(node: Node, x: Value, y: Value, weight: Value) -> Value:
+def lerp(node: OpNode, x: Value, y: Value, weight: Value) -> Value:
     return node.g.add(x, node.g.coerce(weight, x.dtype) * (y - x))
 
 
 @op("where")
-def where(node: Node, condition: Value, x: Value, y: Value) -> Value:
+def where(node: OpNode, condition: Value, x: Value, y: Value) -> Value:
     return node.g.where(condition, *_promoted(node, x, y))
 
 
 @op("masked_fill")
-def masked_fill(node: Node, x: Value, mask: Value, value: Value) -> Value:
+def masked_fill(node: OpNode, x: Value, mask: Value, value: Value) -> Value:
     return node.g.where(mask, node.g.coerce(value, x.dtype), x)
 
 
 @op("cast")
-def cast(node: Node, x: Value, dtype: str) -> Value:
+def cast(node: OpNode, x: Value, dtype: str) -> Value:
     return converted(node.g, x, element_type(dtype))
 
 
 @op("logit")
-def logit(node: Node, x: Value, eps: float = 1e-6) -> Value:
+def logit(node: OpNode, x: Value, eps: float = 1e-6) -> Value:
     def formula(wide: Value) -> Value:
         limited = node.g.maximum(node.g.minimum(wide, 1 - eps), eps) if eps else wide
         return node.g.log(limited / (1 - limited))
@@ -227,22 +227,22 @@ def logit(node: Node, x: Value, eps: float = 1e-6) -> Value:
 
 
 @op("gelu")
-def gelu(node: Node, x: Value, approximate: bool = False) -> Value:
+def gelu(node: OpNode, x: Value, approximate: bool = False) -> Value:
     return node.g.gelu(x, approximate)
 
 
 @op("relu6 hardtanh")
-def hardtanh(node: Node, x: Value, t_min: float = 0.0, t_max: float = 6.0) -> Value:
+def hardtanh(node: OpNode, x: Value, t_min: float = 0.0, t_max: float = 6.0) -> Value:
     return clip(node, x, min(t_min, t_max), t_max)
 
 
 @op("leaky_relu")
-def leaky_relu(node: Node, x: Value, negative_slope: float = 0.02) -> Value:
+def leaky_relu(node: OpNode, x: Value, negative_slope: float = 0.02) -> Value:
     return node.g.leaky_relu(x, negative_slope)
 
 
 @op("prelu")
-def prelu(node: Node, x: Value, alpha: Value, data_format: str = "NCHW", mode: str = "all") -> Value:
+def prelu(node: OpNode, x: Value, alpha: Value, data_format: str = "NCHW", mode: str = "all") -> Value:
     require_choice(node, "mode", mode, "all", "channel", "element")
     trailing = 0 if data_format.endswith("C") else x.rank - 2
     shape = {"all": (), "channel": (alpha.size, *[1] * trailing), "element": x.shape[1:]}[mode]
@@ -250,23 +250,23 @@ def prelu(node: Node, x: Value, alpha: Value, data_format: str = "NCHW", mode: s
 
 
 @op("elu selu")
-def elu(node: Node, x: Value, alpha: float = 1.0, scale: float = 1.0) -> Value:
+def elu(node: OpNode, x: Value, alpha: float = 1.0, scale: float = 1.0) -> Value:
     return node.g.elu(x, alpha, scale)
 
 
 @op("celu")
-def celu(node: Node, x: Value, alpha: float = 1.0) -> Value:
+def celu(node: OpNode, x: Value, alpha: float = 1.0) -> Value:
     node.require(alpha != 0, "argument", "alpha cannot be 0")
     return node.g.elu(x, alpha, 1.0, 1 / alpha)
 
 
 @op("hardsigmoid")
-def hardsigmoid(node: Node, x: Value, slope: float = 0.2, offset: float = 0.5) -> Value:
+def hardsigmoid(node: OpNode, x: Value, slope: float = 0.2, offset: float = 0.5) -> Value:
     return node.g.hard_sigmoid(x, slope, offset)
 
 
 @op("hardshrink softshrink")
-def shrink(node: Node, x: Value, threshold: float = 0.5) -> Value:
+def shrink(node: OpNode, x: Value, threshold: float = 0.5) -> Value:
     g = node.g
     if node.call.op == "hardshrink":
         return g.where(abs(x) < threshold, g.copysign(0, x), x)
@@ -274,32 +274,32 @@ def shrink(node: Node, x: Value, threshold: float = 0.5) -> Value:
 
 
 @op("tanh_shrink")
-def tanh_shrink(node: Node, x: Value) -> Value:
+def tanh_shrink(node: OpNode, x: Value) -> Value:
     return _widened(node, x, lambda wide: wide - node.g.tanh(wide))
 
 
 @op("thresholded_relu")
-def thresholded_relu(node: Node, x: Value, threshold: float = 1.0, value: float = 0.0) -> Value:
+def thresholded_relu(node: OpNode, x: Value, threshold: float = 1.0, value: float = 0.0) -> Value:
     return node.g.where(x <= threshold, constant(node.g, (), value, x.dtype), x)
 
 
 @op("stanh")
-def stanh(node: Node, x: Value, scale_a: float = 0.67, scale_b: float = 1.7159) -> Value:
+def stanh(node: OpNode, x: Value, scale_a: float = 0.67, scale_b: float = 1.7159) -> Value:
     return _widened(node, x, lambda wide: node.g.tanh(wide * scale_a) * scale_b)
 
 
 @op("logsigmoid")
-def logsigmoid(node: Node, x: Value) -> Value:
+def logsigmoid(node: OpNode, x: Value) -> Value:
     return -node.g.softplus(-x)
 
 
 @op("softplus")
-def softplus(node: Node, x: Value, beta: float = 1.0, threshold: float = 20.0) -> Value:
+def softplus(node: OpNode, x: Value, beta: float = 1.0, threshold: float = 20.0) -> Value:
     return idioms.softplus(node.g, x, beta, threshold)
 
 
 @op("mish")
-def mish(node: Node, x: Value, **threshold: object) -> Value:
+def mish(node: OpNode, x: Value, **threshold: object) -> Value:
     """Above the attribute `lambda`, softplus is taken for the identity. From 20 on, that changes nothing."""
     limit = threshold.get("lambda", threshold.get("threshold", 20.0))
     if not isinstance(limit, int | float) or limit < 20:
@@ -308,7 +308,7 @@ def mish(node: Node, x: Value, **threshold: object) -> Value:
 
 
 @op("swiglu")
-def swiglu(node: Node, x: Value, y: Value | None = None) -> Value:
+def swiglu(node: OpNode, x: Value, y: Value | None = None) -> Value:
     if y is None:
         axis = node.axis(-1, x.rank)
         x, y = idioms.split(node, x, axis, [x.shape[axis] // 2] * 2)
@@ -317,7 +317,7 @@ def swiglu(node: Node, x: Value, y: Value | None = None) -> Value:
 
 @op("dropout")
 def dropout(
-    node: Node,
+    node: OpNode,
     x: Value,
     seed_tensor: Value | None = None,
     p: Scalar = 0.5,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opc.dialect.ops.slicing import narrow
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.paddle.table import Whole, integer, op, require_choice, size
 from opc.shapes.dtypes import DType
 
@@ -12,24 +12,24 @@ _COMBINERS = {"assign": "set", "add": "sum", "mul": "prod", "multiply": "prod", 
 
 
 @op("embedding")
-def embedding(node: Node, x: Value, weight: Value, padding_idx: int = -1, sparse: bool = False) -> Value:
+def embedding(node: OpNode, x: Value, weight: Value, padding_idx: int = -1, sparse: bool = False) -> Value:
     g = node.g
     rows = g.gather(weight, idioms.from_front_only(g, x))
     return rows if padding_idx == -1 else g.where(g.unsqueeze(g.equal(x, padding_idx), -1), 0, rows)
 
 
 @op("one_hot")
-def one_hot(node: Node, x: Value, num_classes: Whole) -> Value:
+def one_hot(node: OpNode, x: Value, num_classes: Whole) -> Value:
     return idioms.one_hot(node.g, x, size(node, num_classes), DType.f32)
 
 
 @op("gather index_select")
-def gather(node: Node, x: Value, index: Value, axis: Whole = 0) -> Value:
+def gather(node: OpNode, x: Value, index: Value, axis: Whole = 0) -> Value:
     is_column = index.rank == 2 and index.shape[1] == 1
     return node.g.gather(x, node.g.squeeze(index, [1]) if is_column else index, integer(node, axis))
 
 
-def _columns(node: Node, index: Value) -> list[Value]:
+def _columns(node: OpNode, index: Value) -> list[Value]:
     axis = node.axis(-1, index.rank)
     count = index.shape[axis]
     if not isinstance(count, int) or count > 9:
@@ -38,13 +38,13 @@ def _columns(node: Node, index: Value) -> list[Value]:
 
 
 @op("gather_nd")
-def gather_nd(node: Node, x: Value, index: Value) -> Value:
+def gather_nd(node: OpNode, x: Value, index: Value) -> Value:
     columns = _columns(node, index)
     return node.g.lookup(x, columns) if columns else node.g.broadcast_to(x, index.shape[:-1] + x.shape)
 
 
 @op("scatter_nd_add")
-def scatter_nd_add(node: Node, x: Value, index: Value, updates: Value) -> Value:
+def scatter_nd_add(node: OpNode, x: Value, index: Value, updates: Value) -> Value:
     g = node.g
     if columns := _columns(node, index):
         return g.scatter(x, updates, columns, "sum")
@@ -53,7 +53,7 @@ def scatter_nd_add(node: Node, x: Value, index: Value, updates: Value) -> Value:
 
 
 @op("scatter")
-def scatter(node: Node, x: Value, index: Value, updates: Value, overwrite: bool = True) -> Value:
+def scatter(node: OpNode, x: Value, index: Value, updates: Value, overwrite: bool = True) -> Value:
     g, rows = node.g, [node.g.reshape(index, [index.size])]
     if updates.rank == x.rank > 0:
         # There may be more updates than indices.
@@ -64,14 +64,14 @@ def scatter(node: Node, x: Value, index: Value, updates: Value, overwrite: bool 
 
 
 @op("take_along_axis index_sample")
-def take_along_axis(node: Node, arr: Value, indices: Value, axis: int = 1) -> Value:
+def take_along_axis(node: OpNode, arr: Value, indices: Value, axis: int = 1) -> Value:
     node.require(arr.rank == indices.rank, "rank", "the operands need one rank")
     return node.g.lookup(arr, idioms.along_axis(node.g, indices, node.axis(axis, arr.rank)))
 
 
 @op("put_along_axis")
 def put_along_axis(
-    node: Node,
+    node: OpNode,
     arr: Value,
     indices: Value,
     values: Value,
@@ -91,7 +91,7 @@ def put_along_axis(
 
 
 @op("index_put")
-def index_put(node: Node, x: Value, indices: list[Value], value: Value, accumulate: bool = False) -> Value:
+def index_put(node: OpNode, x: Value, indices: list[Value], value: Value, accumulate: bool = False) -> Value:
     g = node.g
     if not any(index.dtype.is_bool for index in indices):
         return g.scatter(x, value, indices, "sum" if accumulate else "set")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.paddle.table import Numbers, channels_first, op, require_entries, sizes
 from opc.shapes import logic
 from opc.shapes.dtypes import DType
@@ -11,7 +11,7 @@ from opc.shapes.dtypes import DType
 
 @op("nearest_interp linear_interp bilinear_interp trilinear_interp bicubic_interp")
 def interpolate(
-    node: Node,
+    node: OpNode,
     x: Value,
     out_size: Value | None,
     size_tensor: list[Value] | None,

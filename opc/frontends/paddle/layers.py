@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.paddle.table import channels_first, op
 from opc.shapes import logic
 
 
 @op("matmul bmm mv")
-def matmul(node: Node, x: Value, y: Value, transpose_x: bool = False, transpose_y: bool = False) -> Value:
+def matmul(node: OpNode, x: Value, y: Value, transpose_x: bool = False, transpose_y: bool = False) -> Value:
     node.same_dtype(x, y)
     x, y = (
         idioms.swap_axes(node.g, operand, -1, -2) if is_transposed and operand.rank > 1 else operand
@@ -18,20 +18,20 @@ def matmul(node: Node, x: Value, y: Value, transpose_x: bool = False, transpose_
     return node.g.matmul(x, y)
 
 
-def _widened(node: Node, x: Value, y: Value) -> tuple[Value, Value]:
+def _widened(node: OpNode, x: Value, y: Value) -> tuple[Value, Value]:
     """Half types round once, at the end of an op."""
     node.same_dtype(x, y)
     return node.g.coerce(x, x.dtype.wide), node.g.coerce(y, y.dtype.wide)
 
 
 @op("linear_v2")
-def linear(node: Node, input: Value, weight: Value, bias: Value, transpose_weight: bool = False) -> Value:
+def linear(node: OpNode, input: Value, weight: Value, bias: Value, transpose_weight: bool = False) -> Value:
     product = matmul(node, *_widened(node, input, weight), transpose_y=transpose_weight)
     return node.g.coerce(product + bias, input.dtype)
 
 
 @op("dot")
-def dot(node: Node, x: Value, y: Value) -> Value:
+def dot(node: OpNode, x: Value, y: Value) -> Value:
     agree = logic.all_of(int(x.rank == y.rank), *map(logic.equal, x.shape, y.shape))
     node.require(agree, "size", f"the operands need one shape, but are {x} and {y}")
     products = node.g.multiply(*_widened(node, x, y))
@@ -39,7 +39,9 @@ def dot(node: Node, x: Value, y: Value) -> Value:
 
 
 @op("addmm baddbmm")
-def add_product(node: Node, input: Value, x: Value, y: Value, beta: float = 1.0, alpha: float = 1.0) -> Value:
+def add_product(
+    node: OpNode, input: Value, x: Value, y: Value, beta: float = 1.0, alpha: float = 1.0
+) -> Value:
     """In a term whose factor is 0, not even a NaN counts."""
     g, product = node.g, matmul(node, *_widened(node, x, y))
     addend = g.coerce(input, product.dtype, product.shape)
@@ -48,13 +50,13 @@ def add_product(node: Node, input: Value, x: Value, y: Value, beta: float = 1.0,
 
 
 @op("einsum")
-def einsum(node: Node, x: list[Value], equation: str) -> Value:
+def einsum(node: OpNode, x: list[Value], equation: str) -> Value:
     return node.g.einsum(x, equation)
 
 
 @op("layer_norm")
 def layer_norm(
-    node: Node,
+    node: OpNode,
     x: Value,
     scale: Value | None,
     bias: Value | None,
@@ -71,7 +73,7 @@ def layer_norm(
 
 @op("batch_norm batch_norm_")
 def batch_norm(
-    node: Node,
+    node: OpNode,
     x: Value,
     mean: Value,
     variance: Value,
@@ -93,7 +95,7 @@ def batch_norm(
 
 @op("group_norm")
 def group_norm(
-    node: Node,
+    node: OpNode,
     x: Value,
     scale: Value | None,
     bias: Value | None,
@@ -106,6 +108,6 @@ def group_norm(
 
 @op("instance_norm")
 def instance_norm(
-    node: Node, x: Value, scale: Value | None, bias: Value | None, epsilon: float = 1e-5
+    node: OpNode, x: Value, scale: Value | None, bias: Value | None, epsilon: float = 1e-5
 ) -> Value:
     return node.g.instance_norm(x, scale, bias, epsilon)

@@ -10,7 +10,7 @@ import numpy as np
 from opc.dialect.builder import Builder
 from opc.dialect.value import Unknown, Value
 from opc.errors import OpcError
-from opc.frontends.mapping import Call, Node
+from opc.frontends.mapping import Call, OpNode
 from opc.frontends.paddle.table import TABLE
 from opc.shapes.types import UNKNOWN, TensorType
 
@@ -78,7 +78,7 @@ def infer(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Tens
             operands = _aligned(g, operands, attributes.pop("axis", -1))
         if op.startswith("reduce_") and (attributes.pop("reduce_all", False) or "axis" not in attributes):
             attributes["axis"] = []
-        return tuple(value.type for value in rule.apply(Node(g, Call(name, operands, attributes))))
+        return tuple(value.type for value in rule.apply(OpNode(g, Call(name, operands, attributes))))
     except Unknown:
         return (UNKNOWN,)
     except OpcError as error:

@@ -5,19 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.paddle.table import IntArray, Whole, axes_of, element_type, integer, op, size
 from opc.shapes.dtypes import DType
 
 
 @op("sum")
-def total(node: Node, x: Value, axis: IntArray, dtype: str | None = None, keepdim: bool = False) -> Value:
+def total(node: OpNode, x: Value, axis: IntArray, dtype: str | None = None, keepdim: bool = False) -> Value:
     widened = DType.i64 if x.dtype in (DType.bool, DType.i32) else x.dtype
     return node.g.sum(x, axes_of(node, x, axis), keepdim, element_type(dtype, widened))
 
 
 @op("all any amax amin logsumexp max mean min prod")
-def statistic(node: Node, x: Value, axis: IntArray, keepdim: bool = False, reduce_all: bool = False) -> Value:
+def statistic(
+    node: OpNode, x: Value, axis: IntArray, keepdim: bool = False, reduce_all: bool = False
+) -> Value:
     name = {"amax": "max", "amin": "min"}.get(node.call.op, node.call.op)
     result = node.g.apply(name, x, axes_of(node, x, axis, reduce_all), keepdim)
     return node.g.coerce(result, DType.bool if name in ("all", "any") else x.dtype)
@@ -25,7 +27,7 @@ def statistic(node: Node, x: Value, axis: IntArray, keepdim: bool = False, reduc
 
 @op("argmax argmin")
 def position(
-    node: Node, x: Value, axis: Whole, keepdims: bool = False, flatten: bool = False, dtype: str = "int64"
+    node: OpNode, x: Value, axis: Whole, keepdims: bool = False, flatten: bool = False, dtype: str = "int64"
 ) -> Value:
     along = None if flatten or not x.rank else integer(node, axis)
     if x.dtype.is_float:
@@ -36,7 +38,7 @@ def position(
 
 @op("p_norm")
 def p_norm(
-    node: Node,
+    node: OpNode,
     x: Value,
     porder: float = 2,
     axis: int = -1,
@@ -49,14 +51,14 @@ def p_norm(
 
 @op("frobenius_norm")
 def frobenius_norm(
-    node: Node, x: Value, axis: IntArray, keep_dim: bool = False, reduce_all: bool = False
+    node: OpNode, x: Value, axis: IntArray, keep_dim: bool = False, reduce_all: bool = False
 ) -> Value:
     return idioms.vector_norm(node.g, x, 2, axes_of(node, x, axis, reduce_all), keep_dim)
 
 
 @op("cumsum")
 def cumsum(
-    node: Node,
+    node: OpNode,
     x: Value,
     axis: Whole = -1,
     flatten: bool = False,
@@ -69,19 +71,19 @@ def cumsum(
 
 
 @op("cumprod")
-def cumprod(node: Node, x: Value, dim: int, exclusive: bool = False, reverse: bool = False) -> Value:
+def cumprod(node: OpNode, x: Value, dim: int, exclusive: bool = False, reverse: bool = False) -> Value:
     return cumsum(node, x, dim, False, exclusive, reverse)
 
 
 @op("softmax log_softmax")
-def softmax(node: Node, x: Value, axis: int = -1) -> Any:
+def softmax(node: OpNode, x: Value, axis: int = -1) -> Any:
     result = node.g.apply(node.call.op, *idioms.along(node, x, axis))
     return result if x.rank else node.g.reshape(result, ())
 
 
 @op("topk")
 def top(
-    node: Node, x: Value, k: Whole = 1, axis: int = -1, largest: bool = True, sorted: bool = True
+    node: OpNode, x: Value, k: Whole = 1, axis: int = -1, largest: bool = True, sorted: bool = True
 ) -> list[Value]:
     rows, along = idioms.along(node, x, axis)
     return [
@@ -90,6 +92,8 @@ def top(
 
 
 @op("argsort")
-def sort(node: Node, x: Value, axis: int = -1, descending: bool = False, stable: bool = False) -> list[Value]:
+def sort(
+    node: OpNode, x: Value, axis: int = -1, descending: bool = False, stable: bool = False
+) -> list[Value]:
     rows, along = idioms.along(node, x, axis)
     return [node.g.reshape(y, x.shape) for y in idioms.top(node, rows, rows.shape[along], along, descending)]

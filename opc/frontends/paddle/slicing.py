@@ -8,7 +8,7 @@ import numpy as np
 
 from opc.dialect.ops.slicing import narrow
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node
+from opc.frontends.mapping import OpNode
 from opc.frontends.paddle.table import IntArray, op, sizes
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
@@ -19,7 +19,7 @@ Bounds = tuple[list[Size], list[Size]]
 
 
 def _bounds(
-    node: Node, x: Value, starts: IntArray, ends: IntArray, axes: list[int], picked: Sequence[int]
+    node: OpNode, x: Value, starts: IntArray, ends: IntArray, axes: list[int], picked: Sequence[int]
 ) -> Bounds:
     """On the `picked` axes the slice is one element, which an index gave. That must exist."""
     first, last = ([_NO_BOUND.get(entry, entry) for entry in sizes(side)] for side in (starts, ends))
@@ -37,7 +37,7 @@ def _bounds(
 
 
 def _sliced(
-    node: Node, x: Value, bounds: Bounds, steps: IntArray | None, axes: list[int], picked: Sequence[int]
+    node: OpNode, x: Value, bounds: Bounds, steps: IntArray | None, axes: list[int], picked: Sequence[int]
 ) -> Value:
     """A picked axis is narrowed first, which shows that its size is 1 whatever the index."""
     first, last = map(list, bounds)
@@ -50,7 +50,7 @@ def _sliced(
 
 @op("slice strided_slice")
 def slice_(
-    node: Node,
+    node: OpNode,
     x: Value,
     starts: IntArray,
     ends: IntArray,
@@ -67,7 +67,7 @@ def slice_(
     return node.g.squeeze(y, picked) if picked else y
 
 
-def _data_index(node: Node, starts: IntArray) -> Value | None:
+def _data_index(node: OpNode, starts: IntArray) -> Value | None:
     """One index that is computed from data, as in `x[x.argmax()]`."""
     index = starts[0] if isinstance(starts, list) and len(starts) == 1 else starts
     is_data = isinstance(index, Value) and index.type.values is None and index.size == 1
@@ -76,7 +76,7 @@ def _data_index(node: Node, starts: IntArray) -> Value | None:
 
 @op("set_value_with_tensor")
 def set_value_with_tensor(
-    node: Node,
+    node: OpNode,
     x: Value,
     values: Value,
     starts: IntArray,
@@ -97,7 +97,7 @@ def set_value_with_tensor(
 
 @op("set_value")
 def set_value(
-    node: Node,
+    node: OpNode,
     x: Value,
     starts: IntArray,
     ends: IntArray,
@@ -113,7 +113,7 @@ def set_value(
 
 
 @op("crop")
-def crop(node: Node, x: Value, shape: IntArray, offsets: IntArray) -> Value:
+def crop(node: OpNode, x: Value, shape: IntArray, offsets: IntArray) -> Value:
     starts, wanted = sizes(offsets) or (0,) * x.rank, sizes(shape)
     node.require(len(starts) == len(wanted) == x.rank, "rank", f"shape and offsets need {x.rank} entries")
     counts = [whole - start if count == -1 else count for whole, start, count in zip(x.shape, starts, wanted)]

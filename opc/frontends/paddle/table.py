@@ -18,7 +18,7 @@ from opc.dialect.builder import Builder
 from opc.dialect.ops.creation import number_as
 from opc.dialect.value import Unknown, Value, literal
 from opc.errors import UnsupportedError, VerifyError
-from opc.frontends.mapping import Node, Table
+from opc.frontends.mapping import OpNode, Table
 from opc.shapes import dims
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType, as_dtype
@@ -104,7 +104,7 @@ def integers(entries: IntArray) -> list[int]:
     return list(map(int, found))
 
 
-def number(node: Node, given: Scalar) -> Value | float:
+def number(node: OpNode, given: Scalar) -> Value | float:
     """The number itself where it is a constant, otherwise a tensor of rank 0."""
     if not isinstance(given, Value):
         return given
@@ -113,7 +113,7 @@ def number(node: Node, given: Scalar) -> Value | float:
     return node.g.reshape(given, ()) if constant is None else constant
 
 
-def size(node: Node, given: Whole) -> Size:
+def size(node: OpNode, given: Whole) -> Size:
     """Paddle passes some integers in tensors of a float type."""
     found = number(node, given)
     if isinstance(found, Value):
@@ -122,7 +122,7 @@ def size(node: Node, given: Whole) -> Size:
     return int(found)
 
 
-def integer(node: Node, given: Whole) -> int:
+def integer(node: OpNode, given: Whole) -> int:
     if not isinstance(found := size(node, given), int):
         raise Unknown
     return found
@@ -137,7 +137,7 @@ def converted(g: Builder, x: Value, dtype: DType) -> Value:
     return g.coerce(g.coerce(x, DType.i32) if x.dtype.is_float and _is_narrow(dtype) else x, dtype)
 
 
-def scalar(node: Node, given: Scalar, dtype: DType) -> Value:
+def scalar(node: OpNode, given: Scalar, dtype: DType) -> Value:
     found = number(node, given)
     if isinstance(found, Value):
         return converted(node.g, found, dtype)
@@ -149,25 +149,25 @@ def constant(g: Builder, shape: Any, value: float, dtype: DType) -> Value:
     return g.full(shape, literal(value if dtype.is_float else number_as(value, dtype).item()), dtype)
 
 
-def axes_of(node: Node, x: Value, axes: IntArray | None, are_all: bool = False) -> list[int]:
+def axes_of(node: OpNode, x: Value, axes: IntArray | None, are_all: bool = False) -> list[int]:
     """No axes mean all of them. A tensor of rank 0 takes axis 0 or -1, and has none."""
     named = [] if are_all or axes is None else [node.axis(axis, x.rank or 1) for axis in integers(axes)]
     return named if named and x.rank else list(range(x.rank))
 
 
-def require_choice(node: Node, name: str, given: str, *choices: str) -> None:
+def require_choice(node: OpNode, name: str, given: str, *choices: str) -> None:
     node.require(
         given in choices, "argument", f"{name} is {given!r}, and must be one of {', '.join(choices)}"
     )
 
 
-def require_entries(node: Node, count: int, **lists: Sequence[Size]) -> None:
+def require_entries(node: OpNode, count: int, **lists: Sequence[Size]) -> None:
     for name, entries in lists.items():
         is_valid = len(entries) == count and all(entry > 0 for entry in entries if isinstance(entry, int))
         node.require(is_valid, "argument", f"{name} needs {count} positive entries, not {list(entries)}")
 
 
-def channels_first(node: Node, x: Value, data_format: str, function: Callable[[Value], Value]) -> Value:
+def channels_first(node: OpNode, x: Value, data_format: str, function: Callable[[Value], Value]) -> Value:
     """Apply a function of `[N, C, ...]` to a tensor in either layout."""
     if x.rank < 3 or not data_format.endswith("C") or data_format == "NC":
         return function(x)

@@ -10,7 +10,7 @@ import numpy as np
 from opc.dialect.builder import Builder
 from opc.dialect.ops.windowed import Sweep, slide
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.paddle.table import (
     IntArray,
     channels_first,
@@ -26,7 +26,7 @@ from opc.shapes.dtypes import DType
 
 
 def _sweeps(
-    node: Node,
+    node: OpNode,
     x: Value,
     window: Sequence[Size],
     strides: list[int],
@@ -51,7 +51,7 @@ def _sweeps(
 
 @op("conv2d conv3d depthwise_conv2d")
 def conv(
-    node: Node,
+    node: OpNode,
     input: Value,
     filter: Value,
     strides: list[int],
@@ -71,7 +71,7 @@ def conv(
 
 @op("conv2d_transpose conv3d_transpose depthwise_conv2d_transpose")
 def conv_transpose(
-    node: Node,
+    node: OpNode,
     x: Value,
     filter: Value,
     output_size: IntArray,
@@ -96,7 +96,7 @@ def conv_transpose(
 
 @op("pool2d pool3d max_pool2d_with_index max_pool3d_with_index")
 def pool(
-    node: Node,
+    node: OpNode,
     x: Value,
     kernel_size: IntArray,
     strides: list[int],
@@ -137,7 +137,7 @@ def pool(
     return channels_first(node, x, data_format, pooled)
 
 
-def _at_least_finite(node: Node, y: Value) -> Value:
+def _at_least_finite(node: OpNode, y: Value) -> Value:
     """Paddle's search starts at the least finite f32, which is what a window without elements gives."""
     return node.g.maximum(y, float(np.finfo(np.float32).min)) if y.dtype in (DType.f32, DType.f64) else y
 
@@ -153,7 +153,7 @@ def _averaged(g: Builder, y: Value, sweeps: list[Sweep], exclusive: bool) -> Val
 
 @op("unfold")
 def unfold(
-    node: Node,
+    node: OpNode,
     x: Value,
     kernel_sizes: list[int],
     strides: list[int],

@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Operation
 
 from opc.dialect.attributes import ArgumentAttr
 from opc.errors import VerifyError
-from opc.frontends.mapping import Node
+from opc.frontends.mapping import OpNode
 from opc.frontends.stablehlo.literals import Dense
 from opc.shapes import dims
 from opc.shapes.types import MAX_RANK
@@ -57,7 +57,7 @@ def _plain(attribute: Attribute) -> Any:
 
 
 @dataclass(frozen=True)
-class AttributeReader(Node):
+class AttributeReader(OpNode):
     """No schema has checked the attributes, so a rule says what it expects of each."""
 
     attributes: Mapping[str, Any]

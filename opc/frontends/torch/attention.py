@@ -7,7 +7,7 @@ from typing import Any
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.torch.layers import linear
 from opc.frontends.torch.table import aten, convert
 from opc.shapes.dims import Size
@@ -15,7 +15,7 @@ from opc.shapes.dims import Size
 _PADDING_MASK = 1
 
 
-def _scores(node: Node, query: Value, key: Value, mask: Value | None, is_causal: bool, scale: Any) -> Value:
+def _scores(node: OpNode, query: Value, key: Value, mask: Value | None, is_causal: bool, scale: Any) -> Value:
     g = node.g
     depth = query.shape[-1]
     if scale is None:
@@ -37,7 +37,7 @@ def _shared_heads(g: Builder, x: Value, heads: Size) -> Value:
 
 @aten("scaled_dot_product_attention")
 def attention(
-    node: Node,
+    node: OpNode,
     query: Value,
     key: Value,
     value: Value,
@@ -62,7 +62,7 @@ def attention(
 
 @aten("_scaled_dot_product_flash_attention_for_cpu")
 def fused_attention(
-    node: Node,
+    node: OpNode,
     query: Value,
     key: Value,
     value: Value,
@@ -82,7 +82,7 @@ def fused_attention(
 
 @aten("_native_multi_head_attention")
 def multi_head_attention(
-    node: Node,
+    node: OpNode,
     query: Value,
     key: Value,
     value: Value,
@@ -112,7 +112,7 @@ def multi_head_attention(
 
 
 @aten("_transformer_encoder_layer_fwd")
-def encoder_layer(node: Node, x: Value, *arguments: Any) -> Value:
+def encoder_layer(node: OpNode, x: Value, *arguments: Any) -> Value:
     g = node.g
     attending: tuple[int, int, Value, Value, Value, Value] = arguments[:6]
     uses_gelu, norms_first, epsilon = arguments[6:9]

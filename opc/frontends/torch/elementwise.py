@@ -8,7 +8,7 @@ from typing import Any
 from opc.dialect.builder import Builder
 from opc.dialect.ops.creation import number_as
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.torch.table import (
     TABLE,
     Operand,
@@ -35,7 +35,7 @@ def computed(g: Builder, formula: Callable[..., Value], operands: list[Operand],
 
 def _function(names: str, target: str, in_floats: bool = False) -> None:
     @aten(names)
-    def rule(node: Node, *operands: Operand) -> Value:
+    def rule(node: OpNode, *operands: Operand) -> Value:
         dtype = result_type(*operands)
         formula = getattr(node.g, target)
         return computed(node.g, formula, list(operands), floating(dtype) if in_floats else dtype)
@@ -45,7 +45,7 @@ def _in_common_type(names: str, target: str) -> None:
     """Here a number takes the type of the tensor first, even if it rounds or wraps around."""
 
     @aten(names)
-    def rule(node: Node, *operands: Operand) -> Any:
+    def rule(node: OpNode, *operands: Operand) -> Any:
         dtype = result_type(*operands)
         return node.g.apply(target, *(convert(node.g, x, dtype) for x in operands))
 
@@ -91,7 +91,7 @@ for _name in _PREDICATES.split():
     _in_common_type(_name, _name)
 
 
-def _sum(node: Node, target: str, x: Operand, other: Operand, alpha: Operand) -> Value:
+def _sum(node: OpNode, target: str, x: Operand, other: Operand, alpha: Operand) -> Value:
     def scaled(x: Value, other: Value, alpha: Value) -> Any:
         return node.g.apply(target, x, other * alpha)
 
@@ -102,17 +102,17 @@ def _sum(node: Node, target: str, x: Operand, other: Operand, alpha: Operand) ->
 
 
 @aten("add.Tensor|Scalar")
-def add(node: Node, x: Operand, other: Operand, alpha: Operand) -> Value:
+def add(node: OpNode, x: Operand, other: Operand, alpha: Operand) -> Value:
     return _sum(node, "add", x, other, alpha)
 
 
 @aten("sub.Tensor|Scalar")
-def subtract(node: Node, x: Operand, other: Operand, alpha: Operand) -> Value:
+def subtract(node: OpNode, x: Operand, other: Operand, alpha: Operand) -> Value:
     return _sum(node, "subtract", x, other, alpha)
 
 
 @aten("rsub.Tensor|Scalar")
-def subtract_from(node: Node, x: Operand, other: Operand, alpha: Operand) -> Value:
+def subtract_from(node: OpNode, x: Operand, other: Operand, alpha: Operand) -> Value:
     return _sum(node, "subtract", other, x, alpha)
 
 
@@ -127,7 +127,7 @@ def check_divisor(g: Builder, x: Operand, divisor: Operand, dtype: DType) -> Non
 
 
 @aten("fmod.Tensor|Scalar remainder.Tensor|Scalar|Scalar_Tensor")
-def remainder(node: Node, x: Operand, other: Operand) -> Value:
+def remainder(node: OpNode, x: Operand, other: Operand) -> Value:
     g, dtype = node.g, result_type(x, other)
     check_divisor(g, x, other, dtype)
     x, other = convert(g, x, dtype), convert(g, other, dtype)
@@ -141,7 +141,7 @@ def remainder(node: Node, x: Operand, other: Operand) -> Value:
 
 
 @aten("div.Tensor_mode|Scalar_mode floor_divide.|Scalar")
-def divide(node: Node, x: Operand, other: Operand, rounding_mode: str | None = "floor") -> Value:
+def divide(node: OpNode, x: Operand, other: Operand, rounding_mode: str | None = "floor") -> Value:
     g, dtype = node.g, result_type(x, other)
     if rounding_mode is None:
         return computed(g, g.divide, [x, other], floating(dtype))
@@ -152,7 +152,7 @@ def divide(node: Node, x: Operand, other: Operand, rounding_mode: str | None = "
 
 
 @aten("pow.Tensor_Scalar")
-def power(node: Node, x: Value, exponent: Operand) -> Value:
+def power(node: OpNode, x: Value, exponent: Operand) -> Value:
     g, dtype = node.g, result_type(x, exponent)
     if dtype.is_integer and isinstance(exponent, int | Dim):
         node.require(logic.at_least(exponent, 0), "exponent", "an integer has no negative integer power")
@@ -166,38 +166,34 @@ def power(node: Node, x: Value, exponent: Operand) -> Value:
 
 
 @aten("square")
-def square(node: Node, x: Value) -> Value:
+def square(node: OpNode, x: Value) -> Value:
     return node.g.square(convert(node.g, x, result_type(x, 2)))
 
 
 @aten("exp2")
-def power_of_two(node: Node, x: Value) -> Value:
+def power_of_two(node: OpNode, x: Value) -> Value:
     return computed(node.g, node.g.power, [2, x], floating(x.dtype))
 
 
 @aten("sign sgn")
-def sign(node: Node, x: Value) -> Value:
+def sign(node: OpNode, x: Value) -> Value:
     g = node.g
     return x if x.dtype.is_bool else g.subtract(g.cast(x > 0, x.dtype), g.cast(x < 0, x.dtype))
 
 
 @aten("fmax fmin")
-def extreme_number(node: Node, x: Value, other: Value) -> Value:
+def extreme_number(node: OpNode, x: Value, other: Value) -> Value:
     g, dtype = node.g, result_type(x, other)
-    x, other = convert(g, x, dtype), convert(g, other, dtype)
-    extreme = g.maximum(x, other) if node.call.op == "aten.fmax" else g.minimum(x, other)
-    return g.where(g.isnan(x), other, g.where(g.isnan(other), x, extreme))
+    return idioms.extreme_number(g, convert(g, x, dtype), convert(g, other, dtype), "max" in node.call.op)
 
 
 @aten("round.decimals")
-def round_to(node: Node, x: Value, decimals: int) -> Value:
-    wide, factor = node.g.coerce(x, x.dtype.wide), 10.0 ** abs(decimals)
-    rounded = node.g.round(wide * factor) / factor if decimals >= 0 else node.g.round(wide / factor) * factor
-    return node.g.coerce(rounded, x.dtype)
+def round_to(node: OpNode, x: Value, decimals: int) -> Value:
+    return idioms.round_to(node.g, x, decimals)
 
 
 @aten("clamp.|Tensor clip.|Tensor clamp_min.|Tensor hardtanh")
-def clamp(node: Node, x: Value, low: Operand | None, high: Operand | None = None) -> Value:
+def clamp(node: OpNode, x: Value, low: Operand | None, high: Operand | None = None) -> Value:
     dtype = x.dtype if node.call.op == "aten.hardtanh" else result_type(x, low, high)
     g, y = node.g, convert(node.g, x, dtype)
     bounds = [None if bound is None else fitted(node, bound, dtype) for bound in (low, high)]
@@ -210,24 +206,24 @@ def clamp(node: Node, x: Value, low: Operand | None, high: Operand | None = None
 
 
 @aten("clamp_max.|Tensor")
-def clamp_above(node: Node, x: Value, high: Operand) -> Value:
+def clamp_above(node: OpNode, x: Value, high: Operand) -> Value:
     return clamp(node, x, None, high)
 
 
 @aten("relu6")
-def relu6(node: Node, x: Value) -> Value:
+def relu6(node: OpNode, x: Value) -> Value:
     return clamp(node, x, 0, 6)
 
 
 @aten("where.self|Scalar|ScalarSelf|ScalarOther")
-def where(node: Node, condition: Operand, x: Operand, other: Operand) -> Value:
+def where(node: OpNode, condition: Operand, x: Operand, other: Operand) -> Value:
     g, dtype = node.g, result_type(x, other)
     sides = (convert(g, side, dtype) if dtype.is_float else fitted(node, side, dtype) for side in (x, other))
     return g.where(condition, *sides)
 
 
 @TABLE.rule("higher_order.cond")
-def choose(node: Node, condition: Operand, x: Operand, other: Operand) -> Value:
+def choose(node: OpNode, condition: Operand, x: Operand, other: Operand) -> Value:
     first, second = as_value(x), as_value(other)
     if (first.dtype, first.shape) != (second.dtype, second.shape):
         node.refuse(f"its branches must give one type, but give {x} and {other}")
@@ -236,28 +232,28 @@ def choose(node: Node, condition: Operand, x: Operand, other: Operand) -> Value:
 
 
 @aten("masked_fill.Scalar|Tensor")
-def masked_fill(node: Node, x: Value, mask: Value, value: Operand) -> Value:
+def masked_fill(node: OpNode, x: Value, mask: Value, value: Operand) -> Value:
     number = Scalar(value) if isinstance(value, Value) else value
     return node.g.where(mask, fitted(node, number, x.dtype), x)
 
 
 @aten("gelu")
-def gelu(node: Node, x: Value, approximate: str) -> Value:
+def gelu(node: OpNode, x: Value, approximate: str) -> Value:
     return node.g.gelu(x, approximate == "tanh")
 
 
 @aten("elu leaky_relu")
-def activation(node: Node, x: Value, *numbers: Operand) -> Any:
+def activation(node: OpNode, x: Value, *numbers: Operand) -> Any:
     return node.g.apply(node.call.op.removeprefix("aten."), x, *numbers)
 
 
 @aten("softplus")
-def softplus(node: Node, x: Value, beta: float, threshold: float) -> Value:
+def softplus(node: OpNode, x: Value, beta: float, threshold: float) -> Value:
     return idioms.softplus(node.g, x, beta, threshold)
 
 
 @aten("dropout feature_dropout alpha_dropout feature_alpha_dropout native_dropout")
-def dropout(node: Node, x: Value, probability: float, is_training: bool | None) -> list[Value]:
+def dropout(node: OpNode, x: Value, probability: float, is_training: bool | None) -> list[Value]:
     if is_training is not False and probability:
         node.refuse("dropout is random while training", "call model.eval() first")
     return [x, node.g.full(x.shape, True)] if node.call.count > 1 else [x]

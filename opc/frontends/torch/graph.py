@@ -16,7 +16,7 @@ from torch import fx
 
 from opc.dialect.value import Value
 from opc.errors import Location, UnsupportedError
-from opc.frontends.mapping import Call, Importer, Node
+from opc.frontends.mapping import Call, Importer, OpNode
 from opc.frontends.torch import sizes
 from opc.frontends.torch.branches import Branching
 from opc.frontends.torch.effects import is_local_update, is_writing, out_of_place
@@ -91,7 +91,7 @@ class Walker:
         call = Call(f"python.{sizes.python_name(name)}", self._plain(numbers))
         if (rule := TABLE.find(call.op)) is None:
             raise sizes.Inexpressible
-        return rule.apply(Node(self.g, call))[0]
+        return rule.apply(OpNode(self.g, call))[0]
 
     def run(self, module: fx.GraphModule, arguments: Sequence[Any], prefix: str = "") -> list[Any]:
         nodes: list[fx.Node] = list(module.graph.nodes)

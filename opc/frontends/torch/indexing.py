@@ -6,7 +6,7 @@ from typing import Any
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.torch.table import Operand, aten, fitted
 from opc.shapes import dims, logic
 from opc.shapes.dtypes import DType
@@ -23,7 +23,7 @@ _COMBINERS = {
 
 
 @aten("embedding")
-def embedding(node: Node, weight: Value, indices: Value, padding_index: int) -> Value:
+def embedding(node: OpNode, weight: Value, indices: Value, padding_index: int) -> Value:
     return node.g.gather(weight, idioms.from_front_only(node.g, indices))
 
 
@@ -32,20 +32,20 @@ def _at_least_vector(g: Builder, x: Value) -> Value:
 
 
 @aten("index_select")
-def index_select(node: Node, x: Value, dim: int, indices: Value) -> Value:
+def index_select(node: OpNode, x: Value, dim: int, indices: Value) -> Value:
     g, flat = node.g, node.g.reshape(indices, [indices.size])
     picked = g.gather(_at_least_vector(g, x), idioms.from_front_only(g, flat), dim)
     return picked if x.rank else g.reshape(picked, ())
 
 
-def _places(node: Node, x: Value, dim: int, indices: Value) -> list[Value]:
+def _places(node: OpNode, x: Value, dim: int, indices: Value) -> list[Value]:
     indices = _at_least_vector(node.g, indices)
     node.require(x.rank == indices.rank, "rank", f"the indices {indices} need the rank of {x}")
     return idioms.along_axis(node.g, idioms.from_front_only(node.g, indices), node.axis(dim, x.rank))
 
 
 @aten("gather")
-def gather(node: Node, x: Value, dim: int, indices: Value) -> Value:
+def gather(node: OpNode, x: Value, dim: int, indices: Value) -> Value:
     g, x = node.g, _at_least_vector(node.g, x)
     if 0 in indices.shape:
         return g.full(indices.shape, 0, x.dtype)
@@ -54,7 +54,7 @@ def gather(node: Node, x: Value, dim: int, indices: Value) -> Value:
 
 @aten("scatter.src|value|reduce|value_reduce scatter_reduce.two")
 def scatter(
-    node: Node,
+    node: OpNode,
     x: Value,
     dim: int,
     indices: Value,
@@ -86,11 +86,11 @@ def _combined(
 
 
 @aten("scatter_add")
-def scatter_add(node: Node, x: Value, dim: int, indices: Value, source: Value) -> Value:
+def scatter_add(node: OpNode, x: Value, dim: int, indices: Value, source: Value) -> Value:
     return scatter(node, x, dim, indices, source, "sum")
 
 
-def _indexed_first(node: Node, x: Value, indices: list[Value | None]) -> tuple[list[int], list[Value], int]:
+def _indexed_first(node: OpNode, x: Value, indices: list[Value | None]) -> tuple[list[int], list[Value], int]:
     """The order of axes that puts the indexed ones in front, their indices, and the axis at which NumPy's
     rule puts the shape of the indices."""
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
@@ -113,14 +113,14 @@ def _transposed(g: Builder, x: Value, order: list[int], back: bool = False) -> V
 
 
 @aten("index.Tensor _unsafe_index.Tensor")
-def index(node: Node, x: Value, indices: list[Value | None]) -> Value:
+def index(node: OpNode, x: Value, indices: list[Value | None]) -> Value:
     g, (order, given, position) = node.g, _indexed_first(node, x, indices)
     picked = g.lookup(_transposed(g, x, order), given)
     return _transposed(g, picked, _placed(max(each.rank for each in given), position, picked.rank))
 
 
 @aten("index_put _unsafe_index_put")
-def index_put(node: Node, x: Value, indices: list[Any], updates: Value, accumulate: bool) -> Value:
+def index_put(node: OpNode, x: Value, indices: list[Any], updates: Value, accumulate: bool) -> Value:
     g, updates = node.g, node.g.coerce(updates, x.dtype)
     *skipped, last = indices
     if last is not None and last.dtype.is_bool and not any(skipped):
@@ -139,7 +139,7 @@ def index_put(node: Node, x: Value, indices: list[Any], updates: Value, accumula
 
 
 @aten("masked_scatter")
-def masked_scatter(node: Node, x: Value, mask: Value, source: Value) -> Value:
+def masked_scatter(node: OpNode, x: Value, mask: Value, source: Value) -> Value:
     g = node.g
     x, mask = g.apply("broadcast_arrays", x, mask)
     if source.size == 0:
@@ -150,7 +150,7 @@ def masked_scatter(node: Node, x: Value, mask: Value, source: Value) -> Value:
 
 
 @aten("one_hot")
-def one_hot(node: Node, indices: Value, classes: dims.Size) -> Value:
+def one_hot(node: OpNode, indices: Value, classes: dims.Size) -> Value:
     g = node.g
     if logic.less(classes, 0) == 1:
         node.refuse("without num_classes, the shape depends on data")

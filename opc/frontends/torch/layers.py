@@ -8,7 +8,7 @@ import numpy as np
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node
+from opc.frontends.mapping import OpNode
 from opc.frontends.torch.table import Operand, aten, fitted
 from opc.shapes import logic
 from opc.shapes.dims import Size
@@ -16,27 +16,27 @@ from opc.shapes.dtypes import DType
 
 
 @aten("matmul mm bmm mv dot vdot")
-def matmul(node: Node, x: Value, y: Value) -> Value:
+def matmul(node: OpNode, x: Value, y: Value) -> Value:
     node.same_dtype(x, y)
     return node.g.matmul(x, y)
 
 
 @aten("linear")
-def linear(node: Node, x: Value, weight: Value, bias: Value | None) -> Value:
+def linear(node: OpNode, x: Value, weight: Value, bias: Value | None) -> Value:
     g, columns = node.g, node.g.transpose(weight)
     if bias is None:
         return matmul(node, x, columns)
     return g.coerce(_unrounded_product(node, x, columns) + g.coerce(bias, x.dtype.wide), x.dtype)
 
 
-def _unrounded_product(node: Node, x: Value, y: Value) -> Value:
+def _unrounded_product(node: OpNode, x: Value, y: Value) -> Value:
     """A product in a half type is rounded only after it is scaled and added to."""
     node.same_dtype(x, y)
     return node.g.matmul(node.g.coerce(x, x.dtype.wide), node.g.coerce(y, x.dtype.wide))
 
 
 @aten("addmm baddbmm addmv")
-def add_product(node: Node, addend: Value, x: Value, y: Value, beta: Operand, alpha: Operand) -> Value:
+def add_product(node: OpNode, addend: Value, x: Value, y: Value, beta: Operand, alpha: Operand) -> Value:
     """As in BLAS, a term whose factor is 0 is not read, so its NaNs do not count."""
     g, product = node.g, _unrounded_product(node, x, y)
 
@@ -55,12 +55,12 @@ def add_product(node: Node, addend: Value, x: Value, y: Value, beta: Operand, al
 
 
 @aten("einsum")
-def einsum(node: Node, equation: str, xs: list[Value], path: Any, *, dtype: DType | None = None) -> Value:
+def einsum(node: OpNode, equation: str, xs: list[Value], path: Any, *, dtype: DType | None = None) -> Value:
     """`dtype` depends on the steps that PyTorch takes: a sum of i32 is i64, a matrix product is not."""
     return node.g.einsum([node.g.coerce(x, dtype or x.dtype) for x in xs], equation)
 
 
-def _first_axis(node: Node, x: Value, shape: list[Size]) -> int:
+def _first_axis(node: OpNode, x: Value, shape: list[Size]) -> int:
     node.require(0 < len(shape) <= x.rank, "rank", f"{x} cannot end in the normalised shape {shape}")
     agree = logic.all_of(*map(logic.equal, x.shape[-len(shape) :], shape))
     node.require(agree, "size", f"{x} must end in the normalised shape {shape}")
@@ -76,7 +76,7 @@ def _statistics(g: Builder, x: Value, axes: Any, keepdims: bool, epsilon: float,
 
 @aten("layer_norm native_layer_norm")
 def layer_norm(
-    node: Node,
+    node: OpNode,
     x: Value,
     shape: list[Size],
     weight: Any,
@@ -93,19 +93,19 @@ def layer_norm(
 
 
 @aten("rms_norm")
-def rms_norm(node: Node, x: Value, shape: list[Size], weight: Any, epsilon: float | None) -> Value:
+def rms_norm(node: OpNode, x: Value, shape: list[Size], weight: Any, epsilon: float | None) -> Value:
     epsilon = float(np.finfo(x.dtype.wide.dtype).eps) if epsilon is None else epsilon
     return node.g.rms_norm(x, weight, _first_axis(node, x, shape), epsilon)
 
 
 @aten("group_norm")
-def group_norm(node: Node, x: Value, groups: int, weight: Any, bias: Any, epsilon: float) -> Value:
+def group_norm(node: OpNode, x: Value, groups: int, weight: Any, bias: Any, epsilon: float) -> Value:
     return node.g.group_norm(x, groups, weight, bias, epsilon)
 
 
 @aten("native_group_norm")
 def native_group_norm(
-    node: Node,
+    node: OpNode,
     x: Value,
     weight: Any,
     bias: Any,
@@ -126,7 +126,7 @@ def native_group_norm(
 
 @aten("batch_norm native_batch_norm _native_batch_norm_legit instance_norm")
 def batch_norm(
-    node: Node, x: Value, weight: Any, bias: Any, mean: Any, variance: Any, own_statistics: bool, *rest: Any
+    node: OpNode, x: Value, weight: Any, bias: Any, mean: Any, variance: Any, own_statistics: bool, *rest: Any
 ) -> list[Value]:
     g, epsilon = node.g, rest[-1]
     if own_statistics and mean is not None:
@@ -148,11 +148,11 @@ def batch_norm(
 
 @aten("_native_batch_norm_legit_no_training")
 def frozen_batch_norm(
-    node: Node, x: Value, weight: Any, bias: Any, mean: Value, variance: Value, *rest: Any
+    node: OpNode, x: Value, weight: Any, bias: Any, mean: Value, variance: Value, *rest: Any
 ) -> Any:
     return batch_norm(node, x, weight, bias, mean, variance, False, *rest)
 
 
 @aten("_native_batch_norm_legit.no_stats")
-def stateless_batch_norm(node: Node, x: Value, weight: Any, bias: Any, *rest: Any) -> Any:
+def stateless_batch_norm(node: OpNode, x: Value, weight: Any, bias: Any, *rest: Any) -> Any:
     return batch_norm(node, x, weight, bias, None, None, *rest)

@@ -6,7 +6,7 @@ from typing import Any
 
 from opc.dialect.ops.slicing import narrow, with_size
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.torch.table import TABLE, Operand, aten, axes_of, fitted, result_type
 from opc.shapes import dims, logic
 from opc.shapes.dims import Dim, Size
@@ -28,7 +28,7 @@ _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge",
 
 
 @aten("squeeze.dim|dims squeeze_copy.dim|dims")
-def squeeze(node: Node, x: Value, dim: int | list[int]) -> Value:
+def squeeze(node: OpNode, x: Value, dim: int | list[int]) -> Value:
     """Tracing takes a symbolic dim not to be 1, and the rest of the graph relies on the rank that follows."""
     axes = axes_of(node, x, dim) if dim != [] else []
     for axis in axes:
@@ -38,17 +38,17 @@ def squeeze(node: Node, x: Value, dim: int | list[int]) -> Value:
 
 
 @aten("squeeze squeeze_copy")
-def squeeze_all(node: Node, x: Value) -> Value:
+def squeeze_all(node: OpNode, x: Value) -> Value:
     return squeeze(node, x, list(range(x.rank)))
 
 
 @aten("view_as reshape_as")
-def reshape_as(node: Node, x: Value, other: Value) -> Value:
+def reshape_as(node: OpNode, x: Value, other: Value) -> Value:
     return node.g.reshape(x, other.shape)
 
 
 @aten("expand_as")
-def expand_as(node: Node, x: Value, other: Value) -> Value:
+def expand_as(node: OpNode, x: Value, other: Value) -> Value:
     return node.g.broadcast_to(x, other.shape)
 
 
@@ -58,7 +58,7 @@ aten("diagonal diagonal_copy")(idioms.diagonal)
 
 
 @aten("unflatten.int")
-def unflatten(node: Node, x: Value, dim: int, sizes: list[Size]) -> Value:
+def unflatten(node: OpNode, x: Value, dim: int, sizes: list[Size]) -> Value:
     axis = node.axis(dim, x.rank)
     known = dims.product(size for size in sizes if size != -1)
     parts = (dims.floordiv(x.shape[axis], known) if size == -1 else size for size in sizes)
@@ -66,22 +66,22 @@ def unflatten(node: Node, x: Value, dim: int, sizes: list[Size]) -> Value:
 
 
 @aten("transpose.int transpose_copy.int swapaxes swapdims t t_copy")
-def transpose(node: Node, x: Value, first: int = 0, second: int = -1) -> Value:
+def transpose(node: OpNode, x: Value, first: int = 0, second: int = -1) -> Value:
     return idioms.swap_axes(node.g, x, node.axis(first, x.rank), node.axis(second, x.rank)) if x.rank else x
 
 
 @aten("flip")
-def flip(node: Node, x: Value, axes: list[int]) -> Value:
+def flip(node: OpNode, x: Value, axes: list[int]) -> Value:
     return node.g.reverse(x, axes if x.rank else [])
 
 
 @aten("stack")
-def stack(node: Node, xs: list[Value], dim: int) -> Value:
+def stack(node: OpNode, xs: list[Value], dim: int) -> Value:
     return node.g.stack([node.g.coerce(x, result_type(*xs)) for x in xs], dim)
 
 
 @aten("slice.Tensor slice_copy.Tensor")
-def slice_(node: Node, x: Value, dim: int, start: Any, end: Any, step: Any) -> Value:
+def slice_(node: OpNode, x: Value, dim: int, start: Any, end: Any, step: Any) -> Value:
     return node.g.slice(x, [start], [end], [step], [dim])
 
 
@@ -90,19 +90,19 @@ def _from_front(index: Size, size: Size) -> Size:
 
 
 @aten("narrow narrow_copy")
-def narrow_(node: Node, x: Value, dim: int, start: Size, length: Size) -> Value:
+def narrow_(node: OpNode, x: Value, dim: int, start: Size, length: Size) -> Value:
     axis = node.axis(dim, x.rank)
     return narrow(node.g, x, axis, _from_front(start, x.shape[axis]), length)
 
 
 @aten("select.int select_copy.int")
-def select(node: Node, x: Value, dim: int, index: Size | Value) -> Value:
+def select(node: OpNode, x: Value, dim: int, index: Size | Value) -> Value:
     if isinstance(index, Value):
         return node.g.gather(x, index, dim)
     return node.g.squeeze(narrow_(node, x, dim, index, 1), [dim])
 
 
-def _count(node: Node, parts: Size) -> int:
+def _count(node: OpNode, parts: Size) -> int:
     """A number of results that depends on sizes is the one that tracing found."""
     if isinstance(parts, int):
         return parts
@@ -112,43 +112,38 @@ def _count(node: Node, parts: Size) -> int:
 
 
 @aten("split_with_sizes split_with_sizes_copy unsafe_split_with_sizes split.sizes")
-def split_with_sizes(node: Node, x: Value, sizes: list[Size], dim: int) -> list[Value]:
+def split_with_sizes(node: OpNode, x: Value, sizes: list[Size], dim: int) -> list[Value]:
     return idioms.split(node, x, node.axis(dim, x.rank), sizes)
 
 
 @aten("split.Tensor split_copy.Tensor unsafe_split.Tensor")
-def split(node: Node, x: Value, width: Size, dim: int) -> list[Value]:
+def split(node: OpNode, x: Value, width: Size, dim: int) -> list[Value]:
     size = x.shape[node.axis(dim, x.rank)]
     whole = _count(node, dims.maximum(dims.ceildiv(size, width), 1)) - 1
     return split_with_sizes(node, x, [*[width] * whole, size - whole * width], dim)
 
 
 @aten("chunk unsafe_chunk")
-def chunk(node: Node, x: Value, count: int, dim: int) -> list[Value]:
+def chunk(node: OpNode, x: Value, count: int, dim: int) -> list[Value]:
     size = x.shape[node.axis(dim, x.rank)]
     return [x] * count if size == 0 else split(node, x, dims.ceildiv(size, count), dim)
 
 
 @aten("unbind.int unbind_copy.int")
-def unbind(node: Node, x: Value, dim: int) -> list[Value]:
+def unbind(node: OpNode, x: Value, dim: int) -> list[Value]:
     axis = node.axis(dim, x.rank)
     return idioms.unstack(node, x, axis, _count(node, x.shape[axis]))
 
 
 @aten("slice_scatter")
 def slice_scatter(
-    node: Node, x: Value, part: Value, dim: int, start: Size | None, end: Any, step: int
+    node: OpNode, x: Value, part: Value, dim: int, start: Size | None, end: Any, step: int
 ) -> Value:
-    axis = node.axis(dim, x.rank)
-    part = node.g.broadcast_to(part, slice_(node, x, dim, start, end, step).shape)
-    first = dims.minimum(
-        dims.maximum(_from_front(0 if start is None else start, x.shape[axis]), 0), x.shape[axis]
-    )
-    return idioms.write_slice(node.g, x, part, {axis: (first, step)})
+    return node.g.update_slice(x, [start], [end], [step], [dim], part)
 
 
 @aten("select_scatter")
-def select_scatter(node: Node, x: Value, part: Value, dim: int, index: Size) -> Value:
+def select_scatter(node: OpNode, x: Value, part: Value, dim: int, index: Size) -> Value:
     g, axis = node.g, node.axis(dim, x.rank)
     size = x.shape[axis]
     inside = logic.all_of(logic.at_least(index, -size), logic.less(index, size))
@@ -158,19 +153,19 @@ def select_scatter(node: Node, x: Value, part: Value, dim: int, index: Size) -> 
 
 
 @aten("tril triu")
-def triangle(node: Node, x: Value, diagonal: Size) -> Value:
+def triangle(node: OpNode, x: Value, diagonal: Size) -> Value:
     return idioms.triangle(node, x, diagonal, node.call.op == "aten.triu")
 
 
 @aten("diagonal_scatter")
-def diagonal_scatter(node: Node, x: Value, part: Value, offset: int, first: int, second: int) -> Value:
+def diagonal_scatter(node: OpNode, x: Value, part: Value, offset: int, first: int, second: int) -> Value:
     g, (order, indices) = node.g, idioms.diagonal_indices(node, x, offset, first, second)
     written = g.scatter(g.transpose(x, order), idioms.move_axis(g, part, part.rank - 1, 0), indices)
     return g.transpose(written, [order.index(axis) for axis in range(x.rank)])
 
 
 @aten("unfold unfold_copy")
-def unfold(node: Node, x: Value, dim: int, width: int, step: int) -> Value:
+def unfold(node: OpNode, x: Value, dim: int, width: int, step: int) -> Value:
     g, axis = node.g, node.axis(dim, x.rank or 1)
     if not x.rank:
         return g.broadcast_to(x, [width])
@@ -182,7 +177,7 @@ def unfold(node: Node, x: Value, dim: int, width: int, step: int) -> Value:
 
 @aten("as_strided as_strided_copy")
 def as_strided(
-    node: Node,
+    node: OpNode,
     x: Value,
     shape: list[Size],
     strides: list[Size],
@@ -201,13 +196,13 @@ def as_strided(
 
 
 @aten("repeat_interleave.self_int")
-def repeat_interleave(node: Node, x: Value, count: Size, dim: int | None, output_size: Any) -> Value:
+def repeat_interleave(node: OpNode, x: Value, count: Size, dim: int | None, output_size: Any) -> Value:
     x = idioms.flatten(node, x) if dim is None else x
     return idioms.repeat_each(node.g, x, node.axis(dim or 0, x.rank), count)
 
 
 @aten("pad")
-def pad(node: Node, x: Value, amounts: list[Size], mode: str, value: Operand | None) -> Value:
+def pad(node: OpNode, x: Value, amounts: list[Size], mode: str, value: Operand | None) -> Value:
     """The amounts come in pairs, from the last axis backwards."""
     axes = range(x.rank - 1, x.rank - 1 - len(amounts) // 2, -1)
     if mode == "reflect":
@@ -228,18 +223,18 @@ def pad(node: Node, x: Value, amounts: list[Size], mode: str, value: Operand | N
 
 
 @aten("constant_pad_nd")
-def constant_pad(node: Node, x: Value, amounts: list[Size], value: Operand) -> Value:
+def constant_pad(node: OpNode, x: Value, amounts: list[Size], value: Operand) -> Value:
     return pad(node, x, amounts, "constant", value)
 
 
 @aten(" ".join(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)))
-def border_pad(node: Node, x: Value, amounts: list[Size]) -> Value:
+def border_pad(node: OpNode, x: Value, amounts: list[Size]) -> Value:
     return pad(node, x, amounts, "reflect" if "reflection" in node.call.op else "replicate", None)
 
 
 @aten("diff")
 def difference(
-    node: Node, x: Value, times: int, dim: int, before: Value | None, after: Value | None
+    node: OpNode, x: Value, times: int, dim: int, before: Value | None, after: Value | None
 ) -> Value:
     g, axis = node.g, node.axis(dim, x.rank)
     if times and (before or after):

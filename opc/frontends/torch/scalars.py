@@ -6,7 +6,7 @@ from typing import Any
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node
+from opc.frontends.mapping import OpNode
 from opc.frontends.torch.elementwise import COMPARISONS
 from opc.frontends.torch.sizes import ELEMENTARY
 from opc.frontends.torch.table import TABLE, Operand, Scalar, as_value, aten, convert, is_number
@@ -15,19 +15,19 @@ from opc.shapes.dtypes import DType
 
 
 @TABLE.rule("aten.sym_size.int", is_direct=True)
-def size(node: Node, x: Value, dim: int) -> Operand:
+def size(node: OpNode, x: Value, dim: int) -> Operand:
     if x.type.shape is None:
         return Scalar(node.g.gather(node.g.shape_of(x), node.g.full((), dim)))
     return x.shape[node.axis(dim, x.rank)]
 
 
 @TABLE.rule("aten.sym_numel", is_direct=True)
-def element_count(node: Node, x: Value) -> Operand:
+def element_count(node: OpNode, x: Value) -> Operand:
     return Scalar(node.g.prod(node.g.shape_of(x))) if x.type.shape is None else x.size
 
 
 @TABLE.rule("aten.item", "aten._local_scalar_dense", is_direct=True)
-def item(node: Node, x: Value) -> Operand:
+def item(node: OpNode, x: Value) -> Operand:
     if x.type.values and x.dtype.is_integer:
         return x.type.values[0]
     widest = DType.f64 if x.dtype.is_float else DType.i64 if x.dtype.is_integer else DType.bool
@@ -35,7 +35,7 @@ def item(node: Node, x: Value) -> Operand:
 
 
 @TABLE.rule("aten._assert_scalar", is_direct=True)
-def assert_scalar(node: Node, condition: Operand, message: str, *, on_data: bool = False) -> tuple[()]:
+def assert_scalar(node: OpNode, condition: Operand, message: str, *, on_data: bool = False) -> tuple[()]:
     if not isinstance(condition, Value):
         holds = int(bool(condition)) if isinstance(condition, float) else logic.truth(condition)
         node.require(holds, "assertion", message)
@@ -47,19 +47,19 @@ def assert_scalar(node: Node, condition: Operand, message: str, *, on_data: bool
 
 
 @TABLE.rule("aten._assert_async", "aten._assert_async.msg", is_direct=True)
-def assert_element(node: Node, condition: Value, message: str = "a tensor must be nonzero") -> tuple[()]:
+def assert_element(node: OpNode, condition: Value, message: str = "a tensor must be nonzero") -> tuple[()]:
     node.g.check(node.g.cast(condition, DType.bool), message)
     return ()
 
 
 @TABLE.rule("aten._functional_assert_async.msg", is_direct=True)
-def assert_in_order(node: Node, condition: Value, message: str, token: Any) -> Any:
+def assert_in_order(node: OpNode, condition: Value, message: str, token: Any) -> Any:
     assert_element(node, condition, message)
     return token
 
 
 @TABLE.rule("aten.sym_constrain_range", "aten.sym_constrain_range_for_size", is_direct=True)
-def assert_range(node: Node, number: Operand, min: int | None, max: int | None) -> tuple[()]:
+def assert_range(node: OpNode, number: Operand, min: int | None, max: int | None) -> tuple[()]:
     least = 0 if min is None and node.call.op.endswith("size") else min
     for name, bound in ("at least", least), ("at most", max):
         if bound is not None:
@@ -70,7 +70,7 @@ def assert_range(node: Node, number: Operand, min: int | None, max: int | None) 
 
 
 @aten("_assert_tensor_metadata")
-def no_effect(node: Node, *args: Any, **kwargs: Any) -> tuple[()]:
+def no_effect(node: OpNode, *args: Any, **kwargs: Any) -> tuple[()]:
     """The types are checked in any case."""
     return ()
 
@@ -89,7 +89,7 @@ def _python(names: str, target: str, dtype: DType | None = None) -> None:
     """Arithmetic on Python numbers that is not a dim: it runs in the graph, in 64 bits."""
 
     @TABLE.rule(*(f"python.{name}" for name in names.split()))
-    def rule(node: Node, *operands: Operand) -> Value:
+    def rule(node: OpNode, *operands: Operand) -> Value:
         g = node.g
         values = [g.coerce(value, value.dtype) for value in map(as_value, operands)]
         if not isinstance(operands[-1], int | float) or operands[-1] == 0 or target == "pow":
@@ -123,7 +123,7 @@ _python("sym_float", "positive", DType.f64)
 
 
 @TABLE.rule("python.round")
-def round_number(node: Node, x: Operand, digits: int | None = None) -> Value:
+def round_number(node: OpNode, x: Operand, digits: int | None = None) -> Value:
     if digits is not None:
         node.refuse("Python rounds a number to decimal places in exact arithmetic", "round a tensor instead")
     return Scalar(node.g.cast(node.g.round(convert(node.g, x, DType.f64)), DType.i64))

@@ -16,7 +16,7 @@ from opc.dialect.builder import Builder
 from opc.dialect.ops.creation import number_as
 from opc.dialect.value import Literal, Value, literal
 from opc.errors import UnsupportedError
-from opc.frontends.mapping import Node, Table
+from opc.frontends.mapping import OpNode, Table
 from opc.shapes import dims, dtypes, logic
 from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType
@@ -105,14 +105,14 @@ def _truncated(g: Builder, x: Value) -> Value:
     return g.cast(x if x.dtype is DType.f16 else g.where(x < 2.0**31, x, 0), DType.i32)
 
 
-def fitted(node: Node, operand: Operand, dtype: DType) -> Value:
+def fitted(node: OpNode, operand: Operand, dtype: DType) -> Value:
     """`convert`, for the arguments of which PyTorch refuses a number that `dtype` cannot hold."""
     if is_number(operand) and not dtype.is_bool:
         _require_range(node, operand, dtype)
     return convert(node.g, operand, dtype)
 
 
-def _require_range(node: Node, number: Operand, dtype: DType) -> None:
+def _require_range(node: OpNode, number: Operand, dtype: DType) -> None:
     g, source = node.g, as_value(number).dtype
     largest = torch.finfo(getattr(torch, str(dtype.value))).max if dtype.is_float else dtype.limits[1]
     # A negative integer may wrap around in an unsigned type.
@@ -133,7 +133,7 @@ def _require_range(node: Node, number: Operand, dtype: DType) -> None:
         g.check(is_inside | ~g.isfinite(wide) if dtype.is_float else is_inside, message)
 
 
-def axes_of(node: Node, x: Value, dim: int | Sequence[int] | None) -> list[int]:
+def axes_of(node: OpNode, x: Value, dim: int | Sequence[int] | None) -> list[int]:
     """No axes mean all of them. A tensor of rank 0 takes axis 0 or -1, and has none."""
     named = [dim] if isinstance(dim, int) else dim or range(x.rank)
     return [node.axis(axis, x.rank or 1) for axis in named][: None if x.rank else 0]

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from opc.dialect.builder import Builder
-from opc.dialect.value import Unknown, Value
-from opc.frontends.mapping import Node, idioms
-from opc.frontends.torch import sizes
+from opc.dialect.ops.windowed import Sweep, counted
+from opc.dialect.value import Value
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.torch.table import aten
 from opc.shapes import dims, logic
-from opc.shapes.dims import Dim, Size
+from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 
 _SMALL_IMAGE = 128
@@ -23,7 +23,7 @@ def _for_ranks(pattern: str, ranks: str = "123") -> str:
     return " ".join(pattern.replace("#", rank) for rank in ranks)
 
 
-def _rank(node: Node) -> int:
+def _rank(node: OpNode) -> int:
     """The number of spatial axes, as in `max_pool2d`."""
     return int(re.findall(r"(\d)d", node.call.op)[0])
 
@@ -35,7 +35,7 @@ def _each(values: int | Sequence[int], count: int) -> list[int]:
 
 @aten("convolution _convolution")
 def convolution(
-    node: Node,
+    node: OpNode,
     x: Value,
     weight: Value,
     bias: Value | None,
@@ -61,7 +61,7 @@ def convolution(
 
 @aten(_for_ranks("conv#d.|padding"))
 def conv(
-    node: Node, x: Value, weight: Value, bias: Any, strides: Any, padding: Any, dilations: Any, groups: int
+    node: OpNode, x: Value, weight: Value, bias: Any, strides: Any, padding: Any, dilations: Any, groups: int
 ) -> Value:
     if padding == "same":
         reach = [(width - 1) * step for width, step in zip(weight.shape[2:], _each(dilations, _rank(node)))]
@@ -73,7 +73,7 @@ def conv(
 
 @aten("conv_transpose1d conv_transpose2d.input conv_transpose3d.input")
 def conv_transpose(
-    node: Node,
+    node: OpNode,
     x: Value,
     weight: Value,
     bias: Any,
@@ -88,35 +88,16 @@ def conv_transpose(
 
 @aten(_for_ranks("max_pool#d max_pool#d_with_indices"))
 def max_pool(
-    node: Node, x: Value, window: Any, strides: Any, padding: Any, dilations: Any, ceil_mode: bool
+    node: OpNode, x: Value, window: Any, strides: Any, padding: Any, dilations: Any, ceil_mode: bool
 ) -> list[Value]:
-    g, count = node.g, _rank(node)
-    window, strides, padding, dilations = (
-        _each(v, count) for v in (window, strides or window, padding, dilations)
-    )
-    greatest = g.max_pool(x, window, strides, padding, dilations, ceil_mode)
-    if node.call.count < 2:
-        return [greatest]
-
-    space, axes = x.shape[-count:], range(-count, 0)
-    spans = zip(greatest.shape[-count:], strides, window, dilations, space, padding)
-    highs = [
-        (n - 1) * stride + (width - 1) * step + 1 - size - low for n, stride, width, step, size, low in spans
-    ]
-
-    def windows(of: Value, filling: Any) -> Value:
-        return g.windows(g.pad(of, padding, highs, filling, axes=axes), window, strides, dilations)
-
-    area = dims.product(space)
-    places, values = windows(g.reshape(g.iota([area]), space), area), windows(x, x.dtype.limits[0])
-    first = g.min(g.where(g.equal(values, g.unsqueeze(greatest, axes)), places, area), axes)
-    last_nan = g.max(g.where(g.isnan(values), places, -1), axes)
-    return [greatest, g.reshape(g.where(last_nan < 0, first, last_nan), greatest.shape)]
+    arguments = [_each(values, _rank(node)) for values in (window, strides or window, padding, dilations)]
+    pools = node.g.max_pool, node.g.argmax_pool
+    return [pool(x, *arguments, ceil_mode) for pool in pools[: max(node.call.count, 1)]]
 
 
 @aten(_for_ranks("avg_pool#d"))
 def avg_pool(
-    node: Node,
+    node: OpNode,
     x: Value,
     window: Any,
     strides: Any,
@@ -130,52 +111,33 @@ def avg_pool(
     if divisor is None and x.dtype.is_float:
         return g.avg_pool(x, window, strides, padding, None, ceil_mode, counts_padding)
     node.require(int(divisor != 0), "argument", "the divisor cannot be 0")
-    axes, space = range(-count, 0), x.shape[-count:]
-    shape = g.max_pool(x, window, strides, padding, None, ceil_mode).shape
-    spans = zip(shape[-count:], strides, window, space, padding)
-    highs = [(n - 1) * stride + width - size - low for n, stride, width, size, low in spans]
-
-    def totals(of: Value, lows: Sequence[Size], highs: Sequence[Size]) -> Value:
-        return g.reduce(g.windows(g.pad(of, lows, highs, axes=axes), window, strides), "sum", axes)
-
+    total = g.sum_pool(g.coerce(x, x.dtype.wide), window, strides, padding, None, ceil_mode)
     if divisor is None:
-        counted = padding if counts_padding else [0] * count
-        ones = g.full([size + 2 * more for size, more in zip(space, counted)], 1, x.dtype)
-        divisor = totals(ones, *([a - b for a, b in zip(side, counted)] for side in (padding, highs)))
-    total = totals(g.coerce(x, x.dtype.wide), padding, highs)
-    return g.reshape(
-        g.coerce(total / divisor, x.dtype) if x.dtype.is_float else g.quotient(total, divisor), shape
-    )
+        sweeps = zip(x.shape[-count:], window, strides, [1] * count, padding, padding)
+        divisor = counted(g, node.require, [Sweep(*s, ceil_mode) for s in sweeps], counts_padding, x.dtype)
+    return g.coerce(total / divisor, x.dtype) if x.dtype.is_float else g.quotient(total, divisor)
 
 
 @aten(_for_ranks("adaptive_avg_pool#d") + " " + _for_ranks("_adaptive_avg_pool#d", "23"))
-def adaptive_avg_pool(node: Node, x: Value, shape: Any) -> Value:
+def adaptive_avg_pool(node: OpNode, x: Value, shape: Any) -> Value:
     return node.g.adaptive_avg_pool(x, _each(shape, _rank(node)))
 
 
 @aten(_for_ranks("adaptive_max_pool#d"))
-def adaptive_max_pool(node: Node, x: Value, shape: Any) -> Value:
+def adaptive_max_pool(node: OpNode, x: Value, shape: Any) -> Value:
     if node.call.count > 1:
         node.refuse("opc gives the greatest elements, but not their indices")
     return node.g.adaptive_max_pool(x, _each(shape, _rank(node)))
 
 
-def _scaled(node: Node, size: Size, factor: float) -> Size:
-    if not isinstance(size, Dim):
-        return int(size * factor)
-    if not sizes.is_exact(factor):
-        # The product rounds in floating point, so each size is compiled apart.
-        raise Unknown
-    above, below = float(factor).as_integer_ratio()
-    return size * above // below
-
-
-def _axes(node: Node, x: Value, shape: Any, factors: Any) -> list[tuple[int, Size, float | None]]:
+def _axes(node: OpNode, x: Value, shape: Any, factors: Any) -> list[tuple[int, Size, float | None]]:
     """Each spatial axis with its new size, and the factor if PyTorch samples by that."""
     count = _rank(node)
     factors = (factors[0] if node.call.op.endswith("vec") else factors) or [None] * count
     axes = range(x.rank - count, x.rank)
-    shape = shape or [_scaled(node, x.shape[axis], factor or 1) for axis, factor in zip(axes, factors)]
+    shape = shape or [
+        idioms.scaled(x.shape[axis], factor or 1, finest=1 << 16) for axis, factor in zip(axes, factors)
+    ]
     return list(zip(axes, shape, factors))
 
 
@@ -193,7 +155,7 @@ _SMOOTH = "upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_b
 
 
 @aten(" ".join(f"{name}.|vec" for name in _NEAREST.split()))
-def upsample_nearest(node: Node, x: Value, shape: Any, *factors: Any, channels_last: bool = False) -> Value:
+def upsample_nearest(node: OpNode, x: Value, shape: Any, *factors: Any, channels_last: bool = False) -> Value:
     """PyTorch has a general kernel, and one for small images and for channels that lie last in memory. That
     one finds its samples in f32 for every type, and has short ways for the same and for twice the size."""
     g, axes, is_exact = node.g, _axes(node, x, shape, factors), "exact" in node.call.op
@@ -219,7 +181,7 @@ def upsample_nearest(node: Node, x: Value, shape: Any, *factors: Any, channels_l
 
 
 @aten(" ".join(f"{name}.|vec" for name in _SMOOTH.split()))
-def upsample(node: Node, x: Value, shape: Any, corners: bool, *factors: Any) -> Value:
+def upsample(node: OpNode, x: Value, shape: Any, corners: bool, *factors: Any) -> Value:
     if x.dtype is DType.u8:
         node.refuse("PyTorch interpolates u8 in fixed point", "convert the image to a float type first")
     g, mode = node.g, "cubic" if "cubic" in node.call.op else "linear"
@@ -233,5 +195,5 @@ def upsample(node: Node, x: Value, shape: Any, corners: bool, *factors: Any) -> 
 
 
 @aten("pixel_shuffle")
-def pixel_shuffle(node: Node, x: Value, factor: int) -> Value:
+def pixel_shuffle(node: OpNode, x: Value, factor: int) -> Value:
     return idioms.pixel_shuffle(node.g, x, factor)

@@ -144,6 +144,11 @@ def test_a_norm_computes_in_f64_if_it_is_told_to():
     assert_same(found, [f32([[-2, 1, 1]]) / f32(2**0.5)])
 
 
+@pytest.mark.parametrize("target", ["interp", "cpp"])
+def test_an_infinite_weight_of_a_transposed_conv_meets_only_elements(target):
+    check("ConvTranspose", TABLE[None, 1:2], f32([[[np.inf, 1, 2]]]), strides=[2], pads=[1, 0], target=target)
+
+
 @pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])
 def test_a_transposed_conv_with_a_wide_stride(auto_pad):
     check("ConvTranspose", TABLE[None, 1:2], f32([[[2]]]), strides=[4], auto_pad=auto_pad, expected=reference)

@@ -105,7 +105,7 @@ def test_sparse_weights_and_weights_listed_as_inputs(proto):
 
 
 def test_large_initializers_are_read_past_protobuf(tmp_path):
-    arrays = {name: np.arange(size, dtype=np.float32) for name, size in dict(a=20_000, b=1, c=20_000).items()}
+    arrays = {name: np.arange(size, dtype=np.float32) for name, size in zip("abc", (20_000, 1, 20_000))}
     large = model("float[20000] x", "s = Mul(x, a)  t = Add(s, b)  y = Sub(t, c)")
     large.graph.initializer.extend(onnx.numpy_helper.from_array(a + 1, name) for name, a in arrays.items())
     (path := tmp_path / "m.onnx").write_bytes(data := large.SerializeToString())

@@ -8,7 +8,7 @@ from functools import reduce
 import ml_dtypes
 
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node
+from opc.frontends.mapping import OpNode
 from opc.frontends.mapping.folding import evaluated, truncated
 from opc.frontends.onnx.protos import dtype_of
 from opc.frontends.onnx.rules.patterns import spelled_out_log_softmax
@@ -39,29 +39,29 @@ direct("HardSigmoid", "hard_sigmoid", alpha=0.2)
 
 
 @rule("Max", "Min", is_direct=True)
-def _extreme(node: Node, *xs: Value) -> Value:
+def _extreme(node: OpNode, *xs: Value) -> Value:
     return reduce(node.g.maximum if node.call.op == "Max" else node.g.minimum, xs)
 
 
 @rule("Sum", "Mean", is_direct=True)
-def _sum(node: Node, *xs: Value) -> Value:
+def _sum(node: OpNode, *xs: Value) -> Value:
     total = reduce(node.g.add, (widened(node, x) for x in xs))
     total = node.g.divide(total, len(xs)) if node.call.op == "Mean" else total
     return cast(node, total, dtype) if (dtype := xs[0].type.dtype) else total
 
 
 @rule("Sub", is_direct=True)
-def _sub(node: Node, x: Value, y: Value) -> Value:
+def _sub(node: OpNode, x: Value, y: Value) -> Value:
     return spelled_out_log_softmax(node.g, x, y) or node.g.subtract(x, y)
 
 
 @rule("Div")
-def _div(node: Node, x: Value, y: Value) -> Value:
+def _div(node: OpNode, x: Value, y: Value) -> Value:
     return node.g.divide(x, y) if x.dtype.is_float else node.g.quotient(x, y)
 
 
 @rule("Mod", is_direct=True)
-def _mod(node: Node, x: Value, y: Value, *, fmod: int) -> Value:
+def _mod(node: OpNode, x: Value, y: Value, *, fmod: int) -> Value:
     one_of(node, "fmod", fmod, 0, 1)
     return node.g.fmod(x, y) if fmod else node.g.remainder(x, y)
 
@@ -75,7 +75,7 @@ def _fits_in(x: Value, dtype: DType) -> bool:
 
 
 @rule("Pow")
-def _pow(node: Node, x: Value, y: Value) -> Value:
+def _pow(node: OpNode, x: Value, y: Value) -> Value:
     g = node.g
     if y.dtype is x.dtype:
         return g.pow(x, y)
@@ -92,18 +92,20 @@ def _pow(node: Node, x: Value, y: Value) -> Value:
 
 
 @rule("Erf")
-def _erf(node: Node, x: Value) -> Value:
+def _erf(node: OpNode, x: Value) -> Value:
     return cast(node, node.g.erf(x), x.dtype)
 
 
 @rule("BitShift", is_direct=True)
-def _bit_shift(node: Node, x: Value, y: Value, *, direction: str) -> Value:
+def _bit_shift(node: OpNode, x: Value, y: Value, *, direction: str) -> Value:
     one_of(node, "direction", direction, "LEFT", "RIGHT")
     return node.g.bitwise_left_shift(x, y) if direction == "LEFT" else node.g.bitwise_right_shift(x, y)
 
 
 @rule("Clip")
-def _clip(node: Node, x: Value, min: Value | float | None = None, max: Value | float | None = None) -> Value:
+def _clip(
+    node: OpNode, x: Value, min: Value | float | None = None, max: Value | float | None = None
+) -> Value:
     """A bound that is left out is the least or the greatest finite number."""
     if x.dtype.is_float:
         greatest = float(ml_dtypes.finfo(x.dtype.dtype).max)  # type: ignore[no-untyped-call]
@@ -112,7 +114,7 @@ def _clip(node: Node, x: Value, min: Value | float | None = None, max: Value | f
 
 
 @rule("IsInf", is_direct=True)
-def _is_inf(node: Node, x: Value, *, detect_negative: int, detect_positive: int) -> Value:
+def _is_inf(node: OpNode, x: Value, *, detect_negative: int, detect_positive: int) -> Value:
     g = node.g
     if bool(detect_negative) != bool(detect_positive):
         return g.equal(x, math.inf if detect_positive else -math.inf)
@@ -120,12 +122,12 @@ def _is_inf(node: Node, x: Value, *, detect_negative: int, detect_positive: int)
 
 
 @rule("LeakyRelu", is_direct=True)
-def _leaky_relu(node: Node, x: Value, *, alpha: float) -> Value:
+def _leaky_relu(node: OpNode, x: Value, *, alpha: float) -> Value:
     return node.g.leaky_relu(x, alpha)
 
 
 @rule("PRelu")
-def _prelu_for_each_channel(node: Node, x: Value, slope: Value) -> Value:
+def _prelu_for_each_channel(node: OpNode, x: Value, slope: Value) -> Value:
     """Before opset 7 a vector of slopes goes along axis 1."""
     if slope.rank == 1 and x.rank > 2:
         slope = node.g.unsqueeze(slope, range(1, x.rank - 1))
@@ -133,65 +135,65 @@ def _prelu_for_each_channel(node: Node, x: Value, slope: Value) -> Value:
 
 
 @rule("Selu", is_direct=True)
-def _selu(node: Node, x: Value, *, alpha: float, gamma: float) -> Value:
+def _selu(node: OpNode, x: Value, *, alpha: float, gamma: float) -> Value:
     return node.g.elu(x, alpha, gamma)
 
 
 @rule("Celu", is_direct=True)
-def _celu(node: Node, x: Value, *, alpha: float) -> Value:
+def _celu(node: OpNode, x: Value, *, alpha: float) -> Value:
     node.require(alpha != 0, "attribute", "alpha cannot be 0")
     return node.g.elu(x, alpha, input_scale=1 / alpha)
 
 
 @rule("Swish", is_direct=True)
-def _swish(node: Node, x: Value, *, alpha: float) -> Value:
+def _swish(node: OpNode, x: Value, *, alpha: float) -> Value:
     return node.g.silu(x, alpha)
 
 
 @rule("Gelu", is_direct=True)
-def _gelu(node: Node, x: Value, *, approximate: str) -> Value:
+def _gelu(node: OpNode, x: Value, *, approximate: str) -> Value:
     one_of(node, "approximate", approximate, "none", "tanh")
     return node.g.gelu(x, approximate == "tanh")
 
 
 @rule("ThresholdedRelu", is_direct=True)
-def _thresholded_relu(node: Node, x: Value, *, alpha: float) -> Value:
+def _thresholded_relu(node: OpNode, x: Value, *, alpha: float) -> Value:
     return node.g.where(widened(node, x) > alpha, x, 0)
 
 
 @rule("Shrink")
-def _shrink(node: Node, x: Value, *, bias: float, lambd: float) -> Value:
+def _shrink(node: OpNode, x: Value, *, bias: float, lambd: float) -> Value:
     g, wide = node.g, widened(node, x)
     return cast(node, g.where(wide < -lambd, wide + bias, g.where(wide > lambd, wide - bias, 0)), x.dtype)
 
 
 # `saturate` and `round_mode` matter only to the 8-bit floats, which opc does not have.
 @rule("Cast", is_direct=True)
-def _cast(node: Node, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
+def _cast(node: OpNode, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
     dtype = dtype_of(to)
     sizes = truncated(node.g, x) if dtype in (DType.i32, DType.i64) else None
     return cast(node, sizes or x, dtype)
 
 
 @rule("CastLike", is_direct=True)
-def _cast_like(node: Node, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
+def _cast_like(node: OpNode, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
     return cast(node, x, like.dtype)
 
 
 @rule("BitCast")
-def _bit_cast(node: Node, x: Value, *, to: int) -> Value:
+def _bit_cast(node: OpNode, x: Value, *, to: int) -> Value:
     source, target = (DType.u8 if dtype.is_bool else dtype for dtype in (x.dtype, dtype_of(to)))
     return cast(node, node.g.bitcast(cast(node, x, source), target), dtype_of(to))
 
 
 @rule("Identity", is_direct=True)
-def _identity(node: Node, x: Value) -> Value:
+def _identity(node: OpNode, x: Value) -> Value:
     return x
 
 
 @rule("Dropout", reads=("ratio", "training_mode"))
 def _dropout(
-    node: Node,
+    node: OpNode,
     x: Value,
     ratio: Value | float | None = None,
     training_mode: Value | None = None,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opc.dialect.ops.slicing import narrow, with_size
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.onnx.rules.table import (
     Integers,
     cast,
@@ -26,7 +26,7 @@ _COMBINERS = {"none": "set", "add": "sum", "mul": "prod", "max": "max", "min": "
 direct("Gather", "gather")
 
 
-def _along_axis(node: Node, x: Value, indices: Value, axis: int) -> list[Value]:
+def _along_axis(node: OpNode, x: Value, indices: Value, axis: int) -> list[Value]:
     """An index for each axis. Unlike in NumPy the other axes do not broadcast, and may be shorter."""
     exact_rank(node, indices, x.rank, "indices")
     axis = node.axis(axis, x.rank)
@@ -38,7 +38,7 @@ def _along_axis(node: Node, x: Value, indices: Value, axis: int) -> list[Value]:
     return idioms.along_axis(node.g, indices, axis)
 
 
-def _coordinates(node: Node, x: Value, indices: Value, batch_dims: int = 0) -> list[Value]:
+def _coordinates(node: OpNode, x: Value, indices: Value, batch_dims: int = 0) -> list[Value]:
     """The last axis of `indices`, taken apart."""
     min_rank(node, indices, 1)
     (depth,) = node.fixed(indices.shape[-1:])
@@ -54,18 +54,18 @@ def _coordinates(node: Node, x: Value, indices: Value, batch_dims: int = 0) -> l
 
 
 @rule("GatherElements")
-def _gather_elements(node: Node, x: Value, indices: Value, *, axis: int) -> Value:
+def _gather_elements(node: OpNode, x: Value, indices: Value, *, axis: int) -> Value:
     return node.g.lookup(x, _along_axis(node, x, indices, axis))
 
 
 @rule("GatherND")
-def _gather_nd(node: Node, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+def _gather_nd(node: OpNode, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     coordinates = _coordinates(node, x, indices, batch_dims)
     node.require(len(coordinates) > batch_dims, "rank", f"the last dim of indices {indices} cannot be 0")
     return node.g.lookup(x, coordinates)
 
 
-def _scatter(node: Node, x: Value, indices: list[Value], updates: Value, reduction: str) -> Value:
+def _scatter(node: OpNode, x: Value, indices: list[Value], updates: Value, reduction: str) -> Value:
     one_of(node, "reduction", reduction, *_COMBINERS, "mean")
     shape = indices[-1].shape + x.shape[len(indices) :]
     fits = logic.all_of(int(updates.rank == len(shape)), *map(logic.equal, updates.shape, shape))
@@ -81,13 +81,13 @@ def _scatter(node: Node, x: Value, indices: list[Value], updates: Value, reducti
 
 @rule("Scatter", "ScatterElements")
 def _scatter_elements(
-    node: Node, x: Value, indices: Value, updates: Value, *, axis: int, reduction: str = "none"
+    node: OpNode, x: Value, indices: Value, updates: Value, *, axis: int, reduction: str = "none"
 ) -> Value:
     return _scatter(node, x, _along_axis(node, x, indices, axis), updates, reduction)
 
 
 @rule("ScatterND")
-def _scatter_nd(node: Node, x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
+def _scatter_nd(node: OpNode, x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
     if coordinates := _coordinates(node, x, indices):
         return _scatter(node, x, coordinates, updates, reduction)
     # An index with no entries names the whole tensor.
@@ -99,7 +99,7 @@ def _scatter_nd(node: Node, x: Value, indices: Value, updates: Value, *, reducti
 
 @rule("Slice", reads=("starts", "ends", "axes", "steps"))
 def _slice(
-    node: Node,
+    node: OpNode,
     x: Value,
     starts: Integers,
     ends: Integers,
@@ -119,7 +119,7 @@ def _slice(
 
 @rule("Split", reads=("split",))
 def _split(
-    node: Node, x: Value, split: Integers | None = None, *, axis: int, num_outputs: int | None = None
+    node: OpNode, x: Value, split: Integers | None = None, *, axis: int, num_outputs: int | None = None
 ) -> list[Value]:
     axis, count = node.axis(axis, x.rank), node.call.count
     size = x.shape[axis]
@@ -150,7 +150,7 @@ def _split(
 
 @rule("Pad", reads=("pads", "axes"))
 def _pad(
-    node: Node,
+    node: OpNode,
     x: Value,
     pads: Integers,
     value: Value | float | None = None,
@@ -174,7 +174,7 @@ def _pad(
 
 @rule("TopK", reads=("k",))
 def _top_k(
-    node: Node, x: Value, k: Value | int, *, axis: int, largest: int = 1, sorted: int = 1
+    node: OpNode, x: Value, k: Value | int, *, axis: int, largest: int = 1, sorted: int = 1
 ) -> tuple[Value, Value]:
     counts = node.sizes([k] if isinstance(k, int) else k)
     node.require(len(counts) == 1, "argument", f"K needs one element, but is {k}")
@@ -183,7 +183,7 @@ def _top_k(
 
 
 @rule("OneHot", reads=("depth",))
-def _one_hot(node: Node, indices: Value, depth: Value, values: Value, *, axis: int) -> Value:
+def _one_hot(node: OpNode, indices: Value, depth: Value, values: Value, *, axis: int) -> Value:
     g, axis = node.g, node.axis(axis, indices.rank + 1)
     node.require(logic.equal(depth.size, 1), "scalar", f"depth needs one element, but is {depth}")
     node.require(

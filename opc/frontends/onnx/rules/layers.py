@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node
+from opc.frontends.mapping import OpNode
 from opc.frontends.onnx.protos import dtype_of
 from opc.frontends.onnx.rules.table import cast, direct, exact_rank, min_rank, one_of, rule, widened
 from opc.shapes.dtypes import DType
@@ -13,7 +13,7 @@ direct("InstanceNormalization", "instance_norm")
 
 
 @rule("Einsum", is_direct=True)
-def _einsum(node: Node, *xs: Value, equation: str) -> Value:
+def _einsum(node: OpNode, *xs: Value, equation: str) -> Value:
     if (dtype := xs[0].type.dtype) is None:
         return node.g.einsum(xs, equation)
     return cast(node, node.g.einsum([widened(node, x) for x in xs], equation), dtype)
@@ -21,7 +21,7 @@ def _einsum(node: Node, *xs: Value, equation: str) -> Value:
 
 @rule("Gemm")
 def _gemm(
-    node: Node,
+    node: OpNode,
     a: Value,
     b: Value,
     c: Value | None = None,
@@ -47,13 +47,13 @@ def _gemm(
     return cast(node, y, dtype)
 
 
-def _stashed(node: Node, x: Value, stash_type: int) -> Value:
+def _stashed(node: OpNode, x: Value, stash_type: int) -> Value:
     return cast(node, x, DType.f64) if dtype_of(stash_type) is DType.f64 else x
 
 
 @rule("LayerNormalization")
 def _layer_norm(
-    node: Node,
+    node: OpNode,
     x: Value,
     scale: Value,
     bias: Value | None = None,
@@ -73,7 +73,7 @@ def _layer_norm(
 
 
 @rule("RMSNormalization")
-def _rms_norm(node: Node, x: Value, scale: Value, *, axis: int, epsilon: float, stash_type: int) -> Value:
+def _rms_norm(node: OpNode, x: Value, scale: Value, *, axis: int, epsilon: float, stash_type: int) -> Value:
     if x.dtype is not scale.dtype:
         x = cast(node, x, x.dtype.wide)
     return cast(node, node.g.rms_norm(_stashed(node, x, stash_type), scale, axis, epsilon), scale.dtype)
@@ -81,7 +81,7 @@ def _rms_norm(node: Node, x: Value, scale: Value, *, axis: int, epsilon: float, 
 
 @rule("BatchNormalization")
 def _batch_norm(
-    node: Node,
+    node: OpNode,
     x: Value,
     scale: Value,
     bias: Value,
@@ -109,7 +109,7 @@ def _batch_norm(
 
 @rule("GroupNormalization")
 def _group_norm(
-    node: Node, x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float, stash_type: int = 1
+    node: OpNode, x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float, stash_type: int = 1
 ) -> Value:
     g = node.g
     if node.call.version < 21 and num_groups > 0:
@@ -124,7 +124,7 @@ def _group_norm(
 
 
 @rule("LpNormalization")
-def _lp_norm(node: Node, x: Value, *, axis: int, p: int) -> Value:
+def _lp_norm(node: OpNode, x: Value, *, axis: int, p: int) -> Value:
     one_of(node, "p", p, 1, 2)
     g, axis, wide = node.g, node.axis(axis, x.rank), cast(node, x, x.dtype.wide)
     # Dividing by the largest first keeps the squares from overflowing and from vanishing.
@@ -135,14 +135,16 @@ def _lp_norm(node: Node, x: Value, *, axis: int, p: int) -> Value:
 
 
 @rule("MeanVarianceNormalization")
-def _mean_variance_norm(node: Node, x: Value, *, axes: list[int], epsilon: float = 1e-9) -> Value:
+def _mean_variance_norm(node: OpNode, x: Value, *, axes: list[int], epsilon: float = 1e-9) -> Value:
     g, wide = node.g, cast(node, x, x.dtype.wide)
     deviation = wide - g.mean(wide, axes or None, keepdims=True)
     return cast(node, deviation / (g.std(wide, axes or None, keepdims=True) + epsilon), x.dtype)
 
 
 @rule("LRN")
-def _local_response_norm(node: Node, x: Value, *, alpha: float, beta: float, bias: float, size: int) -> Value:
+def _local_response_norm(
+    node: OpNode, x: Value, *, alpha: float, beta: float, bias: float, size: int
+) -> Value:
     min_rank(node, x, 2)
     node.require(size > 0, "attribute", f"size must be positive, not {size}")
     g, wide = node.g, cast(node, x, x.dtype.wide)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node
+from opc.frontends.mapping import OpNode
 from opc.frontends.onnx.protos import dtype_of
 from opc.frontends.onnx.rules.table import cast, rule, scalar
 from opc.frontends.onnx.rules.windows import conv
@@ -13,7 +13,7 @@ from opc.shapes import dims, logic
 from opc.shapes.dtypes import DType
 
 
-def _spread(node: Node, parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
+def _spread(node: OpNode, parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
     """A scale or a zero point for each element of `x`, from one for the tensor, the axis or the block."""
     g = node.g
     if parameter.rank <= 1 and (parameter.size == 1 or x.rank == 0):
@@ -33,7 +33,7 @@ def _spread(node: Node, parameter: Value, x: Value, axis: int, block_size: int =
 
 @rule("QuantizeLinear")
 def _quantize(
-    node: Node,
+    node: OpNode,
     x: Value,
     scale: Value,
     zero: Value | None = None,
@@ -57,7 +57,7 @@ def _quantize(
 
 @rule("DequantizeLinear")
 def _dequantize(
-    node: Node,
+    node: OpNode,
     x: Value,
     scale: Value,
     zero: Value | None = None,
@@ -71,14 +71,14 @@ def _dequantize(
     return cast(node, y, dtype_of(output_dtype) if output_dtype else scale.dtype)
 
 
-def _centred(node: Node, x: Value, zero: Value | None) -> Value:
+def _centred(node: OpNode, x: Value, zero: Value | None) -> Value:
     wide = cast(node, x, DType.i32)
     return wide if zero is None else node.g.subtract(wide, node.g.coerce(zero, DType.i32, x.shape))
 
 
 @rule("MatMulInteger")
 def _matmul_integer(
-    node: Node, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
+    node: OpNode, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
 ) -> Value:
     if a_zero is not None and a_zero.rank == 1 and a.rank > 1:
         a_zero = node.g.unsqueeze(a_zero, 1)
@@ -87,7 +87,7 @@ def _matmul_integer(
 
 @rule("ConvInteger")
 def _conv_integer(
-    node: Node,
+    node: OpNode,
     x: Value,
     weight: Value,
     x_zero: Value | None = None,

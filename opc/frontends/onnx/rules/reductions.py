@@ -8,7 +8,7 @@ from typing import Any
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.onnx.rules.table import Integers, cast, rule
 from opc.shapes import dims
 from opc.shapes.dtypes import DType
@@ -45,7 +45,7 @@ _REDUCTIONS: dict[str, Reduction] = {
 
 @rule(*_REDUCTIONS, reads=("axes",))
 def _reduce(
-    node: Node, x: Value, axes: Integers | None = None, *, keepdims: int, noop_with_empty_axes: int = 0
+    node: OpNode, x: Value, axes: Integers | None = None, *, keepdims: int, noop_with_empty_axes: int = 0
 ) -> Value:
     if axes is None or node.fixed([axes.size if isinstance(axes, Value) else len(axes)]) == [0]:
         axes = [] if noop_with_empty_axes else None
@@ -53,7 +53,7 @@ def _reduce(
 
 
 @rule("ArgMax", "ArgMin")
-def _arg_extreme(node: Node, x: Value, *, axis: int, keepdims: int, select_last_index: int = 0) -> Value:
+def _arg_extreme(node: OpNode, x: Value, *, axis: int, keepdims: int, select_last_index: int = 0) -> Value:
     g, axis = node.g, node.axis(axis, x.rank)
     searched = g.reverse(x, [axis]) if select_last_index else x
     index: Value = g.apply(node.call.op.lower(), searched, axis, bool(keepdims))
@@ -61,11 +61,11 @@ def _arg_extreme(node: Node, x: Value, *, axis: int, keepdims: int, select_last_
 
 
 @rule("CumSum", "CumProd", reads=("axis",))
-def _cumulative(node: Node, x: Value, axis: Value, *, exclusive: int, reverse: int) -> Value:
+def _cumulative(node: OpNode, x: Value, axis: Value, *, exclusive: int, reverse: int) -> Value:
     return idioms.running(node.g, node.call.op.lower(), x, axis, bool(exclusive), bool(reverse))
 
 
-def _over_rows(node: Node, x: Value, axis: int, function: Callable[[Value, int], Value]) -> Value:
+def _over_rows(node: OpNode, x: Value, axis: int, function: Callable[[Value, int], Value]) -> Value:
     """Before opset 13, all the axes from `axis` on count as one."""
     axis = node.axis(axis, x.rank)
     if node.call.version >= 13 or axis == x.rank - 1:
@@ -75,17 +75,17 @@ def _over_rows(node: Node, x: Value, axis: int, function: Callable[[Value, int],
 
 
 @rule("Softmax")
-def _softmax(node: Node, x: Value, *, axis: int) -> Value:
+def _softmax(node: OpNode, x: Value, *, axis: int) -> Value:
     return _over_rows(node, x, axis, node.g.softmax)
 
 
 @rule("LogSoftmax")
-def _log_softmax(node: Node, x: Value, *, axis: int) -> Value:
+def _log_softmax(node: OpNode, x: Value, *, axis: int) -> Value:
     return _over_rows(node, x, axis, node.g.log_softmax)
 
 
 @rule("Hardmax")
-def _hardmax(node: Node, x: Value, *, axis: int) -> Value:
+def _hardmax(node: OpNode, x: Value, *, axis: int) -> Value:
     def mark(rows: Value, axis: int) -> Value:
         # The element at the end gives an empty row a greatest one too, and wins no tie.
         g = node.g

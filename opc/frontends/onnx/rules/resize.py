@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
 
 import numpy as np
 
 from opc.dialect.value import Value, literal
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.onnx.rules.table import cast, one_of, rule, unless_empty
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
@@ -41,13 +40,13 @@ def _is_exact(scale: float) -> bool:
     return Fraction(scale).denominator <= _MAX_DENOMINATOR
 
 
-def _scaled(node: Node, size: Size, scale: float) -> Size:
+def _scaled(node: OpNode, size: Size, scale: float) -> Size:
     node.require(0 < scale < math.inf, "argument", f"a scale must be positive, not {scale}")
     return idioms.scaled(size, scale, np.float32, _MAX_DENOMINATOR)
 
 
 def _targets(
-    node: Node,
+    node: OpNode,
     x: Value,
     scales: Value | list[float] | None,
     sizes: Value | None,
@@ -78,7 +77,7 @@ def _targets(
     ]
 
 
-def _coordinates(node: Node, axis: _Axis, transform: str, is_nearest: bool) -> Value:
+def _coordinates(node: OpNode, axis: _Axis, transform: str, is_nearest: bool) -> Value:
     """Where in the input each element of the result lies."""
     g = node.g
     old, new = (g.coerce(literal(size), DType.f64) for size in (axis.old, axis.new))
@@ -103,7 +102,7 @@ def _coordinates(node: Node, axis: _Axis, transform: str, is_nearest: bool) -> V
     return g.where(new > 1, centre, 0) if transform == "pytorch_half_pixel" else centre
 
 
-def _nearest(node: Node, place: Value, axis: _Axis, mode: str | None) -> Value:
+def _nearest(node: OpNode, place: Value, axis: _Axis, mode: str | None) -> Value:
     """Before opset 11 there is no `mode`, and a shrinking axis rounds up."""
     mode = mode or ("ceil" if axis.scale and axis.scale < 1 else "floor")
     one_of(node, "nearest_mode", mode, "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
@@ -112,35 +111,9 @@ def _nearest(node: Node, place: Value, axis: _Axis, mode: str | None) -> Value:
     return node.g.floor(place if mode == "floor" else place + 0.5)
 
 
-def _cubic(node: Node, distance: Value, a: float) -> Value:
-    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-    return node.g.where(distance <= 1, near, (((distance - 5) * distance + 8) * distance - 4) * a)
-
-
-def _interpolate(
-    node: Node, x: Value, axis: _Axis, place: Value, cubic: float | None, inside_only: bool
-) -> Value:
-    g = node.g
-    taps = [g.floor(place) + offset for offset in ((0, 1) if cubic is None else (-1, 0, 1, 2))]
-    weights = [
-        1 - abs(place - tap) if cubic is None else _cubic(node, abs(place - tap), cubic) for tap in taps
-    ]
-    if inside_only:
-        weights = [g.where((tap >= 0) & (tap < axis.old), weight, 0) for tap, weight in zip(taps, weights)]
-        total = reduce(g.add, weights)
-        weights = [weight / total for weight in weights]
-    column = (axis.new, *[1] * (x.rank - axis.number - 1))
-    parts = (
-        g.gather(x, g.cast(tap, DType.i64), axis.number, "clamp") * g.reshape(g.cast(weight, x.dtype), column)
-        for tap, weight in zip(taps, weights)
-    )
-    y: Value = reduce(g.add, parts)
-    return y
-
-
 @rule("Resize", since=11, reads=("scales", "sizes"))
 def _resize(
-    node: Node,
+    node: OpNode,
     x: Value,
     roi: Value | None = None,
     scales: Value | list[float] | None = None,
@@ -170,13 +143,12 @@ def _resize(
             nearest = g.cast(_nearest(node, place, axis, nearest_mode), DType.i64)
             y = g.gather(y, nearest, axis.number, "clamp")
         else:
-            cubic = cubic_coeff_a if mode == "cubic" else None
-            y = _interpolate(node, y, axis, place, cubic, bool(exclude_outside))
+            y = g.interpolate(y, place, axis.number, mode, cubic_coeff_a, bool(exclude_outside))
     return cast(node, g.round(y) if y.dtype.is_float and not x.dtype.is_float else y, x.dtype)
 
 
 @rule("Resize", "Upsample", reads=("scales",))
-def _upsample(node: Node, x: Value, scales: Value | list[float], *, mode: str) -> Value:
+def _upsample(node: OpNode, x: Value, scales: Value | list[float], *, mode: str) -> Value:
     return _resize(
         node, x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=None
     )

@@ -8,14 +8,14 @@ from typing import Any
 
 from opc.dialect.ops.windowed import Sweep
 from opc.dialect.value import Value
-from opc.frontends.mapping import Node, idioms
+from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.onnx.rules.table import cast, exact_rank, min_rank, one_of, rule
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
 from opc.shapes.types import show_shape
 
 
-def _per_axis(node: Node, name: str, given: list[int] | None, count: int, least: int) -> list[int]:
+def _per_axis(node: OpNode, name: str, given: list[int] | None, count: int, least: int) -> list[int]:
     entries = given or [least] * count
     node.require(len(entries) == count, "attribute", f"{name} needs {count} entries, not {len(entries)}")
     node.require(min(entries) >= least, "attribute", f"{name} {entries} must all be at least {least}")
@@ -23,7 +23,7 @@ def _per_axis(node: Node, name: str, given: list[int] | None, count: int, least:
 
 
 def _sweeps(
-    node: Node,
+    node: OpNode,
     x: Value,
     shape: Sequence[Size],
     auto_pad: str = "NOTSET",
@@ -49,7 +49,7 @@ def _sweeps(
 
 
 def _pooling(
-    node: Node,
+    node: OpNode,
     x: Value,
     kernel_shape: list[int],
     auto_pad: str = "NOTSET",
@@ -67,7 +67,7 @@ def _pooling(
     return {"window": kernel_shape, **idioms.sliding(sweeps), **flags}
 
 
-def _kernel(node: Node, x: Value, weight: Value, kernel_shape: list[int] | None) -> Shape:
+def _kernel(node: OpNode, x: Value, weight: Value, kernel_shape: list[int] | None) -> Shape:
     exact_rank(node, weight, x.rank, "the weight")
     shape = weight.shape[2:]
     if kernel_shape:
@@ -78,7 +78,7 @@ def _kernel(node: Node, x: Value, weight: Value, kernel_shape: list[int] | None)
 
 @rule("Conv")
 def conv(
-    node: Node,
+    node: OpNode,
     x: Value,
     weight: Value,
     bias: Value | None = None,
@@ -93,7 +93,7 @@ def conv(
 
 @rule("ConvTranspose")
 def _conv_transpose(
-    node: Node,
+    node: OpNode,
     x: Value,
     weight: Value,
     bias: Value | None = None,
@@ -120,7 +120,7 @@ def _conv_transpose(
 
 
 @rule("MaxPool")
-def _max_pool(node: Node, x: Value, *, storage_order: int = 0, **attributes: Any) -> list[Value]:
+def _max_pool(node: OpNode, x: Value, *, storage_order: int = 0, **attributes: Any) -> list[Value]:
     g, arguments = node.g, _pooling(node, x, **attributes)
     y = g.max_pool(x, **arguments)
     if node.call.count == 1:
@@ -135,31 +135,31 @@ def _max_pool(node: Node, x: Value, *, storage_order: int = 0, **attributes: Any
 
 
 @rule("AveragePool")
-def _average_pool(node: Node, x: Value, *, count_include_pad: int, **attributes: Any) -> Value:
+def _average_pool(node: OpNode, x: Value, *, count_include_pad: int, **attributes: Any) -> Value:
     return node.g.avg_pool(x, count_include_pad=bool(count_include_pad), **_pooling(node, x, **attributes))
 
 
-def _powers(node: Node, x: Value, p: int) -> Value:
+def _powers(node: OpNode, x: Value, p: int) -> Value:
     node.require(p > 0, "attribute", f"p must be positive, not {p}")
     return node.g.pow(abs(cast(node, x, x.dtype.wide)), p)
 
 
 @rule("LpPool")
-def _lp_pool(node: Node, x: Value, *, p: int, **attributes: Any) -> Value:
+def _lp_pool(node: OpNode, x: Value, *, p: int, **attributes: Any) -> Value:
     g, arguments = node.g, _pooling(node, x, **attributes)
     total = g.sum_pool(_powers(node, x, p), **arguments)
     return cast(node, g.pow(total, 1 / p), x.dtype)
 
 
 @rule("GlobalAveragePool", "GlobalMaxPool")
-def _global_pool(node: Node, x: Value) -> Value:
+def _global_pool(node: OpNode, x: Value) -> Value:
     min_rank(node, x, 2)
     pool = node.g.max if node.call.op == "GlobalMaxPool" else node.g.mean
     return pool(x, range(2, x.rank), keepdims=True)
 
 
 @rule("GlobalLpPool")
-def _global_lp_pool(node: Node, x: Value, *, p: int) -> Value:
+def _global_lp_pool(node: OpNode, x: Value, *, p: int) -> Value:
     min_rank(node, x, 2)
     total = node.g.sum(_powers(node, x, p), range(2, x.rank), keepdims=True)
     return cast(node, node.g.pow(total, 1 / p), x.dtype)
