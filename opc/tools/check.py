@@ -12,12 +12,12 @@ from opc.errors import VerifyError, suggestion
 from opc.passes.canonicalize import CanonicalizeDims, guards_of
 from opc.passes.reference import run_reference
 from opc.runtime.arrays import allocate
+from opc.runtime.tolerance import tolerance_for
 from opc.shapes import dims
-from opc.shapes.dtypes import Array, DType, as_dtype
+from opc.shapes.dtypes import Array, as_dtype
 from opc.shapes.types import TensorType
 from opc.targets.operators import can_be_operator, variants, with_types
 
-_TOLERANCES = {DType.f16: 4e-3, DType.bf16: 3e-2, DType.f32: 1e-4, DType.f64: 1e-9}
 _TRIAL_SIZES = (4, 8, 1, 2, 3, 6, 12, 16, 24, 32, 64, 128)
 
 
@@ -95,14 +95,10 @@ def compare_with_reference(module: Module, inputs: Mapping[str, Array], results:
         if (found := TensorType.of(result)) != (wanted := TensorType.of(expected)):
             raise VerifyError(f"{name!r} is {found}, but the reference is {wanted}", code="check")
         wrong = result != expected
-        if tolerance := _TOLERANCES.get(as_dtype(result.dtype)):
+        relative, absolute = tolerance_for(expected)
+        if relative:
             result, expected = result.astype(np.float64), expected.astype(np.float64)
-            # A sum that cancels is only as exact as its terms, for which a typical element stands in.
-            magnitudes = np.abs(expected[np.isfinite(expected)])
-            scale = float(np.median(magnitudes[magnitudes > 0])) if magnitudes.any() else 0.0
-            wrong = ~np.isclose(
-                result, expected, rtol=tolerance, atol=tolerance * max(scale, 1e-2), equal_nan=True
-            )
+            wrong = ~np.isclose(result, expected, relative, absolute, equal_nan=True)
         if wrong.any():
             first = np.unravel_index(np.argmax(wrong), wrong.shape)
             message = f"{name!r} differs from the reference in {wrong.sum()} of {wrong.size} elements"

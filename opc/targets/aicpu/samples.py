@@ -10,6 +10,7 @@ import numpy as np
 
 from opc.dialect.ops.creation import number_as
 from opc.errors import OpcError
+from opc.runtime.tolerance import tolerance_for
 from opc.shapes import dims
 from opc.shapes.dtypes import Array, DType, as_dtype, convert
 from opc.shapes.signature import Number
@@ -21,7 +22,6 @@ Oracle = Callable[[int, Mapping[str, Array], Mapping[str, int]], Sequence[Array]
 MAX_SAMPLE_BYTES = 1 << 26
 _SMALL_SIZES = (3, 4, 2, 8, 1, 6, 12, 16, 24, 32, 64, 128, 256)
 _AWKWARD_SIZES = (19, 7, 5, 18, 10, *_SMALL_SIZES[::-1])
-_TOLERANCES = {DType.f16: 4e-3, DType.bf16: 3e-2, DType.f32: 1e-4, DType.f64: 1e-9}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +42,8 @@ class SampleTensor:
 
     @property
     def tolerance(self) -> tuple[float, float]:
-        """Relative and absolute. A sum that cancels is only as exact as its terms, of a typical size."""
-        if not self.dtype.is_float:
-            return 0, 0
-        magnitudes = np.abs(self.array.astype(np.float64))
-        ordinary = magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)]
-        scale = max(float(np.median(ordinary)) if ordinary.size else 0.0, 1e-2)
-        return _TOLERANCES[self.dtype], float(f"{_TOLERANCES[self.dtype] * scale:.2g}")
+        relative, absolute = tolerance_for(self.array)
+        return relative, absolute and float(f"{absolute:.2g}")
 
 
 @dataclass(frozen=True)
