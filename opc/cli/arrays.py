@@ -24,7 +24,7 @@ def read_arrays(path: Path) -> Array | dict[str, Array]:
     try:
         with path.open("rb") as file:
             if is_lfs_pointer(file.peek()):
-                raise ValueError(f"it is {LFS_POINTER}")
+                raise OSError(f"it is {LFS_POINTER}")
             loaded = np.load(file if file.seekable() else io.BytesIO(file.read()), allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return loaded
@@ -32,8 +32,11 @@ def read_arrays(path: Path) -> Array | dict[str, Array]:
             return {name: member for name, member in loaded.items() if isinstance(member, np.ndarray)}
     except OSError as error:
         cause = error.strerror or str(error)
-    except (ValueError, MemoryError) as error:
-        cause = "it is not a .npy or .npz file of numbers" if "pickle" in str(error) else str(error)
+    except MemoryError as error:
+        cause = str(error)
+    except ValueError:
+        # NumPy's own message would advise loading pickles.
+        cause = "it is truncated, or not a .npy or .npz file of numbers"
     except Exception as error:
         # Each layer has errors of its own: zipfile, zlib, and the tokenizer that reads the header.
         cause = f"it is truncated or damaged ({error})"

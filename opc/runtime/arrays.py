@@ -81,7 +81,7 @@ def dense(array: Array) -> Array:
 
 
 def _address_reader() -> Callable[[Array], int]:
-    """`array.ctypes.data` takes longer than a small kernel. In NumPy's C ABI the pointer comes first."""
+    """`array.ctypes.data` would add 1 us to a call for each array. In NumPy's C ABI the pointer is first."""
     read, header = ctypes.c_size_t.from_address, object.__basicsize__
 
     def direct(array: Array) -> int:

@@ -20,8 +20,6 @@ from opc.shapes.signature import Signature
 from opc.weights import Weight
 
 _WeightFinder = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64)
-_DENSE = 0x101
-"""NumPy's flags for row-major and aligned."""
 _TENSOR = "Pqq"
 _ALIGNMENT = 64
 _Keeper = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64, ctypes.POINTER(ctypes.c_bool))
@@ -93,7 +91,7 @@ class NativeModel:
         run, handle = self._run, self._handle
 
         def call(arrays: Sequence[Array], alive: object = (self, shapes)) -> list[Array]:
-            inputs = [a if a.flags.num & _DENSE == _DENSE else dense(a) for a in arrays]
+            inputs = [a if (flags := a.flags).c_contiguous and flags.aligned else dense(a) for a in arrays]
             results = [make() for make in makers]
             tensors = fields.copy()
             tensors[::3] = map(address, inputs + results)

@@ -70,6 +70,7 @@ def host_cpu() -> Cpu | None:
     machine = platform.machine().lower() if os.name == "posix" else ""
     if machine not in ("x86_64", "amd64"):
         return CPUS["aarch64"] if machine in ("aarch64", "arm64") else None
+    # NumPy's table is private, but `archspec` would add 15 ms to every start.
     from numpy._core._multiarray_umath import __cpu_features__ as has  # type: ignore[import-not-found]
 
     if all(has.get(feature) for feature in ("AVX2", "FMA3", "F16C")):

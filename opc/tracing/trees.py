@@ -1,4 +1,4 @@
-"""Arrays nested in tuples, lists and dicts."""
+"""Arrays nested in tuples, lists and dicts. `optree` would take 15 ms to import, and is no faster."""
 
 from __future__ import annotations
 

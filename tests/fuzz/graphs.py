@@ -9,12 +9,12 @@ import random
 import re
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import zip_longest
 
 import numpy as np
 
 import opc
+from opc.caching import cached_property
 from opc.shapes import logic
 from tests.batch import BF16, DTYPES, FLOATS, INTEGERS, extremes, normal, sample
 from tests.fuzz.bounds import MAX_ELEMENTS, Bounded, need

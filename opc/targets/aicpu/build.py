@@ -31,6 +31,7 @@ def launch(
     except Refusal as refusal:
         given = [f"{port.name}: {TensorType.of(array)}" for port, array in zip(operator.inputs, arrays)]
         given += [f"{name} = {value}" for name, value in attributes.items()]
+        # The vendor's interface has one status for every refusal, so only the log names the guard.
         guard = next((guard for guard in operator.guards if guard_text(guard) in refusal.reason), None)
         code = call_failure(refusal.reason).diagnostics[0].code if refusal.part == "kernel" else "call"
         raise VerifyError(

@@ -27,6 +27,7 @@ from opc.targets.aicpu.target import AiCpu
 from opc.targets.ascend import AscendTarget
 from opc.targets.operators import ASCEND_TYPES, FOR_AI_CORE, FOR_AI_CPU, operator_names, with_types
 from opc.targets.operators.editions import conventions, show
+from opc.targets.table import target_class
 from opc.tools.cases.parse import Case
 from opc.tracing.graph import Graph
 
@@ -110,7 +111,7 @@ class Subjects:
         return partial(self._on_model, executable, dtypes)
 
     def _project(self, path: Path) -> Subject:
-        if self.options.get("target", AiCpu.name) != AiCpu.name:
+        if not issubclass(target_class(self.options.get("target", AiCpu.name)), AiCpu):
             raise UnsupportedError(f"{path} has no model, so it runs on aicpu alone", code="target")
         show(findings(path))
         runner = Runner(read_sources(path))

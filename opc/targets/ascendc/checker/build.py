@@ -65,7 +65,7 @@ def _is_clang(compiler: tuple[str, ...]) -> bool:
     return "clang" in run_program([*compiler, "--version"]).stdout
 
 
-def _build(files: Mapping[str, bytes], attempts: Sequence[Sequence[str]], sources: Sources | None) -> Path:
+def _build(files: Mapping[str, str], attempts: Sequence[Sequence[str]], sources: Sources | None) -> Path:
     """The result of the first list of arguments that compiles."""
     compiler = Compiler([*_compiler(), *_COMMON])
 
@@ -78,8 +78,9 @@ def _build(files: Mapping[str, bytes], attempts: Sequence[Sequence[str]], source
                 return attempt(arguments)
         return attempt(attempts[-1])
 
+    encoded = {name: text.encode() for name, text in files.items()}
     try:
-        return compiler.build((sources_digest(_HERE), attempts), files, steps)
+        return compiler.build((sources_digest(_HERE), attempts), encoded, steps)
     except CompilerFailure as failure:
         raise BuildError((sources and _compile_errors(failure.log, sources)) or failure.diagnostics) from None
 
@@ -104,25 +105,25 @@ def _compile_errors(log: str, sources: Sources) -> list[Diagnostic]:
     return list(dict.fromkeys(errors))[:5]
 
 
-def _build_side(side: str, sources: Sources, extra: Mapping[str, bytes], arguments: Sequence[str]) -> Path:
+def _build_side(side: str, sources: Sources, extra: Mapping[str, str], arguments: Sequence[str]) -> Path:
     flags = [*_PROJECT, *_OWN_SYMBOLS, f"-I{side}", f"-I{KERNEL}", "-I.", "-Itoolkit"]
     if _is_clang(_compiler()):
         flags.append("-Wno-c++11-narrowing")
     standard = [word for header in _STANDARD_HEADERS[side] for word in ("-include", header)]
     attempts = [[*flags, *arguments], [*flags, "-DCHECKER_STANDARD_HEADERS", *standard, *arguments]]
     files = sources.seen_by(side)
-    for included in re.findall(r'#\s*include\s*["<](.+?)[">]', "".join(map(sources.text, files))):
+    for included in re.findall(r'#\s*include\s*["<](.+?)[">]', "".join(files.values())):
         if own := next(
             (own for pattern, own in _STANDS_FOR.items() if re.fullmatch(pattern, included)), None
         ):
-            files[f"toolkit/{included}"] = f'#include "{own}"\n'.encode()
+            files[f"toolkit/{included}"] = f'#include "{own}"\n'
     return _build({**files, **extra}, attempts, sources)
 
 
 def build_runner() -> Path:
     """The program that holds the runtime, and loads a project's libraries."""
     units = sorted((_HERE / "runtime").glob("*.cpp"))
-    whole = "".join(f'#include "{unit.name}"\n' for unit in units).encode()
+    whole = "".join(f'#include "{unit.name}"\n' for unit in units)
     arguments = ["-O2", "-w", "-iquote", str(_HERE / "runtime"), "runner.cpp", "-rdynamic", "-ldl"]
     return _build({"runner.cpp": whole}, [arguments], None)
 
@@ -138,4 +139,4 @@ def build_kernel(sources: Sources, launcher: str, macros: Mapping[str, object]) 
     for option in ("instrumentation-with-call-threshold=0", "stack=0", "globals=0"):
         hooks += ["-mllvm", f"-asan-{option}"] if _is_clang(_compiler()) else [f"--param=asan-{option}"]
     arguments = [*hooks, *(f"-D{name}={value}" for name, value in macros.items()), "launcher.cpp"]
-    return _build_side(KERNEL, sources, {"launcher.cpp": launcher.encode()}, arguments)
+    return _build_side(KERNEL, sources, {"launcher.cpp": launcher}, arguments)

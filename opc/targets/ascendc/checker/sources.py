@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
+import io
+import json
 import os
 import posixpath
 import re
@@ -23,12 +24,10 @@ def _is_source(name: str) -> bool:
     return name.endswith((*_SUFFIXES, *_BUILD_FILES)) and not posixpath.basename(name).startswith(".")
 
 
-def _as_compilers_read(content: str | bytes) -> bytes:
-    """Comments may be in any encoding that extends ASCII, so only UTF-16 is decoded."""
-    if isinstance(content, bytes) and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        content = content.decode("utf-16", errors="replace")
+def _text(content: str | bytes) -> str:
+    """UTF-8 or UTF-16, with any line ends. Comments in another encoding, such as GBK, only look wrong."""
     data = content.encode() if isinstance(content, str) else content
-    return re.sub(rb"\r\n?", b"\n", data.removeprefix(codecs.BOM_UTF8))
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
 
 
 class Entry(NamedTuple):
@@ -44,7 +43,7 @@ class Sources:
         named = {posixpath.normpath(name): content for name, content in files.items() if _is_source(name)}
         if outside := [name for name in named if name.startswith(("/", "../"))]:
             raise ParseError(f"{outside[0]} is outside the project", code="file")
-        self.files = {name: _as_compilers_read(named[name]) for name in sorted(named)}
+        self.files = {name: _text(named[name]) for name in sorted(named)}
         self.root = root
 
     @classmethod
@@ -72,23 +71,17 @@ class Sources:
         below = [name for name in self.files if name.endswith(_UNITS) and name.startswith(f"{side}/")]
         return [name for name in below if posixpath.dirname(name) == side] or below
 
-    def seen_by(self, side: str) -> dict[str, bytes]:
+    def seen_by(self, side: str) -> dict[str, str]:
         """Every C++ file but the other side's units, so that an edit there does not rebuild this side."""
         others = self.units(KERNEL if side == HOST else HOST)
-        return {n: data for n, data in self.files.items() if n.endswith(_SUFFIXES) and n not in others}
-
-    def text(self, name: str) -> str:
-        try:
-            return self.files[name].decode()
-        except UnicodeDecodeError:
-            return self.files[name].decode("gb18030", errors="replace")
+        return {n: text for n, text in self.files.items() if n.endswith(_SUFFIXES) and n not in others}
 
     def location(self, name: str, line: int, column: int = 0, word: str = "") -> Location | None:
         """The place, if it is in the project. Without a column, it is at `word` or at the line's start."""
         name = posixpath.normpath(name)
         if name not in self.files:
             return None
-        file = SourceFile.holding(str(self.root / name) if self.root else name, self.text(name))
+        file = SourceFile.holding(str(self.root / name) if self.root else name, self.files[name])
         text = "".join(file.lines[line - 1 : line])
         found = (word and re.search(rf"\b{re.escape(word)}\b", text)) or re.search(r"\S", text)
         return Location(file, line, column or (found.start() + 1 if found else 0))
@@ -96,7 +89,7 @@ class Sources:
     def find_kernel(self, function: str, names: list[str]) -> Entry | None:
         """The definition in the first of the files that has one."""
         for name in names:
-            text = self.text(name)
+            text = self.files[name]
             if found := re.search(rf"\bvoid\s+({re.escape(function)})\s*\(", text):
                 is_template = re.search(r"\btemplate\s*<[^;{}]*$", text[: found.start()][-2000:])
                 return Entry(name, text.count("\n", 0, found.start(1)) + 1, bool(is_template))

@@ -27,7 +27,7 @@ def _warning(
 
 def _matches(sources: Sources, suffix: str, pattern: str) -> Iterator[tuple[re.Match[str], Location | None]]:
     for name in (name for name in sources.files if name.endswith(suffix)):
-        text = _CMAKE_COMMENT.sub("", sources.text(name))
+        text = _CMAKE_COMMENT.sub("", sources.files[name])
         for match in re.finditer(pattern, text):
             yield match, sources.location(name, text.count("\n", 0, match.start()) + 1)
 
@@ -35,7 +35,7 @@ def _matches(sources: Sources, suffix: str, pattern: str) -> Iterator[tuple[re.M
 def _needs_later_standard(sources: Sources) -> str | None:
     """The first host file with a construct that C++11 lacks."""
     names = (name for name in sources.seen_by(HOST) if name.startswith(f"{HOST}/"))
-    return next((n for n in names if _AFTER_CXX11.search(_CXX_COMMENT.sub("", sources.text(n)))), None)
+    return next((n for n in names if _AFTER_CXX11.search(_CXX_COMMENT.sub("", sources.files[n]))), None)
 
 
 def project_findings(sources: Sources) -> Iterator[Diagnostic]:
