@@ -1,3 +1,7 @@
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 
@@ -19,3 +23,15 @@ def test_an_import_lists_external_data(tmp_path, monkeypatch):
     onnx.save(model, "m.onnx", save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=0)
     assert formats.read("whole.onnx").files == []
     assert formats.read("m.onnx").files == [tmp_path / "a", tmp_path / "b"]
+
+
+def test_a_new_process_loads_the_front_end_that_stored_text_calls(tmp_path):
+    header = '<ir_version: 10, opset_import: ["": 18]>'
+    module = opc.parse(header + "g (float[] x) => (y) { y = Flatten(x) }")
+    assert "opc.deferred" in str(module)
+    module.save(tmp_path / "m.mlir")
+    (tmp_path / "m.pickle").write_bytes(pickle.dumps(module))
+    for model in ("'m.mlir'", "pickle.load(open('m.pickle', 'rb'))"):
+        program = f"import numpy, opc, pickle; run = opc.compile({model}, 'interp')\n"
+        program += "print(run(numpy.ones((2, 3, 4), 'f')).shape)"
+        assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path).strip() == b"(2, 12)"

@@ -20,7 +20,7 @@ from opc.frontends.stablehlo import (  # noqa: F401  (defining a rule registers 
     scattering,
     sorting,
 )
-from opc.frontends.stablehlo.interface import Interface, of_exported, of_lowered
+from opc.frontends.stablehlo.interface import JaxInterface, of_exported, of_lowered
 from opc.frontends.stablehlo.program import HloModule
 from opc.frontends.stablehlo.translate import translate
 
@@ -29,7 +29,7 @@ __all__ = ["convert", "read"]
 
 def read(text: str, file_name: str) -> Imported | Rejected:
     """The entry function of an MLIR module of `func.func`s, with its calls inlined."""
-    return translate(HloModule(text, file_name), Interface())
+    return translate(HloModule(text, file_name), JaxInterface())
 
 
 def convert(model: Any) -> Imported | Rejected:

@@ -16,7 +16,7 @@ _KEY = re.compile(r"\['([^']*)'\]|\[(\d+)\]")
 
 
 @dataclass(frozen=True)
-class Interface:
+class JaxInterface:
     """`unused` has the name and the type of each argument that JAX dropped, by its position.
 
     `platform` is the index to run an export for several platforms with. `None` is what is not known.
@@ -50,7 +50,7 @@ def _type(aval: Any) -> TensorType:
         return UNKNOWN
 
 
-def of_exported(exported: Any) -> Interface:
+def of_exported(exported: Any) -> JaxInterface:
     if (version := exported.calling_convention_version) > NEWEST_CALLING_CONVENTION:
         message = (
             f"the export has calling convention {version}, and opc reads up to {NEWEST_CALLING_CONVENTION}"
@@ -58,12 +58,12 @@ def of_exported(exported: Any) -> Interface:
         raise UnsupportedError(message, code="version", hint="update opc")
     kept, platforms = exported.module_kept_var_idx, exported.platforms
     unused = {k: (f"arg{k}", _type(aval)) for k, aval in enumerate(exported.in_avals) if k not in kept}
-    return Interface(
+    return JaxInterface(
         unused, platforms.index("cpu") if "cpu" in platforms else 0, exported.out_tree.num_leaves
     )
 
 
-def of_lowered(lowered: Any) -> Interface:
+def of_lowered(lowered: Any) -> JaxInterface:
     # JAX has no public way to ask which arguments it has kept.
     facts = lowered._lowering.compile_args
     kept, arguments = facts["kept_var_idx"], facts["all_args_info"]
@@ -73,4 +73,4 @@ def of_lowered(lowered: Any) -> Interface:
         for k, aval in enumerate(arguments.in_avals)
         if k not in kept
     }
-    return Interface(unused, 0, lowered.out_tree.num_leaves)
+    return JaxInterface(unused, 0, lowered.out_tree.num_leaves)

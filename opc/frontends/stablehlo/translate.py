@@ -12,12 +12,12 @@ from opc.errors import OpcError, UnsupportedError
 from opc.frontends import Imported, Rejected
 from opc.frontends.mapping import Importer
 from opc.frontends.mapping.names import distinct
-from opc.frontends.stablehlo.interface import Interface, dotted, result_name
+from opc.frontends.stablehlo.interface import JaxInterface, dotted, result_name
 from opc.frontends.stablehlo.program import HloModule
 from opc.frontends.stablehlo.sizes import SizeArithmetic
 from opc.frontends.stablehlo.symbols import input_types
 from opc.frontends.stablehlo.table import TABLE
-from opc.frontends.stablehlo.walker import Frame
+from opc.frontends.stablehlo.walker import HloFrame
 from opc.shapes import dims
 from opc.shapes.signature import Signature
 from opc.shapes.types import TensorType
@@ -32,7 +32,7 @@ def _input_name(program: HloModule, position: int) -> str:
     return dotted(path) if path and re.fullmatch(r"arg\d+", written) else written
 
 
-def _declare_inputs(frame: Frame, interface: Interface) -> list[Value]:
+def _declare_inputs(frame: HloFrame, interface: JaxInterface) -> list[Value]:
     g, entry = frame.g, frame.program.entry
     types, arguments = input_types(entry, frame.program), {}
     inputs: list[tuple[int | None, str, TensorType]] = []
@@ -54,12 +54,12 @@ def _declare_inputs(frame: Frame, interface: Interface) -> list[Value]:
     return [arguments[position] for position in range(len(types))]
 
 
-def translate(program: HloModule, interface: Interface) -> Imported | Rejected:
+def translate(program: HloModule, interface: JaxInterface) -> Imported | Rejected:
     importer, entry = Importer(TABLE, name=program.name), program.entry
     g, refused = importer.g, program.refused()
     for error in refused.values():
         importer.fail(error)
-    frame = Frame(program, importer, refused, g, SizeArithmetic(g), callers=(entry.name,))
+    frame = HloFrame(program, importer, refused, g, SizeArithmetic(g), callers=(entry.name,))
     results: Sequence[Value] = ()
     with frame.reporting(entry.op):
         if interface.result_count not in (None, len(entry.type.outputs)):

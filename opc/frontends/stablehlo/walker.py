@@ -30,7 +30,7 @@ from opc.shapes.types import TensorType, show_shape
 
 
 @dataclass(frozen=True)
-class Frame:
+class HloFrame:
     """The values of one function call or region. `refused` are the ops that were reported beforehand.
 
     `guesses` has the platform index if the platforms are not known, as step 0, and what it selects.
@@ -158,7 +158,7 @@ class HloNode(AttributeReader):
     """`declared` are the result types as written. `shows_zero_signs` says whether the sign of a zero in the
     results can change an output. What only the call can tell is refused, as regions cannot be deferred."""
 
-    frame: Frame
+    frame: HloFrame
     declared: Sequence[TensorType]
     regions: Sequence[Region] = ()
     shows_zero_signs: bool = False

@@ -113,8 +113,9 @@ def avg_pool(
     node.require(int(divisor != 0), "argument", "the divisor cannot be 0")
     total = g.sum_pool(g.coerce(x, x.dtype.wide), window, strides, padding, None, ceil_mode)
     if divisor is None:
-        sweeps = zip(x.shape[-count:], window, strides, [1] * count, padding, padding)
-        divisor = counted(g, node.require, [Sweep(*s, ceil_mode) for s in sweeps], counts_padding, x.dtype)
+        axes = zip(x.shape[-count:], window, strides, padding)
+        sweeps = [Sweep(size, width, step, 1, pad, pad, ceil_mode) for size, width, step, pad in axes]
+        divisor = counted(g, node.require, sweeps, counts_padding, x.dtype)
     return g.coerce(total / divisor, x.dtype) if x.dtype.is_float else g.quotient(total, divisor)
 
 
