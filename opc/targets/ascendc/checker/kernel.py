@@ -79,14 +79,14 @@ class Kernel:
 
     def _macros(self, dtypes: Sequence[DType | None]) -> dict[str, object]:
         macros: dict[str, object] = dict(zip(("__CCE_AICORE__", "__NPU_ARCH__"), _ARCHITECTURES[self.soc]))
-        text = b"".join(self.sources.seen_by(KERNEL).values())
-        if b"<<<" in text:
+        text = "".join(self.sources.seen_by(KERNEL).values())
+        if "<<<" in text:
             # Such a file keeps its launch syntax, which is not C++, from the toolkit's own CPU mode.
             macros |= {"ASCENDC_CPU_DEBUG": 1, "__CCE_KT_TEST__": 1}
         for parameter, dtype in zip((*self.definition.inputs, *self.definition.outputs), dtypes):
             name = parameter.name.upper()
             # A kernel that names none of these is built once for all its variants.
-            if dtype and re.search(rb"(DTYPE|FORMAT)_(%s\b|\s*##)" % re.escape(name.encode()), text):
+            if dtype and re.search(rf"(DTYPE|FORMAT)_({re.escape(name)}\b|\s*##)", text):
                 macros[f"DTYPE_{name}"] = _device_type(dtype)
                 macros[f"ORIG_DTYPE_{name}"] = TYPE_CODES[dtype]
                 macros[f"FORMAT_{name}"] = "FORMAT_ND"
