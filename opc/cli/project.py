@@ -18,7 +18,7 @@ from opc.shapes.dtypes import Array
 from opc.shapes.types import UNKNOWN, TensorType
 
 if TYPE_CHECKING:
-    from opc.targets.ascendc.checker import Launch, Operator, Spec
+    from opc.targets.ascendc.checker import BuiltOperator, Launch, Spec
 
 
 def is_project(path: Path) -> bool:
@@ -29,11 +29,11 @@ def is_hand_written(path: Path) -> bool:
     return is_project(path) and not (path / MANIFEST).exists()
 
 
-def open_operator(folder: Path, name: str | None, soc: str | None, sync: str | None) -> Operator:
+def open_operator(folder: Path, name: str | None, soc: str | None, sync: str | None) -> BuiltOperator:
     """Without a SoC, the first that the operator is registered for."""
     from opc.targets.ascendc.checker import SOCS, Project
 
-    def operator_on(soc: str) -> Operator:
+    def operator_on(soc: str) -> BuiltOperator:
         operators = Project.open(folder, soc, sync=sync or "pipes").operators
         if name is None and len(operators) > 1:
             raise click.UsageError(f"the project has {', '.join(operators)}; choose one with --op")
@@ -51,7 +51,7 @@ def open_operator(folder: Path, name: str | None, soc: str | None, sync: str | N
 
 
 def run_operator(
-    operator: Operator, inputs: Inputs, input_types: Mapping[str, str], output_types: Mapping[str, str]
+    operator: BuiltOperator, inputs: Inputs, input_types: Mapping[str, str], output_types: Mapping[str, str]
 ) -> dict[str, Array]:
     kinds = {attribute.name: attribute.kind for attribute in operator.attributes}
     values = {
@@ -76,7 +76,7 @@ def _spec(name: str, text: str) -> Spec:
     return Spec(type.dtype, type.fixed()[0])
 
 
-def _inputs(operator: Operator, files: Sequence[str], types: Mapping[str, str]) -> list[Array | None]:
+def _inputs(operator: BuiltOperator, files: Sequence[str], types: Mapping[str, str]) -> list[Array | None]:
     """From the files, or else seeded random values of the type that `--input` gives."""
     declared = {parameter.name: UNKNOWN for parameter in operator.inputs}
     arrays = read_inputs(files, declared, outputs=[output.name for output in operator.outputs])
@@ -97,7 +97,7 @@ def _inputs(operator: Operator, files: Sequence[str], types: Mapping[str, str]) 
     return [arrays.get(name) for name in declared]
 
 
-def _summary(operator: Operator, launch: Launch) -> str:
+def _summary(operator: BuiltOperator, launch: Launch) -> str:
     head = f"{operator.definition.type} on the {operator.soc} checker: no fault"
     if not launch.cores:
         return f"{head}; every output is empty, so the kernel is skipped"

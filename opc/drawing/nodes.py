@@ -16,7 +16,7 @@ from opc.shapes.types import TensorType
 
 
 @dataclass(eq=False)
-class Node:
+class DrawnNode:
     """`kind` is `input`, `output`, `op`, or `known` for constants and arithmetic on sizes."""
 
     number: int
@@ -24,7 +24,7 @@ class Node:
     op: str
     name: str
     types: list[TensorType]
-    operands: list[tuple[Node, TensorType]] = field(default_factory=list)
+    operands: list[tuple[DrawnNode, TensorType]] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
     location: Location | None = None
 
@@ -51,15 +51,15 @@ def _origin(operation: Operation) -> object:
     return operation.location if location and location.name else operation
 
 
-def nodes_of(function: FuncOp) -> list[Node]:
+def nodes_of(function: FuncOp) -> list[DrawnNode]:
     """In an order in which operands come first. The names of the ops are distinct."""
-    nodes: list[Node] = []
-    makers: dict[SSAValue, Node] = {}
+    nodes: list[DrawnNode] = []
+    makers: dict[SSAValue, DrawnNode] = {}
     taken: set[str] = set()
 
-    def add(kind: str, op: str, name: str, operands: list[SSAValue], results: list[SSAValue]) -> Node:
+    def add(kind: str, op: str, name: str, operands: list[SSAValue], results: list[SSAValue]) -> DrawnNode:
         read = [(makers[value], type_of(value)) for value in dict.fromkeys(operands) if value in makers]
-        nodes.append(Node(len(nodes), kind, op, name, list(map(type_of, results)), read))
+        nodes.append(DrawnNode(len(nodes), kind, op, name, list(map(type_of, results)), read))
         return nodes[-1]
 
     signature = function.signature

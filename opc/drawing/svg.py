@@ -8,7 +8,7 @@ from html import escape
 from itertools import pairwise
 
 from opc.drawing.layout import Place, lay_out
-from opc.drawing.nodes import Node
+from opc.drawing.nodes import DrawnNode
 
 _HEIGHT, _PITCH, _MARGIN, _PADDING = 48, 74, 20, 8
 _LETTER = 6.7
@@ -42,7 +42,9 @@ def _path(route: Sequence[Place]) -> str:
     return "".join(steps)
 
 
-def _box(node: Node, place: Place, lines: Sequence[str], badge: str, fill: str, far: Sequence[Node]) -> str:
+def _box(
+    node: DrawnNode, place: Place, lines: Sequence[str], badge: str, fill: str, far: Sequence[DrawnNode]
+) -> str:
     tip = "\n".join([f"{node.op} {node.name}", *map(str, node.types)])
     op, name, types = map(escape, lines)
     parts = [
@@ -64,7 +66,7 @@ def _box(node: Node, place: Place, lines: Sequence[str], badge: str, fill: str, 
     return "".join(parts) + "</g>"
 
 
-def picture(nodes: Sequence[Node], marks: Mapping[Node, tuple[str, str]] | None = None) -> str:
+def picture(nodes: Sequence[DrawnNode], marks: Mapping[DrawnNode, tuple[str, str]] | None = None) -> str:
     """`marks` gives nodes a badge and a colour. An operand from far above is named, and has no line."""
     marks, positions = marks or {}, {node: position for position, node in enumerate(nodes)}
     sources = [

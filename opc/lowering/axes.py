@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opc.dialect.definition import definition
 from opc.dialect.loop import ComputeOp, FoldOp, StoreOp
 from opc.dialect.primitives import EXPENSIVE, Primitive
-from opc.lowering.nodes import Node, Nodes, depending_on
+from opc.lowering.nodes import Nodes, ScalarNode, depending_on
 from opc.passes.indices import indices_in, loops_of
 from opc.shapes import dims, logic
 from opc.shapes.dims import Index, Shape, Size
@@ -20,7 +20,7 @@ class Nest:
 
     nodes: Nodes
     loops: tuple[Index, ...]
-    body: tuple[Node, ...]
+    body: tuple[ScalarNode, ...]
 
     def _new_index(self, shape: Shape) -> Shape:
         return self.nodes.pool.over(shape, set(self.loops).union(*(node.free for node in self.body)))
@@ -87,7 +87,7 @@ class Nest:
         loops = sorted(self.loops, key=lambda loop: sum(loop not in outer for outer in sets))
         return Nest(self.nodes, tuple(loops), self.body)
 
-    def _parallel_nodes(self) -> Iterator[Node]:
+    def _parallel_nodes(self) -> Iterator[ScalarNode]:
         """The stores, folds and computations that need no loops but the nest's own."""
         pending, seen = [(node, frozenset(self.loops)) for node in self.body], set()
         while pending:
@@ -126,6 +126,6 @@ class Nest:
         return sum(1 for _ in depending_on(self.body, self.loops))
 
 
-def _is_costly(node: Node) -> bool:
+def _is_costly(node: ScalarNode) -> bool:
     op = definition(node.detail)
     return issubclass(op, Primitive) and op.cost >= EXPENSIVE

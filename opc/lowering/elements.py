@@ -23,7 +23,7 @@ from opc.dialect.loop import (
 from opc.dialect.operation import GraphOp, value_of
 from opc.dialect.primitives import Assertion, Generator, Indirection, Map, Primitive, Read, Reduction, Scan
 from opc.dialect.value import Literal
-from opc.lowering.nodes import After, Node, Nodes
+from opc.lowering.nodes import After, Nodes, ScalarNode
 from opc.passes.indices import indices_in, is_relabelling, loops_of
 from opc.shapes import dims, logic
 from opc.shapes.dims import Dim, Index, Shape, Size
@@ -42,11 +42,11 @@ class Elements:
         self._ops: dict[SSAValue, Op] = {
             op.results[0]: op.resolved() for op in fusion.block.ops if isinstance(op, GraphOp)
         }
-        self._elements: dict[tuple[SSAValue, Shape, Size], Node] = {}
+        self._elements: dict[tuple[SSAValue, Shape, Size], ScalarNode] = {}
         self._read_at: dict[SSAValue, Shape] = {}
-        self._binds: dict[Index, Node] = {}
+        self._binds: dict[Index, ScalarNode] = {}
 
-    def stores(self) -> tuple[tuple[Index, ...], list[Node]]:
+    def stores(self) -> tuple[tuple[Index, ...], list[ScalarNode]]:
         """The kernel's loop indices, and the stores of one step."""
         root, *others = returned(self.fusion.block)
         op = self._ops[root]
@@ -61,17 +61,17 @@ class Elements:
         ]
         return loops_of(index), stores
 
-    def _store(self, number: int, value: SSAValue, index: Shape) -> Node:
+    def _store(self, number: int, value: SSAValue, index: Shape) -> ScalarNode:
         at = flat_index(index, value_of(value).shape)
         return self.nodes.make(
             StoreOp, None, [self.element(value, index, 1)], (at,), len(self.buffers) + number
         )
 
-    def loads_of(self, value: SSAValue) -> dict[Node, Shape]:
+    def loads_of(self, value: SSAValue) -> dict[ScalarNode, Shape]:
         """The nodes made so far that read a buffer, each with its index."""
         return {node: index for (read, index, _), node in self._elements.items() if read is value}
 
-    def element(self, value: SSAValue, index: Shape, condition: Size) -> Node:
+    def element(self, value: SSAValue, index: Shape, condition: Size) -> ScalarNode:
         """The element at `index`. Where `condition` is false it is junk, and no memory is read for it."""
         key = value, index, condition
         if key not in self._elements:
@@ -83,7 +83,7 @@ class Elements:
                 self._elements[key] = self._computed(value, index, condition)
         return self._elements[key]
 
-    def _computed(self, value: SSAValue, index: Shape, condition: Size) -> Node:
+    def _computed(self, value: SSAValue, index: Shape, condition: Size) -> ScalarNode:
         op, dtype = self._ops[value], dtype_of(value)
         assert isinstance(op, Primitive)
         if isinstance(op, Generator):
@@ -114,11 +114,11 @@ class Elements:
             node = self._compute(op.name, dtype.wide, *args)
         return self._cast(node, dtype)
 
-    def _read(self, read: Read, condition: Size) -> Node:
+    def _read(self, read: Read, condition: Size) -> ScalarNode:
         assert read.value.ssa is not None
         return self.element(read.value.ssa, read.index, logic.all_of(condition, read.condition))
 
-    def _looked_up(self, value: SSAValue, op: Indirection, index: Shape, condition: Size) -> Node:
+    def _looked_up(self, value: SSAValue, op: Indirection, index: Shape, condition: Size) -> ScalarNode:
         inner: list[Size] = []
         checks = []
         for read, extent in zip(op.reads(index, ())[1:], op.inner_extents()):
@@ -144,7 +144,9 @@ class Elements:
         found = self._read(op.reads(index, tuple(inner))[0], condition)
         return self.nodes.make(After, found.dtype, [found, *checks]) if checks else found
 
-    def _checked(self, value: SSAValue, position: Node, extent: Size, condition: Size) -> tuple[Node, Node]:
+    def _checked(
+        self, value: SSAValue, position: ScalarNode, extent: Size, condition: Size
+    ) -> tuple[ScalarNode, ScalarNode]:
         size, zero = self._scalar(extent, DType.i64), self._scalar(0, DType.i64)
         from_end = self._compute("add", DType.i64, position, size)
         position = self._compute(
@@ -158,25 +160,27 @@ class Elements:
         )
         return position, self._check(value, inside, f"an index is out of range for a dim of size {extent}")
 
-    def _check(self, value: SSAValue, holds: Node, failure: str) -> Node:
+    def _check(self, value: SSAValue, holds: ScalarNode, failure: str) -> ScalarNode:
         assert isinstance(value.owner, GraphOp)
         location = value.owner.location
         parts = (read_location(location), source_op(location), failure)
         return self.nodes.make(CheckOp, None, [holds], detail=": ".join(str(part) for part in parts if part))
 
-    def _addressed(self, kind: type, dtype: DType, sizes: Sequence[Size], detail: object = None) -> Node:
+    def _addressed(
+        self, kind: type, dtype: DType, sizes: Sequence[Size], detail: object = None
+    ) -> ScalarNode:
         binds = [bind for index, bind in self._binds.items() if index in indices_in(sizes)]
         return self.nodes.make(kind, dtype, binds, tuple(sizes), detail)
 
-    def _scalar(self, number: Literal, dtype: DType) -> Node:
+    def _scalar(self, number: Literal, dtype: DType) -> ScalarNode:
         if isinstance(number, Dim):
             return self._addressed(ScalarOp, dtype, [logic.truth(number) if dtype.is_bool else number])
         return self.nodes.make(ScalarOp, dtype, detail=number)
 
-    def _compute(self, function: str, dtype: DType, *args: Node) -> Node:
+    def _compute(self, function: str, dtype: DType, *args: ScalarNode) -> ScalarNode:
         return self.nodes.make(ComputeOp, dtype, args, detail=function)
 
-    def _cast(self, node: Node, dtype: DType | None) -> Node:
+    def _cast(self, node: ScalarNode, dtype: DType | None) -> ScalarNode:
         if dtype is None or node.dtype is dtype:
             return node
         if node.kind is ScalarOp and not node.sizes and node.dtype and node.dtype.wide is dtype:

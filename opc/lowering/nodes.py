@@ -18,7 +18,7 @@ class After:
 
 
 @dataclass(eq=False)
-class Node:
+class ScalarNode:
     """`kind` is the loop op that it becomes, and `detail` that op's buffer, function or number.
 
     `sizes` are its dim expressions. A fold binds the indices `binds` within its arguments; a bind node
@@ -27,7 +27,7 @@ class Node:
 
     kind: type
     dtype: DType | None
-    args: tuple[Node, ...]
+    args: tuple[ScalarNode, ...]
     sizes: Shape
     detail: Any
     binds: tuple[Index, ...]
@@ -39,17 +39,17 @@ class Nodes:
 
     def __init__(self) -> None:
         self.pool = IndexPool()
-        self._made: dict[Any, Node] = {}
+        self._made: dict[Any, ScalarNode] = {}
 
     def make(
         self,
         kind: type,
         dtype: DType | None,
-        args: Iterable[Node] = (),
+        args: Iterable[ScalarNode] = (),
         sizes: Shape = (),
         detail: Any = None,
         binds: tuple[Index, ...] = (),
-    ) -> Node:
+    ) -> ScalarNode:
         args = tuple(args)
         if kind is ScalarOp and sizes and isinstance(sizes[0], int) and dtype is DType.bool:
             return self.make(ScalarOp, dtype, detail=bool(sizes[0]))
@@ -62,13 +62,13 @@ class Nodes:
         if key not in self._made:
             looked_up = {index for arg in args if arg.kind is BindOp for index in arg.binds}
             free = (indices_in(sizes) - looked_up).union(*(arg.free for arg in args)) - set(binds)
-            self._made[key] = Node(kind, dtype, args, sizes, detail, binds, free)
+            self._made[key] = ScalarNode(kind, dtype, args, sizes, detail, binds, free)
         return self._made[key]
 
-    def substitute(self, roots: Iterable[Node], values: Mapping[Index, Size]) -> tuple[Node, ...]:
-        done: dict[Node, Node] = {}
+    def substitute(self, roots: Iterable[ScalarNode], values: Mapping[Index, Size]) -> tuple[ScalarNode, ...]:
+        done: dict[ScalarNode, ScalarNode] = {}
 
-        def visit(node: Node) -> Node:
+        def visit(node: ScalarNode) -> ScalarNode:
             if node.free.isdisjoint(values):
                 return node
             if node not in done:
@@ -83,11 +83,13 @@ class Nodes:
 
         return tuple(map(visit, roots))
 
-    def rewrite(self, roots: Iterable[Node], change: Callable[[Node], Node]) -> tuple[Node, ...]:
+    def rewrite(
+        self, roots: Iterable[ScalarNode], change: Callable[[ScalarNode], ScalarNode]
+    ) -> tuple[ScalarNode, ...]:
         """Each node is made again from its rewritten arguments, and then changed."""
-        done: dict[Node, Node] = {}
+        done: dict[ScalarNode, ScalarNode] = {}
 
-        def visit(node: Node) -> Node:
+        def visit(node: ScalarNode) -> ScalarNode:
             if node not in done:
                 args = map(visit, node.args)
                 done[node] = change(
@@ -97,10 +99,12 @@ class Nodes:
 
         return tuple(map(visit, roots))
 
-    def replace(self, roots: Iterable[Node], replacements: Mapping[Node, Node]) -> tuple[Node, ...]:
+    def replace(
+        self, roots: Iterable[ScalarNode], replacements: Mapping[ScalarNode, ScalarNode]
+    ) -> tuple[ScalarNode, ...]:
         return self.rewrite(roots, lambda node: replacements.get(node, node))
 
-    def _substitute_fold(self, fold: Node, values: Mapping[Index, Size]) -> Node:
+    def _substitute_fold(self, fold: ScalarNode, values: Mapping[Index, Size]) -> ScalarNode:
         """The fold's own indices are chosen anew, so that they capture nothing."""
         outer = {index: values.get(index, index.dim) for index in fold.free}
         inner = self.pool.over(tuple(index.extent for index in fold.binds), indices_in(outer.values()))
@@ -109,7 +113,7 @@ class Nodes:
         return self.make(FoldOp, fold.dtype, args, (), fold.detail, loops_of(inner))
 
 
-def depending_on(roots: Iterable[Node], indices: Iterable[Index]) -> Iterator[Node]:
+def depending_on(roots: Iterable[ScalarNode], indices: Iterable[Index]) -> Iterator[ScalarNode]:
     """Each node in which one of `indices` is free."""
     wanted, pending, seen = frozenset(indices), list(roots), set()
     while pending:

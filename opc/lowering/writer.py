@@ -15,7 +15,7 @@ from opc.dialect.plain import PlainOp
 from opc.dialect.primitives import COMBINERS
 from opc.dialect.syntax import type_of
 from opc.lowering.axes import Nest
-from opc.lowering.nodes import After, Node, Nodes
+from opc.lowering.nodes import After, Nodes, ScalarNode
 from opc.shapes import dims, logic
 from opc.shapes.dims import Index, Size
 from opc.shapes.dtypes import DType
@@ -34,7 +34,7 @@ class Scope:
     loop: Index | None = None
     names: dict[Index, Size] = field(default_factory=dict)
     depth: int = 0
-    values: dict[Node, Any] = field(default_factory=dict)
+    values: dict[ScalarNode, Any] = field(default_factory=dict)
 
     def enter(self, loop: Index) -> Scope:
         names = self.names | {loop: Index(str(self.depth), loop.extent).dim}
@@ -161,11 +161,11 @@ class KernelWriter:
         with self.loops(nest.loops[:1], scope) as inner:
             self.parallel(Nest(self.nodes, nest.loops[1:], nest.body), inner)
 
-    def _fold(self, fold: Node, scope: Scope) -> Any:
-        def over(nest: Nest) -> Node:
+    def _fold(self, fold: ScalarNode, scope: Scope) -> Any:
+        def over(nest: Nest) -> ScalarNode:
             return self.nodes.make(ir.FoldOp, fold.dtype, nest.body, (), fold.detail, nest.loops)
 
-        def compute(function: str, *args: Node) -> Any:
+        def compute(function: str, *args: ScalarNode) -> Any:
             return self._value(self.nodes.make(ir.ComputeOp, fold.dtype, args, detail=function), scope)
 
         if not fold.binds:
@@ -179,14 +179,14 @@ class KernelWriter:
         inner.add(ir.YieldOp, None, *[self._value(term, inner) for term in terms])
         return inner.close(ir.FoldOp, fold.dtype, combiner=fold.detail)
 
-    def _value(self, node: Node, scope: Scope) -> Any:
+    def _value(self, node: ScalarNode, scope: Scope) -> Any:
         while scope.parent is not None and scope.loop not in node.free:
             scope = scope.parent
         if node not in scope.values:
             scope.values[node] = self._fold(node, scope) if node.kind is ir.FoldOp else self._op(node, scope)
         return scope.values[node]
 
-    def _op(self, node: Node, scope: Scope) -> Any:
+    def _op(self, node: ScalarNode, scope: Scope) -> Any:
         """The node's SSA value; for a bind, the index that it defines."""
         if node.kind is ir.ScalarOp and node.sizes and (expanded := self._expanded(node)):
             return self._value(expanded, scope)
@@ -214,14 +214,14 @@ class KernelWriter:
         assert node.kind is After
         return args[0]
 
-    def _expanded(self, node: Node) -> Node | None:
+    def _expanded(self, node: ScalarNode) -> ScalarNode | None:
         """Dim expressions are i32 or i64 in the IR. Conditions become comparisons, which vectorise."""
         (size,) = node.sizes
 
-        def scalar(value: Size, dtype: DType) -> Node:
+        def scalar(value: Size, dtype: DType) -> ScalarNode:
             return self.nodes.make(ir.ScalarOp, dtype, node.args, (value,))
 
-        def compute(function: str, *args: Node) -> Node:
+        def compute(function: str, *args: ScalarNode) -> ScalarNode:
             return self.nodes.make(ir.ComputeOp, node.dtype, args, detail=function)
 
         if node.dtype is DType.bool and (parts := dims.applied(size, logic.ALL)):

@@ -21,7 +21,7 @@ Number: TypeAlias = bool | int | float
 
 
 @dataclass(frozen=True)
-class Source:
+class SizeSource:
     """Where a call reads a number: the size of an input's axis, or an element of an integer input."""
 
     input: str
@@ -59,18 +59,18 @@ class Signature:
             return []
         return [f"{name}[{k}]" for k in range(count)] if type.shape else [name]
 
-    def axes(self) -> Iterator[tuple[Source, Size]]:
+    def axes(self) -> Iterator[tuple[SizeSource, Size]]:
         for name, type in self.inputs.items():
             for axis, size in enumerate(type.shape or ()):
-                yield Source(name, axis), size
+                yield SizeSource(name, axis), size
 
     @cached_property
-    def definitions(self) -> dict[str, tuple[Source, Size]]:
+    def definitions(self) -> dict[str, tuple[SizeSource, Size]]:
         """For each symbol, in order: what is read, and its value in terms of that and of earlier symbols."""
-        found: dict[str, tuple[Source, Size]] = {}
+        found: dict[str, tuple[SizeSource, Size]] = {}
         for name in self.inputs:
             for position, symbol in enumerate(self.element_symbols(name)):
-                source = Source(name, position, is_element=True)
+                source = SizeSource(name, position, is_element=True)
                 found[symbol] = source, source.size
         # A dim that is just a symbol defines it most directly; `2*n+1` is solved only if none does.
         pending = sorted(self.axes(), key=lambda axis: dims.atom_of(axis[1]) is None)
@@ -106,7 +106,7 @@ class Signature:
                 )
 
     def bind(self, shapes: Mapping[str, Shape], elements: Mapping[str, Shape]) -> dict[str, Size]:
-        """The value of each symbol, and of each `Source`, for inputs of these shapes and elements."""
+        """The value of each symbol, and of each `SizeSource`, for inputs of these shapes and elements."""
         values: dict[str, Size] = {}
         for source, _ in self.axes():
             if source.input in shapes:

@@ -27,7 +27,7 @@ _PLAIN_HOLDERS = ("types", "argparse", "collections")
 """The modules of Python itself whose objects only hold what a program puts there."""
 
 
-class _Watch(NamedTuple):
+class _Capture(NamedTuple):
     """A place, and what it held. The function may itself change one that is not `of_object`, as a counter."""
 
     read: Callable[[], Any]
@@ -78,7 +78,7 @@ class Captures:
     """Made before a trace, and settled after it."""
 
     def __init__(self, function: Any, arguments: Iterable[Any]) -> None:
-        self._watches: list[_Watch] = []
+        self._watches: list[_Capture] = []
         self._pending = deque([(function, True), *((argument, True) for argument in arguments)])
         seen: dict[int, Any] = {}
         while self._pending and len(seen) <= MAX_WATCHED:
@@ -87,7 +87,7 @@ class Captures:
                 seen[id(thing)] = thing
                 self._visit(thing, of_object)
         if self._pending:
-            self._watches = [_Watch(object, operator.is_, None, True)]
+            self._watches = [_Capture(object, operator.is_, None, True)]
 
     def settle(self) -> None:
         self._watches = [w for w in self._watches if w.of_object or w.same(w.read(), w.expected)]
@@ -100,11 +100,11 @@ class Captures:
 
     def _watch(self, read: Callable[[], Any], of_object: bool) -> None:
         if not isinstance(found := read(), ModuleType):
-            self._watches.append(_Watch(read, operator.is_, found, of_object))
+            self._watches.append(_Capture(read, operator.is_, found, of_object))
             self._pending.append((found, of_object))
 
     def _watch_all(self, read: Callable[[], list[Any]], of_object: bool) -> None:
-        self._watches.append(_Watch(read, _same_objects, found := read(), of_object))
+        self._watches.append(_Capture(read, _same_objects, found := read(), of_object))
         self._pending += ((item, of_object) for item in found)
 
     def _visit(self, thing: Any, of_object: bool) -> None:
@@ -118,7 +118,7 @@ class Captures:
         elif is_array(thing):
             if _can_change(thing):
                 self._watches.append(
-                    _Watch(partial(_content, thing), operator.eq, _content(thing), of_object)
+                    _Capture(partial(_content, thing), operator.eq, _content(thing), of_object)
                 )
         else:
             self._visit_object(thing, of_object)

@@ -15,7 +15,7 @@ from opc.shapes.types import TensorType
 from opc.targets import pipeline
 from opc.targets.aicpu import project
 from opc.targets.aicpu.findings import findings
-from opc.targets.aicpu.runner import Refusal, Runner, read_sources
+from opc.targets.aicpu.runner import AiCpuRunner, RefusedCall, read_sources
 from opc.targets.ascend import AscendTarget
 from opc.targets.operators import EDITION, Operator, describe, guard_text, variants
 from opc.targets.operators.editions import EDITION_FIELD, conventions, precision_notes, show
@@ -23,12 +23,12 @@ from opc.targets.target import Build, Call, Model
 
 
 def launch(
-    runner: Runner, operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Number]
+    runner: AiCpuRunner, operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Number]
 ) -> list[Array]:
     """Run an operator. A refusal gains the actual values, and the place of the guard that it came from."""
     try:
         results = runner.run(operator.name, arrays, attributes)
-    except Refusal as refusal:
+    except RefusedCall as refusal:
         given = [f"{port.name}: {TensorType.of(array)}" for port, array in zip(operator.inputs, arrays)]
         given += [f"{name} = {value}" for name, value in attributes.items()]
         # The vendor's interface has one status for every refusal, so only the log names the guard.
@@ -55,11 +55,13 @@ class CpuOperator(Build):
         self.target, self.names = target, list(model.function.signature.inputs)
         self.variants = variants(model.function, target.dtypes, own.edition)
         self.operator = describe(model.name, model.function, self.variants, own)
-        self.runner = Runner(read_sources(stored.path) if stored else project.sources([self.implementation]))
+        self.runner = AiCpuRunner(
+            read_sources(stored.path) if stored else project.sources([self.implementation])
+        )
 
     @cached_property
-    def implementation(self) -> project.Implementation:
-        return project.Implementation(
+    def implementation(self) -> project.CpuImplementation:
+        return project.CpuImplementation(
             self.operator,
             [pipeline.lower(self.target, variant.ir()) for variant in self.variants],
             lambda form, inputs, sizes: run_reference(self.variants[form].function, inputs),

@@ -34,7 +34,7 @@ SOURCE_FOLDERS = ("op_proto", "cpukernel/impl", "include")
 
 
 @dataclass(frozen=True)
-class Implementation:
+class CpuImplementation:
     """An operator, with a program at the stage `scheduled` for each form."""
 
     operator: Operator
@@ -50,7 +50,7 @@ class Implementation:
         return [f"{self.operator.snake}_loops{form}" for form in range(len(self.programs))]
 
 
-def sources(implementations: Sequence[Implementation]) -> dict[str, bytes]:
+def sources(implementations: Sequence[CpuImplementation]) -> dict[str, bytes]:
     """What running the operators needs: the files in `SOURCE_FOLDERS`."""
     files: dict[str, bytes] = {}
     for implementation in implementations:
@@ -58,7 +58,7 @@ def sources(implementations: Sequence[Implementation]) -> dict[str, bytes]:
     return files | {f"include/{name}": data for name, data in support_headers().items()}
 
 
-def surroundings(implementations: Sequence[Implementation]) -> dict[str, bytes]:
+def surroundings(implementations: Sequence[CpuImplementation]) -> dict[str, bytes]:
     """The rest of the project: the operators' descriptions, the build and the tests."""
     shared = {
         "CMakeLists.txt": "CMakeLists.txt",
@@ -85,7 +85,7 @@ def surroundings(implementations: Sequence[Implementation]) -> dict[str, bytes]:
     }
 
 
-def _operator_sources(implementation: Implementation) -> dict[str, bytes]:
+def _operator_sources(implementation: CpuImplementation) -> dict[str, bytes]:
     op, rule = implementation.operator, ShapeRule(implementation.operator)
     libraries = [
         Library(p, name, CPU) for p, name in zip(implementation.programs, implementation.library_names())
@@ -150,7 +150,7 @@ def _arguments(operator: Operator) -> Iterator[str]:
     return (views[name] for name in operator.signature.inputs)
 
 
-def _operator_tests(implementation: Implementation) -> dict[str, bytes]:
+def _operator_tests(implementation: CpuImplementation) -> dict[str, bytes]:
     op = implementation.operator
     (calls, gaps), system = implementation.tests, f"testcases/st/{op.snake}/aicpu_kernel"
     templates = {

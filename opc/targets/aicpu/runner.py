@@ -35,7 +35,7 @@ _NOT_SOURCE = re.compile(r"/(\.|CMakeFiles/)")
 """What editors, file managers and CMake leave among the sources."""
 
 
-class Refusal(VerifyError):
+class RefusedCall(VerifyError):
     """A part of the operator returned a failure. `reason` is what it logged."""
 
     part: str
@@ -52,7 +52,7 @@ def read_sources(folder: Path, parts: Sequence[str] = SOURCE_FOLDERS) -> dict[st
         raise BuildError(f"cannot read {error.filename}: {error.strerror}", code="file") from None
 
 
-class Runner:
+class AiCpuRunner:
     """It builds at the first call. Each call is a process, so a kernel that crashes takes nothing with it.
 
     `compiler` and `emulator` are for another machine's code, as with a cross compiler and qemu.
@@ -80,7 +80,7 @@ def _failure(op_type: str, status: int, log: str) -> VerifyError | BuildError:
     lines = (line.removeprefix(f"{op_type}: ") for line in log[-_MAX_LOG:].splitlines())
     reason = "; ".join(filter(None, lines)) or "it logged no reason"
     if part := _REFUSERS.get(status):
-        refusal = Refusal(f"its {part} refuses the call: {reason}", code="call", op=op_type)
+        refusal = RefusedCall(f"its {part} refuses the call: {reason}", code="call", op=op_type)
         refusal.part, refusal.reason = part, reason
         return refusal
     if status == _NO_MEMORY:

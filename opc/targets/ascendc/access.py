@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
-from opc.targets.ascendc.nest import Axis, Nest, stride_of
+from opc.targets.ascendc.nest import TileAxis, TileNest, stride_of
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,14 @@ class Access:
     buffer: int
     dtype: DType
     at: Size
-    axes: tuple[Axis, ...]
+    axes: tuple[TileAxis, ...]
     strides: tuple[Size | None, ...]
     lows: tuple[Size | None, ...]
     highs: tuple[Size | None, ...]
     condition: Size
 
     @property
-    def irregular(self) -> tuple[Axis, ...]:
+    def irregular(self) -> tuple[TileAxis, ...]:
         return tuple(axis for axis, stride in zip(self.axes, self.strides) if stride is None)
 
     @property
@@ -36,7 +36,7 @@ class Access:
         return any(bound is not None for bound in (*self.lows, *self.highs))
 
 
-def _bound(condition: Size, axis: Axis) -> tuple[Size | None, Size | None] | None:
+def _bound(condition: Size, axis: TileAxis) -> tuple[Size | None, Size | None] | None:
     """The range of an axis in which a condition holds, if it is one."""
     sides = dims.applied(condition, logic.AT_LEAST)
     parts = dims.linear(sides[0] - sides[1], axis.index) if sides else None
@@ -45,7 +45,7 @@ def _bound(condition: Size, axis: Axis) -> tuple[Size | None, Size | None] | Non
     return (dims.ceildiv(-parts[1], slope), None) if slope > 0 else (None, parts[1] // -slope + 1)
 
 
-def analyse(nest: Nest, buffer: int, dtype: DType, at: Size, when: Size = 1) -> Access:
+def analyse(nest: TileNest, buffer: int, dtype: DType, at: Size, when: Size = 1) -> Access:
     axes = nest.axes_of(at, when)
     strides = {axis: stride_of(at, axis.index) for axis in axes}
     conditions = dims.applied(when, logic.ALL) or (when,)
@@ -53,8 +53,8 @@ def analyse(nest: Nest, buffer: int, dtype: DType, at: Size, when: Size = 1) -> 
         varying = nest.axes_of(condition)
         if len(varying) > 1 or (varying and not _bound(condition, varying[0])):
             strides |= dict.fromkeys(varying)
-    lows: dict[Axis, Size] = {}
-    highs: dict[Axis, Size] = {}
+    lows: dict[TileAxis, Size] = {}
+    highs: dict[TileAxis, Size] = {}
     tested = []
     for condition in conditions:
         regular = [axis for axis in nest.axes_of(condition) if strides[axis] is not None]

@@ -35,7 +35,7 @@ def vendor_name(steps: Steps, given: str | None) -> str:
     return given or f"opc_{steps.operator.snake}"
 
 
-def implementations(chosen: Sequence[Step], soc: str) -> list[project.Implementation]:
+def implementations(chosen: Sequence[Step], soc: str) -> list[project.CoreImplementation]:
     operators = [(step.operator, [outlined.function for outlined in step.outlined]) for step in chosen]
     return project.implement(operators, tiling.SOCS[soc])
 

@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from opc.targets.ascendc.lanes import F32, I32, Node
+from opc.targets.ascendc.lanes import F32, I32, LaneNode
 
 LIBRARY_CALLS = frozenset({"Erf", "Erfc", "Sin", "Cos", "Tan"})
 """These are not single instructions: they need scratch, and a result apart from their operands."""
@@ -20,76 +20,76 @@ _TURNS_PER_RADIAN, _TURNS_BITS = 0xA2F9836E4E441529FC2757D1F534DDC0DB6295993C439
 """1 / (2 pi), as a fraction with this many bits."""
 
 
-def copysign(x: Node, y: Node) -> Node:
+def copysign(x: LaneNode, y: LaneNode) -> LaneNode:
     return (x & ~_SIGN) | (y & _SIGN)
 
 
-def halves(x: Node) -> tuple[Node, Node]:
+def halves(x: LaneNode) -> tuple[LaneNode, LaneNode]:
     """Two parts of 12 bits, so that products of such parts are exact."""
     head = x & -(2**12)
     return head, x - head
 
 
-def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
+def polynomial(x: LaneNode, coefficients: Sequence[float]) -> LaneNode:
     total = x * coefficients[-1]
     for coefficient in reversed(coefficients[1:-1]):
         total = (total + coefficient) * x
     return total + coefficients[0]
 
 
-def rounding(mode: str) -> Callable[[Node], Node]:
+def rounding(mode: str) -> Callable[[LaneNode], LaneNode]:
     return lambda x: (abs(x) < _WHOLE_FROM).select(x.cast(I32, mode).cast(F32) | (x & _SIGN), x)
 
 
-def _sqrt(x: Node) -> Node:
+def _sqrt(x: LaneNode) -> LaneNode:
     # Sqrt is specified for positive numbers only.
     return (x > 0).select(x.call("Sqrt"), x.equals(0).select(x, math.nan))
 
 
-def _expm1(x: Node) -> Node:
+def _expm1(x: LaneNode) -> LaneNode:
     series = x * polynomial(x, [1 / math.factorial(k) for k in range(1, 9)])
     return (abs(x) < 0.5).select(series, x.call("Exp") - 1)
 
 
-def _log1p(x: Node) -> Node:
+def _log1p(x: LaneNode) -> LaneNode:
     ratio = x / (x * 0.5 + 1)
     series = ratio * polynomial(ratio * ratio, [1 / ((2 * k + 1) * 4**k) for k in range(6)])
     return (abs(x) < 0.4).select(series, (x + 1).call("Ln"))
 
 
-def _cbrt(x: Node) -> Node:
+def _cbrt(x: LaneNode) -> LaneNode:
     root = (abs(x).call("Ln") * (1 / 3)).call("Exp")
     refined = root + (abs(x) / (root * root) - root) * (1 / 3)
     return copysign(refined.equals(refined).select(refined, root), x)
 
 
-def _cosh(x: Node) -> Node:
+def _cosh(x: LaneNode) -> LaneNode:
     root = (abs(x) * 0.5).call("Exp")
     return root * 0.5 * root + 0.5 / (root * root)
 
 
-def _sinh(x: Node) -> Node:
+def _sinh(x: LaneNode) -> LaneNode:
     grown = _expm1(abs(x))
     return copysign((abs(x) < 20).select((grown + grown / (grown + 1)) * 0.5, _cosh(x)), x)
 
 
-def _asinh(x: Node) -> Node:
+def _asinh(x: LaneNode) -> LaneNode:
     near = _log1p(abs(x) + x * x / ((x * x + 1).call("Sqrt") + 1))
     return copysign((abs(x) < _SQUARE_OVERFLOWS).select(near, abs(x).call("Ln") + math.log(2)), x)
 
 
-def _acosh(x: Node) -> Node:
+def _acosh(x: LaneNode) -> LaneNode:
     near = (x >= 1).select(_log1p(x - 1 + _sqrt((x - 1) * (x + 1))), math.nan)
     return (x < _SQUARE_OVERFLOWS).select(near, x.call("Ln") + math.log(2))
 
 
-def _tanh(x: Node) -> Node:
+def _tanh(x: LaneNode) -> LaneNode:
     # The vendor's Tanh subtracts 1 from an exponential, and so is 0 for 1e-8.
     grown = _expm1(abs(x).min(10) * 2)
     return copysign(grown / (grown + 2), x)
 
 
-def _atan(x: Node) -> Node:
+def _atan(x: LaneNode) -> LaneNode:
     """A series about the nearest multiple of pi/4. The vendor's Atan is off by up to 1e-4."""
     slope = abs(x)
     is_flat, is_steep = slope < math.tan(math.pi / 8), slope > math.tan(3 * math.pi / 8)
@@ -98,13 +98,13 @@ def _atan(x: Node) -> Node:
     return copysign(series + is_flat.select(0, is_steep.select(math.pi / 2, math.pi / 4)), x)
 
 
-def _atan2(y: Node, x: Node) -> Node:
+def _atan2(y: LaneNode, x: LaneNode) -> LaneNode:
     slope = abs(x).equals(abs(y)).select(abs(x).equals(0).select(0, 1), abs(y / x))
     angle = _atan(slope)
     return copysign((copysign(x.like(1), x) < 0).select(math.pi - angle, angle), y)
 
 
-def _fmod(x: Node, y: Node) -> Node:
+def _fmod(x: LaneNode, y: LaneNode) -> LaneNode:
     """Long division, 9 bits at a time, in which no step rounds."""
     rest, divisor = abs(x), abs(y)
     mantissa = ((divisor < 1).select(divisor * 2.0**24, divisor) & ~_EXPONENT) | y.like(1)
@@ -117,17 +117,17 @@ def _fmod(x: Node, y: Node) -> Node:
     return is_defined.select((abs(x) < divisor).select(x, copysign(rest, x)), math.nan)
 
 
-def _small_angle(x: Node) -> Node:
+def _small_angle(x: LaneNode) -> LaneNode:
     """An angle that differs from `x` by whole turns. Those are dropped exactly, 12 bits at a time."""
     exponents = range(15, 128, 29)
 
-    def by_size(values: Sequence[float]) -> Node:
+    def by_size(values: Sequence[float]) -> LaneNode:
         chosen = x.like(values[0])
         for exponent, value in zip(exponents[1:], values[1:]):
             chosen = (abs(x) < 2.0**exponent).select(chosen, value)
         return chosen
 
-    def fraction(turns: Node) -> Node:
+    def fraction(turns: LaneNode) -> LaneNode:
         turns = turns.min(_WHOLE_FROM)
         return turns - turns.cast(I32, "RINT").cast(F32)
 
@@ -143,22 +143,22 @@ def _small_angle(x: Node) -> Node:
     return (abs(x) <= _MAX_ANGLE).select(x, (abs(x) < math.inf).select(angle, 0))
 
 
-def _periodic(name: str) -> Callable[[Node], Node]:
+def _periodic(name: str) -> Callable[[LaneNode], LaneNode]:
     return lambda x: (abs(x) < math.inf).select(_small_angle(x).call(name), math.nan)
 
 
-def _call(name: str) -> Callable[..., Node]:
+def _call(name: str) -> Callable[..., LaneNode]:
     return lambda x, *others: x.call(name, *others)
 
 
-FUNCTIONS: dict[str, Callable[..., Node]] = {
+FUNCTIONS: dict[str, Callable[..., LaneNode]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
     "fmod": _fmod,
-    "maximum": Node.max,
-    "minimum": Node.min,
+    "maximum": LaneNode.max,
+    "minimum": LaneNode.min,
     "negative": operator.neg,
     "abs": abs,
     "copysign": copysign,

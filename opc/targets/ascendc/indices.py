@@ -13,18 +13,18 @@ from functools import reduce
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.targets.ascendc import integers
-from opc.targets.ascendc.lanes import I32, MASK, Graph, Node
-from opc.targets.ascendc.nest import Nest, Refusal
+from opc.targets.ascendc.lanes import I32, MASK, LaneGraph, LaneNode
+from opc.targets.ascendc.nest import Refusal, TileNest
 
 LARGEST = 2**31 - 1
 
 _COMPARISONS = {"equal": "EQ", "unequal": "NE", "at_least": "GE"}
-_OF_MASKS: dict[str, Callable[[Node, Node], Node]] = {"all": operator.and_, "any": operator.or_}
-_OF_NUMBERS: dict[str, Callable[[Node, Node], Node]] = {
+_OF_MASKS: dict[str, Callable[[LaneNode, LaneNode], LaneNode]] = {"all": operator.and_, "any": operator.or_}
+_OF_NUMBERS: dict[str, Callable[[LaneNode, LaneNode], LaneNode]] = {
     "floordiv": lambda a, b: integers.floor_divided(a, b)[0],
     "mod": lambda a, b: integers.floor_divided(a, b)[1],
-    "min": Node.min,
-    "max": Node.max,
+    "min": LaneNode.min,
+    "max": LaneNode.max,
     "broadcast": lambda a, b: a.equals(1).select(b, a),
 }
 
@@ -65,7 +65,7 @@ def result_magnitude(function: str, bounds: Sequence[Size | None]) -> Size | Non
 class Indices:
     """`limits` are the conditions on the sizes under which 32 bits are enough."""
 
-    def __init__(self, nest: Nest, graph: Graph) -> None:
+    def __init__(self, nest: TileNest, graph: LaneGraph) -> None:
         self.nest, self.graph = nest, graph
         self.limits: dict[Size, None] = {}
 
@@ -75,7 +75,7 @@ class Indices:
         if (condition := logic.at_least(LARGEST, bound)) != 1:
             self.limits[condition] = None
 
-    def value(self, size: Size) -> Node:
+    def value(self, size: Size) -> LaneNode:
         """The low 32 bits of an expression."""
         fixed = dims.from_terms(
             (monomial, c) for monomial, c in dims.terms(size) if not self._varies(monomial)
@@ -87,18 +87,18 @@ class Indices:
             total = reduce(operator.mul, atoms, self.graph.scalar(factor, I32)) + total
         return total
 
-    def condition(self, size: Size) -> Node:
+    def condition(self, size: Size) -> LaneNode:
         atom = dims.atom_of(size)
         return (self._atom(atom) if atom and self._varies([atom]) else self.value(size)).to(MASK)
 
     def _varies(self, atoms: Sequence[dims.Atom]) -> bool:
         return bool(self.nest.axes_of(*(atom.dim for atom in atoms)))
 
-    def _exact(self, size: Size) -> Node:
+    def _exact(self, size: Size) -> LaneNode:
         self.require_narrow(magnitude(size))
         return self.value(size)
 
-    def _atom(self, atom: dims.Atom) -> Node:
+    def _atom(self, atom: dims.Atom) -> LaneNode:
         if not isinstance(atom, dims.Apply):
             (axis,) = self.nest.axes_of(atom.dim)
             return self.graph.source("iota", I32, axis, [axis])

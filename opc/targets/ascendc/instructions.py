@@ -19,13 +19,13 @@ from opc.shapes.dtypes import DType
 from opc.targets.ascendc import floats, integers, pairs
 from opc.targets.ascendc.access import Access, analyse
 from opc.targets.ascendc.indices import LARGEST, Indices, magnitude, result_magnitude
-from opc.targets.ascendc.lanes import BF16, F16, F32, I32, MASK, Graph, Node
-from opc.targets.ascendc.nest import Axis, Nest, Refusal, enclosing
+from opc.targets.ascendc.lanes import BF16, F16, F32, I32, MASK, LaneGraph, LaneNode
+from opc.targets.ascendc.nest import Refusal, TileAxis, TileNest, enclosing
 from opc.targets.ascendc.pairs import Pair
 from opc.targets.ascendc.power import power
 
 _COMPARISONS = {"equal": "EQ", "not_equal": "NE", "less": "LT", "less_equal": "LE"}
-_LOGIC: dict[str, Callable[[Node, Node], Node]] = {
+_LOGIC: dict[str, Callable[[LaneNode, LaneNode], LaneNode]] = {
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
@@ -43,19 +43,19 @@ _MISSING = {
 
 
 @dataclass(frozen=True)
-class Value:
+class HeldValue:
     """A value of `dtype`, held in any type that has room for it: i8 in f16, say, or bool in a mask.
 
     An integer has a `bound` on its magnitude, if one is known. `is_data` if it comes from a tensor.
     """
 
-    held: Node | Pair
+    held: LaneNode | Pair
     dtype: DType
     bound: Size | None = None
     is_data: bool = False
 
     @property
-    def node(self) -> Node:
+    def node(self) -> LaneNode:
         return self.held.head if isinstance(self.held, Pair) else self.held
 
     @property
@@ -69,7 +69,7 @@ class Store:
     """`tile` has the access's axes. For a type of one byte it is f16."""
 
     access: Access
-    tile: Node
+    tile: LaneNode
 
 
 def tail_field(field: str) -> str:
@@ -92,15 +92,15 @@ def _limit(dtype: DType) -> Size | None:
     return min(int(max(dtype.limits[1], -int(dtype.limits[0]))), LARGEST)
 
 
-class Selection:
+class InstructionSelection:
     """`parameters` names the field of the tiling data for each buffer that is an attribute."""
 
-    def __init__(self, nest: Nest, parameters: Mapping[SSAValue, str], *, has_bf16: bool) -> None:
-        self.nest, self.graph, self._parameters, self._has_bf16 = nest, Graph(), parameters, has_bf16
+    def __init__(self, nest: TileNest, parameters: Mapping[SSAValue, str], *, has_bf16: bool) -> None:
+        self.nest, self.graph, self._parameters, self._has_bf16 = nest, LaneGraph(), parameters, has_bf16
         self.indices = Indices(nest, self.graph)
         self.stores: list[Store] = []
-        self._values: dict[SSAValue, Value] = {}
-        self._words: Axis | None = None
+        self._values: dict[SSAValue, HeldValue] = {}
+        self._words: TileAxis | None = None
         if any(isinstance(op, ir.CheckOp) and ASSERTION_FAILED in op.message for op in nest.kernel.walk()):
             raise Refusal("it cannot stop a call whose elements break an assertion", "check")
         if missing := next((op for op in nest.kernel.walk() if op.name in _MISSING), None):
@@ -117,7 +117,7 @@ class Selection:
                 value = self._value(op)
                 self._values[op.results[0]] = value
 
-    def _value(self, op: Operation) -> Value:
+    def _value(self, op: Operation) -> HeldValue:
         if not isinstance(op, ir.LoadOp | ir.ScalarOp | ir.FoldOp | ir.ComputeOp):
             raise Refusal(f"it has nothing for {op.name}")
         dtype = ir.dtype_of(op.results[0])
@@ -136,7 +136,7 @@ class Selection:
         except Refusal as refusal:
             raise Refusal(refusal.reason, op.function) from None
 
-    def _scalar(self, number: Any, dtype: DType) -> Value:
+    def _scalar(self, number: Any, dtype: DType) -> HeldValue:
         if dtype.is_integer:
             number = number if isinstance(number, Dim) else int(number_as(number, dtype))
             is_wrapped = dtype.is_unsigned and not dims.nonnegative(number)
@@ -144,18 +144,18 @@ class Selection:
         if isinstance(number, Dim):
             return self._cast(self._scalar(number, DType.i64), dtype)
         if dtype is DType.f64:
-            return Value(Pair.of_number(self.graph, number), dtype)
-        return Value(self.graph.scalar(number, dtype), dtype, _limit(dtype))
+            return HeldValue(Pair.of_number(self.graph, number), dtype)
+        return HeldValue(self.graph.scalar(number, dtype), dtype, _limit(dtype))
 
-    def _integer(self, node: Node, dtype: DType, bound: Size | None, is_data: bool = False) -> Value:
+    def _integer(self, node: LaneNode, dtype: DType, bound: Size | None, is_data: bool = False) -> HeldValue:
         if not _is_wide(dtype) and (bound is None or not dims.nonnegative(LARGEST - bound)):
             bound = _limit(dtype)
-        return Value(node, dtype, bound, is_data)
+        return HeldValue(node, dtype, bound, is_data)
 
     def _access(self, op: ir.LoadOp | ir.StoreOp, dtype: DType, at: Size, when: Size = 1) -> Access:
         return analyse(self.nest, self.nest.kernel.block.args.index(op.operands[0]), dtype, at, when)
 
-    def _load(self, op: ir.LoadOp, dtype: DType) -> Value:
+    def _load(self, op: ir.LoadOp, dtype: DType) -> HeldValue:
         when = self.nest.size(op.when, op)
         if field := self._parameters.get(op.operands[0]):
             symbol = dims.Symbol(field, signed=True).dim
@@ -163,8 +163,8 @@ class Selection:
                 return self._integer(self.graph.scalar(symbol, I32), dtype, magnitude(symbol))
             if dtype is DType.f64:
                 tail = dims.Symbol(tail_field(field), signed=True).dim
-                return Value(Pair(self.graph.scalar(symbol, F32), self.graph.scalar(tail, F32)), dtype)
-            return self._cast(Value(self.graph.scalar(symbol, F32), F32), dtype)
+                return HeldValue(Pair(self.graph.scalar(symbol, F32), self.graph.scalar(tail, F32)), dtype)
+            return self._cast(HeldValue(self.graph.scalar(symbol, F32), F32), dtype)
         tile = self._read(op, dtype)
         if dtype is DType.i16:
             # The 310p widens i16 to f16 alone, which holds either byte exactly.
@@ -174,9 +174,9 @@ class Selection:
             tile = tile.min(1)
         if when != 1:
             tile = self.indices.condition(when).select(tile, 0)
-        return Value(tile, dtype, _limit(dtype), bool(tile.axes))
+        return HeldValue(tile, dtype, _limit(dtype), bool(tile.axes))
 
-    def _read(self, op: ir.LoadOp, dtype: DType) -> Node:
+    def _read(self, op: ir.LoadOp, dtype: DType) -> LaneNode:
         if dtype.itemsize > 4 or (dtype.is_unsigned and dtype.itemsize > 1):
             raise Refusal(f"it cannot read a tensor of {dtype}")
         if shift := self.nest.shifts.get(op):
@@ -185,7 +185,7 @@ class Selection:
         access = self._access(op, dtype, self.nest.size(op.at, op), self.nest.size(op.when, op))
         return self.graph.source("load", F16 if dtype.itemsize == 1 else dtype, access, access.axes)
 
-    def _store(self, op: ir.StoreOp, value: Value) -> None:
+    def _store(self, op: ir.StoreOp, value: HeldValue) -> None:
         dtype, at = value.dtype, self.nest.size(op.at, op)
         if dtype in (DType.f64, DType.u16):
             raise Refusal(f"it cannot write a tensor of {dtype}")
@@ -205,12 +205,12 @@ class Selection:
             raise Refusal("it writes a result in the order of its elements only")
         self.stores.append(Store(access, self.graph.spread(tile, frozenset(access.axes))))
 
-    def _exact(self, value: Value) -> Node:
+    def _exact(self, value: HeldValue) -> LaneNode:
         if _is_wide(value.dtype):
             self.indices.require_narrow(value.bound)
         return value.node.to(I32)
 
-    def _fold(self, op: ir.FoldOp, dtype: DType) -> Value:
+    def _fold(self, op: ir.FoldOp, dtype: DType) -> HeldValue:
         term, *others = (self._values[x] for x in op.factors)
         for factor in others:
             term = self._compute("bitwise_and" if dtype.is_bool else "multiply", dtype, [term, factor])
@@ -221,7 +221,9 @@ class Selection:
             combiner = "min" if COMBINERS[combiner].op in ("bitwise_and", "minimum", "multiply") else "max"
         if not dtype.is_integer:
             total = self.graph.fold(term.node.to(F32), combiner, axis)
-            return Value(total.max(0).min(1) if dtype.is_bool else total, dtype, _limit(dtype), term.is_data)
+            return HeldValue(
+                total.max(0).min(1) if dtype.is_bool else total, dtype, _limit(dtype), term.is_data
+            )
         if combiner in ("sum", "prod"):
             total = integers.wrapped(self.graph.fold(term.node.to(I32), combiner, axis), dtype)
             bound = result_magnitude("multiply", [term.bound, axis.extent]) if combiner == "sum" else None
@@ -231,24 +233,26 @@ class Selection:
             total = total.max(dtype.limits[0]).min(dtype.limits[1])
         return self._integer(total, dtype, term.bound, term.is_data)
 
-    def _compute(self, function: str, dtype: DType, args: Sequence[Value]) -> Value:
+    def _compute(self, function: str, dtype: DType, args: Sequence[HeldValue]) -> HeldValue:
         if function == "cast":
             return self._cast(args[0], dtype)
         is_data, source = any(x.is_data for x in args), args[-1].dtype
         if function == "where":
             bound = result_magnitude(function, [x.bound for x in args[1:]])
-            return Value(self._where(args[0].node.to(MASK), *args[1:]), dtype, bound, is_data)
+            return HeldValue(self._where(args[0].node.to(MASK), *args[1:]), dtype, bound, is_data)
         if function in _COMPARISONS:
-            return Value(self._compare(_COMPARISONS[function], *args), dtype, 1, is_data)
+            return HeldValue(self._compare(_COMPARISONS[function], *args), dtype, 1, is_data)
         if function == "bitcast" and {source, dtype} <= {F32, I32, DType.u32}:
             bits = self.graph.instruction("Copy", _natural(dtype), args[0].node.to(_natural(source)))
-            return Value(bits, dtype, _limit(dtype), is_data)
+            return HeldValue(bits, dtype, _limit(dtype), is_data)
         if dtype.is_bool and function in _LOGIC:
-            return Value(_LOGIC[function](*(x.node.to(MASK) for x in args)), dtype, 1, is_data)
+            return HeldValue(_LOGIC[function](*(x.node.to(MASK) for x in args)), dtype, 1, is_data)
         if dtype is F32 and function in _FLOAT_FUNCTIONS:
-            return Value(_FLOAT_FUNCTIONS[function](*(x.node.to(F32) for x in args)), dtype, None, is_data)
+            return HeldValue(
+                _FLOAT_FUNCTIONS[function](*(x.node.to(F32) for x in args)), dtype, None, is_data
+            )
         if dtype is DType.f64 and function in pairs.FUNCTIONS:
-            return Value(pairs.FUNCTIONS[function](*(x.pair for x in args)), dtype)
+            return HeldValue(pairs.FUNCTIONS[function](*(x.pair for x in args)), dtype)
         if not dtype.is_integer or function not in integers.FUNCTIONS:
             raise Refusal(f"it has no {function} of {source}")
         operands = [x.node.to(I32) if function in _KEEP_LOW_BITS else self._exact(x) for x in args]
@@ -258,7 +262,7 @@ class Selection:
             result, bound = result if function in _STAY_IN_RANGE else integers.wrapped(result, dtype), None
         return self._integer(result, dtype, bound, is_data)
 
-    def _common(self, x: Value, y: Value) -> tuple[Node, Node]:
+    def _common(self, x: HeldValue, y: HeldValue) -> tuple[LaneNode, LaneNode]:
         """Both in one type: that which they have, if they agree."""
         held = {value.node.dtype for value in (x, y) if not value.node.is_literal}
         is_small = x.dtype.itemsize == 1 or held == {x.dtype}
@@ -266,18 +270,18 @@ class Selection:
         dtype = _natural(x.dtype) if dtype is MASK else dtype
         return x.node.to(dtype), y.node.to(dtype)
 
-    def _where(self, mask: Node, x: Value, y: Value) -> Node | Pair:
+    def _where(self, mask: LaneNode, x: HeldValue, y: HeldValue) -> LaneNode | Pair:
         return (
             pairs.select(mask, x.pair, y.pair) if x.dtype is DType.f64 else mask.select(*self._common(x, y))
         )
 
-    def _compare(self, mode: str, x: Value, y: Value) -> Node:
+    def _compare(self, mode: str, x: HeldValue, y: HeldValue) -> LaneNode:
         if x.dtype is DType.f64:
             return x.pair.compare(mode, y.pair)
         a, b = (self._exact(x), self._exact(y)) if _is_wide(x.dtype) else self._common(x, y)
         return a.to(F16).compare(mode, b.to(F16)) if a.dtype is MASK else a.compare(mode, b)
 
-    def _cast(self, value: Value, dtype: DType) -> Value:
+    def _cast(self, value: HeldValue, dtype: DType) -> HeldValue:
         source, node, is_data = value.dtype, value.node, value.is_data
         if source is dtype:
             return value
@@ -286,23 +290,23 @@ class Selection:
         if _is_wide(source) and not (node.is_scalar and isinstance(node.detail, Dim) and dtype is F32):
             node = self._exact(value)
         if dtype.is_bool:
-            return Value(
+            return HeldValue(
                 node.compare("NE", 0) if node.dtype in (F16, F32) else node.to(MASK), dtype, 1, is_data
             )
         if dtype is DType.f64:
             if is_data:
                 raise Refusal("it has no f64")
             fits = source.is_float or (value.bound is not None and dims.nonnegative(2**24 - value.bound))
-            return Value(Pair.of(node.to(F32)) if fits else Pair.of_integers(node.to(I32)), dtype)
+            return HeldValue(Pair.of(node.to(F32)) if fits else Pair.of_integers(node.to(I32)), dtype)
         if dtype is F32 or (source.itemsize == 1 and node.dtype is F16):
-            return Value(
+            return HeldValue(
                 node.to(F32) if source.is_integer and source.itemsize > 2 else node, dtype, None, is_data
             )
         wide = node.to(F32)
         rounded = wide.to(dtype) if wide.is_literal else wide.cast(dtype, "RINT" if dtype is BF16 else "NONE")
-        return Value(rounded, dtype, None, is_data)
+        return HeldValue(rounded, dtype, None, is_data)
 
-    def _to_integer(self, value: Value, dtype: DType) -> Value:
+    def _to_integer(self, value: HeldValue, dtype: DType) -> HeldValue:
         source, node = value.dtype, value.node
         if source is DType.f64:
             raise Refusal("it has no f64, which decides how these points round to integers")

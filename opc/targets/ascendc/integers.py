@@ -6,22 +6,22 @@ import operator
 from collections.abc import Callable
 
 from opc.shapes.dtypes import DType
-from opc.targets.ascendc.lanes import F32, I32, Node
+from opc.targets.ascendc.lanes import F32, I32, LaneNode
 
 
-def wrapped(x: Node, dtype: DType) -> Node:
+def wrapped(x: LaneNode, dtype: DType) -> LaneNode:
     """The low bits that a narrower type keeps."""
     low, high = dtype.limits
     return x if dtype.itemsize >= 4 else ((x - low) & (high - low)) + low
 
 
-def saturated(x: Node, dtype: DType) -> Node:
+def saturated(x: LaneNode, dtype: DType) -> LaneNode:
     """An f32 tile as integers. Cast stops at the ends of i32 by itself."""
     x = x.equals(x).select(x, 0)
     return (x if dtype.itemsize >= 4 else x.max(dtype.limits[0]).min(dtype.limits[1])).cast(I32, "TRUNC")
 
 
-def _divided(x: Node, y: Node) -> tuple[Node, Node]:
+def _divided(x: LaneNode, y: LaneNode) -> tuple[LaneNode, LaneNode]:
     """The quotient toward zero, and its remainder. Both are 0 where `y` is."""
     # Negative magnitudes, since the least integer has no positive one.
     rest, step = x.min(-x), y.min(-y).min(-1)
@@ -35,18 +35,18 @@ def _divided(x: Node, y: Node) -> tuple[Node, Node]:
     return quotient, (x - quotient * y) * abs(_sign(y))
 
 
-def _sign(x: Node) -> Node:
+def _sign(x: LaneNode) -> LaneNode:
     return x.max(-1).min(1)
 
 
-def floor_divided(x: Node, y: Node) -> tuple[Node, Node]:
+def floor_divided(x: LaneNode, y: LaneNode) -> tuple[LaneNode, LaneNode]:
     """As `//` and `%` of dim expressions."""
     quotient, rest = _divided(x, y)
     quotient = quotient + (_sign(rest) * _sign(y)).min(0)
     return quotient, x - quotient * y
 
 
-def _power(x: Node, y: Node) -> Node:
+def _power(x: LaneNode, y: LaneNode) -> LaneNode:
     result, square = x.like(1), x
     for bit in range(y.detail.bit_length() if y.is_literal and y.detail >= 0 else 31):
         result = result * ((square - 1) * (y & (1 << bit)).min(1) + 1)
@@ -54,7 +54,7 @@ def _power(x: Node, y: Node) -> Node:
     return result if y.is_literal and y.detail >= 0 else ((y < 0) & ~abs(x).equals(1)).select(0, result)
 
 
-def _power_of_two(exponent: Node) -> Node:
+def _power_of_two(exponent: LaneNode) -> LaneNode:
     """For exponents from 0 to 31, where it wraps."""
     result = exponent.like(1)
     for bit in range(5):
@@ -62,21 +62,21 @@ def _power_of_two(exponent: Node) -> Node:
     return result
 
 
-def _shift_left(x: Node, y: Node) -> Node:
+def _shift_left(x: LaneNode, y: LaneNode) -> LaneNode:
     return x * _power_of_two(y) * (1 - abs(_sign(y & -32)))
 
 
-def _shift_right(x: Node, y: Node) -> Node:
+def _shift_right(x: LaneNode, y: LaneNode) -> LaneNode:
     shifted = floor_divided(x, _power_of_two(y.max(0).min(30)))[0]
     return ((y < 0) | (y > 30)).select(_sign(x).min(0), shifted)
 
 
-FUNCTIONS: dict[str, Callable[..., Node]] = {
+FUNCTIONS: dict[str, Callable[..., LaneNode]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
-    "maximum": Node.max,
-    "minimum": Node.min,
+    "maximum": LaneNode.max,
+    "minimum": LaneNode.min,
     "negative": operator.neg,
     "abs": abs,
     "quotient": lambda x, y: _divided(x, y)[0],

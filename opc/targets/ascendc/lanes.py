@@ -14,10 +14,10 @@ import numpy as np
 from opc.dialect.ops.creation import number_as
 from opc.shapes.dims import Dim, Size
 from opc.shapes.dtypes import DType
-from opc.targets.ascendc.nest import Axis
+from opc.targets.ascendc.nest import TileAxis
 
-Operand: TypeAlias = "Node | int | float"
-Axes = frozenset[Axis]
+Operand: TypeAlias = "LaneNode | int | float"
+Axes = frozenset[TileAxis]
 
 MASK, F16, BF16, F32, I32 = DType.bool, DType.f16, DType.bf16, DType.f32, DType.i32
 _SWAPPED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "EQ": "EQ"}
@@ -33,16 +33,16 @@ _FOLDED: dict[str, Callable[[Any, Any], Any]] = {
 
 
 @dataclass(eq=False)
-class Node:
+class LaneNode:
     """`op` is an Ascend C instruction, or one of `scalar`, `iota`, `load`, `view` and `fold`.
 
     The tile has `axes`, and changes when one of `varying` moves. `serial` counts in order of creation.
     """
 
-    graph: Graph
+    graph: LaneGraph
     op: str
     dtype: DType
-    args: tuple[Node, ...]
+    args: tuple[LaneNode, ...]
     detail: Any
     axes: Axes
     varying: Axes
@@ -56,10 +56,10 @@ class Node:
     def is_literal(self) -> bool:
         return self.is_scalar and not isinstance(self.detail, Dim)
 
-    def like(self, other: Operand) -> Node:
-        return other if isinstance(other, Node) else self.graph.scalar(other, self.dtype)
+    def like(self, other: Operand) -> LaneNode:
+        return other if isinstance(other, LaneNode) else self.graph.scalar(other, self.dtype)
 
-    def _binary(self, op: str, other: Operand) -> Node:
+    def _binary(self, op: str, other: Operand) -> LaneNode:
         a, b, graph = self, self.like(other), self.graph
         if a.is_literal and b.is_literal:
             with np.errstate(all="ignore"):
@@ -73,43 +73,43 @@ class Node:
             return graph.instruction(_WITH_SCALAR[op], a.dtype, tile, scalar=scalar)
         return graph.instruction(op, a.dtype, a, b)
 
-    def __add__(self, other: Operand) -> Node:
+    def __add__(self, other: Operand) -> LaneNode:
         return self._binary("Add", other)
 
-    def __sub__(self, other: Operand) -> Node:
+    def __sub__(self, other: Operand) -> LaneNode:
         return self._binary("Sub", other)
 
-    def __mul__(self, other: Operand) -> Node:
+    def __mul__(self, other: Operand) -> LaneNode:
         return self._binary("Mul", other)
 
-    def __truediv__(self, other: Operand) -> Node:
+    def __truediv__(self, other: Operand) -> LaneNode:
         return self._binary("Div", other)
 
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __rsub__(self, other: Operand) -> Node:
+    def __rsub__(self, other: Operand) -> LaneNode:
         return self.like(other) - self
 
-    def __rtruediv__(self, other: Operand) -> Node:
+    def __rtruediv__(self, other: Operand) -> LaneNode:
         return self.like(other) / self
 
-    def __neg__(self) -> Node:
+    def __neg__(self) -> LaneNode:
         return self * -1
 
-    def __abs__(self) -> Node:
+    def __abs__(self) -> LaneNode:
         return self.max(-self) if self.dtype is I32 or self.is_literal else self.call("Abs")
 
-    def max(self, other: Operand) -> Node:
+    def max(self, other: Operand) -> LaneNode:
         return self._binary("Max", other)
 
-    def min(self, other: Operand) -> Node:
+    def min(self, other: Operand) -> LaneNode:
         return self._binary("Min", other)
 
-    def call(self, op: str, *others: Node) -> Node:
+    def call(self, op: str, *others: LaneNode) -> LaneNode:
         return self.graph.instruction(op, self.dtype, self, *others)
 
-    def compare(self, mode: str, other: Operand) -> Node:
+    def compare(self, mode: str, other: Operand) -> LaneNode:
         a, b = self, self.like(other)
         if mode == "NE":
             # The instruction of that name is false for NaN.
@@ -126,45 +126,45 @@ class Node:
             return self.graph.instruction("Compare", MASK, a, scalar=b, detail=mode)
         return self.graph.instruction("Compare", MASK, a, b, detail=mode)
 
-    def __lt__(self, other: Operand) -> Node:
+    def __lt__(self, other: Operand) -> LaneNode:
         return self.compare("LT", other)
 
-    def __le__(self, other: Operand) -> Node:
+    def __le__(self, other: Operand) -> LaneNode:
         return self.compare("LE", other)
 
-    def __gt__(self, other: Operand) -> Node:
+    def __gt__(self, other: Operand) -> LaneNode:
         return self.compare("GT", other)
 
-    def __ge__(self, other: Operand) -> Node:
+    def __ge__(self, other: Operand) -> LaneNode:
         return self.compare("GE", other)
 
-    def equals(self, other: Operand) -> Node:
+    def equals(self, other: Operand) -> LaneNode:
         return self.compare("EQ", other)
 
-    def _bitwise(self, op: str, other: Node | int) -> Node:
+    def _bitwise(self, op: str, other: LaneNode | int) -> LaneNode:
         """A number stands for its 32 bits."""
-        other = other if isinstance(other, Node) else self.graph.scalar(other, I32)
+        other = other if isinstance(other, LaneNode) else self.graph.scalar(other, I32)
         if self.is_literal and other.is_literal and self.dtype is not MASK:
             a, b = (number_as(x.detail, x.dtype).view(np.int32) for x in (self, other))
             return self.like(np.asarray(a & b if op == "And" else a | b).view(self.dtype.dtype).item())
         return self.graph.instruction(op, self.dtype, self, other)
 
-    def __and__(self, other: Node | int) -> Node:
+    def __and__(self, other: LaneNode | int) -> LaneNode:
         return self._bitwise("And", other)
 
-    def __or__(self, other: Node | int) -> Node:
+    def __or__(self, other: LaneNode | int) -> LaneNode:
         return self._bitwise("Or", other)
 
-    def __invert__(self) -> Node:
+    def __invert__(self) -> LaneNode:
         return self.args[0] if self.op == "Not" else self.call("Not")
 
-    def __xor__(self, other: Node) -> Node:
+    def __xor__(self, other: LaneNode) -> LaneNode:
         return (self | other) & ~(self & other)
 
-    def select(self, x: Operand, y: Operand, dtype: DType = F32) -> Node:
+    def select(self, x: Operand, y: Operand, dtype: DType = F32) -> LaneNode:
         """`x` where this mask is set. Numbers take the other operand's type, or else `dtype`."""
-        dtype = next((side.dtype for side in (x, y) if isinstance(side, Node)), dtype)
-        x, y = (side if isinstance(side, Node) else self.graph.scalar(side, dtype) for side in (x, y))
+        dtype = next((side.dtype for side in (x, y) if isinstance(side, LaneNode)), dtype)
+        x, y = (side if isinstance(side, LaneNode) else self.graph.scalar(side, dtype) for side in (x, y))
         if self.is_literal:
             return x if self.detail else y
         if self.op == "Not":
@@ -177,10 +177,10 @@ class Node:
             return self.graph.instruction("Select", dtype, self, x, scalar=y)
         return self.graph.instruction("Select", dtype, self, x, y)
 
-    def cast(self, dtype: DType, rounding: str = "NONE") -> Node:
+    def cast(self, dtype: DType, rounding: str = "NONE") -> LaneNode:
         return self.graph.instruction("Cast", dtype, self, detail=rounding)
 
-    def to(self, dtype: DType) -> Node:
+    def to(self, dtype: DType) -> LaneNode:
         """The same numbers as another type, which must hold them or be f32. A mask is set where not 0."""
         if dtype is self.dtype:
             return self
@@ -192,7 +192,7 @@ class Node:
                 self.graph.converted[result, self.dtype] = self
         return self.graph.converted[self, dtype]
 
-    def _converted(self, dtype: DType) -> Node:
+    def _converted(self, dtype: DType) -> LaneNode:
         if self.dtype is MASK and dtype is not BF16:
             return self.select(1, 0, dtype)
         if dtype is MASK and self.dtype is not BF16:
@@ -202,39 +202,46 @@ class Node:
         return self.cast(dtype, "RINT" if dtype in (I32, BF16) else "NONE")
 
 
-class Graph:
+class LaneGraph:
     """Makes each distinct node once."""
 
     def __init__(self) -> None:
-        self._made: dict[object, Node] = {}
-        self.converted: dict[tuple[Node, DType], Node] = {}
+        self._made: dict[object, LaneNode] = {}
+        self.converted: dict[tuple[LaneNode, DType], LaneNode] = {}
 
     def make(
-        self, op: str, dtype: DType, args: Iterable[Node], detail: Any, axes: Axes, varying: Axes
-    ) -> Node:
+        self, op: str, dtype: DType, args: Iterable[LaneNode], detail: Any, axes: Axes, varying: Axes
+    ) -> LaneNode:
         args = tuple(args)
         key = op, dtype, args, repr(detail) if op == "scalar" else detail, axes
         if key not in self._made:
-            self._made[key] = Node(self, op, dtype, args, detail, axes, varying, len(self._made))
+            self._made[key] = LaneNode(self, op, dtype, args, detail, axes, varying, len(self._made))
         return self._made[key]
 
-    def scalar(self, value: float | Size, dtype: DType) -> Node:
+    def scalar(self, value: float | Size, dtype: DType) -> LaneNode:
         """A number, or an expression that is the same for all tiles."""
         if not isinstance(value, Dim):
             value = number_as(value, dtype).astype(dtype.wide.dtype).item()
         return self.make("scalar", dtype, (), value, frozenset(), frozenset())
 
-    def source(self, op: str, dtype: DType, detail: Any, axes: Iterable[Axis]) -> Node:
+    def source(self, op: str, dtype: DType, detail: Any, axes: Iterable[TileAxis]) -> LaneNode:
         return self.make(op, dtype, (), detail, frozenset(axes), frozenset(axes))
 
     def instruction(
-        self, op: str, dtype: DType, *tiles: Node, scalar: Node | None = None, detail: str | None = None
-    ) -> Node:
-        axes = frozenset[Axis]().union(*(tile.axes for tile in tiles))
+        self,
+        op: str,
+        dtype: DType,
+        *tiles: LaneNode,
+        scalar: LaneNode | None = None,
+        detail: str | None = None,
+    ) -> LaneNode:
+        axes = frozenset[TileAxis]().union(*(tile.axes for tile in tiles))
         args = [self.spread(tile, axes) for tile in tiles] + ([scalar] if scalar else [])
-        return self.make(op, dtype, args, detail, axes, frozenset[Axis]().union(*(x.varying for x in args)))
+        return self.make(
+            op, dtype, args, detail, axes, frozenset[TileAxis]().union(*(x.varying for x in args))
+        )
 
-    def spread(self, node: Node, axes: Axes) -> Node:
+    def spread(self, node: LaneNode, axes: Axes) -> LaneNode:
         """The node as a tile with all these axes."""
         if node.axes == axes and not node.is_scalar:
             return node
@@ -247,11 +254,11 @@ class Graph:
             return self.make("Duplicate", node.dtype, [node], None, axes, axes)
         return self.make("view", node.dtype, [node], None, axes, node.varying)
 
-    def shifted(self, node: Node, axis: Axis, steps: int) -> Node:
+    def shifted(self, node: LaneNode, axis: TileAxis, steps: int) -> LaneNode:
         """Each element comes from `steps` further along a whole axis. It is junk where there is none."""
         return self.make("view", node.dtype, [node], (axis, steps), node.axes, node.varying)
 
-    def fold(self, term: Node, combiner: str, axis: Axis) -> Node:
+    def fold(self, term: LaneNode, combiner: str, axis: TileAxis) -> LaneNode:
         term = self.spread(term, term.axes | {axis})
         return self.make(
             "fold", term.dtype, [term], (combiner, axis), term.axes - {axis}, term.varying - {axis}

@@ -31,7 +31,7 @@ class Refusal(Exception):
 
 
 @dataclass(frozen=True)
-class Axis:
+class TileAxis:
     """`number` is its place in the plan. Within a tile, axes lie in the order of `position`."""
 
     number: int
@@ -96,7 +96,7 @@ def _shift(load: ir.LoadOp) -> Shift | None:
     return None
 
 
-class Nest:
+class TileNest:
     """A `resident` nest keeps each reduced axis whole, so that several passes over it share their loads.
 
     `symbols` gives the name that each of the model's sizes has in the tiling data.
@@ -112,8 +112,8 @@ class Nest:
         loops = [op for op in ops if isinstance(op, ir.ForOp)]
         if len({op.parent for op in loops}) < len(loops):
             raise Refusal("the kernel must be one nest of loops")
-        self.axes: list[Axis] = []
-        self._axes: dict[ir.LoopOp, Axis] = {}
+        self.axes: list[TileAxis] = []
+        self._axes: dict[ir.LoopOp, TileAxis] = {}
         self._choose_axes(loops)
 
     def _key(self, loop: ir.LoopOp) -> tuple[dims.Variable, bool]:
@@ -134,10 +134,10 @@ class Nest:
 
         laid_out = sorted(loops.values(), key=self._place)
         walked = sorted((loop for loop in laid_out if kind(loop) == "walked"), key=self._reuse, reverse=True)
-        made: dict[object, Axis] = {}
+        made: dict[object, TileAxis] = {}
         for loop in (*walked, *(loop for loop in laid_out if loop not in walked)):
             depth = len(list(enclosing(loop)))
-            axis = Axis(len(made), self.size(loop.extent), kind(loop), laid_out.index(loop), depth)
+            axis = TileAxis(len(made), self.size(loop.extent), kind(loop), laid_out.index(loop), depth)
             made[self._key(loop)] = axis
         self.axes = list(made.values())
         self._axes = {loop: made[self._key(loop)] for loop in (*parallel, *self._folds)}
@@ -157,15 +157,15 @@ class Nest:
         folds = sum(loop.variable.name in dependence.values[fold.results[0]] for fold in self._folds)
         return folds, sum(loop.variable in dims.variables(load.at) for load in self._loads)
 
-    def axis(self, loop: ir.LoopOp) -> Axis:
+    def axis(self, loop: ir.LoopOp) -> TileAxis:
         return self._axes[loop]
 
-    def add_whole_axis(self, extent: int) -> Axis:
+    def add_whole_axis(self, extent: int) -> TileAxis:
         """One more, innermost in every tile."""
-        self.axes.append(Axis(len(self.axes), extent, "whole", len(self.axes)))
+        self.axes.append(TileAxis(len(self.axes), extent, "whole", len(self.axes)))
         return self.axes[-1]
 
-    def axes_of(self, *sizes: Size) -> tuple[Axis, ...]:
+    def axes_of(self, *sizes: Size) -> tuple[TileAxis, ...]:
         variables = frozenset().union(*map(dims.variables, sizes))
         return in_order(axis for axis in self.axes if axis.index in variables)
 
@@ -187,5 +187,5 @@ class Nest:
         return dims.maximum(1, *counts)
 
 
-def in_order(axes: Iterable[Axis]) -> tuple[Axis, ...]:
+def in_order(axes: Iterable[TileAxis]) -> tuple[TileAxis, ...]:
     return tuple(sorted(axes, key=lambda axis: axis.position))

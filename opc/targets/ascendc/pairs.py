@@ -11,12 +11,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from opc.targets.ascendc.floats import halves
-from opc.targets.ascendc.lanes import F32, Graph, Node
+from opc.targets.ascendc.lanes import F32, LaneGraph, LaneNode
 from opc.targets.ascendc.nest import Refusal
 from opc.targets.ascendc.power import power
 
 
-def _finite(x: Node) -> Node:
+def _finite(x: LaneNode) -> LaneNode:
     """An error term is NaN beside an infinite result, which it must not spoil."""
     if x.is_literal:
         return x if math.isfinite(x.detail) else x.like(0)
@@ -27,26 +27,26 @@ def _finite(x: Node) -> Node:
 class Pair:
     """`head` is the nearest f32."""
 
-    head: Node
-    tail: Node
+    head: LaneNode
+    tail: LaneNode
 
     @classmethod
-    def of(cls, x: Node) -> Pair:
+    def of(cls, x: LaneNode) -> Pair:
         return cls(x, x.like(0))
 
     @classmethod
-    def of_number(cls, graph: Graph, number: float) -> Pair:
+    def of_number(cls, graph: LaneGraph, number: float) -> Pair:
         head = graph.scalar(number, F32)
         if math.isfinite(number) and number and not 2.0**-126 <= abs(head.detail) < math.inf:
             raise Refusal(f"it has no f64, and {number} is beyond the range of f32")
         return cls(head, _finite(head.like(number - head.detail)))
 
     @classmethod
-    def of_integers(cls, x: Node) -> Pair:
+    def of_integers(cls, x: LaneNode) -> Pair:
         return cls._normalised((x & -(2**12)).to(F32), (x & (2**12 - 1)).to(F32))
 
     @classmethod
-    def _normalised(cls, head: Node, *errors: Node) -> Pair:
+    def _normalised(cls, head: LaneNode, *errors: LaneNode) -> Pair:
         terms = [error for error in errors if not (error.is_literal and error.detail == 0)]
         if not terms:
             return cls.of(head)
@@ -86,12 +86,12 @@ class Pair:
             change = change + exponent.head * (self.tail / self.head)
         return Pair.of(power(self.head, exponent.head) * _finite(change).call("Exp"))
 
-    def compare(self, mode: str, other: Pair) -> Node:
+    def compare(self, mode: str, other: Pair) -> LaneNode:
         ties = self.head.equals(other.head)
         return ties.select(self.tail.compare(mode, other.tail), self.head.compare(mode, other.head))
 
 
-def select(mask: Node, x: Pair, y: Pair) -> Pair:
+def select(mask: LaneNode, x: Pair, y: Pair) -> Pair:
     return Pair(mask.select(x.head, y.head), x.tail if x.tail is y.tail else mask.select(x.tail, y.tail))
 
 

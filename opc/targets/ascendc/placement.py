@@ -13,7 +13,7 @@ from opc.targets import pipeline
 from opc.targets.aicpu import build as aicpu
 from opc.targets.aicpu import project
 from opc.targets.aicpu.findings import findings
-from opc.targets.aicpu.runner import Runner, read_sources
+from opc.targets.aicpu.runner import AiCpuRunner, read_sources
 from opc.targets.aicpu.target import AiCpu
 from opc.targets.ascendc import build as ascendc
 from opc.targets.ascendc.steps import Launch, Step, Steps
@@ -25,14 +25,14 @@ from opc.weights import Weight
 AICPU_FOLDER = "aicpu"
 
 
-def _implementation(step: Step) -> project.Implementation:
+def _implementation(step: Step) -> project.CpuImplementation:
     """A single kernel has no graph, so its tests expect what its loops give when NumPy interprets them."""
 
     def interpreted(form: int, inputs: Mapping[str, Array], sizes: Mapping[str, int]) -> list[Array]:
         return step.interpret(form, inputs)
 
     programs = [pipeline.lower(AiCpu(), outlined.ir(), "fused") for outlined in step.outlined]
-    return project.Implementation(step.operator, programs, interpreted)
+    return project.CpuImplementation(step.operator, programs, interpreted)
 
 
 class MixedProject(Build):
@@ -51,12 +51,12 @@ class MixedProject(Build):
         return [step for step in self.steps.steps if (step.operator.name in self.refusals) == cpu]
 
     @cached_property
-    def _implementations(self) -> list[project.Implementation]:
+    def _implementations(self) -> list[project.CpuImplementation]:
         return [_implementation(step) for step in self._on(cpu=True)]
 
     @cached_property
-    def _cpu(self) -> Runner:
-        return Runner(
+    def _cpu(self) -> AiCpuRunner:
+        return AiCpuRunner(
             read_sources(self.stored.path / AICPU_FOLDER)
             if self.stored
             else project.sources(self._implementations)

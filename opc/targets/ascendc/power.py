@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from opc.targets.ascendc.floats import copysign, halves, polynomial, rounding
-from opc.targets.ascendc.lanes import F32, I32, Node
+from opc.targets.ascendc.lanes import F32, I32, LaneNode
 
 _MOST_FACTORS = 15
 """No higher power of an odd number above 1 fits in 24 bits, so only these and powers of 2 can be exact."""
@@ -13,15 +13,15 @@ _TWO_OVER_LN2 = 2 / math.log(2)
 _TWO_OVER_LN2_HEAD = round(_TWO_OVER_LN2 * 2**10) / 2**10
 
 
-def _within(x: Node, limit: float) -> Node:
+def _within(x: LaneNode, limit: float) -> LaneNode:
     return x.max(-limit).min(limit)
 
 
-def _nearest(x: Node) -> Node:
+def _nearest(x: LaneNode) -> LaneNode:
     return _within(x, 200).cast(I32, "RINT")
 
 
-def _scaled(x: Node, exponent: Node) -> Node:
+def _scaled(x: LaneNode, exponent: LaneNode) -> LaneNode:
     """x * 2**exponent, by two factors that are both normal numbers."""
     first = _nearest(exponent.cast(F32) * 0.5)
     for part in (first, exponent - first):
@@ -29,7 +29,7 @@ def _scaled(x: Node, exponent: Node) -> Node:
     return x
 
 
-def _log2(x: Node) -> tuple[Node, Node]:
+def _log2(x: LaneNode) -> tuple[LaneNode, LaneNode]:
     """A head of 12 bits and the rest, together good to about 30. It is a series in (m - 1) / (m + 1)."""
     exponent = _nearest(x.call("Ln") * (1 / math.log(2)))
     mantissa = _scaled(x, -exponent)
@@ -45,7 +45,7 @@ def _log2(x: Node) -> tuple[Node, Node]:
     return head, whole - head + large + small
 
 
-def _of_magnitude(x: Node, y: Node) -> Node:
+def _of_magnitude(x: LaneNode, y: LaneNode) -> LaneNode:
     (head, tail), y = _log2(x), _within(y, 2.0**40)
     y_head, y_tail = halves(y)
     large, small = y_head * head, y_tail * head + y * tail
@@ -56,14 +56,14 @@ def _of_magnitude(x: Node, y: Node) -> Node:
     return ((x.equals(0) | x.equals(math.inf)) & y.equals(y)).select(at_ends, power)
 
 
-def _multiplied(x: Node, count: int) -> Node:
+def _multiplied(x: LaneNode, count: int) -> LaneNode:
     if count < 2:
         return x if count else x.like(1)
     root = _multiplied(x, count // 2)
     return root * root * x if count % 2 else root * root
 
 
-def power(x: Node, y: Node) -> Node:
+def power(x: LaneNode, y: LaneNode) -> LaneNode:
     if y.is_literal and abs(y.detail) <= _MOST_FACTORS and y.detail % 1 == 0:
         product = _multiplied(x, abs(int(y.detail)))
         return 1 / product if y.detail < 0 else product

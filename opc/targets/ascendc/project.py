@@ -47,7 +47,7 @@ def header(name: str) -> bytes:
     return (_HERE / "include" / name).read_bytes()
 
 
-class Implementation:
+class CoreImplementation:
     """An operator on the AI Core. `functions[k]`, which holds one kernel, computes its form `k`."""
 
     def __init__(self, operator: Operator, functions: Sequence[FuncOp], soc: Soc) -> None:
@@ -149,12 +149,12 @@ def _described(attribute: Attribute) -> dict[str, Any]:
     return required if attribute.is_required else optional
 
 
-def implement(operators: Sequence[tuple[Operator, Sequence[FuncOp]]], soc: Soc) -> list[Implementation]:
+def implement(operators: Sequence[tuple[Operator, Sequence[FuncOp]]], soc: Soc) -> list[CoreImplementation]:
     """One error lists every kernel that the AI Core cannot run."""
     implementations, errors = [], []
     for operator, functions in operators:
         try:
-            implementations.append(Implementation(operator, functions, soc))
+            implementations.append(CoreImplementation(operator, functions, soc))
         except UnsupportedError as error:
             errors.append(error)
     if errors:
@@ -163,7 +163,7 @@ def implement(operators: Sequence[tuple[Operator, Sequence[FuncOp]]], soc: Soc) 
 
 
 def files(
-    implementations: Sequence[Implementation], soc: Soc, vendor: str, *, has_caller: bool
+    implementations: Sequence[CoreImplementation], soc: Soc, vendor: str, *, has_caller: bool
 ) -> dict[str, bytes]:
     values = {"soc": soc, "vendor": vendor, "implementations": implementations, "has_caller": has_caller}
     found = {name: render(name, **values) for name in (*_BUILD_FILES, "README.md")}

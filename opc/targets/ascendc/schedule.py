@@ -24,9 +24,9 @@ from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
 from opc.targets.ascendc import dialect as tile
 from opc.targets.ascendc.access import Access
-from opc.targets.ascendc.instructions import Selection, Store
-from opc.targets.ascendc.lanes import F16, F32, Axes, Node
-from opc.targets.ascendc.nest import Axis, in_order
+from opc.targets.ascendc.instructions import InstructionSelection, Store
+from opc.targets.ascendc.lanes import F16, F32, Axes, LaneNode
+from opc.targets.ascendc.nest import TileAxis, in_order
 
 MAX_QUEUES = 4
 """At one position. There may be eight buffers, and each queue has two."""
@@ -35,20 +35,20 @@ _SHORT_SUM = 256
 _COMBINING = {"sum": "Add", "prod": "Mul", "max": "Max", "min": "Min"}
 
 
-def _sizes(axes: Iterable[Axis]) -> Shape:
+def _sizes(axes: Iterable[TileAxis]) -> Shape:
     return tuple(axis.size for axis in in_order(axes))
 
 
-def _packed_strides(axes: Axes) -> dict[Axis, Size]:
+def _packed_strides(axes: Axes) -> dict[TileAxis, Size]:
     return {axis: dims.product(a.size for a in axes if a.position > axis.position) for axis in axes}
 
 
-def _loop_of(node: Node) -> Axis | None:
+def _loop_of(node: LaneNode) -> TileAxis | None:
     """The innermost fold in which the node must be computed."""
     return max((a for a in node.varying if a.kind == "streamed"), key=lambda a: a.depth, default=None)
 
 
-def needed(roots: Iterable[Node], loop: Axis | None = None) -> list[Node]:
+def needed(roots: Iterable[LaneNode], loop: TileAxis | None = None) -> list[LaneNode]:
     """The tiles behind `roots` that belong directly in the fold over `loop`, or in none. In a valid order."""
     pending, seen = list(roots), set()
     while pending:
@@ -65,12 +65,12 @@ def _stored_type(dtype: DType) -> DType:
 
 
 class _Writer:
-    def __init__(self, selection: Selection, whole_blocks: bool) -> None:
+    def __init__(self, selection: InstructionSelection, whole_blocks: bool) -> None:
         self.selection, self.nest, self.whole_blocks = selection, selection.nest, whole_blocks
         self.top = Block(arg_types=self._global_types())
         self.block = self.top
         self.walk = Block()
-        self.tiles: dict[Node, SSAValue] = {}
+        self.tiles: dict[LaneNode, SSAValue] = {}
         self.layouts: dict[tuple[str, tuple[Any, ...]], tuple[str, int]] = {}
         self.queues: dict[tuple[str, str], dict[tuple[Size, int], None]] = {}
         self.turns = {
@@ -92,7 +92,7 @@ class _Writer:
 
     def write(self, title: str) -> tile.ScheduleOp:
         walked = frozenset(axis for axis in self.nest.axes if axis.kind == "walked")
-        groups: dict[Axes, list[Node]] = {}
+        groups: dict[Axes, list[LaneNode]] = {}
         for node in needed(store.tile for store in self.selection.stores):
             groups.setdefault(node.varying & walked, []).append(node)
         self.block = self.walk
@@ -145,7 +145,7 @@ class _Writer:
         buffer: SSAValue = self._add(tile.BufferOp, result=TensorType(dtype, shape))
         return buffer
 
-    def _tile(self, node: Node) -> SSAValue:
+    def _tile(self, node: LaneNode) -> SSAValue:
         """One that was computed under a condition outlives it, and the step of the walk too."""
         buffer = self.tiles[node]
         declaration = buffer.owner
@@ -169,12 +169,12 @@ class _Writer:
         count = dims.product(type_of(operands[0]).shape or ())
         self._add(tile.VectorOp, *operands, instruction=instruction, count=count, **properties)
 
-    def _compute(self, nodes: Iterable[Node]) -> None:
+    def _compute(self, nodes: Iterable[LaneNode]) -> None:
         for node in nodes:
             special = {"load": self._load, "fold": self._fold, "view": self._view}.get(node.op)
             self.tiles[node] = (special or self._instruction)(node)
 
-    def _instruction(self, node: Node) -> SSAValue:
+    def _instruction(self, node: LaneNode) -> SSAValue:
         operands = [self._tile(arg) for arg in node.args if not arg.is_scalar]
         result = self._buffer(node.dtype, _sizes(node.axes))
         if node.op == "iota":
@@ -187,7 +187,7 @@ class _Writer:
             self._vector(node.op, result, *operands, scalar=scalar, mode=node.detail)
         return result
 
-    def _view(self, node: Node) -> SSAValue:
+    def _view(self, node: LaneNode) -> SSAValue:
         (source,) = node.args
         strides, itemsize = _packed_strides(source.axes), node.dtype.itemsize
         origin = strides[node.detail[0]] * node.detail[1] if node.detail else 0
@@ -205,7 +205,7 @@ class _Writer:
         layout = self._layout(kind, itemsize, _sizes(access.axes) or (1,), strides or (0,), itemsize, *more)
         return layout, TensorType(_stored_type(access.dtype), (dims.symbol(layout),))
 
-    def _load(self, node: Node) -> SSAValue:
+    def _load(self, node: LaneNode) -> SSAValue:
         access: Access = node.detail
         irregular = sum(1 << access.axes.index(axis) for axis in access.irregular)
         layout, type = self._rows("Read", access, irregular, int(access.is_clipped))
@@ -255,7 +255,7 @@ class _Writer:
         self._add(tile.CopyOutOp, target, staged, layout=layout, at=self._at_origin(access.at))
         self._add(tile.FreeOp, staged, queue=queue)
 
-    def _fold(self, node: Node) -> SSAValue:
+    def _fold(self, node: LaneNode) -> SSAValue:
         (term,), (combiner, axis) = node.args, node.detail
         outer = dims.product(a.size for a in node.axes if a.position < axis.position)
         inner = _packed_strides(term.axes)[axis]
@@ -270,7 +270,7 @@ class _Writer:
         self._add(tile.ReduceOp, result, *work, terms, layout=layout, combiner=combiner)
         return result
 
-    def _accumulated(self, term: Node, combiner: str, axis: Axis, layout: str) -> SSAValue:
+    def _accumulated(self, term: LaneNode, combiner: str, axis: TileAxis, layout: str) -> SSAValue:
         """The chunks are combined lane by lane, so the lanes are reduced only once."""
         identity = number_as(COMBINERS[combiner].identity(term.dtype), term.dtype).item()
         total = self._buffer(term.dtype, _sizes(term.axes))
@@ -305,6 +305,6 @@ class _Writer:
         self._vector("Copy", carried, both)
 
 
-def write_schedule(selection: Selection, title: str, *, whole_blocks: bool) -> tile.ScheduleOp:
+def write_schedule(selection: InstructionSelection, title: str, *, whole_blocks: bool) -> tile.ScheduleOp:
     """`whole_blocks` is for a SoC that copies only multiples of 32 bytes."""
     return _Writer(selection, whole_blocks).write(title)

@@ -14,8 +14,8 @@ from opc.dialect.syntax import type_of
 from opc.errors import Diagnostic, UnsupportedError
 from opc.shapes import dims
 from opc.targets.ascendc.dialect import CopyInOp, ScheduleOp
-from opc.targets.ascendc.instructions import Selection
-from opc.targets.ascendc.nest import MAX_COUNT, Nest, Refusal
+from opc.targets.ascendc.instructions import InstructionSelection
+from opc.targets.ascendc.nest import MAX_COUNT, Refusal, TileNest
 from opc.targets.ascendc.passes import PASSES
 from opc.targets.ascendc.schedule import write_schedule
 
@@ -46,12 +46,12 @@ def _copies_in(schedule: ScheduleOp) -> int:
 def _candidates(
     kernel: KernelOp, soc: Soc, symbols: Mapping[str, str], parameters: Mapping[SSAValue, str]
 ) -> Iterator[ScheduleOp]:
-    def written(nest: Nest, title: str) -> ScheduleOp:
-        selection = Selection(nest, parameters, has_bf16=soc.has_bf16)
+    def written(nest: TileNest, title: str) -> ScheduleOp:
+        selection = InstructionSelection(nest, parameters, has_bf16=soc.has_bf16)
         return write_schedule(selection, title, whole_blocks=soc.copies_whole_blocks)
 
-    streamed = written(Nest(kernel, symbols, resident=False), "streamed")
-    nest = Nest(kernel, symbols, resident=True)
+    streamed = written(TileNest(kernel, symbols, resident=False), "streamed")
+    nest = TileNest(kernel, symbols, resident=True)
     least, most = dims.interval(nest.whole_count)
     if least <= MAX_COUNT and (nest.shifts or any(isinstance(op, FoldOp) for op in kernel.walk())):
         resident = written(nest, "resident")

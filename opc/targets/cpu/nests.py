@@ -11,7 +11,7 @@ from opc.dialect import loop as ir
 from opc.dialect.primitives import COMBINERS, positions
 from opc.lowering.axes import Nest
 from opc.lowering.lower import Lower
-from opc.lowering.nodes import Node, Nodes, depending_on
+from opc.lowering.nodes import Nodes, ScalarNode, depending_on
 from opc.lowering.writer import KernelWriter
 from opc.shapes import dims
 from opc.shapes.dims import Index, Size
@@ -36,7 +36,7 @@ def _accesses(nest: Nest, *kinds: type) -> Iterator[Size]:
     return (node.sizes[0] for node in depending_on(nest.body, nest.loops) if node.kind in kinds)
 
 
-def _written_out(nodes: Nodes, fold: Node) -> Node:
+def _written_out(nodes: Nodes, fold: ScalarNode) -> ScalarNode:
     extents = tuple(index.extent for index in fold.binds)
     steps, inner = dims.product(extents), list(depending_on(fold.args, fold.binds))
     is_short = (
@@ -49,7 +49,7 @@ def _written_out(nodes: Nodes, fold: Node) -> Node:
     ):
         return fold
 
-    def combine(function: str, terms: Sequence[Node]) -> Node:
+    def combine(function: str, terms: Sequence[ScalarNode]) -> ScalarNode:
         return reduce(lambda a, b: nodes.make(ir.ComputeOp, fold.dtype, (a, b), detail=function), terms)
 
     product, combiner = "bitwise_and" if fold.dtype is DType.bool else "multiply", COMBINERS[fold.detail]
@@ -94,11 +94,11 @@ def _without_narrow_loops(nest: Nest, copies: int = 1) -> Nest:
 
 def _with_grouped_stores(nest: Nest) -> Nest:
     """Stores to adjacent elements become one, which vectors do with shuffles."""
-    groups: dict[tuple[int, Size], dict[int, Node]] = defaultdict(dict)
+    groups: dict[tuple[int, Size], dict[int, ScalarNode]] = defaultdict(dict)
     for store in nest.body:
         offset = dict(dims.terms(store.sizes[0])).get((), 0)
         groups[store.detail, store.sizes[0] - offset][offset] = store
-    body: list[Node] = []
+    body: list[ScalarNode] = []
     for (buffer, base), stores in groups.items():
         count = len(stores)
         if sorted(stores) == list(range(count)) and nest.loops and _stride(base, nest.loops[-1]) == count:

@@ -22,7 +22,7 @@ from opc.shapes import dims
 from opc.shapes.dtypes import Array, DType, as_dtype, from_code
 from opc.shapes.types import TensorType
 from opc.targets.aicpu.findings import findings
-from opc.targets.aicpu.runner import Runner, read_sources
+from opc.targets.aicpu.runner import AiCpuRunner, read_sources
 from opc.targets.aicpu.target import AiCpu
 from opc.targets.ascend import AscendTarget
 from opc.targets.operators import ASCEND_TYPES, FOR_AI_CORE, FOR_AI_CPU, operator_names, with_types
@@ -114,7 +114,7 @@ class Subjects:
         if not issubclass(target_class(self.options.get("target", AiCpu.name)), AiCpu):
             raise UnsupportedError(f"{path} has no model, so it runs on aicpu alone", code="target")
         show(findings(path))
-        runner = Runner(read_sources(path))
+        runner = AiCpuRunner(read_sources(path))
 
         def trial(case: Case, inputs: Sequence[Array | None]) -> Trial:
             attributes = {name: _as_number(value) for name, value in case.attributes.items()}

@@ -10,12 +10,12 @@ import jinja2
 from markupsafe import Markup
 
 from opc.api.module import Module
-from opc.drawing.nodes import Node
+from opc.drawing.nodes import DrawnNode
 from opc.drawing.svg import picture
 from opc.shapes.dtypes import Array
 from opc.targets.target import Target
 from opc.tools.explain.compilation import compilation
-from opc.tools.explain.facts import Kernel
+from opc.tools.explain.facts import KernelFacts
 from opc.tools.explain.memory import memory_plan
 from opc.version import __version__
 
@@ -30,7 +30,7 @@ def _colour(kernel: int) -> str:
     return f"hsl({(205 + kernel * _GOLDEN_ANGLE) % 360:.0f} 70% 88%)"
 
 
-def _mark(kernels: list[Kernel]) -> tuple[str, str]:
+def _mark(kernels: list[KernelFacts]) -> tuple[str, str]:
     """A node that is in several kernels takes the first of those that each call runs."""
     number = min(kernels, key=lambda kernel: kernel.op.is_setup).number
     return f"k{number}{'+' * (len(kernels) > 1)}", _colour(number)
@@ -61,7 +61,7 @@ def explain(
 ) -> bytes:
     """The page. Byte counts are those for `inputs`, on which, with `counts`, Ascend C kernels are run too."""
     found = compilation(module, target, inputs, counts)
-    kernels_of: dict[Node, list[Kernel]] = {}
+    kernels_of: dict[DrawnNode, list[KernelFacts]] = {}
     for kernel in found.kernels:
         for node in kernel.nodes:
             kernels_of.setdefault(node, []).append(kernel)

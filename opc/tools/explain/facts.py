@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 
 from opc.dialect.host import LaunchOp
 from opc.dialect.syntax import type_of
-from opc.drawing.nodes import Node
+from opc.drawing.nodes import DrawnNode
 from opc.errors import Diagnostic
 from opc.lowering.program import Program
 from opc.shapes.dims import Size
@@ -25,14 +25,14 @@ _MAX_LINE = 300
 
 
 @dataclass(eq=False)
-class Kernel:
+class KernelFacts:
     """`listings` has its code by title. Of kernels with the same code, the first is the others' `twin`."""
 
     number: int
     op: LaunchOp
-    nodes: list[Node]
+    nodes: list[DrawnNode]
     listings: dict[str, str] = field(default_factory=dict)
-    twin: Kernel | None = None
+    twin: KernelFacts | None = None
     refusal: str | None = None
     on_core: Any = None
 
@@ -55,12 +55,12 @@ class Stage:
 class Compilation:
     """`problems` say why it got no further. `sizes` are the symbols' values in the example."""
 
-    nodes: list[Node]
+    nodes: list[DrawnNode]
     sizes: Mapping[str, Size] = field(default_factory=dict)
     stages: list[Stage] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
     program: Program | None = None
-    kernels: list[Kernel] = field(default_factory=list)
+    kernels: list[KernelFacts] = field(default_factory=list)
     problems: list[Diagnostic] = field(default_factory=list)
 
     def record(self, name: str, purpose: str, ir: ModuleOp) -> None:
@@ -76,13 +76,13 @@ class Compilation:
 
     def take(self, program: Program, reports: Sequence[KernelReport]) -> None:
         by_source = {f"{node.op} {node.name}": node for node in self.nodes if node.kind == "op"}
-        first: dict[tuple[str, ...], Kernel] = {}
+        first: dict[tuple[str, ...], KernelFacts] = {}
         self.program = program
         for number, (op, report) in enumerate(zip(program.launches, reports, strict=True)):
             nodes = [by_source[source] for source in op.sources if source in by_source]
             listings = {title: listing(code) for title, code in report.listings.items()}
             self.kernels.append(
-                kernel := Kernel(number, op, nodes, listings, None, report.refusal, report.on_core)
+                kernel := KernelFacts(number, op, nodes, listings, None, report.refusal, report.on_core)
             )
             if (twin := first.setdefault(tuple(listings.values()), kernel)) is not kernel:
                 kernel.twin, kernel.listings = twin, {}

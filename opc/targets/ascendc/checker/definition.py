@@ -44,7 +44,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Attribute:
+class DeclaredAttribute:
     """`kind` is `int`, `float`, `bool` or `string`, or `list_` and one of the first three."""
 
     name: str
@@ -80,7 +80,7 @@ class Definition:
     location: Location | None
     inputs: tuple[Parameter, ...]
     outputs: tuple[Parameter, ...]
-    attributes: tuple[Attribute, ...]
+    attributes: tuple[DeclaredAttribute, ...]
     socs: tuple[str, ...]
     entry: str
     kernel_file: str
@@ -174,10 +174,10 @@ def _parameter(record: Mapping[str, Any]) -> Parameter:
     )
 
 
-def _attribute(record: Mapping[str, Any]) -> Attribute:
+def _attribute(record: Mapping[str, Any]) -> DeclaredAttribute:
     kind, default = record["kind"], record["default"]
     if default is not None:
         convert = {"int": int, "float": float, "bool": bool, "string": str}[kind.removeprefix("list_")]
         values = [convert(value) for value in default]
         default = values if kind.startswith("list_") else values[0]
-    return Attribute(record["name"], kind, default, bool(record["is_required"]))
+    return DeclaredAttribute(record["name"], kind, default, bool(record["is_required"]))

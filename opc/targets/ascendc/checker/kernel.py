@@ -19,7 +19,7 @@ _FLOAT_TYPES = {DType.f16: "half", DType.bf16: "bfloat16_t", DType.f32: "float",
 _API_STRUCTS = ("PadTiling", "UnPadTiling")
 
 
-class Kernel:
+class KernelBuilds:
     """`structs` and `keys` are all the tiling classes and template keys that the host files register."""
 
     def __init__(

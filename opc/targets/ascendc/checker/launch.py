@@ -13,8 +13,8 @@ from opc.errors import Diagnostic, VerifyError, suggestion
 from opc.runtime.process import scratch_folder
 from opc.shapes.dtypes import TYPE_CODES, Array, as_dtype
 from opc.targets.ascendc.checker.definition import DTYPES, UNDEFINED_TYPE, Definition, Spec
-from opc.targets.ascendc.checker.kernel import Kernel
-from opc.targets.ascendc.checker.runner import Runner
+from opc.targets.ascendc.checker.kernel import KernelBuilds
+from opc.targets.ascendc.checker.runner import CheckerRunner
 from opc.targets.ascendc.checker.toolkit import definition_findings, project_findings
 
 _MAX_RANK = 25
@@ -50,8 +50,8 @@ class Launch:
     printed: str
 
 
-class Operator:
-    def __init__(self, definition: Definition, kernel: Kernel, runner: Runner) -> None:
+class BuiltOperator:
+    def __init__(self, definition: Definition, kernel: KernelBuilds, runner: CheckerRunner) -> None:
         self.definition, self.soc = definition, runner.soc
         self.inputs, self.outputs = definition.inputs, definition.outputs
         self.attributes = definition.attributes

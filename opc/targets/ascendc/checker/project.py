@@ -12,9 +12,9 @@ from opc.runtime.process import scratch_folder
 from opc.runtime.toolchain import kept
 from opc.targets.ascendc.checker import build
 from opc.targets.ascendc.checker.definition import Definition
-from opc.targets.ascendc.checker.kernel import Kernel
-from opc.targets.ascendc.checker.launch import Operator
-from opc.targets.ascendc.checker.runner import SYNC_MODES, Runner
+from opc.targets.ascendc.checker.kernel import KernelBuilds
+from opc.targets.ascendc.checker.launch import BuiltOperator
+from opc.targets.ascendc.checker.runner import SYNC_MODES, CheckerRunner
 from opc.targets.ascendc.checker.sources import HOST, KERNEL, Sources
 
 SOCS = ("ascend910b", "ascend310p")
@@ -58,20 +58,20 @@ class Project:
         return cls(Sources.read(Path(folder)), soc, sync=sync, patience=patience)
 
     @cached_property
-    def operators(self) -> dict[str, Operator]:
+    def operators(self) -> dict[str, BuiltOperator]:
         """By type. The first use builds the host files."""
         program, host = kept(build.build_runner), kept(partial(build.build_host, self.sources))
         settings = self.soc, self.sync, self.patience, self.saturates_f32
-        runner = Runner(program, host, self.sources, *settings, None, self._place)
+        runner = CheckerRunner(program, host, self.sources, *settings, None, self._place)
         with scratch_folder() as folder:
             answer = runner.ask("describe", [], folder)
         operators = {}
         for record in answer.of_kind("operator"):
             definition = Definition.parse(record, self.sources.location(record["file"], record["line"]))
-            kernel = Kernel(
+            kernel = KernelBuilds(
                 self.sources, definition, self.soc, answer.of_kind("tiling"), answer.of_kind("key")
             )
-            operators[definition.type] = Operator(definition, kernel, runner)
+            operators[definition.type] = BuiltOperator(definition, kernel, runner)
         if not operators:
             raise VerifyError(f"no file in {HOST} has an OP_ADD", code="project", location=self._place)
         return operators

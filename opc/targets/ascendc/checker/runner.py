@@ -41,7 +41,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Runner:
+class CheckerRunner:
     program: Callable[[], Path]
     host_library: Callable[[], Path]
     sources: Sources

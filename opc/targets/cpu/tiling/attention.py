@@ -17,7 +17,7 @@ from opc.dialect.primitives import Scan
 from opc.lowering.axes import Nest
 from opc.lowering.elements import Elements
 from opc.lowering.lower import operands_of, routine_of
-from opc.lowering.nodes import Node
+from opc.lowering.nodes import ScalarNode
 from opc.passes.indices import indices_in, loops_of
 from opc.shapes.dims import Index, Shape
 from opc.targets.cpu.tiling.blocks import TILE_ROWS, Machine, Tiler
@@ -33,8 +33,8 @@ class _Stage:
 
     value: SSAValue
     column: Index
-    element: Node
-    loads: dict[Node, Shape]
+    element: ScalarNode
+    loads: dict[ScalarNode, Shape]
 
 
 def chain_to(fusion: FusionOp, length: int = MAX_STAGES) -> list[FusionOp]:
@@ -92,7 +92,7 @@ def plan_attention(
         return None
     rows = writer.blocks(row.extent, BLOCK_ROWS)
 
-    def first_product(store: Node) -> Product | None:
+    def first_product(store: ScalarNode) -> Product | None:
         found = products_in([row, stages[0].column], [store])
         return next((p for p in found if p.rows == (row,) and p.column == stages[0].column), None)
 
@@ -101,7 +101,7 @@ def plan_attention(
 
     def write() -> None:
         with writer.loops([*outer, *rows.outer], writer.top) as scope:
-            staged: dict[Node, Node] = {}
+            staged: dict[ScalarNode, ScalarNode] = {}
             for stage in stages:
                 dtype, length = ir.dtype_of(stage.value), stage.column.extent
                 buffer, start = (

@@ -17,7 +17,7 @@ from opc.dialect.syntax import type_of
 from opc.lowering.axes import Nest
 from opc.lowering.elements import Elements
 from opc.lowering.lower import operands_of, sources_of
-from opc.lowering.nodes import Node, Nodes, depending_on
+from opc.lowering.nodes import Nodes, ScalarNode, depending_on
 from opc.lowering.writer import Blocks, KernelWriter, Scope
 from opc.shapes import dims
 from opc.shapes.dims import Index, Size
@@ -87,18 +87,18 @@ class Tiler:
     def column_blocks(self, product: Product) -> Blocks:
         return self.writer.blocks(product.column.extent, BLOCK_BYTES // _dtype(product).itemsize)
 
-    def load(self, buffer: int, dtype: DType | None, at: Size, when: Size = 1) -> Node:
+    def load(self, buffer: int, dtype: DType | None, at: Size, when: Size = 1) -> ScalarNode:
         return self.nodes.make(ir.LoadOp, dtype, (), (at, when), buffer)
 
-    def store(self, buffer: int, value: Node, at: Size) -> Node:
+    def store(self, buffer: int, value: ScalarNode, at: Size) -> ScalarNode:
         return self.nodes.make(ir.StoreOp, None, [value], (at,), buffer)
 
-    def is_constant(self, factor: Node) -> bool:
+    def is_constant(self, factor: ScalarNode) -> bool:
         loads = (node for node in depending_on([factor], factor.free) if node.kind is ir.LoadOp)
         is_fixed = isinstance(steps_of(factor.free), int)
         return is_fixed and all(self.operands.get(load.detail) in self.constants for load in loads)
 
-    def cost(self, product: Product, stores: Sequence[Node]) -> float:
+    def cost(self, product: Product, stores: Sequence[ScalarNode]) -> float:
         """Multiply-adds of vectors. Infinite where packing would swell the operand, as it would patches."""
         lanes, columns = self.machine.lanes(_dtype(product)), estimate(product.column.extent)
         packed, results = (estimate(steps_of(node.free)) for node in (product.right, product.fold))
@@ -137,7 +137,7 @@ class Tiler:
         return stride if span <= NEAR_BYTES else None
 
     def _prepare(
-        self, type: TensorType, nests: Sequence[tuple[Sequence[Index], Node, Size]], reason: str
+        self, type: TensorType, nests: Sequence[tuple[Sequence[Index], ScalarNode, Size]], reason: str
     ) -> int:
         """A kernel that stores each nest's value at its address, and the number of its result."""
         number = len(self.operands) + len(self.writer.results)
@@ -199,7 +199,7 @@ class Tiler:
         return self.writer.buffer(table)
 
     def write(
-        self, product: Product, stores: Sequence[Node], rows: Blocks, columns: Blocks, scope: Scope
+        self, product: Product, stores: Sequence[ScalarNode], rows: Blocks, columns: Blocks, scope: Scope
     ) -> None:
         """One block, within the loops over the blocks and over whatever is neither a row nor the column."""
         writer, dtype, address = self.writer, _dtype(product), product.left_address

@@ -9,7 +9,7 @@ from opc.dialect import loop as ir
 from opc.dialect.function import FusionOp
 from opc.dialect.operation import GraphOp
 from opc.dialect.ops.contraction import Contract
-from opc.lowering.nodes import Node, depending_on
+from opc.lowering.nodes import ScalarNode, depending_on
 from opc.passes.indices import indices_in
 from opc.shapes import dims
 from opc.shapes.dims import Index, Size
@@ -36,7 +36,7 @@ def stride_along(at: Size, loops: Sequence[Index]) -> Size | None:
     return parts[0] if indices_in([at - parts[0] * flattened(loops)]).isdisjoint(loops) else None
 
 
-def plain_load(node: Node) -> Node | None:
+def plain_load(node: ScalarNode) -> ScalarNode | None:
     """The unconditional load that a factor is, or is the widening of."""
     load = node.args[0] if node.kind is ir.ComputeOp and node.detail == "cast" else node
     return load if load.kind is ir.LoadOp and not load.args and load.sizes[1] == 1 else None
@@ -46,9 +46,9 @@ def plain_load(node: Node) -> Node | None:
 class Product:
     """`left` is read in place, an element at a time. `right` is read as vectors along `column`."""
 
-    fold: Node
-    left: Node
-    right: Node
+    fold: ScalarNode
+    left: ScalarNode
+    right: ScalarNode
     rows: tuple[Index, ...]
     column: Index
 
@@ -66,7 +66,7 @@ class Product:
         return (load.sizes[0] - deep, deep) if indices_in([deep]) <= set(self.depth) else None
 
 
-def products_in(loops: Sequence[Index], stores: Sequence[Node]) -> list[Product]:
+def products_in(loops: Sequence[Index], stores: Sequence[ScalarNode]) -> list[Product]:
     """The ways to see the one fold of a nest as a product."""
     folds = [node for node in depending_on(stores, loops) if node.kind is ir.FoldOp]
     if len(folds) != 1 or any(node.kind is ir.RunningOp for node in depending_on(stores, loops)):
