@@ -24,7 +24,7 @@ from opc.dialect.host import (
 )
 from opc.dialect.loop import CheckOp, KernelOp, symbols_of
 from opc.dialect.operation import GraphOp, value_of
-from opc.dialect.ops.creation import Guard
+from opc.dialect.ops.creation import SizeGuard
 from opc.dialect.syntax import type_of
 from opc.errors import UnsupportedError
 from opc.passes.canonicalize import guard_of
@@ -131,7 +131,7 @@ class PlanMemory(ModulePass):
         for inner in [inner for inner in block.ops if isinstance(inner, GraphOp)]:
             block.detach_op(inner)
             Rewriter.insert_op(
-                _host_guards(inner) if inner.definition is Guard else inner, InsertPoint.before(start)
+                _host_guards(inner) if inner.definition is SizeGuard else inner, InsertPoint.before(start)
             )
         each_call = [launch for launch, is_once in planned.items() if not is_once]
         if once:

@@ -15,7 +15,7 @@ from opc.dialect.definition import Op
 from opc.dialect.function import CallOp, FuncOp, entry, functions
 from opc.dialect.host import HostGuardOp
 from opc.dialect.operation import GraphOp
-from opc.dialect.ops.creation import Guard
+from opc.dialect.ops.creation import SizeGuard
 from opc.dialect.replay import Replay
 from opc.dialect.value import Value
 from opc.passes.base import FunctionPass
@@ -69,7 +69,7 @@ class _Canonicalizer(Builder):
                 if guard.condition not in self.explicit:
                     self.explicit.add(guard.condition)
                     self.guard(guard.condition, guard.message, guard.code)
-            return () if isinstance(op, Guard) else strict_form(self, op)
+            return () if isinstance(op, SizeGuard) else strict_form(self, op)
         finally:
             self.rewriting = False
 
@@ -88,7 +88,7 @@ def guard_of(op: Operation) -> list[logic.Guard]:
     """The condition on sizes that an op states explicitly, if it does."""
     if isinstance(op, HostGuardOp):
         return [op.guard]
-    if not isinstance(op, GraphOp) or op.definition is not Guard:
+    if not isinstance(op, GraphOp) or op.definition is not SizeGuard:
         return []
     guard = op.bound()
     guard.check()
@@ -114,7 +114,7 @@ class _Unifier(Replay):
 
     def emit(self, op: Operation) -> Results:
         assert isinstance(op, GraphOp)
-        unify = None if op.definition is Guard else lambda size: dims.substitute(size, self.equal)
+        unify = None if op.definition is SizeGuard else lambda size: dims.substitute(size, self.equal)
         return self.g.emit(op.bound(self.values.__getitem__, unify))
 
 

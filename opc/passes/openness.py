@@ -10,7 +10,7 @@ from opc.dialect.attributes import read_location, source_op
 from opc.dialect.definition import sizes_in
 from opc.dialect.function import FuncOp
 from opc.dialect.operation import GraphOp
-from opc.dialect.ops.creation import Arange, Guard
+from opc.dialect.ops.creation import Arange, SizeGuard
 from opc.errors import UnsupportedError
 from opc.shapes import dims
 from opc.shapes.signature import Signature
@@ -42,7 +42,7 @@ class Openness:
             sizes += own
             if not op.is_known:
                 self.first_open = operation
-                data = () if isinstance(op, Arange | Guard) else op.tensors
+                data = () if isinstance(op, Arange | SizeGuard) else op.tensors
                 needed.update(value.ssa for value in op.operands if value not in data and value.ssa)
             if not op.is_known or needed.intersection(operation.results):
                 needed_sizes += own

@@ -17,13 +17,13 @@ from opc.dialect.ops.elementwise import (
     NUMBERS,
     QUOTIENTS,
     TRUTHS,
-    Binary,
+    BinaryElementwise,
     ChainRule,
     Domain,
     Elementwise,
     Gradient,
     Point,
-    Unary,
+    UnaryElementwise,
     unchanged,
 )
 from opc.dialect.value import Value, check_fits, common_dtype, literal
@@ -48,7 +48,7 @@ def formula(
 
         name = function.__name__.strip("_")
         members = {"name": name, "domain": domain, "is_predicate": is_predicate, "decompose": decompose}
-        arity = Unary if len(inspect.signature(function).parameters) == 2 else Binary
+        arity = UnaryElementwise if len(inspect.signature(function).parameters) == 2 else BinaryElementwise
         type(
             name.title().replace("_", ""),
             (arity, ChainRule) if gradients else (arity,),
@@ -226,7 +226,7 @@ def stop_gradient(g: Builder, x: Value) -> Value:
     return x
 
 
-class Nextafter(Binary, ChainRule):
+class Nextafter(BinaryElementwise, ChainRule):
     """The number of the type of `x` that is next to it in the direction of `y`."""
 
     domain = FLOATS
@@ -242,7 +242,7 @@ class Nextafter(Binary, ChainRule):
         return g.where(g.isnan(x) | g.isnan(y), math.nan, g.where(g.equal(x, y), y, neighbour))
 
 
-class Gelu(Unary):
+class Gelu(UnaryElementwise):
     """`x` times the normal distribution function of `x`; with `approximate`, its tanh form."""
 
     domain = FLOATS

@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from opc.dialect.builder import Builder
-from opc.dialect.ops.elementwise import Binary, ScalarFunction
+from opc.dialect.ops.elementwise import BinaryElementwise, ScalarFunction
 from opc.dialect.value import Value
 from opc.shapes import logic
 from opc.shapes.dims import Dim
 from opc.shapes.dtypes import Array, DType
 
 
-class _Comparison(Binary, abstract=True):
+class _Comparison(BinaryElementwise, abstract=True):
     is_predicate = True
     compute: ClassVar[Callable[..., Array]]
 

@@ -184,9 +184,10 @@ class ShapeOf(Op):
         return g.concat([g.full([1], size, DType.i64) for size in self.x.shape] or [g.iota([0])])
 
 
-class Guard(Op):
+class SizeGuard(Op):
     """Refuses a call unless `condition`, on sizes, holds."""
 
+    name = "guard"
     has_effect = True
     condition: Tensor
     message: Text = "a condition on the sizes must hold"

@@ -71,18 +71,18 @@ class Elementwise(Op, abstract=True):
         return g.apply(self.name, *(g.coerce(x, dtype, self.out_shape) for x, dtype in pairs))
 
 
-class Unary(Elementwise, abstract=True):
+class UnaryElementwise(Elementwise, abstract=True):
     x: Tensor
 
 
-class Binary(Elementwise, abstract=True):
+class BinaryElementwise(Elementwise, abstract=True):
     x: Tensor
     y: Tensor
 
 
 @dataclass(frozen=True)
 class Point:
-    """Where a gradient is taken: `z = f(x, y)`, and `dz` is the gradient of `z`. Unary ops have no `y`."""
+    """Where a gradient is taken: `z = f(x, y)`, and `dz` is the gradient of `z`. UnaryElementwise ops have no `y`."""
 
     x: Value
     y: Value
@@ -144,11 +144,11 @@ class ScalarFunction(Elementwise, ChainRule, Map, abstract=True):
         return None if result is None else wrapped(result, self.out_dtype)
 
 
-class UnaryFunction(ScalarFunction, Unary, abstract=True):
+class UnaryFunction(ScalarFunction, UnaryElementwise, abstract=True):
     pass
 
 
-class BinaryFunction(ScalarFunction, Binary, abstract=True):
+class BinaryFunction(ScalarFunction, BinaryElementwise, abstract=True):
     pass
 
 
