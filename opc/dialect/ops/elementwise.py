@@ -82,7 +82,7 @@ class BinaryElementwise(Elementwise, abstract=True):
 
 @dataclass(frozen=True)
 class Point:
-    """Where a gradient is taken: `z = f(x, y)`, and `dz` is the gradient of `z`. UnaryElementwise ops have no `y`."""
+    """Where a gradient is taken: `z = f(x, y)`, and `dz` is the gradient of `z`. Unary ops have no `y`."""
 
     x: Value
     y: Value
