@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,8 @@ from opc.weights import Weight
 
 if TYPE_CHECKING:
     from opc.api.module import Module
+
+_LARGE_FILE = 100_000
 
 
 class Executable:
@@ -170,7 +173,10 @@ def compile(model: Any, target: str = DEFAULT, **options: Any) -> Executable:
     with progress.showing("reading the model"):
         if snapshots and (found := snapshots.load()):
             return _restored(model, chosen, *found)
-        return _compiled(model, chosen, snapshots)
+        with ThreadPoolExecutor(1) as pool:
+            if snapshots and os.path.getsize(model) > _LARGE_FILE:
+                pool.submit(chosen.warm_up)  # The build reports what fails here.
+            return _compiled(model, chosen, snapshots)
 
 
 def _compiled(model: Any, target: Target, snapshots: Snapshots | None) -> Executable:

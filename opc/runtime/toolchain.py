@@ -11,12 +11,12 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from opc.errors import BuildError
 from opc.runtime import progress
-from opc.runtime.cache import Binary, cached_file, digest
+from opc.runtime.cache import cached_file, digest
 
 FLAGS = (
     "-std=c++17",
@@ -163,7 +163,7 @@ def in_parallel(jobs: Sequence[Callable[[], Path]]) -> list[Path]:
     """The files that the jobs compile."""
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(_cores()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         files = []
         for file in pool.map(lambda job: job(), jobs):
             files.append(file)
@@ -171,31 +171,8 @@ def in_parallel(jobs: Sequence[Callable[[], Path]]) -> list[Path]:
     return files
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def build_library(source: str, include: Path, cpu: Cpu, compiler: list[str], parts: int = 1) -> Binary:
-    """The shared library for a source that splits into at most `parts`, from the cache if it is there."""
-    hint = "opc needs g++ 12 or clang++ 14 at least; the target interp needs none"
-    cxx = Compiler([*compiler, *FLAGS, *cpu.flags, "-fPIC", "-pthread"], hint)
-    # Each part reads the headers again, so there are more than cores only where a part would be large.
-    count = min(parts, max(_cores(), parts // 16))
-
-    def steps(folder: Path) -> Path:
-        inputs: Sequence[str | Path] = ["-I", include, folder / "model.cpp"]
-        if count > 1:
-            split = [*inputs, "-c", f"-DOPC_PARTS={count}"]
-            inputs = in_parallel(
-                [partial(cxx.run, [*split, f"-DOPC_PART={k}"], folder / f"part{k}.o") for k in range(count)]
-            )
-        return cxx.run(["-shared", *inputs], folder / "model.so")
-
-    path = cxx.build((cpu.name, sources_digest(include)), {"model.cpp": source.encode()}, steps)
-    try:
-        return Binary(path.read_bytes(), path)
-    except OSError as error:
-        raise BuildError(f"cannot read the built library: {error}") from None
 
 
 @cache

@@ -139,6 +139,9 @@ class Target:
     def require_tools(self) -> None:
         """Raise if this machine lacks what `build` needs to do its real work."""
 
+    def warm_up(self) -> None:
+        """Does what any build would need. It runs in a thread of its own while a large model is read."""
+
     def preparation(self) -> Sequence[ModulePass]:
         """Its rewrites of the graph of primitives."""
         return ()

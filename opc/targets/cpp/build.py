@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from opc.caching import cached_property
+from opc.dialect.cpu import ProductOp
 from opc.errors import BuildError
 from opc.lowering.program import Program
 from opc.runtime import toolchain
 from opc.runtime.native import NativeModel
 from opc.shapes.dtypes import Array
-from opc.targets.cpu.library import INCLUDE, Library
+from opc.targets.cpp.linking import Linker, SupportUnit
+from opc.targets.cpu.library import Library
 from opc.targets.target import Build, Call, Target
 from opc.weights import Weight
 
@@ -21,7 +23,12 @@ from opc.weights import Weight
 class Compiled(Build):
     def __init__(self, target: Target, library: Library, compiler: list[str]) -> None:
         self.target, self.library, self._compiler = target, library, compiler
-        self.binary = toolchain.build_library(library.source, INCLUDE, library.cpu, compiler, library.parts)
+        ops = (op for kernel in library.program.kernels.values() for op in kernel.walk())
+        units = {
+            SupportUnit.RUNTIME,
+            *(SupportUnit(len(op.tables)) for op in ops if isinstance(op, ProductOp)),
+        }
+        self.binary = Linker(compiler, library.cpu).library(library.source, library.parts, sorted(units))
 
     @cached_property
     def model(self) -> NativeModel:

@@ -63,6 +63,12 @@ class Cpp(CpuTarget):
         if cause := toolchain.why_unavailable():
             raise BuildError(cause, hint="install g++ or clang++, set CXX, or use -t interp")
 
+    def warm_up(self) -> None:
+        from opc.targets.cpp.linking import Linker, SupportUnit
+
+        for unit in SupportUnit if (compiler := self._compiler()) else ():
+            Linker(compiler or [], self.machine).support(unit)
+
     def build(self, model: Model, ir: ModuleOp) -> Build:
         from opc.targets import pipeline
         from opc.targets.cpp.build import Compiled

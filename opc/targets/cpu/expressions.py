@@ -72,7 +72,7 @@ def vector_load(op: cpu.VectorLoadOp, frame: Frame, copy: Copy, is_vector: bool)
         frame.type(_in_memory(ir.dtype_of(op.element)), True),
         f", {frame.count}" if frame.count else "",
     )
-    address = f"{frame.names[op.buffer]} + ({frame.size(op.at, copy)})"
+    address = frame.address(op.buffer, op.at, copy)
     if op.kind == "gather":
         return from_memory(op, frame.by_lane(type, _element(op, frame, copy, "lane")), frame, True)
     if op.kind == "contiguous":
@@ -113,13 +113,13 @@ def vector_store(op: cpu.VectorStoreOp, frame: Frame, copy: Copy, is_vector: boo
     buffer, values = frame.names[op.buffer], _stored(op, frame, copy, True)
     count = f", {frame.count}" if frame.count else ""
     if op.kind == "interleaved" and not count:
-        return f"opc::store_interleaved({buffer} + ({frame.size(op.at, copy)}), {', '.join(values)});"
+        return f"opc::store_interleaved({frame.address(op.buffer, op.at, copy)}, {', '.join(values)});"
 
     def one(at: Size, value: str) -> str:
         if op.kind == "scatter":
             target = f"{buffer}[{frame.size(at, copy, 'lane')}]"
             return f"for (int lane = 0; lane < {frame.active}; ++lane) {target} = {value}[lane];"
-        address = f"{buffer} + ({frame.size(at, copy)})"
+        address = frame.address(op.buffer, at, copy)
         if op.kind == "contiguous":
             return f"opc::store({address}, {value}{count});"
         return f"opc::store_strided({address}, {frame.size(op.stride, copy)}, {value}{count});"
@@ -161,7 +161,7 @@ def product(op: cpu.ProductOp, frame: Frame, copy: Copy, is_vector: bool) -> str
     rows, columns, depth, left_stride, at, stride, panel_stride = (
         frame.size(s, copy) for s in ir.expressions(op)
     )
-    steps = table[0] if table else f"opc::Strided{{{left_stride}}}"
+    steps = f"opc::Tabled{{{table[0]}}}" if table else f"opc::Strided{{{left_stride}}}"
     shape = f"vec<{ir.dtype_of(op.operands[0])}, {op.lanes}>, {op.vectors}, {op.width}"
     panels = f"{{{right} + ({at}), {stride}, {panel_stride}}}"
     return (

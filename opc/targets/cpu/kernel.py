@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 from xdsl.ir import Block, Operation
 
@@ -12,6 +13,7 @@ from opc.dialect import cpu
 from opc.dialect import loop as ir
 from opc.dialect.operation import value_of
 from opc.dialect.primitives import COMBINERS
+from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType
 from opc.targets import cxx
 from opc.targets.cpu import expressions
@@ -84,9 +86,26 @@ class _KernelPrinter:
             elif isinstance(op, cpu.StackScratchOp):
                 self._scratch(op, frame)
             elif not isinstance(op, ir.YieldOp) and not self._transposed(op, frame, varies):
-                for copy in frame.copies(varies):
-                    if statement := self._statement(op, frame, copy, varies):
+                copies = frame.copies(varies)
+                own = self._with_base(op, frame, copies[0]) if len(copies) > 1 else frame
+                for copy in copies:
+                    if statement := self._statement(op, own, copy, varies):
                         self.out.line(statement)
+
+    def _with_base(self, op: Operation, frame: Frame, first: Copy) -> Frame:
+        """Names an address whose copies lie at fixed distances. Spelled in full, they compile slowly."""
+        if not isinstance(op, ir.LoadOp | ir.StoreOp | cpu.PrefetchOp) or not isinstance(op.at, Dim):
+            return frame
+        if isinstance(op, ir.LoadOp) and op.when != 1:
+            return frame  # Where its condition fails, the address may divide by zero.
+        distances: dict[str, int] = {}
+        for name, loop in ((name, frame.loops[name]) for name in first):
+            if not isinstance(stride := frame.dependence.stride(op.at, loop.variable), int):
+                return frame
+            distances[name] = stride * loop.lanes
+        base = f"at{next(self.numbers)}"
+        self.out.line(f"[[maybe_unused]] const i64 {base} = {frame.size(op.at, first)};")
+        return replace(frame, base=(op.at, base, distances))
 
     def _statement(self, op: Operation, frame: Frame, copy: Copy, varies: frozenset[str]) -> str:
         is_vector = frame.is_vector(varies)
@@ -108,7 +127,7 @@ class _KernelPrinter:
         name, dtype = self._name(op, frame), ir.dtype_of(op.results[0])
         self.out.line(f"vec<{cxx.storage(dtype)}, {frame.lanes}> {name}[{len(copies)}];")
         for first in range(0, len(copies), frame.lanes):
-            address = f"{frame.names[op.operands[0]]} + ({frame.size(op.at, copies[first])})"
+            address = frame.address(op.buffer, op.at, copies[first])
             self.out.line(
                 f"opc::load_transposed({name} + {first}, {address}, {frame.size(stride, copies[0])});"
             )

@@ -23,8 +23,8 @@ from opc.shapes.dims import Shape, Size
 from opc.targets import cxx
 from opc.targets.cpu.kernel import kernel_function
 from opc.targets.cpu.names import c_name
+from opc.targets.cpu.target import INCLUDE
 
-INCLUDE = Path(__file__).with_name("include")
 PART_BYTES = 12_000
 
 

@@ -57,6 +57,13 @@ def _can_interleave(loop: cpu.CpuForOp) -> bool:
     return not (loop.is_sequential or _is_block_loop(loop))
 
 
+def _fills_table(loop: cpu.CpuLoop) -> bool:
+    """A product's offsets take no time beside it, but vectors of them would be slow to compile."""
+    stores = (op for op in loop.block.walk() if isinstance(op, ir.StoreOp))
+    uses = (use.operation for store in stores for use in store.operands[0].uses if use.index >= 3)
+    return any(isinstance(op, cpu.ProductOp) for op in uses)
+
+
 def _is_alone(loop: cpu.CpuLoop) -> bool:
     return loop.parent is not None and len(list(cpu.loops_in(loop.parent))) == 1
 
@@ -91,7 +98,7 @@ class _Scheduler:
 
     def _lanes(self, loop: cpu.CpuLoop) -> int:
         """As many as the widest type allows: g++ handles a vector of two registers lane by lane."""
-        if isinstance(loop, cpu.CpuForOp) and not _can_interleave(loop):
+        if isinstance(loop, cpu.CpuForOp) and (not _can_interleave(loop) or _fills_table(loop)):
             return 1
         return min(
             self.vector_bytes // self._widest(loop), 1 << (max(estimate(loop.extent), 1) - 1).bit_length()

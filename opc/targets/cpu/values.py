@@ -23,7 +23,8 @@ Copy = Mapping[str, int]
 class Frame:
     """A place in a kernel: the enclosing loops, how many copies of each run, and the vector loop among them.
 
-    `count` names the number of active lanes where a vector may be partial.
+    `count` names the number of active lanes where a vector may be partial. `base` is an address that has a
+    name in the first copy, with the distance from one copy to the next of each loop.
     """
 
     dependence: ir.Dependence
@@ -33,6 +34,7 @@ class Frame:
     unrolled: Mapping[str, int] = field(default_factory=dict)
     vector: cpu.CpuLoop | None = None
     count: str | None = None
+    base: tuple[Size, str, Mapping[str, int]] | None = None
 
     def enter(self, loop: cpu.CpuLoop, copies: int, count: str | None = None) -> Frame:
         name = loop.variable.name
@@ -77,6 +79,9 @@ class Frame:
 
     def size(self, size: Size, copy: Copy, lane: str | None = None) -> str:
         """A dim expression at the first lane, or at `lane`."""
+        if self.base and not lane and size is self.base[0]:
+            offset = sum(copy[name] * distance for name, distance in self.base[2].items())
+            return f"{self.base[1]} + {offset}" if offset else self.base[1]
         names = dict(self.symbols)
         for name in (v.name for v in dims.variables(size) if isinstance(v, dims.Index)):
             varies = self.dependence.of_size(dims.Index(name).dim)
@@ -92,6 +97,10 @@ class Frame:
                 element = f"[{lane or 0}]" if self.is_vector(varies) else ""
                 names[name] = self.names[name] + self.suffix(varies, copy) + element
         return cxx.size(size, names)
+
+    def address(self, buffer: SSAValue, at: Size, copy: Copy) -> str:
+        is_plain = self.base and at is self.base[0]
+        return f"{self.names[buffer]} + {self.size(at, copy) if is_plain else f'({self.size(at, copy)})'}"
 
     def stride(self, size: Size) -> Size | None:
         assert self.vector is not None

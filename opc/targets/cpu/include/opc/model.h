@@ -1,23 +1,12 @@
 // What a loaded model holds: the results of its setup kernels, and a workspace.
 #pragma once
 
+#include <stdlib.h>
+#include <time.h>
+
 #include "threads.h"
 
 namespace opc {
-namespace {
-
-constexpr const char* out_of_memory = "there is not enough memory";
-
-// 64 bytes ahead of the memory hold its size, and keep it aligned for any vector.
-inline char* allocate(i64 bytes) {
-  void* block;
-  if (bytes < 0 || bytes > 8 * max_size || posix_memalign(&block, 64, bytes + 64) != 0) return nullptr;
-  *static_cast<i64*>(block) = bytes;
-  return static_cast<char*>(block) + 64;
-}
-
-inline i64 capacity(const char* memory) { return memory ? *reinterpret_cast<const i64*>(memory - 64) : -1; }
-inline void release(char* memory) { free(memory ? memory - 64 : nullptr); }
 
 // What a program gives a model. With the last three, the models of a process can stop, and share memory.
 struct Host {
@@ -29,6 +18,42 @@ struct Host {
   // Memory for a result of setup, which the host owns. If it holds that result already, `is_filled` is set.
   char* (*keep)(const char* key, i64 bytes, bool* is_filled);
 };
+
+OPC_SUPPORT_NAMESPACE {
+
+constexpr const char* out_of_memory = "there is not enough memory";
+
+// A weight's name is `w` and the start of a digest of its preamble and its bytes.
+struct Weight {
+  const char *name, *preamble;
+  i64 bytes;
+};
+
+struct WeightFile {
+  char* bytes = nullptr;
+  const char *data = nullptr, *end = nullptr;
+};
+
+[[maybe_unused]] const char* read_weights(WeightFile& file, const char* path, const Weight* weights, int count);
+[[maybe_unused]] const void* find_weight(void* file, const char* name, i64 length);
+[[maybe_unused]] void run_in_pool(i64 count, opc_task task, const void* context);
+
+inline i64 now() {
+  timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * i64(1000000000) + time.tv_nsec;
+}
+
+// 64 bytes ahead of the memory hold its size, and keep it aligned for any vector.
+inline char* allocate(i64 bytes) {
+  void* block;
+  if (bytes < 0 || bytes > 8 * max_size || posix_memalign(&block, 64, bytes + 64) != 0) return nullptr;
+  *static_cast<i64*>(block) = bytes;
+  return static_cast<char*>(block) + 64;
+}
+
+inline i64 capacity(const char* memory) { return memory ? *reinterpret_cast<const i64*>(memory - 64) : -1; }
+inline void release(char* memory) { free(memory ? memory - 64 : nullptr); }
 
 inline bool keep(const Host& host, char*& buffer, const char* key, i64 bytes, bool& are_filled) {
   bool is_filled = false;
@@ -72,5 +97,5 @@ inline bool has_data(const opc_tensor& tensor) {
   return tensor.data != nullptr;
 }
 
-}  // namespace
+}
 }  // namespace opc

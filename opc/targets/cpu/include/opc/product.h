@@ -3,16 +3,22 @@
 
 #include "memory.h"
 #include "sizes.h"
+#include "support.h"
 
 #define OPC_UNROLLED _Pragma("GCC unroll 8")
 
 namespace opc {
-namespace {
+OPC_SUPPORT_NAMESPACE {
 
 // Where a row of the left operand has its k-th factor.
 struct Strided {
   i64 stride;
   i64 operator[](i64 k) const { return k * stride; }
+};
+
+struct Tabled {
+  const i64* offsets;
+  i64 operator[](i64 k) const { return offsets[k]; }
 };
 
 // The right operand: panels of columns, in which each k has a run of adjacent elements.
@@ -98,5 +104,20 @@ void product(element<V>* result, const element<V>* left, const i64* rows, i64 co
   }
 }
 
-}  // namespace
+#ifdef OPC_LINKS_SUPPORT
+using Floats = vec<f32, detail::widest_register / sizeof(f32)>;
+#define OPC_PRODUCT(Vectors, Depth) \
+  template void product<Floats, Vectors, 64, Depth>(f32*, const f32*, const i64*, i64, Depth, i64, Panels<f32>, i64)
+// A panel is as wide as the registers allow, or narrower.
+#if defined(__AVX512F__) || defined(__aarch64__)
+#define OPC_PRODUCTS(linkage, Depth) \
+  linkage OPC_PRODUCT(1, Depth); linkage OPC_PRODUCT(2, Depth); linkage OPC_PRODUCT(3, Depth); linkage OPC_PRODUCT(4, Depth)
+#else
+#define OPC_PRODUCTS(linkage, Depth) linkage OPC_PRODUCT(1, Depth); linkage OPC_PRODUCT(2, Depth)
+#endif
+OPC_PRODUCTS(extern, Strided);
+OPC_PRODUCTS(extern, Tabled);
+#endif
+
+}
 }  // namespace opc

@@ -158,22 +158,29 @@ template <class V, int Group> OPC_INLINE V load_pieces(const element<V>* from, i
   }
 }
 
+// Loops here would be unrolled again for each use, which is slow to compile.
+template <int Rounds, class V, int... K> OPC_INLINE void zip_rounds(V* part, detail::LaneList<K...> all) {
+  if constexpr (Rounds > 0) {
+    constexpr int group = sizeof...(K);
+    const V mixed[] = {zip<K % 2, group>(part[K / 2], part[K / 2 + group / 2], detail::CountLanes<lanes<V>>{})...};
+    ((part[K] = mixed[K]), ...);
+    zip_rounds<Rounds - 1>(part, all);
+  }
+}
+
+template <int First, class V, int... K>
+OPC_INLINE void load_columns(V* columns, const element<V>* from, i64 stride, detail::LaneList<K...> all) {
+  constexpr int group = sizeof...(K);
+  V part[] = {load_pieces<V, group>(from + K * stride + First, group * stride)...};
+  zip_rounds<__builtin_ctz(group)>(part, all);
+  ((columns[First + K] = part[K]), ...);
+  if constexpr (First + group < lanes<V>) load_columns<First + group>(columns, from, stride, all);
+}
+
 // A square block, of which `columns[k]` is what `load_strided(from + k, stride)` would give. The loads move
 // 16-byte pieces into place, so that the shuffles are the cheap ones within such a piece.
 template <class V> OPC_INLINE void load_transposed(V* columns, const element<V>* from, i64 stride) {
-  constexpr int N = lanes<V>, group = sizeof(V) > 16 ? 16 / sizeof(element<V>) : N;
-  _Pragma("GCC unroll 4") for (int first = 0; first < N; first += group) {
-    V* const part = columns + first;
-    _Pragma("GCC unroll 16") for (int k = 0; k < group; ++k) part[k] = load_pieces<V, group>(from + k * stride + first, group * stride);
-    _Pragma("GCC unroll 4") for (int round = 0; round < __builtin_ctz(group); ++round) {
-      V mixed[group];
-      _Pragma("GCC unroll 8") for (int k = 0; k < group / 2; ++k) {
-        mixed[2 * k] = zip<0, group>(part[k], part[k + group / 2], detail::CountLanes<N>{});
-        mixed[2 * k + 1] = zip<1, group>(part[k], part[k + group / 2], detail::CountLanes<N>{});
-      }
-      _Pragma("GCC unroll 16") for (int k = 0; k < group; ++k) part[k] = mixed[k];
-    }
-  }
+  load_columns<0>(columns, from, stride, detail::CountLanes<(sizeof(V) > 16 ? 16 / sizeof(element<V>) : lanes<V>)>{});
 }
 
 }  // namespace opc

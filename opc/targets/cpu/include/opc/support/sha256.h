@@ -1,7 +1,7 @@
 // SHA-256 (FIPS 180-4), of which a weight's name is the start.
 #pragma once
 
-#include "vector.h"
+#include "../vector.h"
 
 namespace opc {
 namespace {

@@ -2,23 +2,15 @@
 #pragma once
 
 #include <fcntl.h>
+#include <unistd.h>
 
-#include "model.h"
+#include "../model.h"
 #include "sha256.h"
 
 namespace opc {
-namespace {
+OPC_SUPPORT_NAMESPACE {
 
-// A weight's name is `w` and the start of a digest of its preamble and its bytes.
-struct Weight {
-  const char *name, *preamble;
-  i64 bytes;
-};
-
-struct WeightFile {
-  char* bytes = nullptr;
-  const char *data = nullptr, *end = nullptr;
-
+struct WeightReader : WeightFile {
   // The file is read, not mapped: a mapped one could change under the model, or end the process by shrinking.
   const char* read(const char* path, const Weight* weights, int count) {
     const int file = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
@@ -35,7 +27,7 @@ struct WeightFile {
     data = bytes + 8 + *reinterpret_cast<u64*>(bytes), end = bytes + done;
     if (const char* error = check_version()) return error;
     for (const Weight* weight = weights; weight < weights + count; ++weight) {
-      const char* const content = static_cast<const char*>(find(this, weight->name, weight->bytes));
+      const char* const content = static_cast<const char*>(find(static_cast<WeightFile*>(this), weight->name, weight->bytes));
       if (!content) return "the weights are missing, or belong to another model";
       Sha256 digest;
       digest.update(weight->preamble, __builtin_strlen(weight->preamble));
@@ -46,7 +38,7 @@ struct WeightFile {
   }
 
   static const void* find(void* context, const char* name, i64 length) {
-    const WeightFile& file = *static_cast<WeightFile*>(context);
+    const WeightReader file{*static_cast<WeightFile*>(context)};
     const char* digit = file.after(file.after(file.after(file.bytes + 8, name), "data_offsets"), "[");
     i64 offset = 0;
     for (; digit < file.data && *digit != ',' && offset < max_size; ++digit) {
@@ -77,5 +69,14 @@ struct WeightFile {
   }
 };
 
-}  // namespace
+const char* read_weights(WeightFile& file, const char* path, const Weight* weights, int count) {
+  WeightReader reader;
+  const char* const error = reader.read(path, weights, count);
+  file = reader;
+  return error;
+}
+
+const void* find_weight(void* file, const char* name, i64 length) { return WeightReader::find(file, name, length); }
+
+}
 }  // namespace opc

@@ -1,0 +1,17 @@
+// The support code that opc compiles once, and links with every model. OPC_UNIT selects one object.
+#include "opc/options.h"
+
+#if OPC_UNIT == 0
+#include "opc/support/pool.h"
+#include "opc/support/weights.h"
+#else
+#include "opc/product.h"
+
+namespace opc {
+#if OPC_UNIT == 1
+OPC_PRODUCTS(, Strided);
+#else
+OPC_PRODUCTS(, Tabled);
+#endif
+}  // namespace opc
+#endif

@@ -1,0 +1,138 @@
+// The built-in thread pool.
+#pragma once
+
+#include <pthread.h>
+#include <signal.h>
+
+#include "../model.h"
+#include "nests.h"
+
+namespace opc {
+OPC_SUPPORT_NAMESPACE {
+
+template <class T> T read(const T& shared) { return __atomic_load_n(&shared, __ATOMIC_SEQ_CST); }
+template <class T> void write(T& shared, T value) { __atomic_store_n(&shared, value, __ATOMIC_SEQ_CST); }
+template <class T> T increase(T& shared, T step) { return __atomic_fetch_add(&shared, step, __ATOMIC_SEQ_CST); }
+
+class Pool {
+ public:
+  // Each thread starts on its own share, which keeps data in its cache from call to call, then helps others.
+  void run(i64 count, opc_task task, const void* context) {
+    // A second caller does its own work rather than wait.
+    if (__atomic_exchange_n(&busy_, true, __ATOMIC_ACQUIRE)) return task(context, 0, count);
+    if (threads_ == 0) start();
+    count_ = count, task_ = task, context_ = context;
+    for (int thread = 0; thread < threads_; ++thread) shares_[thread].next = 0;
+    write(open_, true);
+    wake();
+    work(0);
+    write(open_, false);
+    for (int spins = 0; read(working_) > 0; ++spins) pause(spins);
+    write(busy_, false);
+  }
+
+  // Ends the threads, whose code is about to be unloaded. At exit another thread may still be in a call.
+  void stop() {
+    if (__atomic_exchange_n(&busy_, true, __ATOMIC_ACQUIRE)) return;
+    write(stopping_, true);
+    wake();
+    for (int thread = 1; thread < threads_; ++thread) pthread_join(shares_[thread].thread, nullptr);
+  }
+
+ private:
+  // A share's chunks shrink, so that no thread waits long for another's last one.
+  static constexpr int chunks_in_share = 7, share_units = 32;
+  static constexpr int chunk_starts[] = {0, 12, 20, 25, 28, 30, 31, share_units};
+  static constexpr i64 spin_nanoseconds = 200000;
+
+  static void pause(int spins) {
+    if (spins % 1024 == 1023) sched_yield();
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+  }
+
+  void start() {
+    // A forked child has none of the threads, so it starts afresh.
+    static Pool* pool;
+    if (!pool) pool = this, pthread_atfork(nullptr, nullptr, [] { *pool = Pool(); });
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    const i64 wanted = size_min(wanted_threads(), max_threads);
+    for (threads_ = 1; threads_ < wanted; ++threads_) {
+      if (pthread_create(&shares_[threads_].thread, nullptr, serve, this) != 0) break;
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  static void* serve(void* argument) {
+    Pool& pool = *static_cast<Pool*>(argument);
+    const int own = increase(pool.started_, 1) + 1;
+    for (unsigned seen = 0;; pool.await(seen)) {
+      seen = read(pool.generation_);
+      if (read(pool.stopping_)) return nullptr;
+      increase(pool.working_, 1);
+      if (read(pool.open_)) pool.work(own);
+      increase(pool.working_, -1);
+    }
+  }
+
+  void wake() {
+    increase(generation_, 1u);
+    if (read(sleepers_) == 0) return;
+    pthread_mutex_lock(&mutex_);
+    pthread_cond_broadcast(&wake_);
+    pthread_mutex_unlock(&mutex_);
+  }
+
+  // Spins first, because the next kernel usually follows sooner than a sleeper could wake.
+  void await(unsigned seen) {
+    const i64 deadline = now() + spin_nanoseconds;
+    for (int spins = 0; spins % 64 != 63 || now() < deadline; ++spins) {
+      if (read(generation_) != seen) return;
+      pause(spins);
+    }
+    pthread_mutex_lock(&mutex_);
+    increase(sleepers_, 1);
+    while (read(generation_) == seen) pthread_cond_wait(&wake_, &mutex_);
+    increase(sleepers_, -1);
+    pthread_mutex_unlock(&mutex_);
+  }
+
+  void work(int own) {
+    const i64 units = threads_ * share_units;
+    const auto border = [&](i64 unit) { return count_ / units * unit + count_ % units * unit / units; };
+    for (int offset = 0; offset < threads_; ++offset) {
+      const int share = (own + offset) % threads_, first = share * share_units;
+      for (int next; (next = increase(shares_[share].next, 1)) < chunks_in_share;) {
+        const i64 begin = border(first + chunk_starts[next]), end = border(first + chunk_starts[next + 1]);
+        if (begin < end) task_(context_, begin, end);
+      }
+    }
+  }
+
+  struct alignas(64) Share {
+    int next = 0;
+    pthread_t thread{};
+  };
+
+  Share shares_[max_threads];
+  pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
+  pthread_cond_t wake_ = PTHREAD_COND_INITIALIZER;
+  i64 count_ = 0;
+  opc_task task_ = nullptr;
+  const void* context_ = nullptr;
+  unsigned generation_ = 0;
+  int threads_ = 0, started_ = 0, working_ = 0, sleepers_ = 0;
+  bool busy_ = false, open_ = false, stopping_ = false;
+};
+
+Pool pool;
+
+__attribute__((destructor)) void unload() { pool.stop(); }
+
+void run_in_pool(i64 count, opc_task task, const void* context) { pool.run(count, task, context); }
+
+}
+}  // namespace opc
