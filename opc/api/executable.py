@@ -5,10 +5,12 @@ A model from the cache needs neither xDSL nor a front end, so what uses them is 
 
 from __future__ import annotations
 
+import gc
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,6 +35,18 @@ if TYPE_CHECKING:
 _LARGE_FILE = 100_000
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """IR is many small objects that stay alive. Scanning them again and again takes a sixth of a compile."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Executable:
     """Call it with arrays by position or by name, and with parameters by name.
 
@@ -45,7 +59,7 @@ class Executable:
         from opc.dialect.function import entry
         from opc.targets import pipeline
 
-        with progress.showing("compiling"):
+        with progress.showing("compiling"), _without_collection():
             model = model_of(module)
             ir = pipeline.run(pipeline.passes(target, until="canonical"), model.ir())
             interface, build = Interface.of(module._signature, entry(ir)), reopened
@@ -170,7 +184,7 @@ def compile(model: Any, target: str = DEFAULT, **options: Any) -> Executable:
     chosen = target_for(target, **options)
     tools = chosen.fingerprint() if isinstance(model, str | os.PathLike) else None
     snapshots = Snapshots.of(model, (chosen, tools)) if tools else None
-    with progress.showing("reading the model"):
+    with progress.showing("reading the model"), _without_collection():
         if snapshots and (found := snapshots.load()):
             return _restored(model, chosen, *found)
         with ThreadPoolExecutor(1) as pool:

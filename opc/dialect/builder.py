@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -27,6 +27,7 @@ from opc.shapes.guards import axis_names, with_axis_names
 from opc.shapes.logic import Condition, Guard
 from opc.shapes.signature import Number, Signature, parameter_value
 from opc.shapes.types import UNKNOWN, TensorType
+from opc.weights import Weight
 
 Results = tuple[Value, ...]
 
@@ -41,6 +42,7 @@ class Builder:
         self.inputs: dict[str, Value] = {}
         self.defaults: dict[str, Number] = {}
         self._producers: dict[Value, Op] = {}
+        self._tracked: dict[Hashable, Sequence[Shape | None]] = {}
         self._symbols: set[str] = set()
         self._numbers = itertools.count()
 
@@ -163,8 +165,13 @@ class Builder:
         """The elements of small integer results: those of the primitives that the op stands for."""
         if op.reads_elements and op.operands and all(value.type.values is None for value in op.operands):
             return [None] * len(op.results)
+        if (form := (type(op), *map(_form, op.arguments.values()))) in self._tracked:
+            return self._tracked[form]
         g = Decomposer(types_only=True)
-        return [value.type.values for value in g.emit(_detached(op, g))]
+        tracked = [value.type.values for value in g.emit(_detached(op, g))]
+        if not any(dims.is_unknown(element) for values in tracked for element in values or ()):
+            self._tracked[form] = tracked
+        return tracked
 
     def producer(self, value: Value) -> Op | None:
         return self._producers.get(value)
@@ -205,6 +212,15 @@ class Decomposer(Builder):
 
     def track(self, op: Op) -> Sequence[Shape | None]:
         return [op.track()]
+
+
+def _form(argument: Any) -> Hashable:
+    """All that a rule can see of an argument. Equal layers repeat the same arithmetic on shapes."""
+    if isinstance(argument, tuple):
+        return tuple(map(_form, argument))
+    if isinstance(argument, Value):
+        return argument.type, argument.type.values, repr(argument.literal)
+    return argument if isinstance(argument, Weight) else repr(argument)
 
 
 def _detached(op: Op, g: Builder) -> Op:

@@ -230,10 +230,12 @@ class Op:
     @property
     def is_known(self) -> bool:
         """Whether every type and argument is determined by the function's inputs."""
-        resolved = all(field.name in vars(self) for field in self.fields())
-        sizes = (size for field in self.fields() for size in sizes_in(vars(self).get(field.name)))
-        types = (*self.results, *(value.type for value in self.operands))
-        return resolved and all(type.is_known for type in types) and not any(map(dims.is_unknown, sizes))
+        resolved = vars(self)
+        for name in self._names():
+            if name not in resolved or not _has_known_sizes(resolved[name]):
+                return False
+        types = (*self.results, *[value.type for value in self.operands])
+        return all([type.is_known for type in types])  # noqa: C419  (a list is quicker here)
 
     @property
     def is_fixed(self) -> bool:
@@ -306,6 +308,12 @@ def sizes_in(argument: Any) -> Iterator[dims.Dim]:
             yield from sizes_in(entry)
     elif isinstance(size := argument.literal if isinstance(argument, Value) else argument, dims.Dim):
         yield size
+
+
+def _has_known_sizes(argument: Any) -> bool:
+    if isinstance(argument, tuple):
+        return all(map(_has_known_sizes, argument))
+    return not dims.is_unknown(argument.literal if isinstance(argument, Value) else argument)
 
 
 def is_default(field: Field, argument: Any) -> bool:

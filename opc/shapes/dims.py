@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import json
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, reduce
@@ -155,7 +155,9 @@ class Dim:
 
     @cached_property
     def key(self) -> str:
-        return "+".join([f"{c}*{'*'.join([atom.key for atom in m])}" for m, c in self.terms])
+        return "+".join(
+            [f"{c}*{m[0].key if len(m) == 1 else '*'.join([atom.key for atom in m])}" for m, c in self.terms]
+        )
 
     @cached_property
     def atom(self) -> Atom | None:
@@ -182,12 +184,14 @@ class Dim:
             low, high = low + term[0], high + term[1]
         return low, high
 
-    def __str__(self) -> str:
+    @cached_property
+    def text(self) -> str:
         if isinstance(self.atom, Apply) and self.atom.function.operator:
             return self.atom.text[1:-1]
         return spell_terms(self.terms, lambda atom: atom.text)
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return self.text
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Dim) and self.key == other.key
@@ -348,13 +352,19 @@ def total(sizes: Iterable[Size]) -> Size:
 
 
 def from_terms(items: Iterable[tuple[Monomial, int]]) -> Size:
-    merged: dict[Monomial, int] = {}
-    for monomial, coefficient in items:
-        merged[monomial] = merged.get(monomial, 0) + coefficient
-    kept = [term for term in merged.items() if term[1]]
-    if not any(monomial for monomial, _ in kept):
-        return merged.get((), 0)
-    return Dim(tuple(sorted(kept, key=lambda term: (-len(term[0]), [atom.text for atom in term[0]]))))
+    # Text hashes quicker than atoms do.
+    merged: dict[object, tuple[Monomial, int]] = {}
+    for term in items:
+        key = term[0][0].key if len(term[0]) == 1 else term[0]
+        merged[key] = (term[0], merged[key][1] + term[1]) if key in merged else term
+    return from_ordered(sorted([term for term in merged.values() if term[1]], key=_order))
+
+
+def _order(term: tuple[Monomial, int]) -> tuple[Any, ...]:
+    monomial = term[0]
+    return (
+        (-1, monomial[0].text) if len(monomial) == 1 else (-len(monomial), *[atom.text for atom in monomial])
+    )
 
 
 def rewrite(size: Size, replacement: Callable[[Atom], Size]) -> Size:
@@ -364,7 +374,7 @@ def rewrite(size: Size, replacement: Callable[[Atom], Size]) -> Size:
 
 def substitute(size: Size, values: Mapping[Any, Size]) -> Size:
     """Replace variables, given as themselves or by name. With all of them given, this evaluates."""
-    if not any(v in values or v.name in values for v in variables(size)):
+    if not (replaced := {v for v in variables(size) if v.name in values or v in values}):
         return size
 
     def replacement(atom: Atom) -> Size:
@@ -373,19 +383,35 @@ def substitute(size: Size, values: Mapping[Any, Size]) -> Size:
         assert isinstance(atom, Variable)
         return values.get(atom, values.get(atom.name, atom.dim))
 
-    return rewrite(size, replacement)
+    kept, changed = partition(size, lambda atom: not replaced.isdisjoint(atom.variables))
+    return kept + rewrite(changed, replacement)
+
+
+def partition(size: Size, test: Callable[[Atom], bool]) -> tuple[Size, Size]:
+    """The sum of the terms in which no atom passes the test, and that of the others."""
+    parts: tuple[list[Any], list[Any]] = [], []
+    for term in terms(size):
+        parts[any(map(test, term[0]))].append(term)
+    return from_ordered(parts[0]), from_ordered(parts[1])
+
+
+def from_ordered(items: Sequence[tuple[Monomial, int]]) -> Size:
+    """For some of the terms of one size, in their order."""
+    return Dim(tuple(items)) if items and items[0][0] else sum(coefficient for _, coefficient in items)
 
 
 def linear(size: Size, atom: Atom) -> tuple[Size, Size] | None:
     """`(a, b)` such that `size` is `a*atom + b` and neither holds the atom, if there are such."""
+    rest, own = partition(
+        size, lambda other: other.key == atom.key or (other.depth > 0 and atom in other.variables)
+    )
     slope: list[tuple[Monomial, int]] = []
-    rest: list[tuple[Monomial, int]] = []
-    for monomial, coefficient in terms(size):
+    for monomial, coefficient in terms(own):
         others = tuple(other for other in monomial if other != atom)
         if len(monomial) - len(others) > 1 or any(atom in other.variables for other in others):
             return None
-        (slope if len(others) < len(monomial) else rest).append((others, coefficient))
-    return from_terms(slope), from_terms(rest)
+        slope.append((others, coefficient))
+    return from_terms(slope), rest
 
 
 def spell_terms(items: Terms, spell_atom: Callable[[Atom], str], space: str = "") -> str:
@@ -444,6 +470,8 @@ def _add(a: Size, b: Size) -> Size:
         *varying, (monomial, constant) = a.terms
         kept, b = (a.terms, b) if monomial else (tuple(varying), b + constant)
         return Dim((*kept, ((), b)) if b else kept)
+    if isinstance(a, int) and isinstance(b, Dim):
+        return _add(b, a)
     return from_terms(terms(a) + terms(b))
 
 
@@ -454,6 +482,8 @@ def _multiply(a: Size, b: Size) -> Size:
         return Dim(tuple([(monomial, -c) for monomial, c in a.terms])) if b else 0
     if len(_key(a)) * len(terms(b)) + len(_key(b)) * len(terms(a)) > MAX_DIM_TEXT:
         raise UnsupportedError(f"a dim expression is longer than {MAX_DIM_TEXT} characters", code="limit")
+    if isinstance(a, Dim) and isinstance(b, int):
+        return Dim(tuple([(monomial, c * b) for monomial, c in a.terms]))
     return from_terms(
         (tuple(sorted(m + n, key=lambda atom: atom.text)), c * d) for m, c in terms(a) for n, d in terms(b)
     )
@@ -592,7 +622,9 @@ def _unnested_quotient(a: Size, b: Size) -> Size:
 
 def floordiv(a: Size, b: Size) -> Size:
     """Rounds down. Dividing by 0 gives 0 rather than a trap; a rule that divides guards against it."""
-    return (a // b if b else 0) if isinstance(a, int) and isinstance(b, int) else _divmod(a, b)[0]
+    if isinstance(a, int) and isinstance(b, int):
+        return a // b if b else 0
+    return a if b == 1 else _divmod(a, b)[0]
 
 
 def mod(a: Size, b: Size) -> Size:

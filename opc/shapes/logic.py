@@ -6,7 +6,9 @@ A condition is a size whose value is 0 or 1, so a decided one is a plain `int`.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache, wraps
 from typing import TypeAlias
 
 from opc.errors import Location
@@ -40,17 +42,28 @@ class Guard:
 
 def _sides(difference: Size) -> tuple[Size, Size]:
     """The two sides of a comparison with 0, each without negative terms."""
-    left = dims.from_terms(term for term in dims.terms(difference) if term[1] > 0)
-    return left, left - difference
+    terms = dims.terms(difference)
+    left, right = [term for term in terms if term[1] > 0], [(m, -c) for m, c in terms if c < 0]
+    return dims.from_ordered(left), dims.from_ordered(right)
 
 
 def _factor(size: Size) -> tuple[int, int]:
     """The common factor of the terms that vary, and the constant term."""
-    terms = dict(dims.terms(size))
-    constant = terms.pop((), 0)
-    return math.gcd(*terms.values()), constant
+    terms = dims.terms(size)
+    return math.gcd(*[c for m, c in terms if m]), sum(c for m, c in terms[-1:] if not m)
 
 
+def _remembered(compare: Callable[[Size, Size], Condition]) -> Callable[[Size, Size], Condition]:
+    """Layers ask the same questions. A signed symbol's name does not say all about it, so it is not kept."""
+    cached = lru_cache(maxsize=1 << 12)(compare)
+    return wraps(compare)(lambda a, b: (compare if _is_signed(a) or _is_signed(b) else cached)(a, b))
+
+
+def _is_signed(size: Size) -> bool:
+    return isinstance(size, dims.Dim) and "int(" in size.key
+
+
+@_remembered
 def at_least(a: Size, b: Size) -> Condition:
     difference = a - b
     if isinstance(difference, int):
@@ -64,6 +77,7 @@ def less(a: Size, b: Size) -> Condition:
     return at_least(b, a + 1)
 
 
+@_remembered
 def equal(a: Size, b: Size) -> Condition:
     difference = a - b
     if isinstance(difference, int):
@@ -207,6 +221,18 @@ def stretches(size: Size, target: Size) -> Condition:
     if parts and set(applied(size, BROADCAST) or (size,)) <= set(parts):
         return 1
     return any_of(equal(size, target), equal(size, 1))
+
+
+def stretched(index: Size, size: Size) -> Size:
+    """The index into an axis of that `size` which may have been stretched: `index`, or 0 if the size is 1."""
+    own = set(applied(size, BROADCAST) or (size,))
+
+    def unless_implied(atom: dims.Atom) -> Size:
+        # Where `size` is not 1, neither is a size that it was broadcast to.
+        sides = applied(atom.dim, UNEQUAL)
+        return 1 if sides and sides[1] == 1 and own <= set(applied(sides[0], BROADCAST)) else atom.dim
+
+    return dims.rewrite(index, unless_implied) * unequal(size, 1)
 
 
 def as_size(value: Size) -> Size:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
+from typing import Any
 
 from opc.dialect.ops.creation import number_as
 from opc.shapes import dims
@@ -85,13 +86,18 @@ def literal(number: Number, dtype: DType) -> str:
     return f'{sign}__builtin_nan{suffix}("")' if math.isnan(array) else f"{sign}__builtin_inf{suffix}()"
 
 
-def size(value: Size, names: Mapping[str, str], *, checked: bool = False) -> str:
-    """A dim expression. `checked` arithmetic saturates, for sizes that are not yet known to be sane."""
+def size(value: Size, names: Mapping[Any, str], *, checked: bool = False) -> str:
+    """A dim expression. `checked` arithmetic saturates, for sizes that are not yet known to be sane.
+
+    `names` has those of the variables, by name, and may have one for an application of a function.
+    """
 
     def atom(atom: dims.Atom) -> str:
         if isinstance(atom, dims.Variable):
             return names[atom.name]
         assert isinstance(atom, dims.Apply)
+        if atom in names:
+            return names[atom]
         name, args = atom.function.name, [size(arg, names, checked=checked) for arg in atom.args]
         if name == "where":
             return f"({args[0]} ? {args[1]} : {args[2]})"

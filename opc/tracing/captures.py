@@ -10,14 +10,17 @@ import operator
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from opc.errors import OpcError
 from opc.runtime.arrays import as_array
+from opc.shapes.dtypes import Array
 from opc.tracing.trees import is_array
 
 MAX_WATCHED = 10_000
@@ -47,14 +50,38 @@ def _cell_contents(cell: CellType) -> Any:
         return _MISSING
 
 
-def _content(array: Any) -> Any:
-    data = as_array(array, "a captured array")
-    return data.shape, data.dtype, data.tobytes()
+@dataclass(frozen=True)
+class _Content:
+    shape: tuple[int, ...]
+    dtype: Any
+    data: bytes
+
+
+_contents: WeakValueDictionary[int, _Content] = WeakValueDictionary()
+
+
+def _holds(array: Array, content: _Content) -> bool:
+    """`startswith` compares memory without a copy."""
+    is_alike = array.shape == content.shape and array.dtype == content.dtype
+    has_buffer = array.flags.c_contiguous and array.dtype.kind in "biuf" and array.size
+    return is_alike and content.data.startswith(array.data if has_buffer else array.tobytes())
+
+
+def _content_of(thing: Any) -> _Content:
+    """One copy serves all the traces that saw it."""
+    array = _captured(thing)
+    if not (content := _contents.get(id(thing))) or not _holds(array, content):
+        content = _contents[id(thing)] = _Content(array.shape, array.dtype, array.tobytes())
+    return content
+
+
+def _captured(thing: Any) -> Array:
+    return as_array(thing, "a captured array")
 
 
 def _can_change(array: Any) -> bool:
     try:
-        data: Any = as_array(array, "a captured array")
+        data: Any = _captured(array)
     except OpcError:
         return False
     while isinstance(data, np.ndarray) and not data.flags.writeable:
@@ -118,7 +145,7 @@ class Captures:
         elif is_array(thing):
             if _can_change(thing):
                 self._watches.append(
-                    _Capture(partial(_content, thing), operator.eq, _content(thing), of_object)
+                    _Capture(partial(_captured, thing), _holds, _content_of(thing), of_object)
                 )
         else:
             self._visit_object(thing, of_object)

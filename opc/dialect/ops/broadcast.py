@@ -127,7 +127,7 @@ class BroadcastTo(_Stretch, View):
     def source(self, index: Shape) -> Shape:
         added = len(index) - self.x.rank
         aligned = zip(index[added:], self.x.shape, self.out_shape[added:])
-        return tuple(i if size == target else i * logic.unequal(size, 1) for i, size, target in aligned)
+        return tuple(i if size == target else logic.stretched(i, size) for i, size, target in aligned)
 
     def merge(self, g: Builder, producer: Any) -> Value:
         return g.broadcast_to(producer.x, self.out_shape)

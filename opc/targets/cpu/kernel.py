@@ -52,7 +52,9 @@ def kernel_function(kernel: ir.KernelOp, symbols: Mapping[str, str]) -> str:
         )
     with printer.out.block(f"({', '.join(parameters)})"):
         printer.block(kernel.block, frame)
-    return str(printer.out)
+    head, _, body = str(printer.out).partition("\n")
+    sums = (f"  const i64 {name} = {cxx.size(size, symbols)};" for size, name in frame.sums.items())
+    return "\n".join([head, *sums, body])
 
 
 def _combine(combiner: str, a: str, b: str) -> str:

@@ -51,9 +51,10 @@ class Library:
         needed = [name for name, (source, _) in definitions if name in used or not source.is_element]
         self.symbols = {name: f"s{k}_{cxx.identifier(name)}".rstrip("_") for k, name in enumerate(needed)}
         self.positions = {name: number for number, name in enumerate(self.signature.inputs)}
-        self.host_names = {name: f"sizes.{field}" for name, field in self.symbols.items()}
+        self.host_names: dict[object, str] = {name: f"sizes.{field}" for name, field in self.symbols.items()}
         for source, _ in self.signature.axes():
             self.host_names[str(source)] = f"inputs[{self.positions[source.input]}].shape[{source.position}]"
+        self._derived: list[str] = []
         self.weights = list(dict.fromkeys(program.weights.values()))
         # Kernels of different types can still be the same code, once their loops are merged.
         self._texts = {
@@ -141,7 +142,7 @@ class Library:
                 for w in self.weights
             ),
             kernels="\n".join(kernels),
-            size_fields="\n".join(f"  i64 {field};" for field in self.symbols.values()),
+            size_fields="\n".join(f"  i64 {field};" for field in (*self.symbols.values(), *self._derived)),
         )
 
     def _size(self, size: Size) -> str:
@@ -190,16 +191,26 @@ class Library:
                 f"{self._input(source.input)}[{source.position}]" if source.is_element else self._size(size)
             )
             yield f"sizes.{field} = {value};"
-        yield from (
-            self._guard(guard)
-            for guard in (*self.signature.guards, *self.program.guards)
-            if guard not in fixed and guard.condition != 1
-        )
+        guards = [
+            g for g in (*self.signature.guards, *self.program.guards) if g not in fixed and g.condition != 1
+        ]
+        yield from self._derive([*(g.condition for g in guards), *itertools.chain(*self._shapes)])
+        yield from map(self._guard, guards)
         for shape in self._shapes:
             if any(isinstance(size, dims.Dim) for size in shape):
                 yield _refuse(
                     f"opc::is_too_large({self._shape(shape)})", "a tensor would have more than 2^56 elements"
                 )
+
+    def _derive(self, sizes: Iterable[Size]) -> Iterable[str]:
+        """Names each size that is a function of others. Spelled out at every use, they take g++ minutes."""
+        for atom in (atom for size in sizes for monomial, _ in dims.terms(size) for atom in monomial):
+            if isinstance(atom, dims.Apply) and atom not in self.host_names:
+                yield from self._derive(atom.args)
+                if logic.truth(atom.dim) != atom.dim:
+                    self._derived.append(field := f"derived{len(self._derived)}")
+                    yield f"sizes.{field} = {self._size(atom.dim)};"
+                    self.host_names[atom] = f"sizes.{field}"
 
     def _guard(self, guard: logic.Guard) -> str:
         message = f"{guard.op}: {guard.message}" if guard.op else guard.message

@@ -15,6 +15,8 @@ from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 from opc.targets import cxx
 
+LONG_SUM = 8
+"""A threaded loop captures each symbol that it uses, which is slow to compile where there are many."""
 Copy = Mapping[str, int]
 """One of the interleaved steps of each unrolled loop, by the name of its index."""
 
@@ -24,7 +26,8 @@ class Frame:
     """A place in a kernel: the enclosing loops, how many copies of each run, and the vector loop among them.
 
     `count` names the number of active lanes where a vector may be partial. `base` is an address that has a
-    name in the first copy, with the distance from one copy to the next of each loop.
+    name in the first copy, with the distance from one copy to the next of each loop. `sums` names the long
+    sums of symbols, which the kernel computes first.
     """
 
     dependence: ir.Dependence
@@ -34,6 +37,7 @@ class Frame:
     unrolled: Mapping[str, int] = field(default_factory=dict)
     vector: cpu.CpuLoop | None = None
     count: str | None = None
+    sums: dict[Size, str] = field(default_factory=dict)
     base: tuple[Size, str, Mapping[str, int]] | None = None
 
     def enter(self, loop: cpu.CpuLoop, copies: int, count: str | None = None) -> Frame:
@@ -82,6 +86,10 @@ class Frame:
         if self.base and not lane and size is self.base[0]:
             offset = sum(copy[name] * distance for name, distance in self.base[2].items())
             return f"{self.base[1]} + {offset}" if offset else self.base[1]
+        rest, own = dims.partition(size, lambda atom: not isinstance(atom, dims.Symbol))
+        if len(dims.terms(rest)) > LONG_SUM and all(len(monomial) < 2 for monomial, _ in dims.terms(rest)):
+            name = self.sums.setdefault(rest, f"sum{len(self.sums)}")
+            return f"{self.size(own, copy, lane)} + {name}"
         names = dict(self.symbols)
         for name in (v.name for v in dims.variables(size) if isinstance(v, dims.Index)):
             varies = self.dependence.of_size(dims.Index(name).dim)
