@@ -313,7 +313,8 @@ def sizes_in(argument: Any) -> Iterator[dims.Dim]:
 def _has_known_sizes(argument: Any) -> bool:
     if isinstance(argument, tuple):
         return all(map(_has_known_sizes, argument))
-    return not dims.is_unknown(argument.literal if isinstance(argument, Value) else argument)
+    size = argument.literal if isinstance(argument, Value) else argument
+    return not (isinstance(size, dims.Dim) and size.is_unknown)
 
 
 def is_default(field: Field, argument: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import threading
 import time
@@ -42,7 +43,9 @@ def _draw(activity: list[str], is_done: threading.Event) -> None:
         return
     from tqdm import tqdm
 
-    with tqdm(bar_format="opc: {desc}", leave=False) as line:
+    # tqdm draws nothing on a terminal that gives its size as 0.
+    columns, rows = shutil.get_terminal_size()
+    with tqdm(bar_format="opc: {desc}", leave=False, ncols=columns - 1, nrows=rows) as line:
         while not is_done.is_set():
             line.set_description_str(f"{activity[0]} ({time.monotonic() - start:.0f} s)")
             is_done.wait(INTERVAL)

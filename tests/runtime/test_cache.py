@@ -14,11 +14,14 @@ from opc.runtime import cache
 @pytest.fixture
 def builds(tmp_path, monkeypatch):
     monkeypatch.setenv("OPC_CACHE_DIR", str(tmp_path / "cache"))
-    commands, run = [], subprocess.run
-    monkeypatch.setattr(
-        subprocess, "run", lambda command, **options: commands.append(command) or run(command, **options)
-    )
-    return commands
+    links, run = [], subprocess.run
+
+    def recording(command, **options):
+        links.extend([command] * ("-shared" in command))
+        return run(command, **options)
+
+    monkeypatch.setattr(subprocess, "run", recording)
+    return links
 
 
 def times(factor):
@@ -33,9 +36,9 @@ def test_a_model_is_built_once(builds):
 
 def test_a_damaged_entry_is_built_again(builds, tmp_path):
     times(5)
-    (entry,) = (tmp_path / "cache").iterdir()
-    entry.unlink()
-    entry.write_bytes(b"damaged")
+    for entry in (tmp_path / "cache").iterdir():
+        entry.unlink()
+        entry.write_bytes(b"damaged")
     times(5)
     assert len(builds) == 2
 
@@ -81,7 +84,8 @@ SCRIPT = "import opc, numpy; assert opc.jit(lambda x: x * 11)(numpy.ones(1)) == 
 def test_concurrent_builds_share_the_cache(builds, tmp_path):
     processes = [subprocess.Popen([sys.executable, "-c", SCRIPT]) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
-    assert len(list((tmp_path / "cache").iterdir())) == 1
+    times(11)
+    assert not builds and len(list((tmp_path / "cache").iterdir())) == 2  # The library, and the support code.
 
 
 def test_what_a_killed_build_leaves_is_ignored_and_removed_later(builds, tmp_path):

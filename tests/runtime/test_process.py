@@ -84,7 +84,7 @@ def test_a_group_cannot_put_libraries_in_the_cache(tmp_path, monkeypatch):
     tmp_path.chmod(0o2775)
     monkeypatch.setenv("OPC_CACHE_DIR", str(tmp_path))
     opc.compile(opc.trace(lambda x: x + 1, "f32[n]"))
-    assert [path.parent.name for path in tmp_path.rglob("*.so")] == [f"user-{os.getuid()}"]
+    assert {path.parent.name for path in tmp_path.rglob("*.so")} == {f"user-{os.getuid()}"}
 
 
 def test_cxx_may_be_relative(tmp_path, monkeypatch):

@@ -62,8 +62,9 @@ def exact_cases():
     def through(view):
         def function(x):
             base = x.abs()
-            ops.scale_(view(base), 2.0, 1.0, True)
-            return [base]
+            scaled = ops.scale_(view(base), 2.0, 1.0, True)
+            # Paddle's executor orders ops by their operands alone, so the read must depend on the write.
+            return [base + scaled.sum()]
 
         return function
 
