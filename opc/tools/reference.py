@@ -26,6 +26,8 @@ _FAMILIES = {
     "contraction": "Contractions",
     "windowed": "Convolution and pooling",
     "assertions": "Assertions",
+    "cast_like": "Casts and deferred calls",
+    "deferred": "Casts and deferred calls",
 }
 _OUTSIDE = "Defined outside opc"
 _TARGETS = (

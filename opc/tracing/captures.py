@@ -1,7 +1,7 @@
 """What a function reads beside its array arguments, so that `jit` can tell when a trace is out of date.
 
 That is its closure, the globals that it names, and the attributes of the objects among these and among its
-arguments, `self` above all. Modules are not looked into.
+arguments, `self` above all. Of a module, it is the attributes that the function names.
 """
 
 from __future__ import annotations
@@ -96,9 +96,14 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _is_the_programs(kind: Any) -> bool:
-    """Whether a class or a function is none of Python, NumPy or opc, whose state no trace depends on."""
-    package = (getattr(kind, "__module__", None) or "").partition(".")[0]
+    """Whether a module, a class or a function is none of Python, NumPy or opc, which no trace depends on."""
+    name = kind.__name__ if isinstance(kind, ModuleType) else getattr(kind, "__module__", None)
+    package = (name or "").partition(".")[0]
     return package not in sys.stdlib_module_names and package not in ("numpy", "opc")
+
+
+def _is_own_module(thing: Any) -> bool:
+    return isinstance(thing, ModuleType) and _is_the_programs(thing)
 
 
 class Captures:
@@ -154,8 +159,14 @@ class Captures:
         for cell in function.__closure__ or ():
             self._watch(partial(_cell_contents, cell), False)
         if _is_the_programs(function):
-            for name in set(_names_in(function.__code__)) & function.__globals__.keys():
-                self._watch(partial(function.__globals__.get, name, _MISSING), False)
+            cells = map(_cell_contents, function.__closure__ or ())
+            spaces = [function.__globals__, *(vars(held) for held in cells if _is_own_module(held))]
+            names = set(_names_in(function.__code__))
+            for space in spaces:
+                for name in names & space.keys():
+                    self._watch(partial(space.get, name, _MISSING), False)
+                    if _is_own_module(held := space[name]) and not any(vars(held) is s for s in spaces):
+                        spaces.append(vars(held))
             self._pending += ((default, False) for default in function.__defaults__ or ())
             self._pending += ((default, False) for default in (function.__kwdefaults__ or {}).values())
 

@@ -1,6 +1,7 @@
 """A write has the effect that it has in NumPy, or is refused."""
 
 import functools
+import types
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -119,3 +120,11 @@ def test_jit_traces_again_only_after_a_change():
     assert [jitted(np.ones(n)).sum() for n in (1, 2, 1, 2)] == [1, 2, 1, 2] and len(traces) == 2
     scale = 3.0
     assert jitted(np.ones(1)).sum() == 3 and len(traces) == 3
+
+
+def test_jit_sees_a_changed_attribute_of_a_module():
+    config = types.ModuleType("config")
+    config.inner = types.ModuleType("config.inner")
+    scaled = opc.jit(lambda x: x * config.scale + config.inner.shift, target="interp")
+    for config.scale, config.inner.shift in ((1.0, 0.0), (2.0, 0.0), (2.0, 5.0)):
+        assert scaled(np.ones(1)) == config.scale + config.inner.shift

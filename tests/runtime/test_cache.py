@@ -90,7 +90,7 @@ def test_concurrent_builds_share_the_cache(builds, tmp_path):
 
 def test_what_a_killed_build_leaves_is_ignored_and_removed_later(builds, tmp_path):
     killer = tmp_path / "compiler"
-    killer.write_text("#!/bin/sh\necho half > model.so\nkill -9 $PPID\n")
+    killer.write_text("#!/bin/sh\nfor last; do :; done\necho half > $last\nkill -9 $PPID\n")
     killer.chmod(0o755)
     assert subprocess.call([sys.executable, "-c", SCRIPT], env=os.environ | {"CXX": str(killer)}) == -9
     (left,) = (tmp_path / "cache").iterdir()

@@ -2,12 +2,82 @@
 
 from __future__ import annotations
 
-from opc.dialect.arguments import Flag, Integer, OneSize, OptionalIntegers, OptionalTensor, Tensor
+from opc.dialect.arguments import Integer, OneSize, OptionalTensor, Tensor
 from opc.dialect.builder import Builder
 from opc.dialect.ops.activations import FloatFunction
-from opc.dialect.ops.reduction import reduce_keeping
+from opc.dialect.ops.reduction import reduce_keeping, widened
+from opc.dialect.primitives import Differentiable
 from opc.dialect.value import Value, literal
 from opc.shapes import dims, logic
+
+
+class _Normalisation(FloatFunction, Differentiable, abstract=True):
+    """The gradients are closed forms, which need fewer passes over a row than the decompositions'."""
+
+
+class Softmax(_Normalisation):
+    """`exp(x) / sum(exp(x))` along `axis`, without overflow."""
+
+    axis: Integer = -1
+
+    def compute(self, g: Builder, x: Value) -> Value:
+        axes = self.axes_in([self.axis], x.rank)
+        weights = g.exp(x - reduce_keeping(g, x, "max", axes))
+        return g.divide(weights, reduce_keeping(g, weights, "sum", axes))
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        z, dz = widened(g, z), widened(g, dz)
+        return g.multiply(z, dz - reduce_keeping(g, dz * z, "sum", self.axes_in([self.axis], z.rank)))
+
+
+class LogSoftmax(Softmax):
+    """The logarithm of `softmax`, without underflow."""
+
+    def compute(self, g: Builder, x: Value) -> Value:
+        axes = self.axes_in([self.axis], x.rank)
+        shifted = x - reduce_keeping(g, x, "max", axes)
+        # The greatest element's term is 1. Keeping it out of the sum keeps a probability near 1 accurate.
+        is_greatest = g.equal(shifted, 0)
+        ties = reduce_keeping(g, g.cast(is_greatest, x.dtype), "sum", axes) - 1
+        rest = reduce_keeping(g, g.where(is_greatest, 0, g.exp(shifted)), "sum", axes)
+        return g.subtract(shifted, g.log1p(rest + ties))
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        z, dz = widened(g, z), widened(g, dz)
+        return g.subtract(dz, g.exp(z) * reduce_keeping(g, dz, "sum", self.axes_in([self.axis], z.rank)))
+
+
+class LayerNorm(_Normalisation):
+    """Brings the axes from `axis` on to mean 0 and variance 1, then scales and shifts."""
+
+    weight: OptionalTensor = None
+    bias: OptionalTensor = None
+    axis: Integer = -1
+    epsilon: Tensor = literal(1e-5)
+
+    def _mean(self, g: Builder, x: Value) -> Value:
+        return g.mean(x, range(self.axis_in(self.axis, x.rank), x.rank), keepdims=True)
+
+    def _standardised(self, g: Builder, x: Value) -> tuple[Value, Value]:
+        """`x` at mean 0 and variance 1, and the factor that brought it there."""
+        deviation = x - self._mean(g, x)
+        factor = g.rsqrt(self._mean(g, deviation * deviation) + g.coerce(self.epsilon, x.dtype))
+        return deviation * factor, factor
+
+    def compute(self, g: Builder, x: Value) -> Value:
+        y, _ = self._standardised(g, x)
+        y = y if self.weight is None else y * g.coerce(self.weight, x.dtype, x.shape)
+        return y if self.bias is None else y + g.coerce(self.bias, x.dtype, x.shape)
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        name = [n for n in ("x", "weight", "bias", "epsilon") if getattr(self, n) is not None][wrt]
+        dz, (y, factor) = widened(g, dz), self._standardised(g, widened(g, self.x))
+        if name in ("weight", "bias"):
+            return dz * y if name == "weight" else dz
+        dy = dz if self.weight is None else dz * g.coerce(self.weight, y.dtype, y.shape)
+        if name == "epsilon":
+            return g.multiply(dy * y, factor * factor * -0.5)
+        return g.multiply(dy - self._mean(g, dy) - y * self._mean(g, dy * y), factor)
 
 
 class RmsNorm(FloatFunction):
@@ -90,17 +160,3 @@ class InstanceNorm(_PerChannel):
     def compute(self, g: Builder, x: Value) -> Value:
         spatial = x if x.rank > 2 else g.unsqueeze(x, 2)
         return self._affine(g, g.reshape(g.layer_norm(spatial, axis=2, epsilon=self.epsilon), x.shape))
-
-
-class Logsumexp(FloatFunction):
-    """`log(sum(exp(x)))` over `axes`, by default all, without overflow."""
-
-    axes: OptionalIntegers = None
-    keepdims: Flag = False
-
-    def compute(self, g: Builder, x: Value) -> Value:
-        axes = self.axes_in(self.axes, x.rank)
-        greatest = reduce_keeping(g, x, "max", axes)
-        shift = g.stop_gradient(g.where(g.isfinite(greatest), greatest, 0))
-        y = g.add(g.log(reduce_keeping(g, g.exp(x - shift), "sum", axes)), shift)
-        return y if self.keepdims else g.squeeze(y, axes)

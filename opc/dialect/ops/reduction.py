@@ -13,7 +13,6 @@ from opc.dialect.arguments import (
     OptionalElementType,
     OptionalInteger,
     OptionalIntegers,
-    OptionalTensor,
     Tensor,
     choice,
 )
@@ -21,7 +20,7 @@ from opc.dialect.builder import Builder, Composite
 from opc.dialect.definition import Op
 from opc.dialect.ops.activations import FloatFunction
 from opc.dialect.ops.creation import number_as
-from opc.dialect.primitives import COMBINERS, Differentiable, Read, Reduction, Scan
+from opc.dialect.primitives import COMBINERS, Read, Reduction, Scan
 from opc.dialect.value import Value, literal
 from opc.shapes import dims, dtypes, logic
 from opc.shapes.dims import Shape, Size
@@ -82,7 +81,7 @@ class Reduce(_Combining, Reduction):
         kept = _kept(self.x.shape, self.reduced)
         if self.kind == "sum":
             return g.broadcast_to(g.reshape(dz, kept), self.x.shape)
-        x, dz = _widened(g, self.x), g.reshape(_widened(g, dz), kept)
+        x, dz = widened(g, self.x), g.reshape(widened(g, dz), kept)
         if self.kind == "prod":
             return g.multiply(dz, _product_of_others(g, x, self.reduced))
         is_chosen = g.equal(self.x, g.reshape(z, kept))
@@ -116,7 +115,7 @@ class Accumulate(_Combining, Scan):
         if self.kind == "sum":
             return g.cumsum(dz, self.axis, reverse=True)
         if self.kind == "prod":
-            return _running_product_gradient(g, _widened(g, self.x), _widened(g, dz), self.axis)
+            return _running_product_gradient(g, widened(g, self.x), widened(g, dz), self.axis)
         places = [g.iota(z.shape, axis) for axis in range(z.rank)]
         chosen = g.where(g.equal(self.x, z) | g.isnan(self.x), places[self.axis], 0)
         places[self.axis] = g.accumulate(chosen, "max", self.axis)
@@ -129,7 +128,7 @@ class Accumulate(_Combining, Scan):
         )
 
 
-def _widened(g: Builder, x: Value) -> Value:
+def widened(g: Builder, x: Value) -> Value:
     return g.coerce(x, x.dtype.wide)
 
 
@@ -324,70 +323,15 @@ class Cumprod(Cumsum):
     aliases = ("cumulative_prod",)
 
 
-class _Normalisation(FloatFunction, Differentiable, abstract=True):
-    """The gradients are closed forms, which need fewer passes over a row than the decompositions'."""
+class Logsumexp(FloatFunction):
+    """`log(sum(exp(x)))` over `axes`, by default all, without overflow."""
 
-
-class Softmax(_Normalisation):
-    """`exp(x) / sum(exp(x))` along `axis`, without overflow."""
-
-    axis: Integer = -1
+    axes: OptionalIntegers = None
+    keepdims: Flag = False
 
     def compute(self, g: Builder, x: Value) -> Value:
-        axes = self.axes_in([self.axis], x.rank)
-        weights = g.exp(x - reduce_keeping(g, x, "max", axes))
-        return g.divide(weights, reduce_keeping(g, weights, "sum", axes))
-
-    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
-        z, dz = _widened(g, z), _widened(g, dz)
-        return g.multiply(z, dz - reduce_keeping(g, dz * z, "sum", self.axes_in([self.axis], z.rank)))
-
-
-class LogSoftmax(Softmax):
-    """The logarithm of `softmax`, without underflow."""
-
-    def compute(self, g: Builder, x: Value) -> Value:
-        axes = self.axes_in([self.axis], x.rank)
-        shifted = x - reduce_keeping(g, x, "max", axes)
-        # The greatest element's term is 1. Keeping it out of the sum keeps a probability near 1 accurate.
-        is_greatest = g.equal(shifted, 0)
-        ties = reduce_keeping(g, g.cast(is_greatest, x.dtype), "sum", axes) - 1
-        rest = reduce_keeping(g, g.where(is_greatest, 0, g.exp(shifted)), "sum", axes)
-        return g.subtract(shifted, g.log1p(rest + ties))
-
-    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
-        z, dz = _widened(g, z), _widened(g, dz)
-        return g.subtract(dz, g.exp(z) * reduce_keeping(g, dz, "sum", self.axes_in([self.axis], z.rank)))
-
-
-class LayerNorm(_Normalisation):
-    """Brings the axes from `axis` on to mean 0 and variance 1, then scales and shifts."""
-
-    weight: OptionalTensor = None
-    bias: OptionalTensor = None
-    axis: Integer = -1
-    epsilon: Tensor = literal(1e-5)
-
-    def _mean(self, g: Builder, x: Value) -> Value:
-        return g.mean(x, range(self.axis_in(self.axis, x.rank), x.rank), keepdims=True)
-
-    def _standardised(self, g: Builder, x: Value) -> tuple[Value, Value]:
-        """`x` at mean 0 and variance 1, and the factor that brought it there."""
-        deviation = x - self._mean(g, x)
-        factor = g.rsqrt(self._mean(g, deviation * deviation) + g.coerce(self.epsilon, x.dtype))
-        return deviation * factor, factor
-
-    def compute(self, g: Builder, x: Value) -> Value:
-        y, _ = self._standardised(g, x)
-        y = y if self.weight is None else y * g.coerce(self.weight, x.dtype, x.shape)
-        return y if self.bias is None else y + g.coerce(self.bias, x.dtype, x.shape)
-
-    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
-        name = [n for n in ("x", "weight", "bias", "epsilon") if getattr(self, n) is not None][wrt]
-        dz, (y, factor) = _widened(g, dz), self._standardised(g, _widened(g, self.x))
-        if name in ("weight", "bias"):
-            return dz * y if name == "weight" else dz
-        dy = dz if self.weight is None else dz * g.coerce(self.weight, y.dtype, y.shape)
-        if name == "epsilon":
-            return g.multiply(dy * y, factor * factor * -0.5)
-        return g.multiply(dy - self._mean(g, dy) - y * self._mean(g, dy * y), factor)
+        axes = self.axes_in(self.axes, x.rank)
+        greatest = reduce_keeping(g, x, "max", axes)
+        shift = g.stop_gradient(g.where(g.isfinite(greatest), greatest, 0))
+        y = g.add(g.log(reduce_keeping(g, g.exp(x - shift), "sum", axes)), shift)
+        return y if self.keepdims else g.squeeze(y, axes)

@@ -29,7 +29,7 @@ from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array, DType
 
 _MAX_SHIFTED = 16
-"""The widest window whose gradient is a sum of shifted copies, which fuses, rather than a scatter."""
+"""The widest window whose taps are added one by one, which fuses, rather than by a reduction."""
 
 
 def _per_axis(op: Op, values: Sequence[int] | None, count: int, what: str) -> tuple[int, ...]:
@@ -56,11 +56,23 @@ def overlapped(g: Builder, windows: Value, axis: int, size: Size, stride: int, d
             for k, tap in enumerate(taps)
         )
         return reduce(g.add, shifted)
-    others, grid = [k for k in range(rank) if k != axis], (windows.shape[axis], width)
-    zeros = g.full([size, *(shape[k] for k in others)], 0, windows.dtype)
-    positions = g.iota(grid, 0) * stride + g.iota(grid, 1) * dilation
-    total = g.scatter(zeros, g.transpose(windows, [axis, rank, *others]), [positions], "sum", "clamp")
-    return g.transpose(total, [*range(1, axis + 1), 0, *range(axis + 1, rank)])
+    others, count = [k for k in range(rank) if k != axis], windows.shape[axis]
+    outer, last = tuple(shape[k] for k in others), rank - 1
+    x = g.transpose(g.coerce(windows, windows.dtype.wide), [*others, rank, axis])
+    if dilation == 1:
+        # The taps of one stride lie side by side, so they make one row.
+        rows, shift = dims.ceildiv(width, stride), stride
+        x = g.reshape(g.pad(x, [0], [rows * stride - width], axes=[last]), (*outer, rows, stride, count))
+        x = g.reshape(g.transpose(x, [*range(rank), rank + 1, rank]), (*outer, rows, count * stride))
+    else:
+        rows, shift = width, dilation
+        x = g.pad(x, [0], [0], interior=[stride - 1], axes=[rank])
+    # Rows that are padded to one length and read at a shorter one each start further on.
+    length = size + stride
+    x = g.pad(x, [0], [length + shift - x.shape[rank]], axes=[rank])
+    x = narrow(g, g.reshape(x, (*outer, rows * (length + shift))), last, 0, rows * length)
+    total = narrow(g, g.reduce(g.reshape(x, (*outer, rows, length)), "sum", [last]), last, 0, size)
+    return g.transpose(total, [*range(axis), last, *range(axis, last)])
 
 
 class Windows(View):

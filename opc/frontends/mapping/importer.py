@@ -25,6 +25,7 @@ from opc.shapes.types import UNKNOWN, TensorType
 
 _MAX_LISTED = 3
 _LARGE = 1 << 16
+_LONG_MESSAGE = 400
 Difference = tuple[object, object]
 """What was declared, and what was inferred: two element types, two sizes, or a step in rank."""
 
@@ -195,6 +196,8 @@ class Importer:
         elif not differences.keys() <= self._doubted:
             self._doubted |= differences.keys()
             message += f"; they agree only if {logic.all_of(*differences.values())}"
+            if len(message) > _LONG_MESSAGE:
+                message = f"{what} is declared as {declared}, which it is for some inputs only"
             self.warn("declared-type", message, location, op, hint)
 
     def _differences(self, declared: TensorType, inferred: TensorType) -> dict[Difference, logic.Condition]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from opc.errors import BuildError
 from opc.runtime import toolchain
 from opc.runtime.cache import Binary
-from opc.targets.cpu.target import INCLUDE
+from opc.targets.cpu import INCLUDE
 
 
 class SupportUnit(IntEnum):

@@ -21,9 +21,9 @@ from opc.runtime.toolchain import FLAGS, Cpu
 from opc.shapes import dims, logic
 from opc.shapes.dims import Shape, Size
 from opc.targets import cxx
+from opc.targets.cpu import INCLUDE
 from opc.targets.cpu.kernel import kernel_function
 from opc.targets.cpu.names import c_name
-from opc.targets.cpu.target import INCLUDE
 
 PART_BYTES = 12_000
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opc.errors import Diagnostic
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
     from opc.lowering.program import Program
-
-INCLUDE = Path(__file__).with_name("include")
 
 
 @dataclass(frozen=True)

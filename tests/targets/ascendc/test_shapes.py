@@ -94,3 +94,17 @@ def test_rank_8_transpose():
     run = build(turned, "i32[a,b,c,d,e,f,g,h]", soc=SOCS[1])
     for shape in [(2, 3, 1, 7, 2, 1, 3, 5), (1,) * 8, (2, 0, 1, 2, 2, 2, 2, 2), (1, 1, 33, 1, 1, 2, 1, 130)]:
         check(run, turned, whole_numbers(shape, "int32"))
+
+
+@pytest.mark.parametrize(("width", "stride", "dilation"), [(20, 3, 1), (17, 1, 1), (18, 2, 3)])
+def test_a_wide_transposed_convolution_needs_no_scatter(width, stride, dilation):
+    x, w = np.arange(1, 10, dtype=np.float32), np.arange(width, dtype=np.float32) - 3
+    g = opc.Graph()
+    image, weight = g.input("x", "f32[1,1,9]"), g.constant(w[None, None])
+    g.output("y", g.conv_transpose(image, weight, strides=[stride], dilations=[dilation]))
+    spread = [
+        np.kron(v, np.eye(1, step)[0])[: (len(v) - 1) * step + 1] for v, step in ((x, stride), (w, dilation))
+    ]
+    np.testing.assert_array_equal(
+        opc.compile(g.build(), "ascendc")(x[None, None])[0, 0], np.convolve(*spread)
+    )

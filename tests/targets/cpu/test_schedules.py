@@ -8,7 +8,7 @@ import pytest
 import opc
 import opc.array_api as xp
 from opc.runtime.toolchain import CPUS, FLAGS, find_compiler
-from opc.targets.cpu.target import INCLUDE
+from opc.targets.cpu import INCLUDE
 from tests.batch import Batch, assert_same, counting, extremes, sample
 from tests.stages import emit_stage
 
