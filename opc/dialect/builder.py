@@ -165,7 +165,7 @@ class Builder:
         """The elements of small integer results: those of the primitives that the op stands for."""
         if op.reads_elements and op.operands and all(value.type.values is None for value in op.operands):
             return [None] * len(op.results)
-        if (form := (type(op), *map(_form, op.arguments.values()))) in self._tracked:
+        if (form := form_of(op)) in self._tracked:
             return self._tracked[form]
         g = Decomposer(types_only=True)
         tracked = [value.type.values for value in g.emit(_detached(op, g))]
@@ -214,8 +214,12 @@ class Decomposer(Builder):
         return [op.track()]
 
 
+def form_of(op: Op) -> Hashable:
+    """All that the op's rules can see. Equal layers repeat the same arithmetic on shapes."""
+    return type(op), *map(_form, op.arguments.values())
+
+
 def _form(argument: Any) -> Hashable:
-    """All that a rule can see of an argument. Equal layers repeat the same arithmetic on shapes."""
     if isinstance(argument, tuple):
         return tuple(map(_form, argument))
     if isinstance(argument, Value):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.context import Context
@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from opc.dialect.attributes import read_location, source_op
-from opc.dialect.builder import Builder, Results, strict_form
+from opc.dialect.builder import Builder, Results, form_of, strict_form
 from opc.dialect.definition import Op
 from opc.dialect.function import CallOp, FuncOp, entry, functions
 from opc.dialect.host import HostGuardOp
@@ -53,11 +53,25 @@ class InferShapes(FunctionPass):
         return Replay(Builder(), checked=True, inline=False).function(function)
 
 
+def _is_tracked(value: Value) -> bool:
+    return value.type.values is not None and not any(map(dims.is_unknown, value.type.values))
+
+
 class _Canonicalizer(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.rewriting = False
         self.explicit: set[logic.Condition] = set()
+        self.known: dict[Hashable, Results] = {}
+
+    def emit(self, op: Op) -> Results:
+        """Arithmetic on shapes that was done before is not done again."""
+        if self.rewriting or (op.reads_elements and not all(map(_is_tracked, op.operands))):
+            return super().emit(op)
+        if not (results := self.known.get(form := form_of(op))):
+            results = super().emit(op)
+            self.known[form] = results if all(map(_is_tracked, results)) else ()
+        return results
 
     def rewrite(self, op: Op) -> Value | Sequence[Value] | None:
         if self.rewriting:

@@ -26,6 +26,8 @@ from opc.targets.cpu.kernel import kernel_function
 from opc.targets.cpu.names import c_name
 
 PART_BYTES = 12_000
+LAUNCH_BYTES, KERNEL_BYTES = 70, 1500
+"""A launch, and a kernel beyond its text, take as long to compile as so much text."""
 
 
 @cache
@@ -110,17 +112,25 @@ class Library:
             output_count=len(self.signature.outputs),
         )
 
+    def _places(self) -> dict[str, int]:
+        """Where each kernel lies in the work of compiling, from 0 to 999. The host code comes first."""
+        texts = sorted(self.functions, key=len)
+        costs = (len(text) + KERNEL_BYTES for text in texts)
+        borders = list(itertools.accumulate(costs, initial=LAUNCH_BYTES * len(self.program.launches)))
+        return {text: 500 * (a + b) // borders[-1] for text, a, b in zip(texts, borders, borders[1:])}
+
     @cached_property
     def source(self) -> str:
         sources = {launch.kernel: launch.sources for launch in reversed(self.program.launches)}
+        places = self._places()
         kernels = (
             _template("kernel.cpp").substitute(
                 sources=cxx.comment(", ".join(sources[name]) or "copy"),
-                number=number + 1,
+                place=places[text],
                 head=f"void {name}{text[: text.index(' {')]}",
                 body=text[text.index(" {") + 1 :],
             )
-            for number, (text, name) in enumerate(reversed(self.functions.items()))
+            for text, name in reversed(self.functions.items())
         )
         times = f'extern "C" {{\ni64 {self.name}_times[{len(self.program.launches) + 1}];\n}}\n'
         sections = {
