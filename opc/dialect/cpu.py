@@ -168,6 +168,39 @@ class ProductOp(ir.KernelPart):
         self.require(len(set(map(ir.dtype_of, self.operands[:3]))) == 1, "its matrices need one element type")
 
 
+class PackOp(ir.KernelPart):
+    """One panel of a product's right operand, by a microkernel. One of the two strides is 1.
+
+    `result[to + k*width + c]` becomes `source[at + k*depth_stride + c*column_stride]` for `k < depth` and
+    `c < columns`, and 0 in the other columns.
+    """
+
+    name = "cpu.pack"
+    result = operand_def(TypeAttr)
+    source = operand_def(TypeAttr)
+    to = Property(SizeAttr)
+    at = Property(SizeAttr)
+    depth = Property(SizeAttr)
+    columns = Property(SizeAttr)
+    depth_stride = Property(SizeAttr)
+    column_stride = Property(SizeAttr)
+    width = Property(CountAttr)
+    lanes = Property(CountAttr)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+
+    @property
+    def expressions(self) -> Shape:
+        return self.to, self.at, self.depth, self.columns, self.depth_stride, self.column_stride
+
+    def check(self) -> None:
+        super().check()
+        self.require_buffers(self.result, written=True)
+        self.require_buffers(self.source)
+        self.require(ir.dtype_of(self.result) is ir.dtype_of(self.source), "it needs one element type")
+        self.require(1 in (self.depth_stride, self.column_stride), "one of its strides must be 1")
+        self.require(self.lanes and self.width % self.lanes == 0, "its width must be whole vectors")
+
+
 def loops_in(block: Block) -> Iterator[CpuLoop]:
     return (op for op in block.ops if isinstance(op, CpuLoop))
 
@@ -182,5 +215,5 @@ def vector_loop_of(op: Operation) -> CpuLoop | None:
 
 
 CPU = Dialect(
-    "cpu", [CpuForOp, CpuFoldOp, VectorLoadOp, VectorStoreOp, StackScratchOp, PrefetchOp, ProductOp]
+    "cpu", [CpuForOp, CpuFoldOp, VectorLoadOp, VectorStoreOp, StackScratchOp, PrefetchOp, ProductOp, PackOp]
 )

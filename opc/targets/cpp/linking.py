@@ -14,11 +14,12 @@ from opc.targets.cpu import INCLUDE
 
 
 class SupportUnit(IntEnum):
-    """The objects of `support.cpp`. A product's is the number of its tables."""
+    """The objects of `support.cpp`."""
 
     RUNTIME = 0
     STRIDED_PRODUCT = 1
-    TABLED_PRODUCT = 2
+    PACK = 2
+    TABLED_PRODUCT = 3
 
 
 class Linker:

@@ -10,8 +10,10 @@
 namespace opc {
 #if OPC_UNIT == 1
 OPC_PRODUCTS(, Strided);
-#else
+#elif OPC_UNIT == 3
 OPC_PRODUCTS(, Tabled);
+#else
+template void pack<Floats>(f32*, const f32*, i64, i64, i64, i64, i64);
 #endif
 }  // namespace opc
 #endif

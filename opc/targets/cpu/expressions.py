@@ -167,3 +167,9 @@ def product(op: cpu.ProductOp, frame: Frame, copy: Copy, is_vector: bool) -> str
     return (
         f"opc::product<{shape}>({result}, {left}, {offsets}, {rows}, {steps}, {depth}, {panels}, {columns});"
     )
+
+
+def pack(op: cpu.PackOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    addresses = frame.address(op.result, op.to, copy), frame.address(op.source, op.at, copy)
+    sizes = (frame.size(size, copy) for size in (op.width, *op.expressions[2:]))
+    return f"opc::pack<vec<{ir.dtype_of(op.result)}, {op.lanes}>>({', '.join((*addresses, *sizes))});"

@@ -31,6 +31,7 @@ _STATEMENTS: Mapping[type, Callable[..., str]] = {
     cpu.VectorStoreOp: expressions.vector_store,
     ir.CheckOp: expressions.check,
     cpu.PrefetchOp: expressions.prefetch,
+    cpu.PackOp: expressions.pack,
     cpu.ProductOp: expressions.product,
     ir.RoutineOp: expressions.routine,
 }

@@ -45,9 +45,9 @@ def _at_first_step(size: Size) -> Size:
 
 
 def _is_block_loop(loop: cpu.CpuLoop) -> bool:
-    """Whether its steps have scratch memory or loops of their own lengths, and so cannot run side by side."""
+    """Whether its steps have scratch memory, a panel or loops of their own lengths, and cannot interleave."""
     return any(
-        isinstance(op, ir.ScratchOp)
+        isinstance(op, ir.ScratchOp | cpu.PackOp)
         or (isinstance(op, cpu.CpuLoop) and loop.variable in indices_in([op.extent]))
         for op in loop.block.walk()
     )
@@ -223,6 +223,9 @@ def _work(loop: cpu.CpuLoop) -> Size:
     products = (op for op in loop.block.ops if isinstance(op, cpu.ProductOp))
     step += dims.total(
         _at_first_step(op.rows * dims.ceildiv(op.columns, op.lanes) * op.depth) for op in products
+    )
+    step += dims.total(
+        op.depth * (3 * op.width // op.lanes) for op in loop.block.ops if isinstance(op, cpu.PackOp)
     )
     return dims.ceildiv(_at_first_step(loop.extent), loop.lanes) * step
 

@@ -1,5 +1,6 @@
 """Tiled products against NumPy. Whole numbers make every order of summation exact."""
 
+import itertools
 import re
 
 import numpy as np
@@ -114,3 +115,13 @@ def test_convolutions_are_tiled_without_a_buffer_of_patches(type):
     assert len(tiled(module)) == len(settings)
     for result, w, (_, *setting) in zip(opc.compile(module)(x), weights, settings):
         np.testing.assert_array_equal(result, np.maximum(correlate(x, w, *setting) + w[:, :1, 0, :1], 0))
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_panels_are_packed_from_rows_and_from_columns(dtype):
+    module = opc.trace(lambda x, y, z: (x @ y, x @ z.T), f"{dtype}[m,k]", f"{dtype}[k,n]", f"{dtype}[n,k]")
+    assert sum("cpu.pack(" in kernel for kernel in kernels(module)) == 2
+    run, rng = opc.compile(module), np.random.default_rng(0)
+    for k, n in itertools.product((0, 1, 3, 7, 8, 9, 16, 17, 41), (1, 7, 8, 13, 16, 33, 64, 65, 139)):
+        x, y = (rng.integers(-9, 9, shape).astype(run.inputs["x"].dtype.dtype) for shape in ((5, k), (k, n)))
+        np.testing.assert_array_equal(run(x, y, y.T.copy()), [x @ y] * 2)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
@@ -136,15 +136,10 @@ class Tiler:
         span = abs(estimate(stride * steps_of(product.depth))) * dtype.itemsize
         return stride if span <= NEAR_BYTES else None
 
-    def _prepare(
-        self, type: TensorType, nests: Sequence[tuple[Sequence[Index], ScalarNode, Size]], reason: str
-    ) -> int:
-        """A kernel that stores each nest's value at its address, and the number of its result."""
+    def _prepare(self, type: TensorType, reason: str, write: Callable[[KernelWriter, int], None]) -> int:
+        """A kernel whose body `write` gives for the number of its result, and that number."""
         number = len(self.operands) + len(self.writer.results)
-        writer = KernelWriter(self.nodes, dict(self.operands), {number: type})
-        for loops, value, at in nests:
-            nest = Nest(self.nodes, tuple(loops), (self.store(number, value, at),))
-            writer.parallel(nest.simplified(), writer.top)
+        write(writer := KernelWriter(self.nodes, dict(self.operands), {number: type}), number)
         last = self.fusions[-1]
         kernel = writer.finish((reason,), "a product reads it in this form")
         kernel.location = last.location
@@ -152,6 +147,9 @@ class Tiler:
         last.parent.insert_op_before(kernel, last)
         self.operands[number] = kernel.results[0]
         return number
+
+    def _fill(self, writer: KernelWriter, loops: Sequence[Index], store: ScalarNode) -> None:
+        writer.parallel(Nest(self.nodes, tuple(loops), (store,)).simplified(), writer.top)
 
     def _left_buffer(self, product: Product) -> int:
         load, dtype = plain_load(product.left), _dtype(product)
@@ -162,7 +160,11 @@ class Tiler:
         wide = self.nodes.make(
             ir.ComputeOp, dtype, [self.load(load.detail, load.dtype, index.dim)], detail="cast"
         )
-        return self._prepare(TensorType(dtype, (index.extent,)), [([index], wide, index.dim)], "widen")
+        return self._prepare(
+            TensorType(dtype, (index.extent,)),
+            "widen",
+            lambda writer, result: self._fill(writer, [index], self.store(result, wide, index.dim)),
+        )
 
     def _right_operand(self, product: Product, start: Size) -> tuple[int, dict[str, Size]]:
         """Its buffer, and where the panels from column `start` on lie in it."""
@@ -172,24 +174,46 @@ class Tiler:
             at = dims.substitute(right.sizes[0], {column: start, **dict.fromkeys(depth, 0)})
             return right.detail, {"at": at, "stride": stride, "panel_stride": width}
         outer = sorted(right.free - {column, *depth}, key=lambda loop: int(loop.name[1:]))
-        whole, panels, panel_size = (
-            column.extent // width,
-            dims.ceildiv(column.extent, width),
-            steps_of(depth) * width,
-        )
+        panels, panel_size = dims.ceildiv(column.extent, width), steps_of(depth) * width
         matrix = flattened(outer) * panels * panel_size
-        panel, last, lane = map(self.nodes.pool.unique, (whole, panels - whole, width))
-        nests = []
-        for loop, number in ((panel, panel.dim), (last, whole + last.dim)):
-            # The last panel repeats the last column, so that its spare lanes hold ordinary numbers.
-            position = number * width + lane.dim
-            position = position if loop is panel else dims.minimum(position, column.extent - 1)
-            (value,) = self.nodes.substitute([right], {column: position})
-            at = matrix + number * panel_size + flattened(depth) * width + lane.dim
-            nests.append(([*outer, loop, *depth, lane], value, at))
+        strides = (
+            [stride_along(right.sizes[0], loops) for loops in (depth, [column])]
+            if plain_load(right) is right
+            else []
+        )
+
+        def by_microkernel(writer: KernelWriter, result: int) -> None:
+            panel = self.nodes.pool.unique(panels)
+            left_over = column.extent - panel.dim * width
+            sizes = {
+                "to": matrix + panel.dim * panel_size,
+                "at": dims.substitute(right.sizes[0], {column: panel.dim * width, **dict.fromkeys(depth, 0)}),
+                "depth": steps_of(depth),
+                "columns": width if column.extent % width == 0 else dims.minimum(left_over, width),
+            }
+            with writer.loops([*outer, panel], writer.top) as scope:
+                placed = {name: scope.size(size) for name, size in sizes.items()}
+                shape = {"width": width, "lanes": self.machine.lanes(dtype)}
+                steps = dict(zip(("depth_stride", "column_stride"), strides))
+                scope.add(
+                    cpu.PackOp, None, *map(writer.buffer, (result, right.detail)), **placed, **shape, **steps
+                )
+
+        def by_element(writer: KernelWriter, result: int) -> None:
+            whole = column.extent // width
+            panel, last, lane = map(self.nodes.pool.unique, (whole, panels - whole, width))
+            for loop, number in ((panel, panel.dim), (last, whole + last.dim)):
+                # The last panel repeats the last column, so that its spare lanes hold ordinary numbers.
+                position = number * width + lane.dim
+                position = position if loop is panel else dims.minimum(position, column.extent - 1)
+                (value,) = self.nodes.substitute([right], {column: position})
+                at = matrix + number * panel_size + flattened(depth) * width + lane.dim
+                self._fill(writer, [*outer, loop, *depth, lane], self.store(result, value, at))
+
         type = TensorType(dtype, (steps_of(outer), panels, steps_of(depth), width))
         place = {"at": matrix + start // width * panel_size, "stride": width, "panel_stride": panel_size}
-        return self._prepare(type, nests, "pack"), place
+        is_matrix = 1 in strides and None not in strides
+        return self._prepare(type, "pack", by_microkernel if is_matrix else by_element), place
 
     def _table(self, loops: Sequence[Index], offset: Size, scope: Scope) -> SSAValue:
         table = self.writer.scratch(scope, DType.i64, steps_of(loops))

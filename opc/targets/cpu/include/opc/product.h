@@ -1,7 +1,7 @@
 // A block of a matrix product, made of tiles whose sums stay in registers.
 #pragma once
 
-#include "memory.h"
+#include "shuffles.h"
 #include "sizes.h"
 #include "support.h"
 
@@ -104,6 +104,41 @@ void product(element<V>* result, const element<V>* left, const i64* rows, i64 co
   }
 }
 
+// One panel: to[k * width + c] is from[k * depth_stride + c * column_stride], or 0 from column `columns` on.
+// One of the strides is 1.
+template <class V>
+void pack(element<V>* to, const element<V>* from, i64 width, i64 depth, i64 columns, i64 depth_stride, i64 column_stride) {
+  constexpr int N = lanes<V>;
+  if (column_stride == 1) {
+    for (i64 k = 0; k < depth; ++k, to += width) {
+      const element<V>* const row = from + k * depth_stride;
+      i64 c = 0;
+      for (; c + N <= columns; c += N) store(to + c, load<V>(row + c));
+      for (; c < width; c += N) store(to + c, c < columns ? load<V>(row + c, columns - c) : V{});
+    }
+    return;
+  }
+  // Square blocks, of which two use up a cache line.
+  constexpr int side = (sizeof(V) < 32 ? sizeof(V) : 32) / sizeof(element<V>);
+  using Row = vec<element<V>, side>;
+  const i64 whole = depth < side ? 0 : columns / side * side;
+  for (i64 first = 0; first < depth; first += 2 * side) {
+    const i64 last = size_min(first + 2 * side, depth);
+    for (i64 c = 0; c < whole; c += side) {
+      for (i64 k = first; k < last; k += side) {
+        const i64 start = size_min(k, depth - side);
+        Row block[side];
+        load_transposed(block, from + c * column_stride + start, column_stride);
+        OPC_UNROLLED for (int j = 0; j < side; ++j) store(to + (start + j) * width + c, block[j]);
+      }
+    }
+    for (i64 k = first; k < last && whole < width; ++k) {
+      for (i64 c = whole; c < width; c += side) store(to + k * width + c, Row{});
+      for (i64 c = whole; c < columns; ++c) to[k * width + c] = from[c * column_stride + k];
+    }
+  }
+}
+
 #ifdef OPC_LINKS_SUPPORT
 using Floats = vec<f32, detail::widest_register / sizeof(f32)>;
 #define OPC_PRODUCT(Vectors, Depth) \
@@ -115,6 +150,7 @@ using Floats = vec<f32, detail::widest_register / sizeof(f32)>;
 #else
 #define OPC_PRODUCTS(linkage, Depth) linkage OPC_PRODUCT(1, Depth); linkage OPC_PRODUCT(2, Depth)
 #endif
+extern template void pack<Floats>(f32*, const f32*, i64, i64, i64, i64, i64);
 OPC_PRODUCTS(extern, Strided);
 OPC_PRODUCTS(extern, Tabled);
 #endif
