@@ -26,8 +26,8 @@ from opc.targets.cpu.kernel import kernel_function
 from opc.targets.cpu.names import c_name
 
 PART_BYTES = 12_000
-LAUNCH_BYTES = 50
-"""A launch takes as long to compile as so much of a kernel's text."""
+LAUNCH_BYTES, KERNEL_BYTES = 50, 700
+"""A launch, and a kernel beyond its text, take as long to compile as so much text."""
 
 
 @cache
@@ -115,8 +115,8 @@ class Library:
     def _places(self) -> dict[str, int]:
         """Where each kernel lies in the work of compiling, from 0 to 999. The host code comes first."""
         texts = sorted(self.functions, key=len)
-        host = LAUNCH_BYTES * len(self.program.launches)
-        borders = list(itertools.accumulate(map(len, texts), initial=host))
+        costs = (len(text) + KERNEL_BYTES for text in texts)
+        borders = list(itertools.accumulate(costs, initial=LAUNCH_BYTES * len(self.program.launches)))
         return {text: 500 * (a + b) // borders[-1] for text, a, b in zip(texts, borders, borders[1:])}
 
     @cached_property
