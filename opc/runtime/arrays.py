@@ -6,7 +6,7 @@ import ctypes
 import math
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,19 +80,24 @@ def dense(array: Array) -> Array:
     return copy
 
 
-def _address_reader() -> Callable[[Array], int]:
+def _address_reader() -> Callable[[Sequence[Array]], list[int]]:
     """`array.ctypes.data` would add 1 us to a call for each array. In NumPy's C ABI the pointer is first."""
     read, header = ctypes.c_size_t.from_address, object.__basicsize__
 
-    def direct(array: Array) -> int:
-        return read(id(array) + header).value
+    def direct(arrays: Sequence[Array]) -> list[int]:
+        return [read(id(array) + header).value for array in arrays]
 
     probe = np.empty(1)
-    is_cpython = sys.implementation.name == "cpython"
-    return direct if is_cpython and direct(probe) == probe.ctypes.data else lambda array: array.ctypes.data
+    if sys.implementation.name == "cpython" and direct([probe]) == [probe.ctypes.data]:
+        return direct
+    return lambda arrays: [array.ctypes.data for array in arrays]
 
 
-address = _address_reader()
+addresses = _address_reader()
+
+
+def address(array: Array) -> int:
+    return addresses([array])[0]
 
 
 def as_array(value: Any, name: str, dtype: DType | None = None) -> Array:

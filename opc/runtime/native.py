@@ -13,7 +13,7 @@ import numpy as np
 
 from opc.errors import BuildError, call_failure
 from opc.runtime import signals
-from opc.runtime.arrays import POOLED_BYTES, address, allocate, dense
+from opc.runtime.arrays import POOLED_BYTES, address, addresses, allocate, dense
 from opc.runtime.cache import Binary
 from opc.shapes.dtypes import Array
 from opc.shapes.signature import Signature
@@ -94,7 +94,7 @@ class NativeModel:
             inputs = [a if (flags := a.flags).c_contiguous and flags.aligned else dense(a) for a in arrays]
             results = [make() for make in makers]
             tensors = fields.copy()
-            tensors[::3] = map(address, inputs + results)
+            tensors[::3] = addresses(inputs + results)
             packed = pack(*tensors)
             if failure := run(handle, packed, packed[split:]):
                 raise signals.take_raised() or call_failure(failure.decode())

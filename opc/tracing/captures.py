@@ -180,6 +180,8 @@ class Captures:
             self._pending += ((item, of_object) for item in thing)
         elif isinstance(thing, list | set | deque):
             self._watch_all(partial(list, thing), of_object)
+        elif isinstance(thing, dict) and not thing:
+            self._watches.append(_Capture(thing.__len__, operator.eq, 0, of_object))
         elif isinstance(thing, dict):
             self._watch_all(lambda: [*thing, *thing.values()], of_object)
         if _is_the_programs(kind) or kind.__module__ in _PLAIN_HOLDERS:
