@@ -27,6 +27,7 @@ bench: $(VENV)/.bench
 
 bench-models: $(VENV)/.bench
 	$(BIN)/python benchmarks/models.py --rounds 3
+	$(BIN)/python benchmarks/loading.py
 
 docs: $(VENV)/.base
 	$(BIN)/opc ops --markdown > docs/ops.md

@@ -3,7 +3,7 @@
 
     python compiler.py [infer] [first_call] [symbolic] [scaling] [minilm]
 
-Imports count only in MiniLM's load. Each case that fills a cache or measures memory runs in a fresh process.
+Imports are never counted. Each case that fills a cache or measures memory runs in a fresh process.
 """
 
 import json
@@ -18,16 +18,13 @@ import timeit
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from race import make_inputs, median_seconds
 
 import opc
-
-if "load_of" not in sys.argv:
-    import opc.array_api as xp
-    import opc.targets.cpp.build
-    from opc.api.module import model_of
-    from opc.targets.cpp.target import Cpp
+import opc.array_api as xp
+import opc.targets.cpp.build
+from opc.api.module import model_of
+from opc.targets.cpp.target import Cpp
 
 WORKLOADS = runpy.run_path(str(Path(__file__).with_name("workloads.py")))["WORKLOADS"]
 
@@ -63,6 +60,7 @@ def infer():
 
 
 def first_call_of(title):
+    Cpp().listing("cpp", model_of(opc.trace(xp.negative, "i8[1]")))  # Imports the passes.
     function, types = WORKLOADS[title]
     jitted, arrays = opc.jit(partial(function, xp)), make_inputs(types)
     return timed(lambda: jitted(*arrays))
@@ -121,16 +119,6 @@ def scaling():
         print(f"{shape}, trace to C++ source at 1,000 and 10,000 ops: {cells}")
 
 
-def load_of(peer, path):
-    """From the file to the first result."""
-    feeds = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), np.ones((1, 16), np.int64))
-    if peer == "opc":
-        return timed(lambda: opc.compile(path)(**feeds)), peak_megabytes()
-    import onnxruntime
-
-    return timed(lambda: onnxruntime.InferenceSession(path).run(None, feeds)), peak_megabytes()
-
-
 def verify_of(path):
     import opc.frontends.onnx
 
@@ -140,12 +128,7 @@ def verify_of(path):
 def minilm():
     from models import minilm_path
 
-    with tempfile.TemporaryDirectory() as cache:
-        path = minilm_path()
-        for peer, state in (("opc", "empty cache"), ("opc", "warm cache"), ("onnxruntime", "no cache")):
-            seconds, megabytes = in_child(load_of, peer, path, cache=cache)
-            print(f"MiniLM: load by {peer}, {state}: {seconds:.2f} s, peak {megabytes:.0f} MB")
-        print(f"MiniLM: verify {in_child(verify_of, path, cache=cache):.2f} s")
+    print(f"MiniLM: verify {in_child(verify_of, minilm_path(), cache=''):.2f} s")
 
 
 if __name__ == "__main__":
