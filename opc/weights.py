@@ -31,6 +31,12 @@ def _cannot_change(array: Any) -> bool:
     return isinstance(array, bytes)
 
 
+def spell_number(number: Any) -> str:
+    """Python leaves out the sign of a NaN, which `copysign` reads."""
+    text = str(number).lower()
+    return "-nan" if text == "nan" and np.signbit(number) else text
+
+
 class Weight:
     """An immutable array. Two are equal when their type and their bytes are."""
 
@@ -74,7 +80,7 @@ class Weight:
             return f'"{self.name}"'
         # NumPy prints the shortest digits that give the same bits back.
         numbers = self.array.astype(self.dtype.wide.dtype).reshape(-1)
-        return f"[{', '.join(str(number).lower() for number in numbers)}]"
+        return f"[{', '.join(map(spell_number, numbers))}]"
 
     @staticmethod
     def named(name: str) -> Weight:

@@ -9,8 +9,7 @@ import gc
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +21,7 @@ from opc.errors import OpcWarning, UnsupportedError, VerifyError
 from opc.runtime import progress
 from opc.runtime.files import reading_in
 from opc.runtime.snapshots import Snapshots, is_unchanged
+from opc.runtime.threads import Background
 from opc.shapes.dtypes import Array
 from opc.shapes.types import TensorType
 from opc.targets.interp.target import Interp
@@ -187,9 +187,9 @@ def compile(model: Any, target: str = DEFAULT, **options: Any) -> Executable:
     with progress.showing("reading the model"), _without_collection():
         if snapshots and (found := snapshots.load()):
             return _restored(model, chosen, *found)
-        with ThreadPoolExecutor(1) as pool:
-            if snapshots and os.path.getsize(model) > _LARGE_FILE:
-                pool.submit(chosen.warm_up)  # The build reports what fails here.
+        # The build reports whatever fails in the warm-up.
+        is_large = snapshots and os.path.getsize(model) > _LARGE_FILE
+        with Background(chosen.warm_up) if is_large else nullcontext():
             return _compiled(model, chosen, snapshots)
 
 

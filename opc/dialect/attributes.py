@@ -19,6 +19,7 @@ from opc.shapes import dims, grammar
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType, as_dtype
 from opc.shapes.types import TensorType
+from opc.weights import spell_number
 
 T = TypeVar("T")
 
@@ -34,6 +35,8 @@ def spell(argument: Any) -> str:
     if isinstance(argument, str):
         bare = argument.isidentifier() and argument not in dims.RESERVED_WORDS
         return argument if bare else json.dumps(argument, ensure_ascii=False)
+    if isinstance(argument, float):
+        return spell_number(argument)
     return "?" if isinstance(argument, dims.Dim) and dims.is_unknown(argument) else str(argument)
 
 

@@ -218,6 +218,10 @@ class FusionOp(BlockOp):
     def check(self) -> None:
         ends = isinstance(self.block.last_op, ReturnOp) and len(returned(self.block)) == len(self.results)
         self.require(ends, "it must end by returning its results")
+        is_own = all(
+            isinstance(x.owner, Operation) and x.owner.parent is self.block for x in returned(self.block)
+        )
+        self.require(is_own, "it returns only the results of its own ops")
 
 
 def functions(module: ModuleOp) -> dict[str, FuncOp]:

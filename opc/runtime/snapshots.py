@@ -12,8 +12,7 @@ import pickle
 import sys
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from opc import weights
 from opc.caching import extensions
 from opc.errors import OpcError
 from opc.runtime.cache import MAX_CACHE_BYTES, add_entry, cache_folder, digest, file_digest, intact_entry
+from opc.runtime.threads import Background
 from opc.weights import Weight
 
 _PACKAGES = ("lark", "ml_dtypes", "numpy", "onnx", "torch", "xdsl", "z3")
@@ -45,8 +45,15 @@ class Snapshots:
     """The entry for one file and one `setting`: the target, its options and its tools."""
 
     def __init__(self, path: Path, setting: object) -> None:
-        self._path, self._folder, self._start = path, cache_folder(), time.time_ns()
-        self._stem = digest(repr((str(path), str(path.resolve()), setting, _code())).encode(errors="replace"))
+        self._path, self._folder, self._start = path.absolute(), cache_folder(), time.time_ns()
+        self._inodes = self._read_inodes()
+        # The files beside a link may be those of its own folder, or of its target's.
+        places = str(path), str(self._path), str(path.resolve())
+        self._stem = digest(repr((places, setting, _code())).encode(errors="replace"))
+
+    def _read_inodes(self) -> object:
+        """They change when a folder is swapped for another, which leaves the times of its files alone."""
+        return [(status.st_dev, status.st_ino) for status in map(os.stat, (self._path, self._path.parent))]
 
     @classmethod
     def of(cls, model: object, setting: object) -> Snapshots | None:
@@ -66,12 +73,12 @@ class Snapshots:
 
     def load(self) -> tuple[Any, list[Weight]] | None:
         """What was stored, with its weights, if no file has changed since."""
-        with contextlib.suppress(OSError, OpcError), ThreadPoolExecutor(1) as pool:
+        with contextlib.suppress(OSError, OpcError):
             if entry := intact_entry(self._folder, self._stem, ".pickle"):
                 digests, names, payload = pickle.loads(entry.read_bytes())
-                is_same = pool.submit(is_unchanged, digests)
-                os.utime(path := self._weights_path(names))
-                found = weights.load(path)
+                with Background(partial(is_unchanged, digests)) as is_same:
+                    os.utime(path := self._weights_path(names))
+                    found = weights.load(path)
                 if is_same.result() and sorted(weight.name for weight in found) == names:
                     return (digests, payload), found
         return None
@@ -80,8 +87,7 @@ class Snapshots:
     def storing(self, files: Iterable[Path], large: Collection[Weight]) -> Iterator[list[Any]]:
         """Put what is to be stored in the list. Meanwhile a thread reads the files and writes the weights."""
         payloads: list[Any] = []
-        with ThreadPoolExecutor(1) as pool:
-            digests = pool.submit(self._prepare, [self._path, *files], large)
+        with Background(partial(self._prepare, [self._path, *files], large)) as digests:
             yield payloads
             with contextlib.suppress(OSError):
                 self._store(digests, sorted(weight.name for weight in large), payloads)
@@ -95,12 +101,15 @@ class Snapshots:
         )
         digests = {file.absolute(): file_digest(file) for file in files}
         # A file that changed since the import began may not be what it read.
-        is_settled = all(
-            max(file.stat().st_ctime_ns, file.lstat().st_ctime_ns) < self._start for file in digests
+        inner = (folder for file in digests for folder in file.parents if self._path.parent in folder.parents)
+        changes = (
+            status.st_ctime_ns for path in (*digests, *inner) for status in (path.stat(), path.lstat())
         )
-        return digests if is_settled else None
+        return digests if max(changes) < self._start and self._read_inodes() == self._inodes else None
 
-    def _store(self, digests: Future[dict[Path, str] | None], names: list[str], payloads: list[Any]) -> None:
+    def _store(
+        self, digests: Background[dict[Path, str] | None], names: list[str], payloads: list[Any]
+    ) -> None:
         if not payloads or not digests.result():
             return
         for outdated in self._folder.glob(f"{self._stem}-*"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import platform
@@ -9,6 +10,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +19,7 @@ from pathlib import Path
 from opc.errors import BuildError
 from opc.runtime import progress
 from opc.runtime.cache import cached_file, digest
+from opc.runtime.threads import Background
 
 FLAGS = (
     "-std=c++17",
@@ -161,14 +164,22 @@ class Compiler:
 
 def in_parallel(jobs: Sequence[Callable[[], Path]]) -> list[Path]:
     """The files that the jobs compile."""
-    from concurrent.futures import ThreadPoolExecutor
+    pending, files = deque(enumerate(jobs)), {}
 
-    with ThreadPoolExecutor(cores()) as pool:
-        files = []
-        for file in pool.map(lambda job: job(), jobs):
-            files.append(file)
-            progress.show(f"compiling C++, {len(files)} of {len(jobs)} parts done")
-    return files
+    def work() -> None:
+        with contextlib.suppress(IndexError), contextlib.ExitStack() as at_end:
+            at_end.callback(pending.clear)  # After a failure, no further job starts.
+            while True:
+                number, job = pending.popleft()
+                files[number] = job()
+                progress.show(f"compiling C++, {len(files)} of {len(jobs)} parts done")
+
+    with contextlib.ExitStack() as threads:
+        others = [threads.enter_context(Background(work)) for _ in range(min(cores(), len(jobs)) - 1)]
+        work()
+        for other in others:
+            other.result()
+    return [files[number] for number in range(len(jobs))]
 
 
 def cores() -> int:

@@ -212,3 +212,12 @@ def test_a_syntax_error_names_its_cause(old, new, message):
 def test_too_many_ops_are_refused_before_parsing():
     with pytest.raises(opc.UnsupportedError, match="more than 1,000,000 ops"):
         opc.parse("opc.func @main(~" + "%v = opc.sin(%v)\n" * 1_000_001)
+
+
+def test_a_nan_keeps_its_sign():
+    def signs(x):
+        nans = np.nan, -np.nan, np.float32([np.nan, np.nan]), -np.float32([np.nan, np.nan])
+        return [x.__array_namespace__().copysign(x, nan) for nan in nans]
+
+    run = opc.compile(opc.parse(str(opc.trace(signs, "f32[2]"))), "interp")
+    np.testing.assert_array_equal(run(np.ones(2, np.float32)), [[1, 1], [-1, -1]] * 2)

@@ -61,3 +61,19 @@ def test_an_edit_is_refused(stages, stage, pattern, replacement, problem):
     result = opt(edited)
     assert count == 1 and result.exit_code == 1
     assert re.search(rf"(?m)^<stdin>:\d+:\d+: error: .*{problem}", result.stderr), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("inner", "returned"),
+    [("opc.add(%x, %v)", "%a"), ("opc.softmax(%x)", "%a"), ("opc.negative(%x)", "%x")],
+    ids=["broadcast", "composite", "outer value"],
+)
+def test_a_fusion_holds_strict_primitives(inner, returned):
+    result = opt(f"""opc.func @main(%x: f32[4,3], %v: f32[1,3]) -> (y: f32[4,3]) {{
+      %y = opc.fusion() : f32[4,3] {{
+        %a = {inner} : f32[4,3]
+        opc.return {returned}
+      }}
+      opc.return %y
+    }}""")
+    assert result.exit_code == 1 and re.search("fusion.*(strict primitives|its own ops)", result.stderr)

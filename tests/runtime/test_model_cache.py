@@ -158,3 +158,31 @@ def test_a_long_compile_shows_progress_on_a_terminal_only():
     assert b"opc: fuse" in os.read(screen, 1 << 16)
     os.close(screen)
     assert python(script).stderr == ""
+
+
+def test_one_file_in_two_folders_has_the_weights_of_each(load, tmp_path, monkeypatch):
+    shared = save_onnx(tmp_path / "graph", 0, save_as_external_data=True, location="data")
+    for factor in (2, 3):
+        (folder := tmp_path / str(factor)).mkdir()
+        (folder / "model.onnx").symlink_to(shared)
+        (folder / "data").write_bytes((X * factor).tobytes())
+        monkeypatch.chdir(folder)
+        assert load("model.onnx") == (factor, True)
+
+
+def test_a_folder_that_is_swapped_during_a_compile_misses(load, tmp_path, monkeypatch):
+    live, later = tmp_path / "live", tmp_path / "later"
+    for folder, factor in ((live, 2), (later, 3)):
+        folder.mkdir()
+        save_onnx(folder / "model.onnx", factor)
+    with monkeypatch.context() as patch:
+        patch.setattr(opc.Module, "_announce", lambda _: (live.rename(tmp_path / "old"), later.rename(live)))
+        assert load(live / "model.onnx") == (2, True)
+    assert load(live / "model.onnx") == (3, True)
+
+
+def test_a_thread_compiles_after_the_main_one_has_ended(tmp_path):
+    script = f"import threading\ndef serve():\n threading.main_thread().join()\n {LOAD}\n"
+    path = save_onnx(tmp_path / "model.onnx", 7)
+    for _ in range(2):
+        assert python(script + "threading.Thread(target=serve).start()", path).stdout.startswith("8.0")

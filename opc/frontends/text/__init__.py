@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
 
 from opc.dialect.attributes import read_location
-from opc.dialect.builder import Builder
+from opc.dialect.builder import Builder, strict_form
 from opc.dialect.context import check_version, new_context, version_of
 from opc.dialect.definition import definitions
 from opc.dialect.function import (
@@ -26,6 +26,8 @@ from opc.dialect.host import KernelFuncOp, is_lowered
 from opc.dialect.operation import GraphOp, operation_class
 from opc.dialect.parser import SourceParser
 from opc.dialect.replay import Replay
+from opc.dialect.syntax import type_of
+from opc.dialect.value import Value
 from opc.errors import Location, ParseError, UnsupportedError, VerifyError, suggestion
 from opc.frontends import Imported
 
@@ -53,6 +55,16 @@ def _refuse_early(text: str, file_name: str) -> None:
         raise UnsupportedError(message, code="limit", location=Location(file_name))
 
 
+def _verify_fused(operation: GraphOp) -> None:
+    """Lowering reads such an op as it stands."""
+    operation.verify_()
+    g = Builder(types_only=True)
+    op = operation.bound(lambda ssa: Value(type_of(ssa), builder=g))
+    op.check()
+    if not (op.is_primitive and op.is_known and strict_form(g, op) is None):
+        raise VerifyException("a fusion holds only strict primitives, with no implicit broadcast or cast")
+
+
 def verify_structure(module: ModuleOp) -> None:
     """All but the graph's types, which inference checks. Outer ops come first, and errors have a place."""
     for op in module.walk():
@@ -61,6 +73,8 @@ def verify_structure(module: ModuleOp) -> None:
                 op.check_structure()
             elif not isinstance(op, GraphOp):
                 op.verify_()
+            elif isinstance(op.parent_op(), FusionOp):
+                _verify_fused(op)
         except VerifyException as error:
             raise VerifyError(str(error), location=read_location(op.location)) from None
 

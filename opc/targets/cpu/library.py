@@ -244,7 +244,7 @@ class Library:
             recipe = digest(repr((self._texts[op.kernel], [keys[x] for x in op.inputs])).encode())
             yield "is_filled = true;"
             for position, buffer in enumerate(op.outputs):
-                keys[buffer] = key = f"{recipe}.{position}"
+                keys[buffer] = key = f"{recipe}.{position}.{byte_count(buffer)}"
                 arguments = f'model->kept[{next(numbers)}], "{key}", {byte_count(buffer)}'
                 yield f"if (!opc::keep(host, {arguments}, is_filled)) return opc::out_of_memory;"
             yield f"if (!is_filled) {{ {self._launch(op)} }}"
