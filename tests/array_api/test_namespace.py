@@ -5,7 +5,7 @@ import pytest
 
 import opc
 import opc.array_api as xp
-from opc.targets.interp import Interpreter
+from opc.targets.execute import HostInterpreter
 from opc.tracing import eager
 from tests.batch import BF16, assert_same, counting, sample
 
@@ -177,9 +177,9 @@ def test_arrays_with_data_mix_with_numpy_and_jit():
 
 
 def test_an_eager_call_runs_a_kernel_that_serves_every_shape_and_number(monkeypatch):
-    built, init = [], Interpreter.__init__
+    built, init = [], HostInterpreter.__init__
     monkeypatch.setattr(eager, "_compiled", {})
-    monkeypatch.setattr(Interpreter, "__init__", lambda *args: built.append(init(*args)))
+    monkeypatch.setattr(HostInterpreter, "__init__", lambda *args: built.append(init(*args)))
     for array, number in ((X, 1), (X[0], 2.5), (X[:0], 3)):
         assert_same(np.asarray(xp.hypot(array, number)), np.hypot(array, number), ulps=2)
     assert len(built) == 1
@@ -187,5 +187,5 @@ def test_an_eager_call_runs_a_kernel_that_serves_every_shape_and_number(monkeypa
 
 def test_the_eager_target_can_be_cpp(monkeypatch):
     monkeypatch.setenv("OPC_EAGER_TARGET", "cpp")
-    monkeypatch.delattr(Interpreter, "_call")
+    monkeypatch.delattr(HostInterpreter, "_call")
     assert_same(np.asarray(xp.flip(xp.asarray(X) * 2)), np.flip(X * 2))

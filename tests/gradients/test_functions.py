@@ -228,7 +228,8 @@ def test_backward_kernels(name, target, dtype):
 
 def test_backward_kernels_fuse():
     counts = {
-        k: emit_stage(v[0], "fused").count("opc.fusion") for k, v in backward_kernels(np.float32).items()
+        k: emit_stage(v[0], "fused", "interp").count("opc.fusion")
+        for k, v in backward_kernels(np.float32).items()
     }
     assert counts["expand"] == counts["softmax"] == 1 <= counts["layer_norm"] <= 2
 

@@ -142,7 +142,7 @@ def test_casts_between_all_types(soc):
                 expected = np.nan_to_num(expected.astype(np.float16)).astype(result.dtype)
             if soc == "ascend310p" and source != "f32":
                 result, expected = (y[np.isfinite(expected) & np.isfinite(x)] for y in (result, expected))
-            np.testing.assert_array_equal(result, expected, f"{source} {dtype}")
+            np.testing.assert_array_equal(result.astype(float), expected.astype(float), f"{source} {dtype}")
 
 
 def test_half_types_compute_wide_and_round_once():
