@@ -101,21 +101,22 @@ class Nest:
     def cut(self) -> tuple[Nest, Nest] | None:
         """The outermost loop in two parts, at a border of a concat, so that neither part has to choose."""
         loop, borders = self.loops[0], {}
-        for application in self._own_applications(loop):
+        for application in dict.fromkeys(self._own_applications(loop)):
             parts = application.function is logic.AT_LEAST and dims.linear(
                 application.args[0] - application.args[1], loop
             )
             if parts and isinstance(slope := parts[0], int):
                 border = dims.ceildiv(-parts[1], slope) if slope > 0 else parts[1] // -slope + 1
-                borders[dims.minimum(dims.maximum(border, 0), loop.extent)] = application.dim
+                borders[border] = application.dim
         candidates = sorted(borders, key=lambda border: (dims.interval(border), str(border)))
-        for border in candidates[len(candidates) // 2 :] + candidates[: len(candidates) // 2]:
+        for candidate in candidates[len(candidates) // 2 :] + candidates[: len(candidates) // 2]:
+            border = dims.minimum(dims.maximum(candidate, 0), loop.extent)
             pieces = [
                 (start, self._new_index((count,)))
                 for start, count in ((0, border), (border, loop.extent - border))
             ]
             if all(
-                isinstance(dims.substitute(borders[border], {loop: start + new[0]}), int)
+                isinstance(dims.substitute(borders[candidate], {loop: start + new[0]}), int)
                 for start, new in pieces
             ):
                 first, second = (self._replacing(0, 1, new, {loop: start + new[0]}) for start, new in pieces)

@@ -34,6 +34,18 @@ class ScalarNode:
     free: frozenset[Index]
 
 
+def _side_taken(node: ScalarNode, visit: Callable[[ScalarNode], ScalarNode]) -> ScalarNode | None:
+    """Of a choice that `visit` decides. The other side, which may be most of a concat, needs no visit."""
+    if node.kind is not ComputeOp or node.detail != "where":
+        return None
+    condition = visit(node.args[0])
+    return (
+        node.args[1 if condition.detail else 2]
+        if condition.kind is ScalarOp and not condition.sizes
+        else None
+    )
+
+
 class Nodes:
     """Makes each distinct node once."""
 
@@ -74,6 +86,8 @@ class Nodes:
             if node not in done:
                 if node.kind is FoldOp:
                     done[node] = self._substitute_fold(node, values)
+                elif (side := _side_taken(node, visit)) is not None:
+                    done[node] = visit(side)
                 else:
                     sizes = tuple(dims.substitute(size, values) for size in node.sizes)
                     done[node] = self.make(

@@ -62,8 +62,8 @@ class Atom:
 class Variable(Atom):
     name: str
 
-    @property
-    def variables(self) -> frozenset[Variable]:  # type: ignore[override]
+    @cached_property
+    def variables(self) -> frozenset[Variable]:
         return frozenset((self,))
 
 
@@ -127,7 +127,7 @@ class Apply(Atom):
         self.key = f"{function.name}({','.join(map(_key, args))})"
         if len(self.key) > MAX_DIM_TEXT:
             raise UnsupportedError(f"a dim expression is longer than {MAX_DIM_TEXT} characters", code="limit")
-        self.depth = 1 + max((atom.depth for arg in args for m, _ in terms(arg) for atom in m), default=0)
+        self.depth = 1 + max([atom.depth for arg in args for m, _ in terms(arg) for atom in m], default=0)
         if self.depth > MAX_DIM_DEPTH:
             message = f"a dim expression is nested too deeply: the limit is {MAX_DIM_DEPTH} levels"
             raise UnsupportedError(message, code="limit")
@@ -167,7 +167,7 @@ class Dim:
 
     @cached_property
     def variables(self) -> frozenset[Variable]:
-        return frozenset().union(*(atom.variables for monomial, _ in self.terms for atom in monomial))
+        return frozenset().union(*[atom.variables for monomial, _ in self.terms for atom in monomial])
 
     @cached_property
     def is_unknown(self) -> bool:
@@ -177,6 +177,10 @@ class Dim:
     def interval(self) -> Interval:
         low = high = 0
         for monomial, coefficient in self.terms:
+            if len(monomial) == 1:
+                first, last = monomial[0].interval[:: 1 if coefficient > 0 else -1]
+                low, high = low + coefficient * first, high + coefficient * last
+                continue
             term = (coefficient, coefficient)
             for atom in monomial:
                 ends = [a * b for a in term for b in atom.interval]
@@ -188,7 +192,7 @@ class Dim:
     def text(self) -> str:
         if isinstance(self.atom, Apply) and self.atom.function.operator:
             return self.atom.text[1:-1]
-        return spell_terms(self.terms, lambda atom: atom.text)
+        return spell_terms(self.terms, operator.attrgetter("text"))
 
     def __repr__(self) -> str:
         return self.text
@@ -415,13 +419,15 @@ def linear(size: Size, atom: Atom) -> tuple[Size, Size] | None:
 
 
 def spell_terms(items: Terms, spell_atom: Callable[[Atom], str], space: str = "") -> str:
-    text = ""
-    for monomial, coefficient in sorted(items, key=lambda term: term[1] < 0):
-        factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not monomial)
-        sign = "-" if coefficient < 0 else "+"
-        text += f"{space}{sign}{space}" if text else sign.strip("+")
-        text += f"{space}*{space}".join(factors + [spell_atom(atom) for atom in monomial])
-    return text or "0"
+    added: list[str] = []
+    subtracted, times = [""], f"{space}*{space}"
+    for monomial, coefficient in items:
+        factors = times.join(map(spell_atom, monomial))
+        if abs(coefficient) != 1 or not monomial:
+            factors = f"{abs(coefficient)}{times}{factors}" if monomial else str(abs(coefficient))
+        (added if coefficient > 0 else subtracted).append(factors)
+    rest = f"{space}-{space}".join(subtracted)
+    return f"{space}+{space}".join(added) + rest if added else rest.replace(f"{space}-{space}", "-", 1) or "0"
 
 
 def _remade(items: Iterable[tuple[Iterable[tuple[Any, ...]], int]]) -> Size:
