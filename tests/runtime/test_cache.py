@@ -90,10 +90,14 @@ def test_concurrent_builds_share_the_cache(builds, tmp_path):
 
 def test_what_a_killed_build_leaves_is_ignored_and_removed_later(builds, tmp_path):
     killer = tmp_path / "compiler"
-    killer.write_text("#!/bin/sh\nfor last; do :; done\necho half > $last\nkill -9 $PPID\n")
+    killer.write_text("#!/bin/sh\nfor last; do :; done\necho half > $last\nkill -9 $BUILDER\n")
     killer.chmod(0o755)
-    assert subprocess.call([sys.executable, "-c", SCRIPT], env=os.environ | {"CXX": str(killer)}) == -9
-    (left,) = (tmp_path / "cache").iterdir()
-    os.utime(left, (0, time.time() - 2 * cache.ABANDONED_SECONDS))
+    script = f"import os; os.environ['BUILDER'] = str(os.getpid()); {SCRIPT}"
+    assert subprocess.call([sys.executable, "-c", script], env=os.environ | {"CXX": str(killer)}) == -9
+    # The model and its support code are built in parallel. A compiler may outlive the process for a moment.
+    time.sleep(1)
+    left = list((tmp_path / "cache").iterdir())
+    for folder in left:
+        os.utime(folder, (0, time.time() - 2 * cache.ABANDONED_SECONDS))
     times(11)
-    assert not left.exists()
+    assert left and not any(folder.exists() for folder in left)
