@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from opc.errors import LFS_POINTER, OpcError, ParseError, UnsupportedError, is_lfs_pointer
-from opc.shapes.dtypes import Array, DType, as_dtype
+from opc.shapes.dtypes import Array, DType, as_dtype, restored, stored
 
 FORMAT_VERSION = 1
 VERSION_KEY = "opc.version"
@@ -33,6 +33,8 @@ def _cannot_change(array: Any) -> bool:
 
 def spell_number(number: Any) -> str:
     """Python leaves out the sign of a NaN, which `copysign` reads."""
+    if isinstance(number, complex | np.complexfloating):
+        return f"{spell_number(number.real)}+{spell_number(number.imag)}j".replace("+-", "-")
     text = str(number).lower()
     return "-nan" if text == "nan" and np.signbit(number) else text
 
@@ -98,8 +100,11 @@ def serialize(weights: Iterable[Weight]) -> list[memoryview]:
     end = 0
     for weight in ordered:
         offsets = [end, end := end + weight.array.nbytes]
-        dtype = weight.dtype.name.upper()
-        header[weight.name] = {"dtype": dtype, "shape": weight.array.shape, "data_offsets": offsets}
+        array = stored(weight.array)
+        dtype = as_dtype(array.dtype).name.upper()
+        header[weight.name] = {"dtype": dtype, "shape": array.shape, "data_offsets": offsets}
+        if weight.dtype.is_encoded:
+            header["__metadata__"][weight.name] = weight.dtype.name
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
     return [memoryview(len(text).to_bytes(8, "little") + text), *(weight.bytes for weight in ordered)]
@@ -117,20 +122,22 @@ def load(path: Path) -> list[Weight]:
 
     try:
         with safe_open(path, "numpy") as file, path.open("rb") as stream:
-            version = (file.metadata() or {}).get(VERSION_KEY, "1")
+            notes = file.metadata() or {}
+            version = notes.get(VERSION_KEY, "1")
             if version == str(FORMAT_VERSION):
                 # The library has checked that the tensors fill the file after its header, without gaps.
                 stream.seek(8 + int.from_bytes(stream.read(8), "little"))
-                return [_read(stream, file.get_slice(name)) for name in file.offset_keys()]
+                return [_read(stream, file.get_slice(name), notes.get(name)) for name in file.offset_keys()]
     except (SafetensorError, OSError, ValueError, OpcError) as error:
         raise ParseError(f"cannot read the weights {path}: {_cause(path, error)}", code="weights") from None
     message = f"the weights {path} have format version {version}, and this opc reads {FORMAT_VERSION}"
     raise UnsupportedError(message, code="version", hint="upgrade opc")
 
 
-def _read(stream: BinaryIO, tensor: Any) -> Weight:
+def _read(stream: BinaryIO, tensor: Any, encoded: str | None) -> Weight:
     dtype, shape = as_dtype(tensor.get_dtype().lower()).dtype, tensor.get_shape()
-    return Weight(np.frombuffer(stream.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape))
+    array = np.frombuffer(stream.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+    return Weight(restored(array, as_dtype(encoded)) if encoded else array)
 
 
 def _cause(path: Path, error: Exception) -> str:

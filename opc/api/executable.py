@@ -19,6 +19,7 @@ from opc.api.interface import Interface
 from opc.caching import cached_property, remember
 from opc.errors import OpcWarning, UnsupportedError, VerifyError
 from opc.runtime import progress
+from opc.runtime.arrays import on_stored
 from opc.runtime.files import reading_in
 from opc.runtime.snapshots import Snapshots, is_unchanged
 from opc.runtime.threads import Background
@@ -137,7 +138,7 @@ class Executable:
             except VerifyError:
                 raise violation from None
         if self._build and interface.unknown is None:
-            return self._build.prepare(sizes)
+            return on_stored(self._build.prepare(sizes), self._signature)
         return self._specialized(inputs, interface.fixing, self._target)
 
     def _specialized(self, inputs: Mapping[str, Array], fixed: frozenset[str], target: Target) -> Call:

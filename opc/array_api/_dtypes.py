@@ -116,5 +116,5 @@ class __array_namespace_info__:
     def dtypes(self, *, device: str | None = None, kind: Any = None) -> dict[str, DType]:
         """The standard's types, which leave out float16 and bfloat16."""
         check_device(device)
-        standard = (dtype for dtype in DType if dtype.wide is dtype)
+        standard = (dtype for dtype in DType if dtype.wide is dtype and not dtype.is_complex)
         return {str(dtype.value): dtype for dtype in standard if kind is None or isdtype(dtype, kind)}

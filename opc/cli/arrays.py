@@ -75,5 +75,6 @@ def archive(arrays: Mapping[str, Array]) -> bytes:
                 safe += "_"
             taken.add(safe)
             with members.open(f"{safe}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+                # NumPy would write this type under a name that it cannot read.
+                np.save(member, array.view("V1") if array.dtype.name == "float8_e5m2" else array)
     return data.getvalue()

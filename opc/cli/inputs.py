@@ -96,7 +96,7 @@ def read_inputs(
         message = f"the model takes {len(inputs)} inputs ({', '.join(inputs)}), and the files hold more"
         raise VerifyError(message, code="input")
     named |= dict(zip(free, unnamed))
-    return {name: _typed(array) for name, array in named.items()}
+    return {name: _typed(array, inputs.get(name)) for name, array in named.items()}
 
 
 def _assigned_array(name: str, path: str, known: Sequence[str]) -> Array:
@@ -109,7 +109,8 @@ def _assigned_array(name: str, path: str, known: Sequence[str]) -> Array:
     return array
 
 
-def _typed(array: Array) -> Array:
-    """NumPy's files store bfloat16 as two opaque bytes."""
-    is_opaque = array.dtype.kind == "V" and array.itemsize == 2
-    return array.view(opc.DType.bf16.dtype) if is_opaque else array
+def _typed(array: Array, declared: TensorType | None) -> Array:
+    """NumPy's files store bfloat16 and the narrow types as opaque bytes."""
+    dtype = declared.dtype if declared and declared.dtype and declared.dtype.is_narrow else opc.DType.bf16
+    is_opaque = array.dtype.kind == "V" and array.itemsize == dtype.itemsize
+    return array.view(dtype.dtype) if is_opaque else array

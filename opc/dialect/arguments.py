@@ -36,7 +36,7 @@ def _tensor(argument: Any) -> Value:
         return argument
     if isinstance(argument, grammar.Word):
         return literal(grammar.parse_dim(argument))
-    if isinstance(argument, bool | int | float | Dim):
+    if isinstance(argument, bool | int | float | complex | Dim):
         if isinstance(argument, int) and abs(argument) > 2**1000:
             raise TypeError
         return literal(argument)

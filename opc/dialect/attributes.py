@@ -35,7 +35,7 @@ def spell(argument: Any) -> str:
     if isinstance(argument, str):
         bare = argument.isidentifier() and argument not in dims.RESERVED_WORDS
         return argument if bare else json.dumps(argument, ensure_ascii=False)
-    if isinstance(argument, float):
+    if isinstance(argument, float | complex):
         return spell_number(argument)
     return "?" if isinstance(argument, dims.Dim) and dims.is_unknown(argument) else str(argument)
 

@@ -246,7 +246,7 @@ class Op:
     def is_trackable(self) -> bool:
         """Whether the results are small integer tensors."""
         for type in self.results:
-            if type.shape is None or type.dtype is None or type.dtype.is_float:
+            if type.shape is None or type.dtype is None or type.dtype.is_float or type.dtype.is_encoded:
                 return False
             if not all(isinstance(size, int) and size <= MAX_TRACKED for size in type.shape):
                 return False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, cast
 
 from opc.errors import VerifyError
 from opc.shapes import dims, dtypes
@@ -113,24 +113,25 @@ class Value(Operators):
         return dims.product(self.shape)
 
 
-def literal(number: Literal) -> Value:
-    if isinstance(number, float):
-        return Value(TensorType(DType.f64, ()), literal=number)
+def literal(number: Any) -> Value:
+    if isinstance(number, float | complex):
+        return Value(
+            TensorType(DType.f64 if isinstance(number, float) else DType.c128, ()),
+            literal=cast(float, number),
+        )
     dtype = DType.bool if isinstance(number, bool) else DType.i64
     return Value(TensorType(dtype, (), (number + 0,)), literal=number)
 
 
 def common_dtype(*values: Value, floats_win: bool = False) -> DType:
     """NumPy's promotion: a literal counts only if it is of a higher kind than every tensor."""
-
-    def kind(dtype: DType) -> int:
-        return dtype.is_integer + 2 * dtype.is_float
-
     tensors = [value.dtype for value in values if value.literal is None]
     if len(tensors) == len(values):
         return dtypes.promote(tensors, floats_win=floats_win)
-    highest = max(map(kind, tensors), default=-1)
-    higher = [value.dtype for value in values if value.literal is not None and kind(value.dtype) > highest]
+    highest = max((dtype.kind for dtype in tensors), default=-1)
+    higher = [value.dtype for value in values if value.literal is not None and value.dtype.kind > highest]
+    if higher and highest == DType.f32.kind:
+        higher = [DType.c64]  # A complex number takes the precision of the floats that it meets.
     return dtypes.promote(tensors + higher, floats_win=floats_win)
 
 

@@ -30,7 +30,7 @@ def pull_back(g: Builder, seeds: Seeds, inputs: Sequence[Value]) -> list[Value]:
 
 
 def _may_be_float(value: Value) -> bool:
-    return value.literal is None and (value.type.dtype is None or value.type.dtype.is_float)
+    return value.literal is None and (value.type.dtype is None or value.type.dtype.is_inexact)
 
 
 class _Sweep:
@@ -142,7 +142,7 @@ class Differentiate(FunctionPass):
                     message = f"the type of {name!r} is not known until the call: it is {value}"
                     hint = "fix the inputs with --input or --bind, or with Module.specialize"
                     raise UnsupportedError(message, code="unknown-type", hint=hint)
-            floats = {name: value for name, value in outputs.items() if value.dtype.is_float}
+            floats = {name: value for name, value in outputs.items() if value.dtype.is_inexact}
             if not floats:
                 raise VerifyError("the model has no floating output to differentiate", code="gradient")
             seeds = [(z, _seed_input(g, gradient_name(name, g.inputs), z)) for name, z in floats.items()]
@@ -155,7 +155,7 @@ class Differentiate(FunctionPass):
 
     def _names(self, function: FuncOp) -> Sequence[str]:
         signature = function.signature
-        floats = [name for name, type in signature.inputs.items() if not type.dtype or type.dtype.is_float]
+        floats = [name for name, type in signature.inputs.items() if not type.dtype or type.dtype.is_inexact]
         for name in self.wrt:
             if name not in floats:
                 message = f"there is no floating input {name!r}"

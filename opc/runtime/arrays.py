@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from opc.errors import VerifyError
-from opc.shapes.dtypes import Array, DType
+from opc.runtime import dlpack
+from opc.shapes.dtypes import Array, DType, restored, stored
+from opc.shapes.signature import Signature
 
 POOLED_BYTES = 1 << 17
 """From this size on, fresh memory costs more in page faults than most kernels take to fill it."""
@@ -80,6 +82,17 @@ def dense(array: Array) -> Array:
     return copy
 
 
+def on_stored(
+    call: Callable[[Sequence[Array]], list[Array]], signature: Signature
+) -> Callable[[Sequence[Array]], list[Array]]:
+    """`call`, which takes and gives encoded types in their stored form, on arrays of the types themselves."""
+    types = (*signature.inputs.values(), *signature.outputs.values())
+    if not any(type.dtype and type.dtype.is_encoded for type in types):
+        return call
+    dtypes = [type.dtype for type in signature.outputs.values() if type.dtype]
+    return lambda arrays: list(map(restored, call(list(map(stored, arrays))), dtypes))
+
+
 def _address_reader() -> Callable[[Sequence[Array]], list[int]]:
     """`array.ctypes.data` would add 1 us to a call for each array. In NumPy's C ABI the pointer is first."""
     read, header = ctypes.c_size_t.from_address, object.__basicsize__
@@ -109,7 +122,7 @@ def as_array(value: Any, name: str, dtype: DType | None = None) -> Array:
             array = _from_dlpack(value)
         else:
             array = np.asarray(value)
-            if dtype and isinstance(value, int | float | list | tuple) and _holds(dtype, array):
+            if dtype and isinstance(value, int | float | complex | list | tuple) and _holds(dtype, array):
                 array = np.array(value, dtype.dtype)
     except (TypeError, ValueError, OverflowError, BufferError, RuntimeError, MemoryError) as error:
         raise VerifyError(f"input {name!r} cannot be read as an array: {error}", code="input-type") from None
@@ -117,22 +130,17 @@ def as_array(value: Any, name: str, dtype: DType | None = None) -> Array:
 
 
 def _holds(dtype: DType, array: Array) -> bool:
-    return not array.size or array.dtype.kind in (
-        "iuf" if dtype.is_float else "iu" if dtype.is_integer else "b"
-    )
+    return not array.size or array.dtype.kind in ("b", "iu", "iuf", "iufc")[dtype.kind]
 
 
 def _from_dlpack(tensor: Any) -> Array:
     tensor = tensor.detach() if getattr(tensor, "requires_grad", False) else tensor
-    # PyTorch may keep a negation as a flag, which DLPack drops.
-    tensor = tensor.resolve_neg() if hasattr(tensor, "resolve_neg") else tensor
+    # PyTorch may keep a negation or a conjugation as a flag, which DLPack drops.
+    tensor = tensor.resolve_neg().resolve_conj() if hasattr(tensor, "resolve_neg") else tensor
     # A tensor that PyTorch knows to be zero has no memory.
     if hasattr(tensor, "_is_zerotensor") and tensor._is_zerotensor():
         tensor = sys.modules["torch"].zeros(tensor.shape, dtype=tensor.dtype)
-    if str(getattr(tensor, "dtype", "")) == "torch.bfloat16":
-        # NumPy's DLPack has no bfloat16, so the bits travel as integers.
-        return np.from_dlpack(tensor.view(sys.modules["torch"].int16)).view(DType.bf16.dtype)
     try:
-        return np.from_dlpack(tensor)
+        return dlpack.imported(tensor)
     except (BufferError, RuntimeError):
         return np.asarray(tensor)

@@ -76,8 +76,8 @@ class NativeModel:
 
     def prepare(self, sizes: Mapping[str, int]) -> Callable[[Sequence[Array]], list[Array]]:
         """Everything but the data pointers is worked out here, once for each set of sizes."""
-        inputs = [type.substitute(sizes).fixed() for type in self.signature.inputs.values()]
-        outputs = [type.substitute(sizes).fixed() for type in self.signature.outputs.values()]
+        inputs = [type.stored.substitute(sizes).fixed() for type in self.signature.inputs.values()]
+        outputs = [type.stored.substitute(sizes).fixed() for type in self.signature.outputs.values()]
         shapes = [np.array(shape, np.int64) for shape, _ in inputs + outputs]
         fields = [field for shape in shapes for field in (0, shape.size, address(shape))]
         pack, split = struct.Struct(_TENSOR * len(shapes)).pack, struct.calcsize(_TENSOR * len(inputs))

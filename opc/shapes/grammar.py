@@ -128,6 +128,9 @@ class _Reader(lark.Transformer[lark.Token, Any]):
     def operand(self, text: str) -> OperandName:
         return OperandName(text[1:])
 
+    def complex_number(self, text: str) -> complex:
+        return complex(text)
+
     def sequence(self, *items: object) -> tuple[object, ...]:
         return items
 

@@ -55,7 +55,7 @@ class Signature:
         if type.shape is None or type.dtype is None or not type.dtype.is_integer or type.dtype is DType.u64:
             return []
         count = dims.product(type.shape)
-        if not isinstance(count, int) or count > MAX_TRACKED:
+        if not isinstance(count, int) or count > MAX_TRACKED or type.dtype.is_narrow:
             return []
         return [f"{name}[{k}]" for k in range(count)] if type.shape else [name]
 
@@ -170,6 +170,10 @@ def parameter_value(name: str, type: TensorType, value: object) -> Number:
     """`value` as a Python number of the parameter's kind. Nothing is narrowed silently."""
     if type.shape != () or type.dtype is None:
         raise VerifyError(f"the parameter {name!r} must be a scalar, not {type}", code="parameter")
+    if type.dtype.is_encoded:
+        raise VerifyError(
+            f"the parameter {name!r} cannot be {type.dtype}; make it an input", code="parameter"
+        )
     if isinstance(value, np.generic | np.ndarray) and value.size == 1:
         value = value.item()
     if name.endswith("dtype") and type.dtype.is_integer and not isinstance(value, int | float):

@@ -78,6 +78,15 @@ class TensorType:
         """Whether the inputs' sizes determine this type."""
         return self.dtype is not None and self.shape is not None and not any(map(dims.is_unknown, self.shape))
 
+    @property
+    def stored(self) -> TensorType:
+        """What kernels see of a tensor of an encoded type: its bytes, or a last axis of two floats."""
+        if self.dtype is None or not self.dtype.is_encoded:
+            return self
+        if self.dtype.is_narrow:
+            return TensorType(DType.u8, self.shape)
+        return TensorType(self.dtype.real, None if self.shape is None else (*self.shape, 2))
+
     def check_valid(self) -> None:
         shape = self.shape or ()
         fixed = [size for size in shape if isinstance(size, int) and size]

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from opc.lowering.program import Program
 from opc.passes.canonicalize import CanonicalizeDims, InferShapes, Inline, UnifyDims
+from opc.passes.encode import EncodeTypes
 from opc.passes.gradient import Differentiate
 from opc.passes.simplify import Decompose, EliminateCommon, EliminateDead, Simplify
 from opc.passes.split import SplitReductions
@@ -25,7 +26,7 @@ def stages(target: Target) -> dict[str, Sequence[ModulePass]]:
         "canonical": [CanonicalizeDims(), EliminateDead()],
         # Equal sizes must look equal before shape ops can merge and loops can fuse.
         "primitive": [
-            *(UnifyDims(), Decompose(), EliminateCommon(), SplitReductions()),
+            *(UnifyDims(), Decompose(), EncodeTypes(), EliminateCommon(), SplitReductions()),
             *(*target.preparation(), EliminateDead()),
         ],
         "fused": [target.fusion()],

@@ -76,8 +76,10 @@ def _chosen_sizes(module: Module, given: Mapping[str, Any], sizes: Mapping[str, 
 def _random(generator: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
     array = allocate(shape, dtype)
     # Integers are often indices, and 0 and 1 are the likeliest to be valid.
-    is_float = as_dtype(dtype).is_float
-    array[...] = generator.standard_normal(shape) if is_float else generator.integers(0, 2, shape)
+    own = as_dtype(dtype)
+    array[...] = generator.standard_normal(shape) if own.is_inexact else generator.integers(0, 2, shape)
+    if own.is_complex:
+        array.imag = generator.standard_normal(shape)
     return array
 
 
@@ -96,8 +98,9 @@ def compare_with_reference(module: Module, inputs: Mapping[str, Array], results:
             raise VerifyError(f"{name!r} is {found}, but the reference is {wanted}", code="check")
         wrong = result != expected
         relative, absolute = tolerance_for(expected)
-        if relative:
-            result, expected = result.astype(np.float64), expected.astype(np.float64)
+        if (dtype := as_dtype(expected.dtype)).is_inexact:
+            wide = np.complex128 if dtype.is_complex else np.float64
+            result, expected = result.astype(wide), expected.astype(wide)
             wrong = ~np.isclose(result, expected, relative, absolute, equal_nan=True)
         if wrong.any():
             first = np.unravel_index(np.argmax(wrong), wrong.shape)

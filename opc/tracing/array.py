@@ -14,7 +14,6 @@ from opc.dialect.value import Operators
 from opc.errors import VerifyIndexError, VerifyTypeError, VerifyValueError
 from opc.shapes import dims
 from opc.shapes.dims import Shape, Size
-from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
@@ -40,10 +39,6 @@ def _in_place(name: str) -> Any:
         return self._update(self._apply(name, self, other))
 
     return method
-
-
-def _kind(dtype: DType) -> int:
-    return dtype.is_integer + 2 * dtype.is_float
 
 
 class OpenDType:
@@ -138,7 +133,7 @@ class Array(Operators):
         """The result of an in-place operator, which keeps the type and the shape of this array."""
         own, new = self.type, result.type
         if own.dtype and new.dtype and own.dtype is not new.dtype:
-            if _kind(own.dtype) < _kind(new.dtype):
+            if own.dtype.kind < new.dtype.kind:
                 raise VerifyTypeError(f"{own} cannot hold the result {new} in place", code="dtype")
             result = result.astype(own.dtype)
         keeps_shape = own.shape in (None, new.shape)

@@ -29,6 +29,7 @@ from opc.errors import (
     VerifyValueError,
     with_builtin_type,
 )
+from opc.runtime import dlpack
 from opc.runtime.arrays import as_array
 from opc.shapes import dims, dtypes
 from opc.shapes.dtypes import DType, as_dtype
@@ -140,9 +141,11 @@ class EagerArray(Array):
         """A number that would take this array's type, as an array, so that one kernel serves every number."""
         dtype = _dtype_of(self._data.dtype)
         if type(value) is float:
-            fits = dtype.is_float
+            fits = dtype.is_inexact
+        elif type(value) is complex:
+            fits = dtype.is_complex
         elif type(value) is int:
-            low, high = (-(2**53), 2**53) if dtype.is_float else dtype.limits
+            low, high = (-(2**53), 2**53) if dtype.is_inexact else dtype.limits
             fits = low <= value <= high and not dtype.is_bool
         else:
             return _wrapped(value)
@@ -171,7 +174,7 @@ class EagerArray(Array):
         return complex(self._scalar(complex))
 
     def __index__(self, /) -> int:
-        if self._data.dtype.kind not in "iu":
+        if not self.dtype.is_integer:
             raise VerifyTypeError(f"{self.type} is not an integer", code="dtype", location=caller())
         return int(self)
 
@@ -203,9 +206,8 @@ class EagerArray(Array):
         # Not every library takes a view that runs backwards or repeats its elements.
         is_plain = copy is False or min(self._data.strides, default=1) > 0
         try:
-            return (self._data if is_plain else self._data.copy()).__dlpack__(
-                max_version=max_version, dl_device=dl_device, copy=copy
-            )
+            data = self._data if is_plain else self._data.copy()
+            return dlpack.exported(data, max_version=max_version, dl_device=dl_device, copy=copy)
         except (BufferError, ValueError) as error:
             raise VerifyBufferError(f"{self.type} cannot be exported: {error}", code="dlpack") from None
 
@@ -278,7 +280,9 @@ def _described(argument: Any, arrays: list[dtypes.Array], flat: bool) -> Any:
     if isinstance(argument, list | tuple):
         return type(argument), *[_described(entry, arrays, flat) for entry in argument]
     # Python takes 1, 1.0 and True for equal, and 0.0 and -0.0.
-    return type(argument), repr(argument) if isinstance(argument, float | np.generic | slice) else argument
+    return type(argument), repr(argument) if isinstance(
+        argument, float | complex | np.generic | slice
+    ) else argument
 
 
 class _Unplaced(Graph):
@@ -346,7 +350,9 @@ def _elementwise(op: str, args: Sequence[Any]) -> Any:
     if len(args) == 2 and len(arrays) == 1 and op != "pow":
         args = [arrays[0]._as_operand(argument) for argument in args]
     shapes = {array._data.shape for array in arrays} - {()}
-    if len(shapes) == 1 and all(isinstance(a, EagerArray | int | float | DType | None) for a in args):
+    if len(shapes) == 1 and all(
+        isinstance(a, EagerArray | int | float | complex | DType | None) for a in args
+    ):
         try:
             return EagerArray(evaluate(_apply, (op, *args), {}, flat=True)._data.reshape(*shapes))
         except VerifyValueError:

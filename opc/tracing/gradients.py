@@ -76,7 +76,7 @@ def _differentiate(
         if leaf is None:
             return None
         x = _traced(graph, leaf)
-        if not x.dtype or not x.dtype.is_float:
+        if not x.dtype or not x.dtype.is_inexact:
             message = f"a gradient is taken by floats, not by {x.type}"
             raise VerifyTypeError(message, code="gradient", location=caller(), hint="convert it with astype")
         # A value of its own tells this argument from other uses of the same array.
@@ -98,7 +98,7 @@ def _differentiate(
         if not outputs.keys() <= given.keys() <= leaves(result).keys():
             message = f"the gradient must be nested as the result is: {list(outputs)}, not {list(given)}"
             raise VerifyValueError(message, code="gradient", location=caller())
-        seeds = [(z, _seed(graph, given[path], z.type)) for path, z in outputs.items() if z.dtype.is_float]
+        seeds = [(z, _seed(graph, given[path], z.type)) for path, z in outputs.items() if z.dtype.is_inexact]
         with graph._building("grad"):
             gradients = iter(pull_back(graph._builder, seeds, inputs))
         return map_tree(variables, lambda path, x: None if x is None else TracedArray(graph, next(gradients)))

@@ -222,7 +222,7 @@ class Graph:
     def _settle_weak(self, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], bool]:
         """A float computed from dims takes the type of the array that it meets, as a Python float does."""
         strong = [a.dtype for a in args if isinstance(a, TracedArray) and not a._is_weak]
-        dtype = next((dtype for dtype in strong if dtype and dtype.is_float), DType.f64)
+        dtype = next((dtype for dtype in strong if dtype and dtype.is_inexact), DType.f64)
         settled = (a.astype(dtype) if isinstance(a, TracedArray) and a._is_weak else a for a in args)
         return tuple(settled), not strong
 

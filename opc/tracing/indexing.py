@@ -47,7 +47,7 @@ def _entry(g: Ops, entry: Any) -> Any:
         return g.constant(np.array(entry, np.int64))
     if isinstance(entry, bool | np.bool_ | list | tuple) or hasattr(entry, "__dlpack__"):
         entry = g.constant(entry)
-    if isinstance(entry, Array) and not (entry.dtype and entry.dtype.is_float):
+    if isinstance(entry, Array) and not (entry.dtype and entry.dtype.is_inexact):
         return entry
     if entry is None or entry is ... or isinstance(entry, slice | Dim):
         return entry

@@ -82,7 +82,10 @@ def test_a_save_does_not_copy_the_weights(tmp_path):
 
 
 def test_the_library_of_the_format_reads_weights_of_every_type(tmp_path):
-    g, arrays = opc.Graph(), [(np.arange(1025) % 3).astype(dtype.dtype) for dtype in DType]
+    g, arrays = (
+        opc.Graph(),
+        [(np.arange(1025) % 3).astype(dtype.dtype) for dtype in DType if not dtype.is_encoded],
+    )
     for number, array in enumerate(arrays):
         g.output(f"y{number}", array)
     g.build().save(tmp_path / "m.mlir")

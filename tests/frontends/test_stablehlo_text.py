@@ -263,7 +263,6 @@ def test_all_unsupported_ops_are_listed(debug_info):
     found = caught.value.diagnostics
     names = ("while", "select_and_scatter", "fft", "rng_bit_generator")
     assert {d.op for d in found} >= {f"stablehlo.{name}" for name in names}
-    assert any("complex<f32> is not supported" in d.message for d in found)
     for d in found:
         rest = text.split("\n")[d.location.line - 1][d.location.column - 1 :]
         assert rest.lstrip('"').startswith(d.op.removeprefix("func."))

@@ -331,6 +331,19 @@ SPECIAL = {
 }
 _add(SPECIAL, rounding="function", ulps=64, floor=1, jumps=True, finite_only=True)
 
+_add(
+    {
+        "complex": lambda a, b: a + 1j * b,
+        "conj": np.conj,
+        "real": np.real,
+        "imag": np.imag,
+        "as_real": lambda z: np.stack([z.real, z.imag], -1),
+        "as_complex": lambda x: x[..., 0] + 1j * x[..., 1],
+    },
+    either_zero=True,
+)
+_add({"angle": np.angle}, rounding="function")
+
 _amend("multiply square", rounding="product")
 _amend("divide", rounding="function")
 _amend("gelu logaddexp", ulps=8, floor=1)

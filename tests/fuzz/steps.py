@@ -381,6 +381,22 @@ def asserted(d, x):
     return f"g.check({d.add(f'g.less_equal({x}, {x})')})"
 
 
+@maker(1)
+def narrow_types(d, x):
+    names = ("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float4_e2m1fn", "float6_e3m2fn")
+    narrowed = f"g.cast({x}, dtype={d.pick(*names if x.is_float else ('int4', 'uint4', 'int2', 'uint2'))!r})"
+    need(x.is_exact)
+    return f"g.cast({d.pick(narrowed, f'g.reverse({narrowed}, axes={_axes(d, x)})')}, dtype='float32')"
+
+
+@maker(1)
+def complex_numbers(d, x):
+    """No value that a line names is complex, so the other makers need not know the type."""
+    z, w = (f"g.complex({', '.join(str(d.given(FLOATS[3], x.dims, 'whole')) for _ in 'ab')})" for _ in "zw")
+    z = d.pick(f"g.conj({z})", f"g.as_complex(g.as_real({z}))", f"g.{d.pick('multiply', 'add')}({z}, {w})")
+    return d.pick(f"g.real({z})", f"g.imag({z})", f"g.as_real({z})", f"g.angle(g.add({z}, 0.5+0.5j))")
+
+
 def _large(d, *choices):
     return d.dim(choices, (*choices, 0, 1))
 

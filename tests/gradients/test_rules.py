@@ -148,7 +148,17 @@ def products():
     yield case("resize", (2, 3), size=5, mode="cubic")
 
 
-CASES = [*elementwise(), *reductions(), *movements(), *lookups(), *products()]
+def complex_numbers():
+    for name in ("real", "imag", "angle", "abs"):
+        yield custom(name, lambda g, a, b, name=name: g.apply(name, g.complex(a, b) * (1 - 2j)), (3,), (2, 1))
+    for name in ("conj", "sqrt", "exp", "log", "tanh", "asin", "atanh", "reciprocal", "cumprod", "sum"):
+        yield custom(name, lambda g, x, name=name: g.as_real(g.apply(name, g.as_complex(x))), (3, 2))
+    yield custom("complex", lambda g, a, b: g.imag(g.complex(a, b) @ g.complex(b, a * a)), (2, 2), (2, 2))
+    yield custom("as_real", lambda g, x: g.as_real(x * 1j), (3,))
+    yield custom("as_complex", lambda g, x: g.real(g.as_complex(x) * 2j), (3, 2))
+
+
+CASES = [*complex_numbers(), *elementwise(), *reductions(), *movements(), *lookups(), *products()]
 
 
 def model_of(function, shapes, symbolic):

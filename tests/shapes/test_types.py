@@ -28,7 +28,7 @@ def test_spellings(text, printed):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "f32[", "f33[2]", "f32[-1]", "f32[1.5]", "f32[n//0]", "f32[2,,3]", "c64[2]"]
+    "text", ["", "f32[", "f33[2]", "f32[-1]", "f32[1.5]", "f32[n//0]", "f32[2,,3]", "c32[2]"]
 )
 def test_bad_types(text):
     with pytest.raises(opc.ParseError, match="cannot read the type"):
@@ -41,7 +41,7 @@ def test_each_question_mark_is_its_own_symbol():
 
 
 def test_dtypes_are_numpys():
-    assert len(opc.DType) == 13
+    assert len(opc.DType) == 30
     assert np.dtype(opc.DType.i8) == np.int8 and np.dtype(opc.DType.f16) == np.float16
     assert opc.DType.f32 == "f32" and opc.DType.f32 == np.float32 and opc.DType.f32 != "f64"
     for types in itertools.combinations([t for t in opc.DType if t != "bf16"], 3):

@@ -233,7 +233,8 @@ class Nextafter(BinaryElementwise, ChainRule):
     gradients = (unchanged, None)
 
     def decompose(self, g: Builder) -> Value:
-        x, y, integer = self.x, self.y, as_dtype(f"i{8 * self.out_dtype.itemsize}")
+        self.require(not self.out_dtype.is_narrow, "dtype", f"it takes no {self.out_dtype}")
+        x, y, integer = self.x, self.y, as_dtype(f"i{self.out_dtype.bits}")
         # Neighbouring numbers of one sign have neighbouring bits.
         bits = g.bitcast(x, integer)
         moved = g.where(g.equal(y > x, x > 0), bits + 1, bits - 1)
@@ -282,6 +283,7 @@ class Clip(Elementwise):
 
     def result_dtype(self) -> DType:
         dtype = common_dtype(*self.tensors)
+        self.require(not dtype.is_complex, "dtype", "complex numbers have no order")
         for value in (self.x, *(bound for _, bound in self._bounds(dtype))):
             check_fits(value, dtype)
         return dtype

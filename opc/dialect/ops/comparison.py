@@ -21,15 +21,17 @@ class _Comparison(BinaryElementwise, abstract=True):
     compute: ClassVar[Callable[..., Array]]
 
     def result_dtype(self) -> DType:
+        if any(x.type.dtype and x.dtype.is_complex for x in self.tensors):
+            self.require(type(self).on_complex is not None, "dtype", "complex numbers have no order")
         return DType.bool
 
     def operand_dtypes(self) -> list[DType]:
         common = super().operand_dtypes()[0]
         has_size = any(isinstance(x.literal, Dim) for x in self.tensors)
-        return [DType.i64 if has_size and common.is_integer and common.itemsize < 8 else common] * 2
+        return [DType.i64 if has_size and common.is_integer and common.bits < 64 else common] * 2
 
     def strict(self, g: Builder) -> Any:
-        if any(x.dtype.is_float for x in self.tensors):
+        if any(x.dtype.is_inexact for x in self.tensors):
             return super().strict(g)
         common = self.operand_dtypes()[0]
         if common.is_float:

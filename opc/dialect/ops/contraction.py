@@ -67,7 +67,10 @@ class Contract(Reduction):
         return g.contract(swapped(self.x, rows), dz, self.batch, rows - self.batch)
 
     def reference(self, *operands: Array) -> Array:
-        x, y = (a.astype(np.float64) if self.out_dtype.is_float else a for a in operands)
+        x, y = (
+            a.astype(np.float64) if self.out_dtype.is_float else a.astype(self.out_dtype.wide.dtype)
+            for a in operands
+        )
         split, batch = x.ndim - self.inner, self.batch
         rows, depth = math.prod(x.shape[batch:split]), math.prod(x.shape[split:])
         columns = math.prod(y.shape[batch + self.inner :])

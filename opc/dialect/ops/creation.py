@@ -33,6 +33,8 @@ from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
 from opc.weights import MAX_INLINE, Weight
 
+_COMPLEX = (DType.c64, DType.c128)
+
 
 def require_scalar(op: Op, value: Value, what: str) -> None:
     if value.type.shape is not None:
@@ -45,10 +47,10 @@ def as_scalar(g: Builder, value: Value) -> Value:
 
 def number_as(number: Number, dtype: DType) -> Array:
     """A Python number as a rank-0 array, converted as `cast` would."""
-    if dtype.is_integer and not isinstance(number, float):
+    if dtype.is_integer and not isinstance(number, float | complex):
         low, high = dtype.limits
         return np.array((number - low) % (high - low + 1) + low, dtype.dtype)
-    return dtypes.convert(np.array(float(number)), dtype)
+    return dtypes.convert(np.array(number if isinstance(number, complex) else float(number)), dtype)
 
 
 class Constant(Primitive):
@@ -85,9 +87,7 @@ class Constant(Primitive):
 
     def simplify(self, g: Builder) -> Value | None:
         number = self.splat()
-        return (
-            None if number is None or math.isnan(number) else g.full(self.out_shape, number, self.out_dtype)
-        )
+        return None if number is None or number != number else g.full(self.out_shape, number, self.out_dtype)
 
     def reference(self, *operands: Array) -> Array:
         return self.value.array
@@ -115,7 +115,8 @@ class Full(Generator):
     dtype: OptionalElementType = None
 
     def result_dtype(self) -> DType:
-        dtype = self.dtype or (DType.f32 if isinstance(self.value.literal, float) else self.value.dtype)
+        single = {float: DType.f32, complex: DType.c64}.get(type(self.value.literal))
+        dtype = self.dtype or single or self.value.dtype
         check_fits(self.value, dtype)
         return dtype
 
@@ -241,6 +242,7 @@ class Arange(Op):
     def result_dtype(self) -> DType:
         common = common_dtype(*self.bounds)
         self.require(not (self.dtype or common).is_bool, "dtype", "it cannot count in bool")
+        self.require(not common.is_complex, "dtype", "it takes real bounds")
         from_tensor = any(x.literal is None and x.dtype.is_float for x in self.bounds)
         dtype = self.dtype or (DType.f32 if common.is_float and not from_tensor else common)
         check_fits(self.bounds[0], dtype if dtype.is_integer else common)
@@ -288,6 +290,9 @@ class _Spaced(Op, abstract=True):
 
     def result_dtype(self) -> DType:
         self.require(self.dtype is not DType.bool, "dtype", "it cannot count in bool")
+        self.require(
+            not any(x.type.dtype in _COMPLEX for x in self.tensors), "dtype", "it takes real numbers"
+        )
         if self.dtype:
             return self.dtype
         floats = [x.dtype for x in (self.start, self.end) if x.literal is None and x.dtype.is_float]

@@ -36,7 +36,7 @@ SHIFTS = Domain("integers; bool becomes i8", lambda d: None if d.is_float else C
 BITS = Domain("integers or bool", lambda dtype: None if dtype.is_float else dtype)
 TRUTHS = Domain("any type, as bool", lambda dtype: DType.bool)
 FLOATS = Domain("floats; others promote", lambda d: d if d.is_float else dtypes.promote([d, DType.f16]))
-QUOTIENTS = Domain("floats; others become f64", lambda dtype: dtype if dtype.is_float else DType.f64)
+QUOTIENTS = Domain("floats; others become f64", lambda dtype: dtype if dtype.is_inexact else DType.f64)
 
 
 class Elementwise(Op, abstract=True):
@@ -44,12 +44,18 @@ class Elementwise(Op, abstract=True):
 
     domain: ClassVar[Domain] = ANY
     is_predicate: ClassVar[bool] = False
+    is_real: ClassVar[bool] = False
+    """Whether complex operands give a float."""
+    on_complex: ClassVar[Callable[..., Value] | None] = None
+    """The op on strict complex operands, in terms of their parts. Without it, it takes none."""
 
     def operand_dtypes(self) -> list[DType]:
         common = common_dtype(*self.tensors)
         if (dtype := self.domain.adapt(common)) is None:
             self.fail("dtype", f"it takes {self.domain.description}, not {common}")
-        if self.domain is FLOATS and not common.is_float:
+        if dtype.is_complex and not type(self).on_complex:
+            self.fail("dtype", f"it takes real numbers, not {common}")
+        if self.domain is FLOATS and not common.is_inexact:
             # The least float that holds each operand, which may be less than their common integer needs.
             dtype = dtypes.promote([DType.f16, *(x.dtype for x in self.tensors if x.literal is None)])
             dtype = dtype if common.itemsize < 8 else DType.f64
@@ -59,7 +65,7 @@ class Elementwise(Op, abstract=True):
         types = self.operand_dtypes()
         for value, dtype in zip(self.tensors, types):
             check_fits(value, dtype)
-        return DType.bool if self.is_predicate else types[-1]
+        return DType.bool if self.is_predicate else types[-1].real if self.is_real else types[-1]
 
     def result_shape(self) -> Shape:
         return common_shape(self, self.tensors)
@@ -67,7 +73,8 @@ class Elementwise(Op, abstract=True):
     def strict(self, g: Builder) -> Any:
         pairs = list(zip(self.tensors, self.operand_dtypes()))
         if all(x.literal is None and x.dtype is dtype and x.shape == self.out_shape for x, dtype in pairs):
-            return None
+            on_complex = type(self).on_complex
+            return on_complex(g, *self.tensors) if on_complex and pairs[0][1].is_complex else None
         return g.apply(self.name, *(g.coerce(x, dtype, self.out_shape) for x, dtype in pairs))
 
 
@@ -350,6 +357,7 @@ define(
     np.abs,
     ANY,
     "The magnitude.",
+    is_real=True,
     on_sizes=lambda x: dims.maximum(x, -x),
     on_bools=lambda x: x,
     gradients=(lambda g, p: g.where(p.x >= 0, p.dz, -p.dz),),
@@ -360,7 +368,7 @@ class Rounding(UnaryFunction, abstract=True):
     gradients = (None,)
 
     def strict(self, g: Builder) -> Any:
-        return super().strict(g) if self.out_dtype.is_float else g.coerce(self.x, self.out_dtype)
+        return super().strict(g) if self.out_dtype.is_inexact else g.coerce(self.x, self.out_dtype)
 
 
 define(Rounding, "floor", np.floor, ANY, "Rounds down.")
@@ -392,7 +400,8 @@ class Where(ScalarFunction):
 
 
 class Cast(Map):
-    """Converts to `dtype`. Integers wrap around. A float saturates in an integer type, and NaN gives 0."""
+    """Converts to `dtype`. Integers wrap around. A float saturates in an integer type, and NaN gives 0.
+    A complex number gives its real part."""
 
     aliases = ("astype",)
     x: Tensor
@@ -435,8 +444,9 @@ class Bitcast(Map):
     dtype: ElementType
 
     def result_dtype(self) -> DType:
-        fits = self.x.dtype.itemsize == self.dtype.itemsize and DType.bool not in (self.x.dtype, self.dtype)
-        self.require(fits, "dtype", "both types must be numbers of one width")
+        are_real = not any(dtype.is_bool or dtype.is_complex for dtype in (self.x.dtype, self.dtype))
+        fits = self.x.dtype.bits == self.dtype.bits and are_real
+        self.require(fits, "dtype", "both types must be real numbers of one width")
         return self.dtype
 
     def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value | None:

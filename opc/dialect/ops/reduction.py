@@ -40,6 +40,8 @@ class _Combining(Op, abstract=True):
 
     def result_dtype(self) -> DType:
         self.require(self.kind in _FOR_BOOL or self.x.dtype.is_bool, "dtype", f"{self.kind} takes bool")
+        is_defined = self.kind in ("sum", "prod") or not self.x.dtype.is_complex
+        self.require(is_defined, "dtype", "complex numbers have no order")
         return self.x.dtype
 
     def _widened(self, array: Array) -> Array:
@@ -155,11 +157,11 @@ def _running_product_gradient(g: Builder, x: Value, dz: Value, axis: int, zeros:
 
 def _accumulator(dtype: DType) -> DType:
     """NumPy's type for a sum or a product."""
-    return dtype if dtype.is_float else DType.u64 if dtype.is_unsigned else DType.i64
+    return dtype if dtype.is_inexact else DType.u64 if dtype.is_unsigned else DType.i64
 
 
 def _real(dtype: DType) -> DType:
-    return dtype if dtype.is_float else DType.f64
+    return dtype if dtype.is_inexact else DType.f64
 
 
 def _kept(shape: Shape, axes: Sequence[int]) -> Shape:
@@ -188,6 +190,8 @@ class _OverAxes(Op, abstract=True):
     def result_shape(self) -> Shape:
         reduced = self.reduced
         if self.needs_elements:
+            is_complex = self.x.type.dtype and self.x.dtype.is_complex
+            self.require(not is_complex, "dtype", "complex numbers have no order")
             self.require(logic.unequal(self.count, 0), "empty", f"there is no {self.name} of no elements")
         kept = _kept(self.x.shape, reduced)
         return kept if self.keepdims else tuple(size for axis, size in enumerate(kept) if axis not in reduced)
@@ -261,11 +265,15 @@ class Var(Mean):
 
     correction: Tensor = literal(0)
 
+    def result_dtype(self) -> DType:
+        return super().result_dtype().real
+
     def compute(self, g: Builder) -> Value:
-        x = g.coerce(self.x, self.out_dtype.wide)
-        deviation = x - g.mean(x, self.reduced, keepdims=True)
+        x = g.coerce(self.x, super().result_dtype().wide)
+        x = x - g.mean(x, self.reduced, keepdims=True)
+        x = abs(x) if x.dtype.is_complex else x
         divisor = g.maximum(g.coerce(literal(self.count), x.dtype) - g.coerce(self.correction, x.dtype), 0)
-        return g.divide(g.reduce(deviation * deviation, "sum", self.reduced), divisor)
+        return g.divide(g.reduce(x * x, "sum", self.reduced), divisor)
 
 
 class Std(Var):

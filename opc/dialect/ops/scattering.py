@@ -29,6 +29,8 @@ class ScatterRows(Routine):
     def result_dtype(self) -> DType:
         self.require(self.x.dtype is self.updates.dtype, "dtype", "x and updates need one element type")
         self.require(self.positions.dtype is DType.i64, "dtype", "positions must be i64")
+        is_defined = self.combiner not in ("max", "min") or not self.x.dtype.is_complex
+        self.require(is_defined, "dtype", "complex numbers have no order")
         return self.x.dtype
 
     def result_shape(self) -> Shape:

@@ -21,6 +21,8 @@ class Order(Routine):
     x: Tensor
 
     def result_dtype(self) -> DType:
+        is_complex = self.x.type.dtype and self.x.dtype.is_complex
+        self.require(not is_complex, "dtype", "complex numbers have no order")
         return DType.i64
 
     def result_shape(self) -> Shape:

@@ -67,7 +67,13 @@ def evaluated(value: Value) -> Array | None:
 def settled(g: Builder, value: Value) -> Value:
     """`value`, as a constant if it is a small integer tensor whose elements only that would tell."""
     dtype = value.type.dtype
-    if dtype is None or dtype.is_float or value.type.values is not None or not is_small(value):
+    if (
+        dtype is None
+        or dtype.is_float
+        or dtype.is_encoded
+        or value.type.values is not None
+        or not is_small(value)
+    ):
         return value
     return value if (array := evaluated(value)) is None else g.constant(array)
 

@@ -31,7 +31,24 @@ DTYPES: dict[int, DType] = {
     TensorProto.BFLOAT16: DType.bf16,
     TensorProto.FLOAT: DType.f32,
     TensorProto.DOUBLE: DType.f64,
+    TensorProto.COMPLEX64: DType.c64,
+    TensorProto.COMPLEX128: DType.c128,
 }
+_NARROW = {
+    "INT2": DType.i2,
+    "INT4": DType.i4,
+    "UINT2": DType.u2,
+    "UINT4": DType.u4,
+    "FLOAT4E2M1": DType.f4e2m1fn,
+    "FLOAT6E2M3": DType.f6e2m3fn,
+    "FLOAT6E3M2": DType.f6e3m2fn,
+    "FLOAT8E4M3FN": DType.f8e4m3fn,
+    "FLOAT8E4M3FNUZ": DType.f8e4m3fnuz,
+    "FLOAT8E5M2": DType.f8e5m2,
+    "FLOAT8E5M2FNUZ": DType.f8e5m2fnuz,
+    "FLOAT8E8M0": DType.f8e8m0fnu,
+}
+DTYPES |= {code: _NARROW[name] for name, code in TensorProto.DataType.items() if name in _NARROW}
 CODES = {dtype: code for code, dtype in DTYPES.items()}
 _NAMELESS_DIMS = ("", "None", "-1", "*")
 """What exporters write for a dim that has no name. Two of them are not the same size."""
@@ -98,13 +115,16 @@ def array_of(tensor: TensorProto | onnx.SparseTensorProto, external: ExternalDat
             raise ValueError("a dim is negative")
         if isinstance(tensor, onnx.SparseTensorProto):
             return _densified(tensor, external)
-        dtype = dtype_of(tensor.data_type).dtype
+        dtype = dtype_of(tensor.data_type)
         if tensor.data_location == TensorProto.EXTERNAL:
-            data = external.read(tensor, math.prod(tensor.dims) * dtype.itemsize)
-            return np.frombuffer(data, dtype).reshape(tensor.dims)
-        if external.held and (held := external.held.get(tensor.raw_data)):
-            return np.frombuffer(held, dtype).reshape(tensor.dims)
-        return numpy_helper.to_array(tensor)
+            data = external.read(tensor, (math.prod(tensor.dims) * dtype.bits + 7) // 8)
+        elif not external.held or not (data := external.held.get(tensor.raw_data, b"")):
+            return numpy_helper.to_array(tensor)
+        if dtype.bits < 8:
+            return numpy_helper.to_array(
+                TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
+            )
+        return np.frombuffer(data, dtype.dtype).reshape(tensor.dims)
     except (ValueError, TypeError, IndexError) as error:
         message = f"the data does not fit the shape {list(tensor.dims)}: {error}"
         raise VerifyError(message, code="constant") from None

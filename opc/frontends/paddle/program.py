@@ -16,7 +16,7 @@ NEWEST_VERSION = 4
 """What Paddle 3.3 writes."""
 
 _DIALECTS = {"0": "builtin.", "1": "", "pd_op": "", "2": "cf.", "3": "custom_op."}
-_ELEMENTS = {f"0.t_{dtype.name.replace('u', 'ui')}": dtype for dtype in DType}
+_ELEMENTS = {f"0.t_{dtype.name.replace('u', 'ui')}": dtype for dtype in DType if not dtype.is_encoded}
 _SPECIAL_FLOATS = {"INF": float("inf"), "-INF": float("-inf"), "NaN": float("nan")}
 
 

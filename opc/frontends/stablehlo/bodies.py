@@ -110,7 +110,8 @@ class Body:
         """The one op that combines each input, if the body is no more than that."""
         found = []
         for position, (a, b) in enumerate(zip(self.left, self.right)):
-            names = ("add", "multiply", "maximum", "minimum", *(() if a.dtype.is_float else BITWISE))
+            names = ["add", "multiply", *(() if a.dtype.is_complex else ("maximum", "minimum"))]
+            names += () if a.dtype.is_inexact else BITWISE
             found += [name for name in names if self.gives(position, self.scratch.apply(name, a, b))]
         return found if len(found) == len(self.left) else None
 

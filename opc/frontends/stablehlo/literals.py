@@ -17,6 +17,7 @@ from opc.shapes.dtypes import Array, DType, convert
 _ELEMENT = re.compile(r"[^\s\[\],]+")
 _FLOAT = re.compile(r"0x[0-9a-fA-F]+|[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 _INTEGER = re.compile(r"-?(0x[0-9a-fA-F]{1,40}|[0-9]{1,40})")
+_PAIRS_AS_LISTS = str.maketrans("()", "[]")
 _TRUTHS = {"true": True, "false": False, "1": True, "-1": True, "0": False}
 
 
@@ -54,7 +55,11 @@ class Dense:
         try:
             if text.startswith('"'):
                 return _from_blob(text, self.dtype, math.prod(self.shape))
-            return _from_words(_words(text, self.shape), self.dtype)
+            if not self.dtype.is_complex:
+                return _from_words(_words(text, self.shape), self.dtype)
+            shape = (2,) if text.startswith("(") else (*self.shape, 2)
+            words = _words(text.translate(_PAIRS_AS_LISTS), shape)
+            return _from_words(words, self.dtype.real).view(self.dtype.dtype)
         except ValueError as error:
             message = f"bad literal of type {self.type}: {error}"
             raise ParseError(message, code="constant", location=self.location) from None
@@ -105,7 +110,7 @@ def _from_words(words: list[str], dtype: DType) -> Array:
 
 def _bit_patterns(words: list[str], dtype: DType) -> Array:
     """MLIR's `i8` has no sign, so both -1 and 255 name its pattern of all ones."""
-    limit = 1 << 8 * dtype.itemsize
+    limit = 1 << dtype.bits
     least = 0 if dtype.is_unsigned else -limit // 2
     numbers = [int(word, 16 if "x" in word else 10) for word in words]
     for word, number in zip(words, numbers):

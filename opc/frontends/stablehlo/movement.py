@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import cmath
 from collections.abc import Sequence
 
 from opc.dialect.builder import Builder
@@ -29,7 +29,7 @@ def constant(node: HloNode) -> Value:
     # As a number, a NaN would lose its sign and payload.
     return (
         stretch(g, g.constant(elements.reshape(())), shape)
-        if math.isnan(number)
+        if cmath.isnan(number)
         else g.full(shape, number, dtype)
     )
 
@@ -65,7 +65,7 @@ def _broadcast(node: HloNode, x: Value, shape: Shape) -> Value:
     for source, (size, axis) in enumerate(zip(x.shape, axes)):
         message = f"dim {source} of the operand is {size}, so it must be 1 or the result's {shape[axis]}"
         node.require(logic.stretches(size, shape[axis]), "broadcast", message)
-    if (number := g.splat_of(x)) is not None and not math.isnan(number):
+    if (number := g.splat_of(x)) is not None and not cmath.isnan(number):
         return g.full(shape, number, x.dtype)
     sizes = dict(zip(axes, x.shape))
     aligned = [sizes.get(axis, 1) for axis in range(min(axes, default=len(shape)), len(shape))]

@@ -17,7 +17,7 @@ from opc.shapes.dims import Size
 def _widened(node: HloNode, x: Value, y: Value) -> tuple[Value, Value]:
     """The operands in the type of the sums: the result's, unless that would round them."""
     result = node.result.dtype
-    floats = [dtype for dtype in (x.dtype, y.dtype) if dtype.is_float]
+    floats = [dtype for dtype in (x.dtype, y.dtype) if dtype.is_inexact]
     dtype = dtypes.promote([result, *floats], floats_win=True)
     return node.g.coerce(x, dtype), node.g.coerce(y, dtype)
 

@@ -32,10 +32,8 @@ def _operands(node: HloNode, values: Sequence[Value]) -> tuple[Body, list[Value]
         node.same_dtype(x, init)
     body = Body(node, [x.dtype for x in inputs])
     for x, dtype in zip(inputs, body.dtypes):
-        widens = (x.dtype.is_float, x.dtype.is_bool) == (dtype.is_float, dtype.is_bool)
-        node.require(
-            widens and x.dtype.itemsize <= dtype.itemsize, "dtype", f"a body on {dtype} cannot reduce {x}"
-        )
+        widens = x.dtype.kind == dtype.kind
+        node.require(widens and x.dtype.bits <= dtype.bits, "dtype", f"a body on {dtype} cannot reduce {x}")
     inputs, inits = (
         [node.g.coerce(x, dtype) for x, dtype in zip(part, body.dtypes)] for part in (inputs, inits)
     )
@@ -44,7 +42,7 @@ def _operands(node: HloNode, values: Sequence[Value]) -> tuple[Body, list[Value]
 
 def _extreme_sought(body: Body) -> str | None:
     """`max` or `min`, if the body is JAX's argmax or argmin: NaN wins, and then the lower index."""
-    if len(body.left) != 2 or not body.dtypes[1].is_integer:
+    if len(body.left) != 2 or not body.dtypes[1].is_integer or body.dtypes[0].is_complex:
         return None
     g, (a, i), (b, j) = body.scratch, body.left, body.right
     for kind, better in (("max", a > b), ("min", a < b)):
@@ -72,7 +70,7 @@ def _combine(node: HloNode, op: str, x: Value, init: Value, over: Callable[[Valu
     if x.dtype.is_bool:
         return g.bitwise_xor(init, g.cast(over(g.cast(x, DType.u8), "sum") & 1, DType.bool))
     # opc has no bitwise reductions of integers, so each bit is reduced by itself.
-    places = g.iota([8 * x.dtype.itemsize], 0, x.dtype)
+    places = g.iota([x.dtype.bits], 0, x.dtype)
     bits = over((g.unsqueeze(x, [-1]) >> places) & 1, dict(zip(BITWISE, ("min", "max", "sum")))[op]) & 1
     combined: Value = g.apply(op, init, g.reduce(bits << places, "sum", [-1]))
     return combined

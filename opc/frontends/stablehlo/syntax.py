@@ -15,10 +15,11 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Region, TypeAttribute
 from xdsl.parser import Parser, UnresolvedOperand
 
-from opc.dialect.attributes import ArgumentAttr
+from opc.dialect.attributes import ArgumentAttr, TypeAttr, tensor_type
 from opc.dialect.syntax import peek, take
 from opc.frontends.stablehlo.literals import Dense
 from opc.frontends.stablehlo.table import RULES
+from opc.shapes.types import TensorType
 
 RETURNS = ("func.return", "stablehlo.return")
 
@@ -138,6 +139,9 @@ def _ending(parser: Parser, parts: Parts) -> None:
     else:
         parts.operand_types = (types + types[-1:] * len(parts.operands))[: len(parts.operands)]
         parts.result_types = types if parts.name == "stablehlo.optimization_barrier" else types[-1:]
+        if parts.name == "stablehlo.complex":
+            result = tensor_type(types[-1])
+            parts.operand_types = [TypeAttr(TensorType(result.dtype and result.dtype.real, result.shape))] * 2
 
 
 def _common_form(parser: Parser, parts: Parts) -> None:

@@ -41,11 +41,14 @@ def unseen_zeros(module: Operation) -> set[SSAValue]:
 
 def ordered(g: Builder, op: str, combine: Callable[..., Value], *operands: Value) -> Value:
     """`combine`, which takes extremes of its operands' elements by `op`, with -0 below +0."""
+    dtype = operands[0].dtype
+    if op not in ("maximum", "minimum") or not dtype.is_float:
+        return combine(*operands)
+    if dtype.is_narrow:
+        return g.cast(ordered(g, op, combine, *(g.cast(x, dtype.wide) for x in operands)), dtype)
     result = combine(*operands)
-    if op not in ("maximum", "minimum") or not result.dtype.is_float:
-        return result
     # Read as integers, the elements give an extreme that has the right sign.
-    signed = as_dtype(f"i{8 * result.dtype.itemsize}")
+    signed = as_dtype(f"i{dtype.bits}")
     is_negative = combine(*(g.bitcast(x, signed) for x in operands)) < 0
     # Adding -0 changes nothing, adding +0 changes only -0, and neither changes a gradient.
     minus, plus = (g.full((), zero, result.dtype) for zero in (-0.0, 0.0))

@@ -22,7 +22,7 @@ from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType
 
 TABLE = Table("torch", may_misspell=False)
-DTYPES = {getattr(torch, str(dtype.value)): dtype for dtype in DType}
+DTYPES = {getattr(torch, str(dtype.value)): dtype for dtype in DType if not dtype.is_encoded}
 
 Operand: TypeAlias = Value | Literal
 Function = TypeVar("Function", bound=Callable[..., Any])

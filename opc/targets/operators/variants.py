@@ -60,6 +60,13 @@ def variants(source: FuncOp, dtypes: Sequence[str | DType] = (), edition: int = 
     signature, given = source.signature, list(dict.fromkeys(map(as_dtype, dtypes)))
     if not signature.outputs:
         raise UnsupportedError("an operator needs a result, and the model has none", code="function")
+    for dtype in (
+        *given,
+        *(type.dtype for type in (*signature.inputs.values(), *signature.outputs.values())),
+    ):
+        if dtype and dtype.is_encoded:
+            hint = "pass its bytes, or its parts, and convert them in the model"
+            raise UnsupportedError(f"an operator cannot take or give {dtype}", code="dtype", hint=hint)
     generic, selectors = _generic_inputs(signature), type_parameters(source)
     if given and not generic and not selectors:
         raise UnsupportedError("the model has no input that could take the types of dtypes", code="dtypes")

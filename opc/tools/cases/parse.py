@@ -17,7 +17,7 @@ from opc.tools.cases.data import DISTRIBUTIONS, Description
 from opc.tools.cases.document import Record, read_json
 
 MAX_CASES = 10_000
-_TYPES = {word: dtype for dtype in DType for word in (ASCEND_TYPES[dtype].word, dtype.value)}
+_TYPES = {word: dtype for dtype in ASCEND_TYPES for word in (ASCEND_TYPES[dtype].word, dtype.value)}
 _TYPES |= {"fp16": DType.f16, "fp32": DType.f32, "bf16": DType.bf16}
 _ABSENT = ("UNDEFINED", "RESERVED")
 """As a type or a format, these leave an optional input out."""

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from functools import reduce
 
-import ml_dtypes
-
 from opc.dialect.value import Value
 from opc.frontends.mapping import OpNode
 from opc.frontends.mapping.folding import evaluated, truncated
@@ -108,7 +106,7 @@ def _clip(
 ) -> Value:
     """A bound that is left out is the least or the greatest finite number."""
     if x.dtype.is_float:
-        greatest = float(ml_dtypes.finfo(x.dtype.dtype).max)  # type: ignore[no-untyped-call]
+        greatest = x.dtype.largest
         min, max = -greatest if min is None else min, greatest if max is None else max
     return node.g.clip(x, *(scalar(node, b) if isinstance(b, Value) else b for b in (min, max)))
 
@@ -167,17 +165,39 @@ def _shrink(node: OpNode, x: Value, *, bias: float, lambd: float) -> Value:
     return cast(node, g.where(wide < -lambd, wide + bias, g.where(wide > lambd, wide - bias, 0)), x.dtype)
 
 
-# `saturate` and `round_mode` matter only to the 8-bit floats, which opc does not have.
+def _power_of_two(node: OpNode, x: Value, saturate: int, round_mode: str) -> Value:
+    """The magnitude, as an `f8e8m0fnu`. Its byte is the exponent plus 127."""
+    one_of(node, "round_mode", round_mode, "up", "down", "nearest")
+    # In f64 the least powers are normal numbers too, so that a carry into the exponent rounds them.
+    g, size = node.g, abs(cast(node, x, DType.f64))
+    carry = {"up": 2**52 - 1, "nearest": 2**51, "down": 0}[round_mode]
+    byte = g.clip(((g.bitcast(size, DType.i64) + carry) >> 52) - (1023 - 127), 0, 254 if saturate else 255)
+    return g.bitcast(g.cast(g.where(g.isfinite(size), byte, 255), DType.u8), DType.f8e8m0fnu)
+
+
+def converted(node: OpNode, x: Value, dtype: DType, saturate: int = 1, round_mode: str = "up") -> Value:
+    """ONNX's `Cast`. `saturate` matters only to the 8-bit floats, and `round_mode` only to one of them."""
+    if not dtype.is_narrow or x.type.dtype is dtype:
+        return cast(node, x, dtype)
+    if dtype is DType.f8e8m0fnu:
+        return _power_of_two(node, x, saturate, round_mode)
+    if dtype.is_integer:
+        # Out of range the result is not defined. ONNX's reference wraps around.
+        return cast(node, cast(node, x, DType.i32), dtype)
+    x = cast(node, x, DType.f32)
+    return cast(node, node.g.clip(x, -dtype.largest, dtype.largest) if saturate else x, dtype)
+
+
 @rule("Cast", is_direct=True)
 def _cast(node: OpNode, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
     dtype = dtype_of(to)
     sizes = truncated(node.g, x) if dtype in (DType.i32, DType.i64) else None
-    return cast(node, sizes or x, dtype)
+    return converted(node, sizes or x, dtype, saturate, round_mode)
 
 
 @rule("CastLike", is_direct=True)
 def _cast_like(node: OpNode, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
-    return cast(node, x, like.dtype)
+    return converted(node, x, like.dtype, saturate, round_mode)
 
 
 @rule("BitCast")
