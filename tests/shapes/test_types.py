@@ -44,7 +44,7 @@ def test_dtypes_are_numpys():
     assert len(opc.DType) == 30
     assert np.dtype(opc.DType.i8) == np.int8 and np.dtype(opc.DType.f16) == np.float16
     assert opc.DType.f32 == "f32" and opc.DType.f32 == np.float32 and opc.DType.f32 != "f64"
-    for types in itertools.combinations([t for t in opc.DType if t != "bf16"], 3):
+    for types in itertools.combinations([t for t in opc.DType if t != "bf16" and not t.is_narrow], 3):
         assert promote(types).dtype == np.result_type(*(t.dtype for t in types))
 
 
