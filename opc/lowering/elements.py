@@ -23,7 +23,7 @@ from opc.dialect.loop import (
 from opc.dialect.operation import GraphOp, value_of
 from opc.dialect.primitives import Assertion, Generator, Indirection, Map, Primitive, Read, Reduction, Scan
 from opc.dialect.value import Literal
-from opc.lowering.nodes import After, Nodes, ScalarNode
+from opc.lowering.nodes import After, Nodes, Origin, ScalarNode
 from opc.passes.indices import indices_in, is_relabelling, loops_of
 from opc.shapes import dims, logic
 from opc.shapes.dims import Dim, Index, Shape, Size
@@ -45,6 +45,16 @@ class Elements:
         self._elements: dict[tuple[SSAValue, Shape, Size], ScalarNode] = {}
         self._read_at: dict[SSAValue, Shape] = {}
         self._binds: dict[Index, ScalarNode] = {}
+
+    def label(self) -> None:
+        """Gives the nodes made so far their origins. An op that computes nothing leaves its operand's."""
+        for (value, _, _), node in self._elements.items():
+            if value not in self.buffers and isinstance(value.owner, GraphOp):
+                pending, name = [node], value.name_hint
+                while pending:
+                    if (own := pending.pop()).origin is None and own.kind in (ComputeOp, FoldOp):
+                        own.origin, name = Origin(value.owner.location, name), None
+                        pending += own.args
 
     def stores(self) -> tuple[tuple[Index, ...], list[ScalarNode]]:
         """The kernel's loop indices, and the stores of one step."""

@@ -46,10 +46,12 @@ def routine_of(fusion: FusionOp) -> Routine | None:
 
 @dataclass(frozen=True)
 class Lower(BodyPass):
-    """Rewrites each fusion as a kernel of the loop IR. Without `cuts`, no loop is split at a border."""
+    """Rewrites each fusion as a kernel of the loop IR. Without `cuts`, no loop is split at a border.
+    With `labels`, its ops keep the places and the names of the model's."""
 
     name: ClassVar[str] = "opc-lower"
     cuts: bool = True
+    labels: bool = False
 
     def run(self, function: FuncOp | KernelFuncOp) -> None:
         for op in list(function.block.ops):
@@ -72,6 +74,8 @@ class Lower(BodyPass):
             writer.top.add(ir.RoutineOp, None, *map(writer.buffer, numbers), **properties)
         else:
             loops, stores = elements.stores()
+            if self.labels:
+                elements.label()
             scanned = writer.scanned = elements.scanned
             nest = Nest(elements.nodes, loops, tuple(stores)).simplified(scanned).ordered(scanned)
             writer.parallel(self.arrange(nest, writer), writer.top)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from xdsl.dialects.builtin import LocationAttr
+
 from opc.dialect.loop import BindOp, ComputeOp, FoldOp, LoadOp, ScalarOp
 from opc.passes.indices import IndexPool, indices_in, loops_of
 from opc.shapes import dims
@@ -15,6 +17,14 @@ from opc.shapes.dtypes import DType
 
 class After:
     """The kind of a node that is its first argument, once the others have run."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The op of the model that a node computes, and the name of that op's value."""
+
+    location: LocationAttr
+    name: str | None
 
 
 @dataclass(eq=False)
@@ -32,6 +42,7 @@ class ScalarNode:
     detail: Any
     binds: tuple[Index, ...]
     free: frozenset[Index]
+    origin: Origin | None = None
 
 
 def _side_taken(node: ScalarNode, visit: Callable[[ScalarNode], ScalarNode]) -> ScalarNode | None:
@@ -61,6 +72,7 @@ class Nodes:
         sizes: Shape = (),
         detail: Any = None,
         binds: tuple[Index, ...] = (),
+        origin: Origin | None = None,
     ) -> ScalarNode:
         args = tuple(args)
         if kind is ScalarOp and sizes and isinstance(sizes[0], int) and dtype is DType.bool:
@@ -74,7 +86,7 @@ class Nodes:
         if key not in self._made:
             looked_up = {index for arg in args if arg.kind is BindOp for index in arg.binds}
             free = (indices_in(sizes) - looked_up).union(*(arg.free for arg in args)) - set(binds)
-            self._made[key] = ScalarNode(kind, dtype, args, sizes, detail, binds, free)
+            self._made[key] = ScalarNode(kind, dtype, args, sizes, detail, binds, free, origin)
         return self._made[key]
 
     def substitute(self, roots: Iterable[ScalarNode], values: Mapping[Index, Size]) -> tuple[ScalarNode, ...]:
@@ -91,7 +103,13 @@ class Nodes:
                 else:
                     sizes = tuple(dims.substitute(size, values) for size in node.sizes)
                     done[node] = self.make(
-                        node.kind, node.dtype, map(visit, node.args), sizes, node.detail, node.binds
+                        node.kind,
+                        node.dtype,
+                        map(visit, node.args),
+                        sizes,
+                        node.detail,
+                        node.binds,
+                        node.origin,
                     )
             return done[node]
 
@@ -107,7 +125,7 @@ class Nodes:
             if node not in done:
                 args = map(visit, node.args)
                 done[node] = change(
-                    self.make(node.kind, node.dtype, args, node.sizes, node.detail, node.binds)
+                    self.make(node.kind, node.dtype, args, node.sizes, node.detail, node.binds, node.origin)
                 )
             return done[node]
 
@@ -124,7 +142,7 @@ class Nodes:
         inner = self.pool.over(tuple(index.extent for index in fold.binds), indices_in(outer.values()))
         changed = {old: new for old, new in (*outer.items(), *zip(fold.binds, inner)) if new != old.dim}
         args = self.substitute(fold.args, changed)
-        return self.make(FoldOp, fold.dtype, args, (), fold.detail, loops_of(inner))
+        return self.make(FoldOp, fold.dtype, args, (), fold.detail, loops_of(inner), fold.origin)
 
 
 def depending_on(roots: Iterable[ScalarNode], indices: Iterable[Index]) -> Iterator[ScalarNode]:

@@ -183,7 +183,10 @@ class KernelWriter:
         while scope.parent is not None and scope.loop not in node.free:
             scope = scope.parent
         if node not in scope.values:
-            scope.values[node] = self._fold(node, scope) if node.kind is ir.FoldOp else self._op(node, scope)
+            made = self._fold(node, scope) if node.kind is ir.FoldOp else self._op(node, scope)
+            if node.origin:
+                made.owner.location, made.name_hint = node.origin.location, node.origin.name
+            scope.values[node] = made
         return scope.values[node]
 
     def _op(self, node: ScalarNode, scope: Scope) -> Any:
