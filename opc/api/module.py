@@ -31,7 +31,7 @@ from opc.runtime.arrays import as_array
 from opc.runtime.files import Content, replace_files, writing_in
 from opc.shapes.dtypes import Array
 from opc.shapes.findings import Findings
-from opc.shapes.signature import Number
+from opc.shapes.signature import Setting
 from opc.shapes.types import TensorType
 from opc.targets.target import Model
 
@@ -88,8 +88,8 @@ class Module:
         return dict(self._signature.outputs)
 
     @property
-    def parameters(self) -> dict[str, Number]:
-        """The scalars that a call may set by name, with their defaults."""
+    def parameters(self) -> dict[str, Setting]:
+        """The scalars and lists that a call may set by name, with their defaults."""
         return dict(self._signature.defaults)
 
     def __str__(self) -> str:

@@ -25,7 +25,7 @@ from opc.shapes.dims import Shape, Size, Symbol
 from opc.shapes.dtypes import DType
 from opc.shapes.guards import axis_names, with_axis_names
 from opc.shapes.logic import Condition, Guard
-from opc.shapes.signature import Number, Signature, parameter_value
+from opc.shapes.signature import Number, Setting, Signature, parameter_value
 from opc.shapes.types import UNKNOWN, TensorType
 from opc.weights import Weight
 
@@ -40,7 +40,7 @@ class Builder:
         self.location: LocationAttr = UnknownLoc()
         self.guards: dict[Condition, Guard] = {}
         self.inputs: dict[str, Value] = {}
-        self.defaults: dict[str, Number] = {}
+        self.defaults: dict[str, Setting] = {}
         self._producers: dict[Value, Op] = {}
         self._tracked: dict[Hashable, Sequence[Shape | None]] = {}
         self._symbols: set[str] = set()
@@ -51,7 +51,7 @@ class Builder:
             raise AttributeError(name)
         return partial(self.apply, name)
 
-    def input(self, name: str, type: TensorType, default: Number | None = None) -> Value:
+    def input(self, name: str, type: TensorType, default: Setting | None = None) -> Value:
         """Add an input to the function. With a default it is a parameter."""
         if name in self.inputs:
             raise VerifyError(f"there are two inputs named {name!r}", code="function")
@@ -67,7 +67,7 @@ class Builder:
         elements = Signature({name: type}, {}).element_symbols(name)
         self._symbols.update(elements)
         if elements or type.shape == (0,):
-            is_size = self.defaults.get(name, -1) >= 0
+            is_size = isinstance(number := self.defaults.get(name), int) and number >= 0
             type = replace(type, values=tuple(Symbol(symbol, True, is_size).dim for symbol in elements))
         value = self.inputs[name] = Value(type, builder=self)
         if self.block is not None:

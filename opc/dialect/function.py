@@ -148,10 +148,9 @@ class FuncOp(Operation):
             if printer.print_ssa_value(argument) != name:
                 printer.print_string(f" {quote(name)}")
             type = type_of(argument)
-            is_parameter = name in signature.defaults
-            printer.print_string(
-                f": {type.dtype} = {spell(signature.defaults[name])}" if is_parameter else f": {type.spell()}"
-            )
+            printer.print_string(f": {type.dtype if name in signature.scalars else type.spell()}")
+            if name in signature.defaults:
+                printer.print_string(f" = {spell(signature.defaults[name])}")
 
         printer.print_string(" ")
         printer.print_symbol_name(self.symbol)

@@ -27,7 +27,7 @@ T = TypeVar("T")
 _STRING = r'"(?:\\.|[^"\\\n])*"'
 _TYPE = re.compile(rf'tensor<[^>\n]*>|[\w?]+ *\[(?:{_STRING}|[^\]"\n])*\]?|[\w?]+')
 _ARGUMENT_PIECE = re.compile(rf"{_STRING}|(?P<comment>[,(\[](?:\s*//.*)+)|[()]")
-_NUMBER = re.compile(r"[-+\w.]+")
+_NUMBER = re.compile(r"[-+\w.]+|\[[-+\w.,\s]*\]")
 
 
 @contextmanager

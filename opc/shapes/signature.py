@@ -18,6 +18,8 @@ from opc.shapes.logic import Guard
 from opc.shapes.types import MAX_TRACKED, TensorType
 
 Number: TypeAlias = bool | int | float
+Setting: TypeAlias = Number | tuple[Number, ...]
+"""The value of a parameter."""
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,21 @@ class SizeSource:
 
 @dataclass(frozen=True)
 class Signature:
-    """An input that has a default is a parameter: a scalar that a call may leave out."""
+    """An input that has a default is a parameter: a scalar or a list that a call may leave out."""
 
     inputs: Mapping[str, TensorType]
     outputs: Mapping[str, TensorType]
-    defaults: Mapping[str, Number] = field(default_factory=dict)
+    defaults: Mapping[str, Setting] = field(default_factory=dict)
 
     @cached_property
     def tensors(self) -> dict[str, TensorType]:
         """The inputs that are not parameters."""
         return {name: type for name, type in self.inputs.items() if name not in self.defaults}
+
+    @cached_property
+    def scalars(self) -> dict[str, Number]:
+        """The defaults of the parameters that are not lists."""
+        return {name: value for name, value in self.defaults.items() if not isinstance(value, tuple)}
 
     def element_symbols(self, name: str) -> list[str]:
         """The symbols that stand for the elements of a small integer input."""
@@ -166,10 +173,19 @@ class Signature:
         return f"; {', '.join(facts)}" if facts else ""
 
 
-def parameter_value(name: str, type: TensorType, value: object) -> Number:
-    """`value` as a Python number of the parameter's kind. Nothing is narrowed silently."""
+def parameter_value(name: str, type: TensorType, value: object) -> Setting:
+    """`value` as Python numbers of the parameter's kind. Nothing is narrowed silently."""
+    if type.shape is None or len(type.shape) != 1:
+        return _number(name, type, value)
+    numbers = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(numbers, list | tuple) or logic.equal(type.shape[0], len(numbers)) == 0:
+        raise VerifyError(f"the parameter {name!r} is {type}, which cannot hold {value!r}", code="parameter")
+    return tuple(_number(name, TensorType(type.dtype, ()), number) for number in numbers)
+
+
+def _number(name: str, type: TensorType, value: object) -> Number:
     if type.shape != () or type.dtype is None:
-        raise VerifyError(f"the parameter {name!r} must be a scalar, not {type}", code="parameter")
+        raise VerifyError(f"the parameter {name!r} must be a scalar or a list, not {type}", code="parameter")
     if type.dtype.is_encoded:
         raise VerifyError(
             f"the parameter {name!r} cannot be {type.dtype}; make it an input", code="parameter"

@@ -63,7 +63,7 @@ def _chosen_sizes(module: Module, given: Mapping[str, Any], sizes: Mapping[str, 
             hint = f"set the parameter with --attr {name}=N" if is_parameter else suggestion(name, names)
             raise VerifyError(f"there is no dim {name!r}", code="input", hint=hint)
     integers = {
-        name: value for name, value in {**signature.defaults, **given}.items() if isinstance(value, int)
+        name: value for name, value in {**signature.scalars, **given}.items() if isinstance(value, int)
     }
     guards = guards_of(CanonicalizeDims().run(graph_of(module)))
     trials = [{**dict.fromkeys(signature.definitions, size), **integers, **sizes} for size in _TRIAL_SIZES]

@@ -12,6 +12,8 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NoReturn
 
+import numpy as np
+
 from opc.api.module import Module, as_type
 from opc.dialect.attributes import location_attr
 from opc.dialect.builder import Builder
@@ -26,7 +28,6 @@ from opc.shapes import dims
 from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType, as_dtype
 from opc.shapes.logic import Condition
-from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
 from opc.tracing import indexing
 from opc.tracing.array import Array, OpenDType
@@ -165,9 +166,12 @@ class Graph:
     def input(self, name: str, type: str | TensorType) -> TracedArray:
         return self._named(name, self._builder.input(name, as_type(type)))
 
-    def parameter(self, name: str, default: Number, dtype: Any = None) -> TracedArray:
-        """A scalar that a call may set. An integer one is also the dim `name`. Floats default to f64."""
-        type = TensorType(as_dtype(dtype or default.__class__), ())
+    def parameter(self, name: str, default: Any, dtype: Any = None) -> TracedArray:
+        """A number or a list that a call may set. An integer is also the dim `name`. Floats are f64."""
+        shape = (len(default),) if isinstance(default, list | tuple) else ()
+        type = TensorType(
+            as_dtype(dtype or (np.asarray(default).dtype if shape else default.__class__)), shape
+        )
         return self._named(name, self._builder.input(name, type, default))
 
     def output(self, name: str, value: Any) -> None:

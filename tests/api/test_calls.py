@@ -214,3 +214,19 @@ def test_a_torch_tensor_whose_negation_is_a_flag():
     torch = pytest.importorskip("torch")
     x = torch.tensor([2 + 1j]).conj().imag
     assert opc.jit(lambda x: x + 0, target="interp")(x).tolist() == [-1]
+
+
+@pytest.mark.parametrize("target", ["interp", "cpp"])
+def test_a_parameter_may_be_a_list(target):
+    text = """opc.func @main(%x: f32[2], %scales: f32[2] = [0.5, -2], %shape: i64[2] = [1, 2]) {
+      %scaled = opc.multiply(%x, %scales)
+      %y = opc.broadcast_to(%scaled, shape=%shape)
+      opc.return %y
+    }"""
+    module = opc.parse(str(opc.parse(text)))
+    assert module.parameters == {"scales": (0.5, -2.0), "shape": (1, 2)}
+    run, x = opc.compile(module, target), np.float32([4, 3])
+    assert run(x).tolist() == [[2, -6]]
+    assert run(x, scales=[1, 2], shape=(2, 2)).tolist() == [[4, 6]] * 2
+    with pytest.raises(opc.VerifyError, match=r"'shape' is i64\[2\], which cannot hold"):
+        run(x, shape=[2])

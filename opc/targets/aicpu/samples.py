@@ -108,7 +108,7 @@ def _trials(
     attempts += [generator.integers(1, 9, len(symbols)).tolist() for _ in range(500 if symbols else 0)]
     left = 4
     for attempt in dict.fromkeys(map(tuple, attempts)):
-        sizes = {n: int(d) for n, d in signature.defaults.items() if n in signature.definitions}
+        sizes = {n: int(d) for n, d in signature.scalars.items() if n in signature.definitions}
         sizes |= dict(zip(symbols, attempt))
         if any(dims.substitute(guard.condition, sizes) != 1 for guard in operator.guards):
             continue
@@ -123,7 +123,7 @@ def _trials(
         ):
             yield (
                 sizes,
-                {n: sizes.get(n, d if is_plain else _another(d)) for n, d in signature.defaults.items()},
+                {n: sizes.get(n, d if is_plain else _another(d)) for n, d in signature.scalars.items()},
             )
             if not (left := left - 1):
                 return

@@ -98,7 +98,7 @@ class Library:
         return {name: text.encode() for name, text in texts.items()} | support
 
     def _header(self) -> str:
-        signature, defaults = self.signature, {n: f" = {d}" for n, d in self.signature.defaults.items()}
+        signature, defaults = self.signature, {n: f" = {d}" for n, d in self.signature.scalars.items()}
         lines = [
             f"inputs[{k}]  {n}: {t}{defaults.get(n, '')}" for k, (n, t) in enumerate(signature.inputs.items())
         ]
@@ -166,24 +166,21 @@ class Library:
         assert dtype is not None
         data = f"static_cast<const {cxx.storage(dtype)}*>(inputs[{number}].data)"
         return (
-            f"(inputs[{number}].data ? {data} : &default{number})"
-            if name in self.signature.defaults
-            else data
+            f"(inputs[{number}].data ? {data} : &default{number})" if name in self.signature.scalars else data
         )
 
     def _defaults(self) -> Iterable[str]:
-        for name, default in self.signature.defaults.items():
+        for name, default in self.signature.scalars.items():
             dtype = dtype_of(self.program.inputs[self.positions[name]])
             declaration = f"const {cxx.storage(dtype)} default{self.positions[name]}"
             yield f"[[maybe_unused]] {declaration} = {cxx.literal(default, dtype)};"
 
     def _read_sizes(self) -> Iterable[str]:
         yield from self._defaults()
-        for name, type in self.signature.tensors.items():
-            yield _refuse(
-                f"!opc::is_valid(inputs[{self.positions[name]}], {type.rank})",
-                f"input {name!r} must be {type}",
-            )
+        for name, type in self.signature.inputs.items():
+            if name not in self.signature.scalars:
+                is_wrong = f"!opc::is_valid(inputs[{self.positions[name]}], {type.rank})"
+                yield _refuse(is_wrong, f"input {name!r} must be {type}")
         # Fixed sizes come first, since they say how many elements there are to read.
         fixed = dict.fromkeys(
             g
@@ -193,7 +190,7 @@ class Library:
         yield from map(self._guard, fixed)
         for name, field in self.symbols.items():
             source, size = self.signature.definitions[name]
-            if source.is_element and source.input not in self.signature.defaults:
+            if source.is_element and source.input not in self.signature.scalars:
                 yield _refuse(
                     f"!inputs[{self.positions[source.input]}].data", f"input {source.input!r} has no data"
                 )

@@ -99,7 +99,7 @@ class Operator:
                 message = f"the sizes of {title} depend on its element types, so one operator cannot have all"
                 raise UnsupportedError(message, code="dtypes", hint="compile it once for each type")
         parameters, choices = parameters or signature, choices or [{}] * len(functions)
-        doubles = [n for n in parameters.defaults if parameters.inputs[n].dtype is DType.f64]
+        doubles = [n for n in parameters.scalars if parameters.inputs[n].dtype is DType.f64]
         doubles *= conventions.edition > 1
         attribute_names = [*parameters.defaults, *(f"{name}_bits" for name in doubles)]
         names = iter(conventions.identifiers([*signature.tensors], [*signature.outputs], attribute_names))
@@ -115,9 +115,9 @@ class Operator:
                 default=default,
                 choices=tuple(dict.fromkeys(chosen[source] for chosen in choices if source in chosen)),
             )
-            for source, default in parameters.defaults.items()
+            for source, default in parameters.scalars.items()
         )
-        self.bits = {n: Attribute(next(names), n, DType.i64, _bits(parameters.defaults[n])) for n in doubles}
+        self.bits = {n: Attribute(next(names), n, DType.i64, _bits(parameters.scalars[n])) for n in doubles}
         self.declared_attributes = (*self.attributes, *self.bits.values())
         self.forms = tuple(
             Form(_dtypes(s.tensors.values()), _dtypes(s.outputs.values()), chosen)

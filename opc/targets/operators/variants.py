@@ -67,6 +67,8 @@ def variants(source: FuncOp, dtypes: Sequence[str | DType] = (), edition: int = 
         if dtype and dtype.is_encoded:
             hint = "pass its bytes, or its parts, and convert them in the model"
             raise UnsupportedError(f"an operator cannot take or give {dtype}", code="dtype", hint=hint)
+    if lists := signature.defaults.keys() - signature.scalars.keys():
+        raise UnsupportedError(f"the parameter {min(lists)!r} is a list", code="parameter")
     generic, selectors = _generic_inputs(signature), type_parameters(source)
     if given and not generic and not selectors:
         raise UnsupportedError("the model has no input that could take the types of dtypes", code="dtypes")
@@ -75,7 +77,7 @@ def variants(source: FuncOp, dtypes: Sequence[str | DType] = (), edition: int = 
         (given or DEFAULT_TYPES) if generic and (given or is_open) else [None]
     )
     codes = [ASCEND_TYPES[dtype].code for dtype in given or DEFAULT_TYPES]
-    values = [dict.fromkeys([int(signature.defaults[name]), *codes]) for name in selectors]
+    values = [dict.fromkeys([int(signature.scalars[name]), *codes]) for name in selectors]
     combinations = list(itertools.islice(itertools.product(input_types, *values), MAX_VARIANTS + 1))
     if len(combinations) > MAX_VARIANTS:
         raise UnsupportedError(f"the operator would have more than {MAX_VARIANTS} variants", code="limit")
