@@ -4,6 +4,7 @@ from .api.executable import load_compiled as load_compiled
 from .api.module import Module as Module
 from .api.module import load as load
 from .api.module import parse as parse
+from .api.session import Session as Session
 from .api.verify import Report as Report
 from .api.verify import infer as infer
 from .api.verify import verify as verify
@@ -15,12 +16,16 @@ from .errors import OpcWarning as OpcWarning
 from .errors import ParseError as ParseError
 from .errors import UnsupportedError as UnsupportedError
 from .errors import VerifyError as VerifyError
+from .random import seed as seed
 from .shapes.dims import Dim as Dim
 from .shapes.dtypes import DType as DType
 from .shapes.types import TensorType as TensorType
 from .targets.table import register_target as register_target
 from .tracing.array import Array as Array
 from .tracing.composite import composite as composite
+from .tracing.control import cond as cond
+from .tracing.control import scan as scan
+from .tracing.control import while_loop as while_loop
 from .tracing.extensions import register_op as register_op
 from .tracing.gradients import backward as backward
 from .tracing.gradients import grad as grad

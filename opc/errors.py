@@ -177,7 +177,7 @@ def with_builtin_type(error: OpcError) -> OpcError:
 
 
 def call_failure(message: str) -> VerifyError:
-    """The error for what a kernel reports. The C interface carries the text alone."""
+    """The error for what a kernel reports, where the text alone comes back."""
     code = next((code for words, code in _FAILURE_CODES.items() if words in message), "call")
     return VerifyError(message, code=code)
 

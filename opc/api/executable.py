@@ -14,8 +14,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from opc.api.inputs import check_types, gather_inputs
+from opc.api.inputs import check_types, gather_inputs, without
 from opc.api.interface import Interface
+from opc.api.session import Session
 from opc.caching import cached_property, remember
 from opc.errors import OpcWarning, UnsupportedError, VerifyError
 from opc.runtime import progress
@@ -63,7 +64,7 @@ class Executable:
         with progress.showing("compiling"), _without_collection():
             model = model_of(module)
             ir = pipeline.run(pipeline.passes(target, until="canonical"), model.ir())
-            interface, build = Interface.of(module._signature, entry(ir)), reopened
+            interface, build = Interface.of(model.function, entry(ir)), reopened
             if not reopened and (interface.unknown is None or target.covers(model)):
                 build = target.build(model, ir)
         self._start(lambda: module, target, interface, build, has_sources=not reopened)
@@ -80,6 +81,11 @@ class Executable:
         self._build, self._has_sources, self._signature = build, has_sources, interface.signature
         self._valued = [k for k, name in enumerate(self._signature.inputs) if name in interface.valued]
         self._calls: dict[Any, Call] = {}
+        updates = interface.updates
+        own = {name: state.output for name, state in updates.state.items() if state.initial is not None}
+        self._visible = without(interface.declared, own, (own | updates.written).values())
+        self._own_sessions: dict[None, Session] = {}
+        self._is_pure = not (own or updates.written)
 
     @cached_property
     def module(self) -> Module:
@@ -91,11 +97,11 @@ class Executable:
 
     @property
     def inputs(self) -> dict[str, TensorType]:
-        return dict(self._interface.declared.tensors)
+        return dict(self._visible.tensors)
 
     @property
     def outputs(self) -> dict[str, TensorType]:
-        return dict(self._interface.declared.outputs)
+        return dict(self._visible.outputs)
 
     @property
     def notes(self) -> list[str]:
@@ -110,9 +116,38 @@ class Executable:
         return f"<opc.Executable for {self.target} of {self.module!r}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        arrays = gather_inputs(self._signature, args, kwargs)
-        results = self._call_for(arrays)(arrays)
+        if self._is_pure:
+            arrays = gather_inputs(self._signature, args, kwargs)
+            results = self._call_for(arrays)(arrays)
+        else:
+            results = self._call_changing(args, kwargs)
         return results[0] if len(results) == 1 else tuple(results)
+
+    def session(self, /, **state: Any) -> Session:
+        """A session that starts from this state. The model's own buffers start as they were exported."""
+        types = (*self._signature.inputs.values(), *self._signature.outputs.values())
+        is_plain = self._interface.unknown is None and not any(t.dtype and t.dtype.is_encoded for t in types)
+        native = self._build.session() if self._build and is_plain and self._interface.updates.state else None
+        return Session(self._interface, self._pure_call, native, state)
+
+    def _pure_call(self, arrays: Sequence[Array]) -> list[Array]:
+        return self._call_for(arrays)(arrays)
+
+    def _call_changing(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Array]:
+        """A model that has buffers of its own, or that writes to its inputs, runs in a session."""
+        visible, states = self._visible, self._interface.updates.state
+        arrays = dict(zip(visible.inputs, gather_inputs(visible, args, kwargs)))
+        passed = {name: arrays.pop(name) for name in states if name in arrays}
+        given = dict(zip(visible.tensors, args)) | dict(kwargs)
+        session = self._own_sessions.get(None) if states else self.session()
+        session = session or self._own_sessions.setdefault(None, self.session(**passed))
+        with session._lock:
+            for name, array in passed.items():
+                session.state[name] = array
+            results = session._advance(arrays, given) | {
+                states[name].output: session.state[name] for name in passed
+            }
+        return [results[name] for name in visible.outputs]
 
     def _call_for_shapes(self, arrays: Sequence[Array]) -> Call:
         """The quickest call that serves all inputs of the types of `arrays`."""
@@ -143,11 +178,15 @@ class Executable:
 
     def _specialized(self, inputs: Mapping[str, Array], fixed: frozenset[str], target: Target) -> Call:
         """The model compiled for these shapes, and for the values of the `fixed` inputs."""
+        from opc.api.module import without_updates
+
         types = {name: TensorType.of(array) for name, array in inputs.items() if name not in fixed}
-        special = Executable(self.module.specialize(types, {name: inputs[name] for name in fixed}), target)
+        special = Executable(
+            without_updates(self.module).specialize(types, {n: inputs[n] for n in fixed}), target
+        )
         if unknown := special._interface.unknown:
             raise UnsupportedError(
-                [replace(unknown, message="its type depends on data, which opc does not support")]
+                [replace(unknown, message="its rank depends on data, which opc does not support")]
             )
         kept = [number for number, name in enumerate(inputs) if name not in fixed]
         call = special._call_for([inputs[name] for name in types])
@@ -178,27 +217,36 @@ class _Snapshot:
     text: str
 
 
-def compile(model: Any, target: str = DEFAULT, **options: Any) -> Executable:
+def compile(
+    model: Any, target: str = DEFAULT, *, state: Mapping[str, str] | None = None, **options: Any
+) -> Executable:
     """Compile a `Module`, or whatever `load` takes. The `options` are the target's: `cpu` for `cpp`, and
     `soc`, `fallback`, `dtypes`, `op_type` and `vendor` for Ascend. Without a C++ compiler, `cpp` falls back
-    to `interp`."""
+    to `interp`. `state` leads from each input that a session keeps to the output that replaces it."""
+    if not isinstance(state := state or {}, Mapping) or not all(
+        isinstance(n, str) for n in (*state, *state.values())
+    ):
+        raise VerifyError("state must be a dict from input names to output names", code="state")
     chosen = target_for(target, **options)
     tools = chosen.fingerprint() if isinstance(model, str | os.PathLike) else None
-    snapshots = Snapshots.of(model, (chosen, tools)) if tools else None
+    snapshots = Snapshots.of(model, (chosen, tools, dict(state))) if tools else None
     with progress.showing("reading the model"), _without_collection():
         if snapshots and (found := snapshots.load()):
-            return _restored(model, chosen, *found)
+            return _restored(model, chosen, state, *found)
         # The build reports whatever fails in the warm-up.
         is_large = snapshots and os.path.getsize(model) > _LARGE_FILE
         with Background(chosen.warm_up) if is_large else nullcontext():
-            return _compiled(model, chosen, snapshots)
+            return _compiled(model, chosen, state, snapshots)
 
 
-def _compiled(model: Any, target: Target, snapshots: Snapshots | None) -> Executable:
-    from opc.api.module import large_weights, load
+def _compiled(
+    model: Any, target: Target, state: Mapping[str, str], snapshots: Snapshots | None
+) -> Executable:
+    from opc.api.module import large_weights, load, with_updates
 
     module = load(model)
     module._announce()
+    module = with_updates(module, state)
     if not snapshots:
         return Executable(module, target)
     large = large_weights(module._ir)
@@ -212,16 +260,20 @@ def _compiled(model: Any, target: Target, snapshots: Snapshots | None) -> Execut
 
 
 def _restored(
-    model: Any, target: Target, entry: tuple[dict[Path, str], _Snapshot], large: list[Weight]
+    model: Any,
+    target: Target,
+    state: Mapping[str, str],
+    entry: tuple[dict[Path, str], _Snapshot],
+    large: list[Weight],
 ) -> Executable:
     (digests, snapshot), path = entry, Path(model).absolute()
 
     def read() -> Module:
         """From its file, which has its locations, or from its text if that has changed since."""
-        from opc.api.module import _unpickled, load
+        from opc.api.module import _unpickled, load, with_updates
 
         module = (
-            load(path)
+            with_updates(load(path), state)
             if is_unchanged(digests)
             else _unpickled(snapshot.text, [w.array for w in large], snapshot.name, {})
         )

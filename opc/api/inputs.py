@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,8 +42,8 @@ def gather_inputs(signature: Signature, args: Sequence[Any], kwargs: Mapping[str
 
 
 def check_types(signature: Signature, inputs: Mapping[str, Array]) -> None:
-    for name, type in signature.inputs.items():
-        array = inputs[name]
+    for name, array in inputs.items():
+        type = signature.inputs[name]
         if type.dtype and type.dtype.dtype != array.dtype:
             message = f"input {name!r} must be {type}, but its elements are {array.dtype}"
             raise VerifyError(
@@ -54,3 +54,11 @@ def check_types(signature: Signature, inputs: Mapping[str, Array]) -> None:
                 f"input {name!r} must be {type}, of rank {type.rank}, but its shape is {list(array.shape)}"
             )
             raise VerifyError(message, code="input-shape")
+
+
+def without(signature: Signature, inputs: Collection[str], outputs: Collection[str] = ()) -> Signature:
+    return Signature(
+        {name: type for name, type in signature.inputs.items() if name not in inputs},
+        {name: type for name, type in signature.outputs.items() if name not in outputs},
+        signature.defaults,
+    )

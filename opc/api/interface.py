@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from opc.errors import Diagnostic
 from opc.shapes.logic import Guard
 from opc.shapes.signature import Signature
+from opc.shapes.updates import Updates
 
 if TYPE_CHECKING:
     from opc.dialect.function import FuncOp
@@ -27,19 +28,22 @@ class Interface:
     valued: frozenset[str]
     fixing: frozenset[str]
     unknown: Diagnostic | None
+    updates: Updates
 
     @classmethod
-    def of(cls, declared: Signature, canonical: FuncOp) -> Interface:
+    def of(cls, source: FuncOp, canonical: FuncOp) -> Interface:
         from opc.passes.canonicalize import guards_of
+        from opc.passes.lasting import updates_of
         from opc.passes.openness import Openness
 
         openness = Openness(canonical)
         error = openness.error("its type is not known until the call")
         inputs = openness.valued_inputs, openness.fixing_inputs
         return cls(
-            declared,
+            source.signature,
             canonical.signature,
             guards_of(canonical),
             *inputs,
             error.diagnostics[0] if error else None,
+            updates_of(source),
         )

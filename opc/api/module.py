@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from opc import weights
 from opc.caching import cached_property
@@ -19,12 +20,14 @@ from opc.dialect.context import new_module
 from opc.dialect.definition import Op
 from opc.dialect.function import FuncOp
 from opc.dialect.host import is_lowered, kernel_functions
+from opc.dialect.operation import value_of
 from opc.dialect.replay import Replay
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
-from opc.errors import BuildError, OpcWarning, ParseError, UnsupportedError, VerifyError
+from opc.errors import BuildError, OpcWarning, ParseError, UnsupportedError, VerifyError, suggestion
 from opc.frontends import Imported, Rejected, formats
-from opc.passes.canonicalize import guards_of
+from opc.passes.canonicalize import guards_of, on_inputs
+from opc.passes.lasting import ForgetUpdates, updates_of
 from opc.passes.simplify import SizeFolder
 from opc.runtime import progress
 from opc.runtime.arrays import as_array
@@ -33,6 +36,7 @@ from opc.shapes.dtypes import Array
 from opc.shapes.findings import Findings
 from opc.shapes.signature import Setting
 from opc.shapes.types import TensorType
+from opc.shapes.updates import Updates
 from opc.targets.target import Model
 
 
@@ -69,7 +73,7 @@ class Module:
             name: type_of(argument)
             for name, argument in zip(self._signature.inputs, self._function.block.args)
         }
-        return Findings(self._imported.warnings, guards, elements)
+        return Findings(self._imported.warnings, on_inputs(guards, self._signature), elements)
 
     def _announce(self) -> None:
         """Raise if no input can run the model, and show its warnings, once."""
@@ -158,6 +162,38 @@ def graph_of(module: Module) -> FuncOp:
             "the model is loop IR, which is for reading", hint="use the graph that it was made from"
         )
     return module._function
+
+
+def with_updates(module: Module, state: Mapping[str, str], donated: Collection[str] = ()) -> Module:
+    """The model, marked with the inputs that are state, and those that the caller gives up."""
+    if not state and not donated:
+        return module
+    function = graph_of(module).clone()
+    arguments, g = dict(zip(module._signature.inputs, map(value_of, function.block.args))), Builder()
+    for name in (name for name in state if name not in module.inputs):
+        raise VerifyError(f"there is no input {name!r}", code="state", hint=suggestion(name, module.inputs))
+    kept = {name: own.output for name, own in updates_of(function).state.items()}
+    for name, output in state.items() - kept.items():
+        g.keep(arguments[name], output)
+    for name in donated:
+        g.donate(arguments[name])
+    assert g.block is not None
+    markers = sorted(g.block.ops, key=lambda op: function.block.args.index(op.operands[0]))
+    Rewriter.insert_op([g.block.detach_op(op) for op in markers], InsertPoint.at_start(function.block))
+    return _with_function(module, function)
+
+
+def without_updates(module: Module) -> Module:
+    if updates_of(module._function) == Updates():
+        return module
+    ForgetUpdates().run(function := module._function.clone())
+    return _with_function(module, function)
+
+
+def _with_function(module: Module, function: FuncOp) -> Module:
+    changed = Module(replace(module._imported, function=function, values={}), module.name)
+    changed._is_announced = module._is_announced
+    return changed
 
 
 def model_of(module: Module) -> Model:

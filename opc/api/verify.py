@@ -16,7 +16,10 @@ from opc.dialect.value import Value
 from opc.errors import Diagnostic, OpcError, UnsupportedError
 from opc.frontends import Rejected, formats
 from opc.frontends.source import Source
+from opc.passes.data_sizes import bounds_of
+from opc.passes.lasting import updates_of
 from opc.runtime.files import write_file
+from opc.shapes.dims import Size
 from opc.shapes.findings import Findings
 from opc.shapes.logic import Guard
 from opc.shapes.types import TensorType
@@ -52,12 +55,14 @@ def infer(op: str, /, *operands: Any, **arguments: Any) -> tuple[TensorType, ...
 
 @dataclass(frozen=True)
 class Report:
-    """`guards` are the conditions on the inputs' sizes that each call will check."""
+    """`guards` are the conditions on the inputs' sizes that each call will check. `bounds` has, for each size
+    that depends on data, the most that it can be."""
 
     diagnostics: list[Diagnostic] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
     types: dict[str, TensorType] = field(default_factory=dict)
     strict: bool = False
+    bounds: dict[str, Size] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -105,7 +110,8 @@ def report_on(model: Any, narrow: Callable[[Module], Module]) -> Report:
         if isinstance(found, Rejected):
             return _report(Findings(found.diagnostics, found.guards, found.types), found.types)
         module = narrow(model if isinstance(model, Module) else module_of(found))
-        return _report(module._findings, module._types)
+        updates_of(module._function)
+        return replace(_report(module._findings, module._types), bounds=bounds_of(module._function))
     except OpcError as error:
         return Report(list(error.diagnostics))
 

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from opc.dialect.body import Body
 from opc.dialect.value import Unknown, Value, literal
 from opc.errors import VerifyError, suggestion
 from opc.shapes import dims, grammar
@@ -110,6 +111,12 @@ def _instance_of(type: type) -> Callable[[Any], Any]:
     return accept
 
 
+def _region(argument: Any) -> Any:
+    if not isinstance(argument, Body) and not callable(argument):
+        raise TypeError
+    return argument
+
+
 def choice(*words: str) -> Kind:
     def accept(argument: Any) -> str:
         if not isinstance(argument, str) or argument not in words:
@@ -123,6 +130,7 @@ def choice(*words: str) -> Kind:
 TENSOR = Kind("a tensor or a number", _tensor)
 TENSORS = Kind("tensors", _tensors)
 SIZES = Kind("a list of sizes", _list_of(_size), _resolve_sizes)
+REGION = Kind("a region, or a function that builds one", _region)
 _SIZE = Kind("a size", _size, _resolve_size)
 _AXES = Kind("a list of integers", _list_of(_size), lambda a: tuple(map(_fixed, _resolve_sizes(a))))
 _BOUNDS = Kind("a list of sizes or none", _list_of(lambda a: a if a is None else _size(a)), _resolve_sizes)
@@ -132,11 +140,14 @@ _DTYPE = Kind(
     lambda a: a if isinstance(a, Value) else as_dtype(a),
     lambda a: from_code(_INTEGER.resolve(a)) if isinstance(a, Value) else a,
 )
+SIZE_KINDS = (SIZES, _SIZE, _BOUNDS)
+"""Those whose run-time operands may be data, since they set no rank."""
 
 Tensor = Annotated[Value, TENSOR]
 OptionalTensor = Annotated[Value | None, TENSOR]
 Tensors = Annotated[tuple[Value, ...], TENSORS]
 OneSize = Annotated[Size, _SIZE]
+OptionalSize = Annotated[Size | None, _SIZE]
 Sizes = Annotated[Shape, SIZES]
 OptionalSizes = Annotated[Shape | None, SIZES]
 Bounds = Annotated[tuple[Size | None, ...], _BOUNDS]
@@ -146,7 +157,11 @@ Integers = Annotated[tuple[int, ...], _AXES]
 OptionalIntegers = Annotated[tuple[int, ...] | None, _AXES]
 Flag = Annotated[bool, Kind("true or false", _flag)]
 Text = Annotated[str, Kind("text", _instance_of(str))]
-Data = Annotated[Weight, Kind("an array", _instance_of(Weight))]
+Names = Annotated[tuple[str, ...], Kind("a list of names", _list_of(_instance_of(str)))]
+_DATA = Kind("an array", _instance_of(Weight))
+Data = Annotated[Weight, _DATA]
+OptionalData = Annotated[Weight | None, _DATA]
+Subgraph = Annotated[Body, REGION]
 ElementType = Annotated[DType, _DTYPE]
 OptionalElementType = Annotated[DType | None, _DTYPE]
 Convention = Annotated[str, choice("numpy", "torch", "paddle", "onnx")]

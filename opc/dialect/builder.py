@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Block, Operation, Region
 
+from opc.dialect import sizes
 from opc.dialect.attributes import TypeAttr, read_location, source_op
+from opc.dialect.body import Body, BodyFunction
 from opc.dialect.definition import Op, definition, definitions
 from opc.dialect.function import FuncOp, ReturnOp
 from opc.dialect.operation import map_leaves, operation_class
@@ -35,15 +37,31 @@ Results = tuple[Value, ...]
 class Builder:
     """Every op is a method. With `types_only` it runs the rules and builds nothing."""
 
+    SCOPED: ClassVar[tuple[str, ...]] = ("guards", "sizes_read")
+    """What is learnt within a region and does not hold outside it."""
+
+    cond: Callable[..., Results]
+    while_loop: Callable[..., Results]
+    scan: Callable[..., Results]
+
     def __init__(self, *, types_only: bool = False) -> None:
         self.block = None if types_only else Block()
         self.location: LocationAttr = UnknownLoc()
         self.guards: dict[Condition, Guard] = {}
         self.inputs: dict[str, Value] = {}
         self.defaults: dict[str, Setting] = {}
+        self.sizes_read: dict[Hashable, Size] = {}
+        self.symbols: dict[str, None] = {}
+        """The sizes that ops define, in order."""
+        self.is_repeatable = True
+        self.reusable: set[Value] = set()
+        """The values whose memory an update may take over: those that a loop carries or a caller donates."""
+        self._regions: list[dict[Value, bool]] = []
+        """For each open region, the values that it uses, and whether it makes them."""
+        self._closed: set[Block] = set()
         self._producers: dict[Value, Op] = {}
         self._tracked: dict[Hashable, Sequence[Shape | None]] = {}
-        self._symbols: set[str] = set()
+        self._input_symbols: set[str] = set()
         self._numbers = itertools.count()
 
     def __getattr__(self, name: str) -> Callable[..., Value]:
@@ -62,10 +80,10 @@ class Builder:
         if default is not None:
             self.defaults[name] = parameter_value(name, type, default)
         for size in type.shape or ():
-            self._symbols.update(v.name for v in dims.variables(size))
+            self._input_symbols.update(v.name for v in dims.variables(size))
         type = TensorType(type.dtype, type.shape and tuple(map(self._number_anonymous, type.shape)))
         elements = Signature({name: type}, {}).element_symbols(name)
-        self._symbols.update(elements)
+        self._input_symbols.update(elements)
         if elements or type.shape == (0,):
             is_size = isinstance(number := self.defaults.get(name), int) and number >= 0
             type = replace(type, values=tuple(Symbol(symbol, True, is_size).dim for symbol in elements))
@@ -78,9 +96,70 @@ class Builder:
     def _number_anonymous(self, size: Size) -> Size:
         if not dims.is_unknown(size):
             return size
-        name = next(f"?{k}" for k in self._numbers if f"?{k}" not in self._symbols)
-        self._symbols.add(name)
+        name = next(f"?{k}" for k in self._numbers if f"?{k}" not in self._input_symbols)
+        self._input_symbols.add(name)
         return dims.symbol(name)
+
+    def new_symbol(self, hint: str) -> str:
+        """A name for a size that an op defines."""
+        stem = hint.rstrip("0123456789")
+        names = itertools.chain([hint], (f"{stem}{k}" for k in itertools.count(len(self.symbols))))
+        name = next(name for name in names if name not in self.symbols and name not in self._input_symbols)
+        self.symbols[name], self.is_repeatable = None, False
+        return name
+
+    def free_symbols(self, names: Iterable[str]) -> None:
+        """For those of a region that is discarded."""
+        for name in names:
+            del self.symbols[name]
+
+    def read(self, x: Value, name: str = "size", bound: Size | None = None) -> Size:
+        """The one element of an integer tensor, as a size. With a `bound` it lies in `[0, bound]`, or the
+        call fails. Without one it may be negative."""
+        return sizes.read(self, x, name, bound)
+
+    def random_key(self, seed: int | None = None) -> Size:
+        """A number below 2^63 that is new each time that this place is reached."""
+        self.draw(symbol := self.new_symbol("draw0"), seed)
+        return Symbol(symbol, signed=True, is_size=True).dim
+
+    def with_sizes_read(self, op: Op) -> Results | None:
+        return sizes.with_sizes_read(self, op)
+
+    def body(self, function: BodyFunction, types: Sequence[TensorType] = (), carries: int = 0) -> Body:
+        """The region that `function` builds from arguments of these types, of which a loop `carries` the
+        first ones."""
+        types = [TensorType(type.dtype, type.shape) for type in types]
+        outer, scoped = self.block, {name: getattr(self, name) for name in self.SCOPED}
+        block = self.block = None if outer is None else Block(arg_types=map(TypeAttr, types))
+        arguments = tuple(Value(t, block.args[k] if block else None, self) for k, t in enumerate(types))
+        vars(self).update({name: known.copy() for name, known in scoped.items()}, is_repeatable=False)
+        self.reusable.update(arguments[:carries])
+        self._regions.append(used := dict.fromkeys(arguments, True))
+        first = len(self.symbols)
+        try:
+            results = tuple(
+                self.coerce(x, x.dtype) if x.literal is not None else x for x in function(*arguments)
+            )
+        finally:
+            self._regions.pop()
+            self._closed.update([block] if block else [])
+            # A builder that has met an error builds nothing more.
+            vars(self).update(scoped, block=None if self.block is None else outer)
+        if block is not None:
+            block.add_op(ReturnOp.create(operands=[x.ssa for x in results if x.ssa]))
+        captured = tuple(x for x in dict.fromkeys((*used, *results)) if not used.get(x))
+        return Body(arguments, results, block, captured, frozenset([*self.symbols][first:]), function)
+
+    @property
+    def depth(self) -> int:
+        """How many regions are open."""
+        return len(self._regions)
+
+    def is_visible(self, value: Value) -> bool:
+        """Whether it was made in a region that is still open, or outside all."""
+        owner = value.ssa and value.ssa.owner
+        return (owner.parent if isinstance(owner, Operation) else owner) not in self._closed
 
     def label(self, value: Value, name: str | None) -> None:
         """Name a value in the printed IR, as far as MLIR allows the name."""
@@ -114,14 +193,31 @@ class Builder:
         return results if op.returns_tuple or len(results) != 1 else results[0]
 
     def emit(self, op: Op) -> Results:
+        if op.has_regions and (traced := op.traced(self)) is not None:
+            return tuple(traced)
         op.check()
+        is_known = op.is_known
+        if not op.is_repeatable and all(x.type.is_known for x in op.operands):
+            return self._decomposed(op)
+        if not is_known and (sized := op.sized(self)) is not None:
+            return tuple(sized)
         for guard in op.guards:
             self.record(guard)
-        rewritten = self.rewrite(op) if op.is_known else None
+        rewritten = self.rewrite(op) if is_known else None
         if rewritten is None:
             return self.insert(op)
-        results = (rewritten,) if isinstance(rewritten, Value) else rewritten
+        results = _as_results(rewritten)
+        # An op with regions names the sizes of its results anew.
+        if op.has_regions:
+            return results
         return tuple(self._as_type(value, type) for value, type in zip(results, op.results, strict=True))
+
+    def _decomposed(self, op: Op) -> Results:
+        op.guards.clear()
+        results = _as_results(op.decompose(self))
+        for guard in op.guards:
+            self.ensure(guard.condition, guard.message, guard.code)
+        return results
 
     def record(self, guard: Guard) -> None:
         if guard.condition not in self.guards:
@@ -153,6 +249,9 @@ class Builder:
         else:
             results = self.append(operation_class(type(op)).of(op, [TypeAttr(type) for type in types]))
         self._producers.update(dict.fromkeys(results, op))
+        if self._regions:
+            used = self._regions[-1]
+            used.update({x: used.get(x, False) for x in op.operands} | dict.fromkeys(results, True))
         return results
 
     def append(self, operation: Operation) -> Results:
@@ -203,12 +302,16 @@ class Builder:
             self.location = outer
 
 
+def _as_results(results: Value | Sequence[Value]) -> Results:
+    return (results,) if isinstance(results, Value) else tuple(results)
+
+
 class Decomposer(Builder):
     """Builds nothing but strict primitives."""
 
     def rewrite(self, op: Op) -> Value | Sequence[Value] | None:
         strict = strict_form(self, op)
-        return op.decompose(self) if strict is None and not op.is_primitive else strict
+        return op.decompose(self) if strict is None and not (op.is_primitive or op.has_effect) else strict
 
     def track(self, op: Op) -> Sequence[Shape | None]:
         return [op.track()]
@@ -250,11 +353,12 @@ class Composite(Op, abstract=True):
         except OpcError as error:
             raise type(error)(replace(d, op=None) for d in error.diagnostics) from None
         self.guards += [*op.guards, *g.guards.values()]
-        return [value.type for value in ((results,) if isinstance(results, Value) else results)]
+        self.is_repeatable = g.is_repeatable
+        return [value.type for value in _as_results(results)]
 
 
 def strict_form(g: Builder, op: Op) -> Value | Sequence[Value] | None:
     """`op.strict`, after putting sizes in the place of the operands that give them."""
-    if len(op.operands) > sum(value.literal is None for value in op.tensors):
+    if len(op.operands) > sum(value.literal is None for value in op.tensors) and not op.has_regions:
         return g.emit(type(op)({field.name: getattr(op, field.name) for field in op.fields()}))
     return op.strict(g)

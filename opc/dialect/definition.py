@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 import numpy as np
 
 from opc.caching import cached_property, extensions
-from opc.dialect.arguments import SIZES, TENSOR, TENSORS, Kind
+from opc.dialect.arguments import REGION, SIZES, TENSOR, TENSORS, Kind
 from opc.dialect.value import Unknown, Value
 from opc.errors import OpcError, UnsupportedError, VerifyError, suggestion
 from opc.shapes import dims, logic
@@ -57,6 +57,10 @@ class Op:
     has_effect: ClassVar[bool] = False
     reads_elements: ClassVar[bool] = True
     returns_tuple: ClassVar[bool] = False
+    has_regions: ClassVar[bool] = False
+    is_repeatable: bool = True
+    """If not, its shape rule found a region, a size that is data, or a random draw in its decomposition. It
+    is then decomposed at once, since a second decomposition would not give the same."""
     _defaults: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
@@ -98,6 +102,14 @@ class Op:
 
     def result_count(self) -> int:
         return 1
+
+    def traced(self, g: Any) -> Sequence[Value] | None:
+        """For an op with regions that are still functions: its results, once `g` has built them."""
+        return None
+
+    def sized(self, g: Any) -> Sequence[Value] | None:
+        """For an op whose type is unknown since a size is data: its results, with that size read."""
+        return g.with_sizes_read(self)  # type: ignore[no-any-return]
 
     def strict(self, g: Any) -> Value | Sequence[Value] | None:
         """The same result without markers, conventions, run-time arguments or implicit conversions.
@@ -203,7 +215,8 @@ class Op:
         shown = (
             f"{'' if field.is_operand else field.name + '='}{_show(self.arguments[field.name])}"
             for field in self.fields()
-            if field.is_operand or not is_default(field, self.arguments[field.name])
+            if field.kind is not REGION
+            and (field.is_operand or not is_default(field, self.arguments[field.name]))
         )
         return f"{self.name}({', '.join(shown)})"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
@@ -26,7 +26,7 @@ from opc.dialect.attributes import (
     spell,
     tensor_type,
 )
-from opc.dialect.operation import agreement
+from opc.dialect.operation import GraphOp, agreement
 from opc.dialect.plain import BlockOp, PlainOp, Property
 from opc.dialect.syntax import type_of
 from opc.errors import OpcError, UnsupportedError, VerifyError
@@ -38,7 +38,7 @@ _RESULT_NAME = re.compile(r"([A-Za-z_]\w*)\s*:", re.ASCII)
 
 
 class ReturnOp(Operation):
-    """`opc.return %a, %b` ends a function or a fusion."""
+    """`opc.return %a, %b` ends a function, a fusion or a region."""
 
     name = "opc.return"
     traits = OpTraits(lambda: (IsTerminator(), NoMemoryEffect()))
@@ -64,6 +64,24 @@ class ReturnOp(Operation):
 def returned(block: Block) -> Sequence[SSAValue]:
     assert block.last_op is not None
     return block.last_op.operands
+
+
+def blocks_in(block: Block) -> Iterator[Block]:
+    """The block, and then those of the branches and loops within it."""
+    yield block
+    for op in block.ops:
+        if op.regions and isinstance(op, GraphOp):
+            for region in op.regions:
+                yield from blocks_in(region.block)
+
+
+def ops_in(block: Block) -> Iterator[Operation]:
+    """Those of the block in order, each followed by those of its branches or its loop."""
+    for op in block.ops:
+        yield op
+        if op.regions and isinstance(op, GraphOp):
+            for region in op.regions:
+                yield from ops_in(region.block)
 
 
 class FuncOp(Operation):

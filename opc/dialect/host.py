@@ -3,33 +3,37 @@ follow a function of these ops."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from xdsl.ir import Dialect, Operation, SSAValue
-from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def, var_result_def
+from xdsl.ir import Block, Dialect, Operation, SSAValue
+from xdsl.irdl import operand_def, region_def, result_def, traits_def, var_operand_def, var_result_def
 from xdsl.traits import (
     IsolatedFromAbove,
     MemoryAllocEffect,
     MemoryFreeEffect,
     MemoryReadEffect,
     MemoryWriteEffect,
+    NoTerminator,
 )
 
 from opc.dialect.attributes import (
     CountAttr,
     CountsAttr,
+    FlagAttr,
     SizeAttr,
+    SizesAttr,
     TextAttr,
     TextsAttr,
     TypeAttr,
     read_location,
     source_op,
 )
-from opc.dialect.function import FuncOp, ReturnOp, returned
+from opc.dialect.function import FuncOp, ReturnOp, ops_in, returned
 from opc.dialect.loop import KernelOp, symbols_of
 from opc.dialect.plain import BlockOp, PlainOp, Property
 from opc.dialect.syntax import type_of
 from opc.shapes import dims
+from opc.shapes.dims import Size
 from opc.shapes.logic import Guard
 
 SPACES = ("host", "device")
@@ -63,13 +67,30 @@ def kernel_functions(module: Operation) -> dict[str, KernelFuncOp]:
 
 
 class _HostOp(PlainOp):
-    def require_defined(self, names: Sequence[str]) -> None:
+    @property
+    def defines(self) -> tuple[str, ...]:
+        """The sizes that it gives a value."""
+        return ()
+
+    def require_defined(self, *sizes: Size | str) -> None:
+        names = {
+            n for s in sizes for n in ([s] if isinstance(s, str) else (v.name for v in dims.variables(s)))
+        }
         function = self.parent_op()
+        while function is not None and not isinstance(function, FuncOp | SetupOp | KernelFuncOp):
+            function = function.parent_op()
         function = function.parent_op() if isinstance(function, SetupOp) and not names else function
         self.require(isinstance(function, FuncOp), "it must be in a function, and at load it can use no size")
         assert isinstance(function, FuncOp)
-        for name in set(names).difference(function.signature.definitions) if names else ():
-            self.require(False, f"no input defines the size {name}")
+        missing = names.difference(function.signature.definitions) if names else names
+        # Until memory is planned, the graph's own ops define sizes.
+        if missing and not any(isinstance(op, LaunchOp) and op.results for op in ops_in(function.block)):
+            missing.difference_update(*(op.defines for op in function.walk() if isinstance(op, _HostOp)))
+            self.require(not missing, f"nothing defines the size {min(missing, default='')}")
+
+    def require_own(self, *buffers: SSAValue) -> None:
+        is_own = all(isinstance(x.owner, HostAllocOp | ReuseOp) for x in buffers)
+        self.require(is_own, "it changes only what host.alloc or host.reuse gives")
 
 
 class LaunchOp(_HostOp):
@@ -110,28 +131,80 @@ class LaunchOp(_HostOp):
                 [*map(type_of, given)] == [*map(type_of, wanted)], f"the types are not {self.kernel}'s"
             )
         for buffer in self.outputs[: self.writes]:
-            self.require(isinstance(buffer.owner, HostAllocOp), "it writes only to what host.alloc gives")
+            self.require_own(buffer)
             self.require(buffer not in self.inputs, "it cannot write to a buffer that it reads")
         kernels = (op for op in function.block.ops if isinstance(op, KernelOp))
-        self.require_defined([name for kernel in kernels for name in symbols_of(kernel)])
+        self.require_defined(*(name for kernel in kernels for name in symbols_of(kernel)))
 
 
 class HostAllocOp(_HostOp):
     """A buffer in the memory `space`. It is a result of the function, or is kept from load, or else lies in
-    that `slot` of the workspace."""
+    that `slot`: of the workspace, or `on_heap` if it moves or its size is not known when the call starts.
+
+    A result may be given the memory of the input at the position `over`.
+    """
 
     name = "host.alloc"
     buffer = result_def(TypeAttr)
     space = Property(TextAttr, "host")
     slot = Property(SizeAttr, -1)
+    on_heap = Property(FlagAttr, False)
+    over = Property(SizeAttr, -1)
     traits = traits_def(MemoryAllocEffect())
 
     def check(self) -> None:
         self.require(self.space in SPACES, f"the spaces are {SPACES}")
         self.require(type_of(self.buffer).is_known, "it needs a known type")
-        self.require_defined(
-            [v.name for size in type_of(self.buffer).shape or () for v in dims.variables(size)]
-        )
+        self.require_defined(*type_of(self.buffer).shape or ())
+
+
+class VariableOp(HostAllocOp):
+    """A loop's carry, or a branch's result. It has no memory until a buffer is moved or copied to it."""
+
+    name = "host.variable"
+
+
+class ReuseOp(_HostOp):
+    """The memory and the bytes of `source` under another type. A variable's memory may grow by it."""
+
+    name = "host.reuse"
+    source = operand_def(TypeAttr)
+    buffer = result_def(TypeAttr)
+    traits = traits_def(MemoryWriteEffect())
+
+    def check(self) -> None:
+        self.require_own(self.source)
+
+
+def allocation_of(buffer: SSAValue) -> HostAllocOp | None:
+    """Where a buffer's memory comes from, unless it is an input, a weight or a result of the setup."""
+    while isinstance(buffer.owner, ReuseOp):
+        buffer = buffer.owner.source
+    return buffer.owner if isinstance(buffer.owner, HostAllocOp) else None
+
+
+class CopyOp(_HostOp):
+    """Gives `target` the bytes of `source`."""
+
+    name = "host.copy"
+    source = operand_def(TypeAttr)
+    target = operand_def(TypeAttr)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+
+    def check(self) -> None:
+        self.require_own(self.target)
+        self.require(type_of(self.source).dtype is type_of(self.target).dtype, "it needs one element type")
+
+
+class MoveOp(CopyOp):
+    """Gives the variable `target` the memory of `source`, which is not read again."""
+
+    name = "host.move"
+
+    def check(self) -> None:
+        super().check()
+        self.require_own(self.source)
+        self.require(isinstance(self.target.owner, VariableOp), "it moves to a variable")
 
 
 class HostFreeOp(_HostOp):
@@ -141,12 +214,101 @@ class HostFreeOp(_HostOp):
 
     def check(self) -> None:
         self.require(isinstance(self.buffer.owner, HostAllocOp), "it frees only what host.alloc gives")
-        users, op = {use.operation for use in self.buffer.uses}, self.prev_op
+        assert self.parent is not None
+        users = {self.parent.find_ancestor_op_in_block(use.operation) for use in self.buffer.uses}
+        op = self.prev_op
         while op is not None and op is not self.buffer.owner:
             if not isinstance(op, HostFreeOp):
                 users.discard(op)
             op = op.prev_op
         self.require(users == {self}, "the buffer is used or freed again after it")
+
+
+class SetSizesOp(_HostOp):
+    """Gives the sizes `symbols` these `values`, all at once."""
+
+    name = "host.set"
+    symbols = Property(TextsAttr)
+    values = Property(SizesAttr)
+    traits = traits_def(MemoryWriteEffect())
+
+    @property
+    def defines(self) -> tuple[str, ...]:
+        return self.symbols
+
+    def check(self) -> None:
+        self.require(len(self.symbols) == len(self.values), "it needs a value for each symbol")
+        self.require_defined(*self.values)
+
+
+class _Defining(_HostOp):
+    symbol = Property(TextAttr)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+
+    @property
+    def defines(self) -> tuple[str, ...]:
+        return (self.symbol,)
+
+
+class HostSizeOp(_Defining):
+    """Reads the size `symbol` from an i64 scalar that a kernel wrote."""
+
+    name = "host.size"
+    buffer = operand_def(TypeAttr)
+
+    def check(self) -> None:
+        self.require(str(type_of(self.buffer)) == "i64[]", "it reads an i64 scalar")
+
+
+class HostDrawOp(_Defining):
+    """Gives `symbol` the next random key: of the process, or of this op's own `seed` if it has one."""
+
+    name = "host.draw"
+    seed = Property(SizesAttr, ())
+
+
+class _HostControl(_HostOp):
+    first = region_def("single_block")
+    second = region_def("single_block")
+    traits = traits_def(NoTerminator(), MemoryReadEffect(), MemoryWriteEffect())
+
+    def require_truth(self, *buffers: SSAValue) -> None:
+        self.require([type_of(x).dtype for x in buffers] == ["bool"], "it is decided by one bool")
+
+
+class IfOp(_HostControl):
+    """Runs its first block if `predicate` is true, and else its second."""
+
+    name = "host.if"
+    predicate = operand_def(TypeAttr)
+
+    def check(self) -> None:
+        self.require_truth(self.predicate)
+
+
+class WhileOp(_HostControl):
+    """Runs its second block for as long as its first returns true, and `counter` is below each `limit`."""
+
+    name = "host.while"
+    counter = Property(TextAttr)
+    limit = Property(SizesAttr, ())
+
+    @property
+    def defines(self) -> tuple[str, ...]:
+        return (self.counter,)
+
+    def check(self) -> None:
+        self.require(isinstance(self.first.block.last_op, ReturnOp), "its first block must end in opc.return")
+        self.require_truth(*returned(self.first.block))
+        self.require_defined(*self.limit)
+
+
+def host_ops(block: Block) -> Iterator[Operation]:
+    """Those of the block in order, each followed by those within it."""
+    for op in block.ops:
+        yield op
+        for region in op.regions:
+            yield from host_ops(region.block)
 
 
 class HostGuardOp(_HostOp):
@@ -165,7 +327,7 @@ class HostGuardOp(_HostOp):
         )
 
     def check(self) -> None:
-        self.require_defined([variable.name for variable in dims.variables(self.condition)])
+        self.require_defined(self.condition)
 
 
 class SetupOp(BlockOp):
@@ -181,7 +343,13 @@ class SetupOp(BlockOp):
 
 
 def is_lowered(function: FuncOp) -> bool:
-    return any(isinstance(op, KernelOp | _HostOp | SetupOp) for op in function.block.ops)
+    return any(isinstance(op, KernelOp | _HostOp | SetupOp) for op in ops_in(function.block))
 
 
-HOST = Dialect("host", [KernelFuncOp, LaunchOp, HostAllocOp, HostFreeOp, HostGuardOp, SetupOp])
+HOST = Dialect(
+    "host",
+    [
+        *(KernelFuncOp, LaunchOp, HostAllocOp, VariableOp, ReuseOp, CopyOp, MoveOp, HostFreeOp),
+        *(HostGuardOp, SetSizesOp, HostSizeOp, HostDrawOp, IfOp, WhileOp, SetupOp),
+    ],
+)

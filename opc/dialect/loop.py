@@ -20,7 +20,16 @@ from xdsl.traits import (
     NoMemoryEffect,
 )
 
-from opc.dialect.attributes import IndexAttr, NumberAttr, SizeAttr, SizesAttr, TextAttr, TextsAttr, TypeAttr
+from opc.dialect.attributes import (
+    FlagAttr,
+    IndexAttr,
+    NumberAttr,
+    SizeAttr,
+    SizesAttr,
+    TextAttr,
+    TextsAttr,
+    TypeAttr,
+)
 from opc.dialect.definition import definitions
 from opc.dialect.operation import value_of
 from opc.dialect.plain import BlockOp, PlainOp, Property
@@ -41,13 +50,15 @@ def dtype_of(value: SSAValue) -> DType:
 
 class KernelOp(BlockOp):
     """Its block's arguments are the buffers of its operands, then those of its results. `sources` are the
-    ops of the model that it computes, and `reason` says why its results are stored."""
+    ops of the model that it computes, and `reason` says why its results are stored. One that runs
+    `in_place` may be given an operand's buffer for a result, so it must not repeat a step."""
 
     name = "opc.kernel"
     inputs = var_operand_def(TypeAttr)
     outputs = var_result_def(TypeAttr)
     sources = Property(TextsAttr, ())
     reason = Property(TextAttr, "")
+    in_place = Property(FlagAttr, False)
     traits = traits_def(IsolatedFromAbove())
 
     def check(self) -> None:
@@ -284,11 +295,13 @@ class BindOp(_Binding):
 
 
 class CheckOp(KernelPart):
-    """If its operand is ever false, the call fails with `message` once the kernel has run."""
+    """If its operand is ever false, the call fails with `message` once the kernel has run. The `code` is
+    `index` or `assertion`."""
 
     name = "opc.fail_unless"
     condition = operand_def(TypeAttr)
     message = Property(TextAttr)
+    code = Property(TextAttr, "index")
     traits = traits_def(MemoryWriteEffect())
 
     def check(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from xdsl.ir import Attribute, Operation, OpTraits, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpTraits, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.printer import Printer
@@ -14,8 +14,9 @@ from xdsl.traits import HasShapeInferencePatternsTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from opc.dialect import syntax
-from opc.dialect.arguments import TENSOR, TENSORS
+from opc.dialect.arguments import REGION, TENSOR, TENSORS
 from opc.dialect.attributes import ArgumentAttr, TypeAttr
+from opc.dialect.body import Body
 from opc.dialect.definition import Op, is_default
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
@@ -30,6 +31,11 @@ def value_of(ssa: SSAValue) -> Value:
     return Value(type_of(ssa), ssa)
 
 
+def _body_of(block: Block) -> Body:
+    results = block.last_op.operands if block.last_op else ()
+    return Body(tuple(map(value_of, block.args)), tuple(map(value_of, results)), block)
+
+
 def _no_constants(array: Any) -> Any:
     raise VerifyError("an array operand must be defined by opc.constant", code="argument")
 
@@ -42,7 +48,7 @@ def map_leaves(argument: Any, function: Callable[[Any], Any]) -> Any:
 
 class GraphOp(Operation):
     """Required tensors are the leading operands. Every other argument that differs from its default is
-    a property, in which `%k` stands for the k-th operand.
+    a property, in which `%k` stands for the k-th operand. The regions are in the order of their fields.
     """
 
     definition: ClassVar[type[Op]]
@@ -60,9 +66,12 @@ class GraphOp(Operation):
             operands.append(leaf.ssa)
             return OperandName(str(len(operands) - 1))
 
-        leading = 0
+        leading, regions = 0, []
         for field in op.fields():
             argument = op.arguments[field.name]
+            if field.kind is REGION:
+                regions.append(Region(argument.block))
+                continue
             # Only operands before the first that an argument names can be found by their place.
             is_leading = len(operands) == leading
             stored = map_leaves(argument, store)
@@ -71,10 +80,14 @@ class GraphOp(Operation):
                 continue
             if not is_default(field, argument):
                 properties[field.name] = ArgumentAttr(stored)
-        return cls.create(operands=operands, result_types=types, properties=properties)
+        return cls.create(operands=operands, result_types=types, properties=properties, regions=regions)
+
+    @classmethod
+    def region_names(cls) -> list[str]:
+        return [field.name for field in cls.definition.fields() if field.kind is REGION]
 
     def arguments(self) -> dict[str, Any]:
-        """The arguments that were given, with SSA values for tensors."""
+        """The arguments that were given, with SSA values for tensors and blocks for regions."""
         referenced: list[int] = []
 
         def load(leaf: Any) -> Any:
@@ -94,18 +107,33 @@ class GraphOp(Operation):
                 given[field.name], leading = (
                     (tuple(leading), []) if field.kind is TENSORS else (leading[0], leading[1:])
                 )
-        if leading or self.regions or not self.properties.keys() <= given.keys():
-            raise VerifyError("it has operands or properties that it does not take", code="argument")
+        names = self.region_names() if self.definition.has_regions else ()
+        if leading or len(self.regions) != len(names) or not self.properties.keys() <= given.keys():
+            raise VerifyError("it has operands, regions or properties that it does not take", code="argument")
+        for name, region in zip(names, self.regions):
+            if (
+                len(region.blocks) != 1
+                or not region.block.last_op
+                or region.block.last_op.name != "opc.return"
+            ):
+                raise VerifyError(f"its region {name} must end in opc.return", code="argument")
+            given[name] = region.block
         return given
 
     def bound(
-        self, value: Callable[[SSAValue], Value] = value_of, size: Callable[[Size], Size] | None = None
+        self,
+        value: Callable[[SSAValue], Value] = value_of,
+        size: Callable[[Size], Size] | None = None,
+        region: Callable[[Block], Any] = _body_of,
     ) -> Op:
-        """The definition, applied to this operation's arguments as `value` and `size` translate them."""
-        given = self.arguments()
-        arguments = {
-            n: map_leaves(a, lambda x: value(x) if isinstance(x, SSAValue) else x) for n, a in given.items()
-        }
+        """The definition, applied to this operation's arguments as the three functions translate them."""
+
+        def translated(leaf: Any) -> Any:
+            return (
+                value(leaf) if isinstance(leaf, SSAValue) else region(leaf) if type(leaf) is Block else leaf
+            )
+
+        arguments = {name: map_leaves(argument, translated) for name, argument in self.arguments().items()}
         op = self.definition.bind((), arguments, _no_constants)
         if size is None or op.is_fixed:
             return op
@@ -132,20 +160,25 @@ class GraphOp(Operation):
         def wrap(argument: Any) -> Any:
             return map_leaves(argument, lambda leaf: value_of(leaf) if isinstance(leaf, SSAValue) else leaf)
 
+        types = syntax.parse_result_types(parser)
+        regions = {name: _body_of(syntax.parse_body(parser, name)) for name in cls.region_names()}
         with syntax.errors_at(parser, position - len(cls.name)):
-            op = cls.definition.bind(wrap(args), {name: wrap(a) for name, a in kwargs.items()}, _no_constants)
-        return cls.of(op, syntax.parse_result_types(parser) or [TypeAttr(UNKNOWN)] * op.result_count())
+            named = {name: wrap(argument) for name, argument in kwargs.items()}
+            op = cls.definition.bind(wrap(args), named | regions, _no_constants)
+        return cls.of(op, types or [TypeAttr(UNKNOWN)] * op.result_count())
 
     def print(self, printer: Printer) -> None:
         given = self.arguments()
         items: list[tuple[str | None, Any]] = []
         for field in self.definition.fields():
-            if field.name in given:
+            if field.name in given and field.kind is not REGION:
                 argument, is_named = given[field.name], not field.is_operand or any(name for name, _ in items)
                 entries = argument if field.kind is TENSORS and not is_named else [argument]
                 items += [(field.name if is_named else None, entry) for entry in entries]
         syntax.print_arguments(printer, items)
         syntax.print_result_types(printer, self.result_types)
+        for name, region in zip(self.region_names() if self.regions else (), self.regions):
+            syntax.print_body(printer, name, region)
 
     def inferred_types(self) -> tuple[TensorType, ...]:
         """The shape-inference interface: the result types that the op's rule gives for its operands."""
@@ -205,6 +238,7 @@ def operation_class(definition: type[Op]) -> type[GraphOp]:
 
 
 def _new_class(definition: type[Op]) -> type[GraphOp]:
-    traits = (InfersShapes(),) if definition.has_effect else (InfersShapes(), Pure())
+    is_pure = not definition.has_effect and not definition.has_regions
+    traits = (InfersShapes(), Pure()) if is_pure else (InfersShapes(),)
     members = {"name": f"opc.{definition.name}", "definition": definition, "traits": OpTraits(lambda: traits)}
     return type(f"{definition.__name__}Op", (GraphOp,), members | {"__doc__": definition.__doc__})

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from opc.dialect.attributes import location_attr, read_location, source_op
+from opc.dialect.attributes import ArgumentAttr, location_attr, read_location, source_op
 from opc.dialect.builder import Builder, Results
 from opc.dialect.function import CallOp, FuncOp, FusionOp, ReturnOp, functions, returned
 from opc.dialect.operation import GraphOp, agreement
+from opc.dialect.ops.symbols import Definition
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
 from opc.errors import OpcError, UnsupportedError, VerifyError, combined, suggestion
@@ -115,6 +118,13 @@ class Replay:
                 self.sizes |= self._bind(signature, dict(zip(signature.inputs, arguments)))
         self._defined = set(signature.definitions)
 
+    def within(self, captured: Sequence[Value], own_symbols: frozenset[str]) -> Replay:
+        """For building a region of `g` again, where the values and the sizes around it are what they were."""
+        self.values.update({x.ssa: x for x in captured if x.ssa})
+        inputs = Signature({name: x.type for name, x in self.g.inputs.items()}, {})
+        self._defined = {*self.g.symbols, *inputs.definitions} - own_symbols
+        return self
+
     def outputs(self, function: FuncOp, arguments: Sequence[Value]) -> dict[str, Value]:
         signature = function.signature
         self.enter(function, arguments)
@@ -139,7 +149,8 @@ class Replay:
             results: Sequence[Value] = [Value(UNKNOWN, builder=self.g)] * len(op.results)
             with self._reporting(op):
                 inferred = self.emit(op)
-                self._compare([type_of(result) for result in op.results], inferred)
+                if self.compares or op.regions or len(inferred) != len(op.results):
+                    self._compare([type_of(result) for result in op.results], inferred, bool(op.regions))
                 results = inferred
             for ssa, value in zip(op.results, results):
                 self.values[ssa] = value
@@ -165,9 +176,46 @@ class Replay:
             return self._call(op)
         if not isinstance(op, GraphOp):
             raise UnsupportedError(f"{op.name} is not an op of the graph", code="unknown-op")
-        return self.g.emit(
-            op.bound(self.values.__getitem__, self._size if self.sizes or self.checked else None)
-        )
+        bound = op.bound(self.values.__getitem__, self.translation(op), self.region)
+        if not isinstance(bound, Definition):
+            return self.g.emit(bound)
+        self._define(bound.arguments["symbol"], bound.define(self.g))
+        return ()
+
+    def translation(self, op: GraphOp) -> Callable[[Size], Size] | None:
+        """What becomes of the sizes among an op's arguments."""
+        return self._size if self.sizes or self.checked else None
+
+    def region(self, block: Block) -> Callable[..., list[Value]]:
+        """The function that builds a region again."""
+        return partial(self._run_region, block)
+
+    def _run_region(self, block: Block, *arguments: Any) -> list[Value]:
+        outer = self.sizes, self._defined
+        self.sizes, self._defined = dict(self.sizes), set(self._defined)
+        try:
+            if arguments and not isinstance(arguments[0], Value):
+                loop = block.parent_op()
+                counter = loop.properties.get("counter") if loop else None
+                self._define(counter.data if isinstance(counter, ArgumentAttr) else "step", arguments[0])
+                arguments = arguments[1:]
+            if len(arguments) != len(block.args):
+                message = f"it gives a region {len(arguments)} arguments, but that takes {len(block.args)}"
+                raise VerifyError(message, code="argument")
+            self._compare([type_of(ssa) for ssa in block.args], arguments, names_sizes=True)
+            for ssa, value in zip(block.args, arguments):
+                self.values[ssa] = value
+                self.g.label(value, ssa.name_hint)
+            self._run(block)
+            return [self.values[ssa] for ssa in returned(block)]
+        finally:
+            self.sizes, self._defined = outer
+
+    def _define(self, name: str, size: Size) -> None:
+        self._defined.add(name)
+        self.sizes.pop(name, None)
+        if not (isinstance(atom := dims.atom_of(size), dims.Symbol) and atom.name == name):
+            self.sizes[name] = size
 
     def _size(self, size: Size) -> Size:
         values: dict[dims.Variable, Size] = {}
@@ -185,25 +233,25 @@ class Replay:
             values[variable] = value
         return dims.substitute(size, values)
 
-    def _compare(self, declared: Sequence[TensorType], results: Sequence[Value]) -> None:
+    def _compare(
+        self, declared: Sequence[TensorType], results: Sequence[Value], names_sizes: bool = False
+    ) -> None:
         if len(declared) != len(results):
             raise VerifyError(
                 f"it has {len(results)} results, but {len(declared)} are declared", code="declared-type"
             )
-        for type, value in zip(declared, results) if self.compares else ():
-            shape = []
-            for axis, size in enumerate(type.shape or ()):
-                atom = dims.atom_of(size)
-                if (
-                    isinstance(atom, dims.Symbol)
-                    and atom.name not in self._defined
-                    and type.rank == value.type.rank
-                ):
-                    # A new name in a result type names whatever size that dim has.
-                    self._defined.add(atom.name)
-                    self.sizes[atom.name] = value.shape[axis]
-                is_open = dims.is_unknown(size) or type.rank != value.type.rank
-                shape.append(dims.fresh() if is_open else self._size(size))
+        for type, value in zip(declared, results) if self.compares or names_sizes else ():
+            has_rank = type.rank == value.type.rank
+            for axis, atom in enumerate(map(dims.atom_of, type.shape or ())):
+                # A new name in a result type names whatever size that dim has.
+                if isinstance(atom, dims.Symbol) and atom.name not in self._defined and not atom.is_fresh:
+                    self._define(atom.name, value.shape[axis] if has_rank else dims.fresh())
+            if not self.compares:
+                continue
+            shape = [
+                self._size(s) if has_rank and not dims.is_unknown(s) else dims.fresh()
+                for s in type.shape or ()
+            ]
             condition = agreement(TensorType(type.dtype, type.shape and tuple(shape)), value.type)
             self.g.ensure(
                 condition, f"the result is declared as {type}, and is {value.type}", "declared-type"

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -20,7 +20,7 @@ from opc.dialect.parser import resume_at
 from opc.errors import OpcError
 from opc.shapes import grammar
 from opc.shapes.grammar import OperandName
-from opc.shapes.types import TensorType
+from opc.shapes.types import UNKNOWN, TensorType
 
 T = TypeVar("T")
 
@@ -149,6 +149,37 @@ def print_arguments(printer: Printer, items: Iterable[tuple[str | None, Any]]) -
 def print_result_types(printer: Printer, types: Sequence[Attribute]) -> None:
     if types:
         printer.print_string(" : " + ", ".join(tensor_type(type).spell() for type in types))
+
+
+def parse_body(parser: Parser, name: str) -> Block:
+    """`name(%a: f32[n], %b) { ... }`. The arguments and their types are optional."""
+
+    def parse_argument() -> Parser.Argument:
+        argument = parser.parse_argument(expect_type=False)
+        return argument.resolve(
+            parse_type(parser) if parser.parse_optional_punctuation(":") else TypeAttr(UNKNOWN)
+        )
+
+    position = parser.pos
+    parser.parse_keyword(name)
+    arguments = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
+    region = parser.parse_region(arguments or [])
+    if len(region.blocks) != 1 or not region.block.last_op or region.block.last_op.name != "opc.return":
+        parser.raise_error(f"the region {name} must end in opc.return", position, position + 1)
+    return region.detach_block(0)
+
+
+def print_body(printer: Printer, name: str, region: Region) -> None:
+    def print_argument(argument: SSAValue) -> None:
+        printer.print_ssa_value(argument)
+        printer.print_string(f": {type_of(argument).spell()}")
+
+    printer.print_string(f" {name}")
+    if region.block.args:
+        with printer.in_parens():
+            printer.print_list(region.block.args, print_argument)
+    printer.print_string(" ")
+    printer.print_region(region, print_entry_block_args=False)
 
 
 def type_of(value: SSAValue) -> TensorType:

@@ -104,7 +104,9 @@ class Elements:
         reads = [read for read in op.reads(index, inner) if logic.all_of(condition, read.condition) != 0]
         args = [self._read(read, condition) for read in reads]
         if isinstance(op, Assertion):
-            return self.nodes.make(After, dtype, [*args, self._check(value, args[0], op.failure)])
+            return self.nodes.make(
+                After, dtype, [*args, self._check(value, args[0], op.failure, "assertion")]
+            )
         if isinstance(op, Map) and op.name in _KEEPS_BITS:
             return self._compute(op.name, dtype, *args)
         if not isinstance(op, Map | Reduction | Scan):
@@ -168,13 +170,17 @@ class Elements:
         inside = self._compute(
             "where", DType.bool, self._scalar(condition, DType.bool), inside, self._scalar(True, DType.bool)
         )
-        return position, self._check(value, inside, f"an index is out of range for a dim of size {extent}")
+        return position, self._check(
+            value, inside, f"an index is out of range for a dim of size {extent}", "index"
+        )
 
-    def _check(self, value: SSAValue, holds: ScalarNode, failure: str) -> ScalarNode:
+    def _check(self, value: SSAValue, holds: ScalarNode, failure: str, code: str) -> ScalarNode:
         assert isinstance(value.owner, GraphOp)
         location = value.owner.location
         parts = (read_location(location), source_op(location), failure)
-        return self.nodes.make(CheckOp, None, [holds], detail=": ".join(str(part) for part in parts if part))
+        return self.nodes.make(
+            CheckOp, None, [holds], detail=(": ".join(str(part) for part in parts if part), code)
+        )
 
     def _addressed(
         self, kind: type, dtype: DType, sizes: Sequence[Size], detail: object = None

@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from opc.dialect import loop as ir
 from opc.dialect.attributes import read_location, source_op
-from opc.dialect.function import FuncOp, FusionOp
+from opc.dialect.function import FuncOp, FusionOp, ops_in
 from opc.dialect.host import KernelFuncOp
 from opc.dialect.operation import GraphOp
 from opc.dialect.routine import Routine
@@ -54,7 +54,7 @@ class Lower(BodyPass):
     labels: bool = False
 
     def run(self, function: FuncOp | KernelFuncOp) -> None:
-        for op in list(function.block.ops):
+        for op in list(ops_in(function.block)):
             if isinstance(op, FusionOp):
                 Rewriter.replace_op(op, self.kernel(op))
 

@@ -15,7 +15,7 @@ from xdsl.rewriter import Rewriter
 
 from opc.dialect.attributes import ArgumentAttr, spell
 from opc.dialect.definition import sizes_in
-from opc.dialect.function import FuncOp, FusionOp, ReturnOp, entry
+from opc.dialect.function import FuncOp, FusionOp, ReturnOp, blocks_in, entry, ops_in
 from opc.dialect.host import KernelFuncOp, LaunchOp, kernel_functions
 from opc.dialect.operation import GraphOp
 from opc.dialect.primitives import Assertion, Indirection
@@ -30,9 +30,9 @@ def constants_in(function: FuncOp | KernelFuncOp) -> set[SSAValue]:
     """The values that no input of the model affects."""
     positions = function.constants if isinstance(function, KernelFuncOp) else ()
     constants: set[SSAValue] = {function.block.args[position] for position in positions}
-    for op in function.block.ops:
+    for op in ops_in(function.block):
         is_fusion = isinstance(op, FusionOp) and constants.issuperset(operands_of(op)) and _is_fixed(op)
-        if is_fusion or isinstance(op, GraphOp):
+        if is_fusion or (isinstance(op, GraphOp) and not op.regions):
             constants.update(op.results)
     return constants
 
@@ -82,7 +82,8 @@ class MergeFusions(ModulePass):
         main, first = entry(op), len(kernel_functions(op))
         constants = constants_in(main)
         functions: dict[Hashable, KernelFuncOp] = {}
-        for group in list(self.groups([f for f in main.block.ops if isinstance(f, FusionOp)], constants)):
+        fusions = ([f for f in block.ops if isinstance(f, FusionOp)] for block in blocks_in(main.block))
+        for group in [group for own in fusions for group in self.groups(own, constants)]:
             form, inputs, last = canonical_form(group, constants), _inputs(group), group[-1]
             sources = tuple(source_of(member) for fusion in group for member in fusion.block.ops)
             if form not in functions:

@@ -45,16 +45,11 @@ class ScalarNode:
     origin: Origin | None = None
 
 
-def _side_taken(node: ScalarNode, visit: Callable[[ScalarNode], ScalarNode]) -> ScalarNode | None:
-    """Of a choice that `visit` decides. The other side, which may be most of a concat, needs no visit."""
-    if node.kind is not ComputeOp or node.detail != "where":
+def _side_taken(kind: type, detail: Any, condition: Callable[[], ScalarNode]) -> int | None:
+    """Which argument a `where` is, if its condition is decided."""
+    if kind is not ComputeOp or detail != "where" or (test := condition()).kind is not ScalarOp or test.sizes:
         return None
-    condition = visit(node.args[0])
-    return (
-        node.args[1 if condition.detail else 2]
-        if condition.kind is ScalarOp and not condition.sizes
-        else None
-    )
+    return 1 if test.detail else 2
 
 
 class Nodes:
@@ -77,8 +72,8 @@ class Nodes:
         args = tuple(args)
         if kind is ScalarOp and sizes and isinstance(sizes[0], int) and dtype is DType.bool:
             return self.make(ScalarOp, dtype, detail=bool(sizes[0]))
-        if kind is ComputeOp and detail == "where" and args[0].kind is ScalarOp and not args[0].sizes:
-            return args[1] if args[0].detail else args[2]
+        if side := _side_taken(kind, detail, lambda: args[0]):
+            return args[side]
         if kind is LoadOp and sizes[1:] == (0,):
             return self.make(ScalarOp, dtype, detail=0)
         sizes = tuple(map(_recombined, sizes))
@@ -98,8 +93,9 @@ class Nodes:
             if node not in done:
                 if node.kind is FoldOp:
                     done[node] = self._substitute_fold(node, values)
-                elif (side := _side_taken(node, visit)) is not None:
-                    done[node] = visit(side)
+                elif side := _side_taken(node.kind, node.detail, lambda: visit(node.args[0])):
+                    # The other side, which may be most of a concat, needs no visit.
+                    done[node] = visit(node.args[side])
                 else:
                     sizes = tuple(dims.substitute(size, values) for size in node.sizes)
                     done[node] = self.make(

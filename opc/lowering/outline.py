@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from opc.dialect.function import FusionOp, ReturnOp, entry, returned
+from opc.dialect.function import FusionOp, ReturnOp, blocks_in, entry, ops_in, returned
 from opc.dialect.host import KernelFuncOp, LaunchOp, kernel_functions
 from opc.dialect.loop import KernelOp
 from opc.dialect.syntax import type_of
@@ -60,12 +60,12 @@ class OutlineKernels(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         main, merged, outliner = entry(op), kernel_functions(op), _Outliner()
-        blocks = [main.block, *(function.block for function in merged.values())]
+        blocks = [*blocks_in(main.block), *(function.block for function in merged.values())]
         if any(isinstance(inner, FusionOp) for block in blocks for inner in block.ops):
             raise UnsupportedError("the fusions must be lowered to kernels first")
         if any(isinstance(inner, LaunchOp) and inner.writes for inner in main.walk()):
             return
-        for step in list(main.block.ops):
+        for step in list(ops_in(main.block)):
             if isinstance(step, LaunchOp):
                 outliner.expand(step, merged[step.kernel])
             elif isinstance(step, KernelOp):

@@ -208,7 +208,7 @@ class KernelWriter:
             case ir.RunningOp:
                 return scope.add(ir.RunningOp, node.dtype, *args, combiner=node.detail)
             case ir.CheckOp:
-                return scope.add(ir.CheckOp, None, *args, message=node.detail)
+                return scope.add(ir.CheckOp, None, *args, message=node.detail[0], code=node.detail[1])
             case ir.BindOp:
                 self.bound_count += 1
                 index = Index(f"k{self.bound_count}", node.binds[0].extent)

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from opc.dialect.function import FuncOp, functions
+from opc.dialect.function import FuncOp, functions, ops_in
 from opc.dialect.host import KernelFuncOp
 from opc.dialect.loop import KernelOp
 
@@ -48,6 +48,6 @@ class KernelPass(BodyPass):
         raise NotImplementedError
 
     def run(self, function: FuncOp | KernelFuncOp) -> None:
-        for op in function.block.ops:
+        for op in ops_in(function.block):
             if isinstance(op, KernelOp):
                 self.rewrite(op)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.context import Context
@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 from opc.dialect.attributes import read_location, source_op
 from opc.dialect.builder import Builder, Results, form_of, strict_form
 from opc.dialect.definition import Op
-from opc.dialect.function import CallOp, FuncOp, entry, functions
+from opc.dialect.function import CallOp, FuncOp, entry, functions, ops_in
 from opc.dialect.host import HostGuardOp
 from opc.dialect.operation import GraphOp
 from opc.dialect.ops.creation import SizeGuard
@@ -21,6 +21,7 @@ from opc.dialect.value import Value
 from opc.passes.base import FunctionPass
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
+from opc.shapes.signature import Signature
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Inline(FunctionPass):
     name = "opc-inline"
 
     def run(self, function: FuncOp) -> FuncOp | None:
-        has_calls = any(isinstance(op, CallOp) for op in function.block.ops)
+        has_calls = any(isinstance(op, CallOp) for op in ops_in(function.block))
         return Replay(Builder(), checked=True).function(function) if has_calls else None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
@@ -58,6 +59,8 @@ def _is_tracked(value: Value) -> bool:
 
 
 class _Canonicalizer(Builder):
+    SCOPED = (*Builder.SCOPED, "explicit", "known")
+
     def __init__(self) -> None:
         super().__init__()
         self.rewriting = False
@@ -66,7 +69,7 @@ class _Canonicalizer(Builder):
 
     def emit(self, op: Op) -> Results:
         """Arithmetic on shapes that was done before is not done again."""
-        if self.rewriting or (op.reads_elements and not all(map(_is_tracked, op.operands))):
+        if self.rewriting or op.has_regions or (op.reads_elements and not all(map(_is_tracked, op.operands))):
             return super().emit(op)
         if not (results := self.known.get(form := form_of(op))):
             results = super().emit(op)
@@ -110,7 +113,14 @@ def guard_of(op: Operation) -> list[logic.Guard]:
 
 
 def guards_of(function: FuncOp) -> list[logic.Guard]:
-    return [guard for op in function.block.ops for guard in guard_of(op)]
+    """Those that a call's inputs decide. The others stand in a region, or need a size that is data."""
+    guards = [guard for op in function.block.ops for guard in guard_of(op)]
+    return on_inputs(guards, function.signature)
+
+
+def on_inputs(guards: Iterable[logic.Guard], signature: Signature) -> list[logic.Guard]:
+    known = signature.definitions
+    return [guard for guard in guards if all(v.name in known for v in dims.variables(guard.condition))]
 
 
 class _Unifier(Replay):
@@ -126,10 +136,11 @@ class _Unifier(Replay):
             if (type := value.type.substitute(self.equal)) != value.type:
                 self.values[ssa] = self.g.reshape(value, type.shape)
 
-    def emit(self, op: Operation) -> Results:
-        assert isinstance(op, GraphOp)
-        unify = None if op.definition is SizeGuard else lambda size: dims.substitute(size, self.equal)
-        return self.g.emit(op.bound(self.values.__getitem__, unify))
+    def translation(self, op: GraphOp) -> Callable[[Size], Size] | None:
+        own = super().translation(op)
+        if op.definition is SizeGuard:
+            return own
+        return lambda size: dims.substitute(own(size) if own else size, self.equal)
 
 
 @dataclass(frozen=True)

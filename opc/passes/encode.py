@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from opc.dialect.builder import Results
 from opc.dialect.definition import Op
-from opc.dialect.function import FuncOp
+from opc.dialect.function import FuncOp, ops_in
 from opc.dialect.operation import GraphOp, map_leaves
 from opc.dialect.ops.complex_numbers import Complex, Imag
 from opc.dialect.ops.contraction import Contract
@@ -54,10 +54,24 @@ class _Encoder(Replay):
 
     def enter(self, function: FuncOp, arguments: Sequence[Value]) -> None:
         self.values.update(zip(function.block.args, arguments, strict=True))
+        self._defined = set(function.signature.definitions)
+
+    def _compare(
+        self, declared: Sequence[TensorType], results: Sequence[Value], names_sizes: bool = False
+    ) -> None:
+        super()._compare([type.stored for type in declared], results, names_sizes)
+
+    def _run_region(self, block: Block, *arguments: Any) -> list[Value]:
+        outer, self._pairs = self._pairs, dict(self._pairs)
+        results = super()._run_region(block, *arguments)
+        self._pairs = outer
+        return results
 
     def emit(self, op: Operation) -> Results:
-        if not isinstance(op, GraphOp) or not any(map(_is_encoded, (*op.operands, *op.results))):
+        is_primitive = isinstance(op, GraphOp) and op.results and not op.regions
+        if not is_primitive or not any(map(_is_encoded, (*op.operands, *op.results))):
             return super().emit(op)
+        assert isinstance(op, GraphOp)
         primitive = op.resolved()
         if isinstance(primitive, Constant):
             return (self.g.constant(stored(primitive.value.array)),)
@@ -182,5 +196,5 @@ class EncodeTypes(FunctionPass):
     name = "opc-encode-types"
 
     def run(self, function: FuncOp) -> FuncOp | None:
-        values = (*function.block.args, *(result for op in function.block.ops for result in op.results))
+        values = (*function.block.args, *(result for op in ops_in(function.block) for result in op.results))
         return _Encoder().function(function) if any(map(_is_encoded, values)) else None

@@ -14,7 +14,7 @@ from itertools import islice
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from opc.dialect.definition import definition
-from opc.dialect.function import FuncOp, FusionOp, ReturnOp, returned
+from opc.dialect.function import FuncOp, FusionOp, ReturnOp, blocks_in, ops_in, returned
 from opc.dialect.operation import GraphOp, operation_class, value_of
 from opc.dialect.ops.contraction import Contract
 from opc.dialect.ops.creation import Constant
@@ -39,6 +39,7 @@ FEW_RESULTS = 16
 """A reduction with fewer results cannot occupy the threads, so it does not absorb a long one."""
 LONG = 1 << 16
 MAX_SHARED = 8
+_WHOLE = "sorting and updating work on whole tensors"
 
 
 @dataclass(eq=False)
@@ -125,8 +126,10 @@ def _reads_columns(op: Reduce) -> bool:
 
 
 class _Fuser:
-    def __init__(self, function: FuncOp, limits: Fuse) -> None:
-        self.block, self.limits = function.block, limits
+    """Fuses one block. What lies outside it, and what its branches and loops read, is in memory."""
+
+    def __init__(self, block: Block, limits: Fuse, constants: set[SSAValue]) -> None:
+        self.block, self.limits, self.constants = block, limits, constants
         self.outputs = set(returned(self.block))
         self.pool = IndexPool()
         self.primitives: dict[Operation, Primitive] = {}
@@ -135,10 +138,14 @@ class _Fuser:
         self.depths: dict[SSAValue, int] = defaultdict(int)
         self.kernels: dict[Operation, _Kernel] = {}
         self.order: dict[_Kernel, int] = {}
-        self.read_whole: set[SSAValue] = set()
+        self.read_whole: dict[SSAValue, str] = {}
         for operation in self.block.ops:
-            if isinstance(operation, GraphOp) and operation.results:
+            if isinstance(operation, GraphOp) and operation.results and not operation.regions:
                 self._learn(operation)
+            elif isinstance(operation, GraphOp):
+                read = (x for inner in operation.walk() for x in inner.operands)
+                reason = "a branch or a loop reads it" if operation.regions else "it is read as a size"
+                self.read_whole.update(dict.fromkeys(read, reason))
 
     def _learn(self, operation: GraphOp) -> None:
         op = operation.resolved()
@@ -151,11 +158,13 @@ class _Fuser:
         self.facts[operation.results[0]] = _Facts(
             0 if reduces else min(op.cost + sum(facts.cost for facts in upstream), 1000),
             reduces or any(facts.reduces for facts in upstream),
-            op.is_fixed and all(facts.is_constant for facts in upstream),
+            op.is_fixed and self.constants.issuperset(operation.operands),
             tuple(dict.fromkeys(shared))[:MAX_SHARED],
         )
+        if self.facts[operation.results[0]].is_constant:
+            self.constants.add(operation.results[0])
         if isinstance(op, Routine):
-            self.read_whole.update(operation.operands)
+            self.read_whole.update(dict.fromkeys(operation.operands, _WHOLE))
         if not isinstance(op, Constant):
             self.primitives[operation] = op
 
@@ -164,7 +173,7 @@ class _Fuser:
             value = operation.results[0]
             accesses = list(dict.fromkeys(access.hoisted() for access in self.accesses.pop(value, ())))
             if isinstance(op, Routine) or value in self.read_whole:
-                accesses = self._start_kernel(operation, "sorting and scattering work on whole tensors")
+                accesses = self._start_kernel(operation, self.read_whole.get(value, _WHOLE))
             elif op.has_effect:
                 accesses = self._start_kernel(operation, "it is an assertion")
             elif reason := "it is a result" if value in self.outputs else self._obstacle(operation, accesses):
@@ -339,8 +348,10 @@ class _Fuser:
             self.block.insert_op_before(fusion, root)
             for value, result in zip(kernel.stored, fusion.results):
                 stored[value], result.name_hint = result, value.name_hint
-        assert self.block.last_op is not None
-        self.block.last_op.operands = [stored[value] for value in returned(self.block)]
+        for old, new in stored.items():
+            old.replace_all_uses_with(new)
+            if old in self.constants:
+                self.constants.add(new)
         for operation in reversed(self.primitives):
             self.block.erase_op(operation)
 
@@ -379,9 +390,11 @@ class Fuse(FunctionPass):
     max_depth: int = 64
 
     def run(self, function: FuncOp) -> None:
-        if any(isinstance(op, FusionOp) for op in function.block.ops):
+        if any(isinstance(op, FusionOp) for op in ops_in(function.block)):
             return
         _copy_borrowed_outputs(function.block)
-        fuser = _Fuser(function, self)
-        fuser.decide()
-        fuser.rebuild()
+        constants: set[SSAValue] = set()
+        for block in list(blocks_in(function.block)):
+            fuser = _Fuser(block, self, constants)
+            fuser.decide()
+            fuser.rebuild()

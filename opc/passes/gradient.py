@@ -11,11 +11,14 @@ from opc.dialect.builder import Builder, strict_form
 from opc.dialect.definition import Op
 from opc.dialect.function import FuncOp
 from opc.dialect.ops.broadcast import sum_to
+from opc.dialect.ops.control import Control
 from opc.dialect.primitives import Differentiable
 from opc.dialect.replay import Replay
 from opc.dialect.value import Value
 from opc.errors import UnsupportedError, VerifyError, suggestion
 from opc.passes.base import FunctionPass
+from opc.passes.control_gradient import through_control
+from opc.passes.lasting import ForgetUpdates
 from opc.shapes import dims, logic
 from opc.shapes.types import TensorType
 
@@ -75,6 +78,11 @@ class _Sweep:
             message = f"the type of {op} is not known until the call, so it cannot be differentiated"
             hint = "fix the inputs with --input or --bind, or with Module.specialize"
             raise UnsupportedError(message, code="unknown-type", op=op.name, hint=hint)
+        if isinstance(op, Control):
+            by_position = {_result(z).index: dz for z, dz in seeds.items()}
+            for pair in through_control(g, op, by_position, self.active, pull_back):
+                self._add(*pair)
+            return
         simpler = strict_form(g, op)
         if simpler is None and isinstance(op, Differentiable):
             ((z, dz),) = seeds.items()
@@ -132,6 +140,7 @@ class Differentiate(FunctionPass):
     wrt: tuple[str, ...] = ()
 
     def run(self, function: FuncOp) -> FuncOp:
+        ForgetUpdates().run(function := function.clone())
         g = Builder()
         replay = Replay(g)
         outputs = replay.outputs(function, replay.declare(function, {}, {}))

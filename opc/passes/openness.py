@@ -8,8 +8,9 @@ from xdsl.ir import SSAValue
 
 from opc.dialect.attributes import read_location, source_op
 from opc.dialect.definition import sizes_in
-from opc.dialect.function import FuncOp
+from opc.dialect.function import FuncOp, ops_in
 from opc.dialect.operation import GraphOp
+from opc.dialect.ops.control import Cond
 from opc.dialect.ops.creation import Arange, SizeGuard
 from opc.errors import UnsupportedError
 from opc.shapes import dims
@@ -34,7 +35,7 @@ class Openness:
         needed: set[SSAValue] = set()
         sizes: list[dims.Size] = [size for type in signature.inputs.values() for size in type.shape or ()]
         needed_sizes: list[dims.Size] = []
-        for operation in reversed(function.block.ops):
+        for operation in reversed(list(ops_in(function.block))):
             if not isinstance(operation, GraphOp):
                 continue
             op = operation.resolved()
@@ -42,7 +43,7 @@ class Openness:
             sizes += own
             if not op.is_known:
                 self.first_open = operation
-                data = () if isinstance(op, Arange | SizeGuard) else op.tensors
+                data = () if isinstance(op, Arange | SizeGuard | Cond) else op.tensors
                 needed.update(value.ssa for value in op.operands if value not in data and value.ssa)
             if not op.is_known or needed.intersection(operation.results):
                 needed_sizes += own

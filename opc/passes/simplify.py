@@ -7,17 +7,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 
 from opc.dialect.builder import Builder, strict_form
 from opc.dialect.definition import Op
-from opc.dialect.function import FuncOp
+from opc.dialect.function import FuncOp, blocks_in, ops_in
 from opc.dialect.operation import GraphOp
 from opc.dialect.ops.creation import Constant, Full, number_as
+from opc.dialect.ops.lasting import Marker
 from opc.dialect.primitives import COMBINERS, Generator, Map, Reduction, View
 from opc.dialect.replay import Replay
 from opc.dialect.value import Value
 from opc.passes.base import FunctionPass
+from opc.passes.data_sizes import symbols_defined_by
+from opc.passes.in_place import in_place_form
 from opc.shapes import dims
 from opc.shapes.dtypes import Array
 from opc.shapes.types import MAX_TRACKED
@@ -28,7 +31,7 @@ class Simplifier(Builder):
     """Drops work on empty tensors, folds constants, and lets each op simplify itself."""
 
     def rewrite(self, op: Op) -> Value | Sequence[Value] | None:
-        if (strict := strict_form(self, op)) is not None or len(op.results) != 1:
+        if (strict := strict_form(self, op)) is not None or len(op.results) != 1 or op.has_regions:
             return strict
         return self._without_elements(op) or op.simplify(self) or self._splat(op) or self._fold(op)
 
@@ -82,7 +85,10 @@ def evaluate(op: Op, operands: Sequence[Array]) -> Array:
 
 class DecomposingSimplifier(Simplifier):
     def rewrite(self, op: Op) -> Value | Sequence[Value] | None:
+        if isinstance(op, Marker):
+            self.reusable.add(op.x)
         simpler = super().rewrite(op)
+        simpler = in_place_form(self, op) if simpler is None else simpler
         return op.decompose(self) if simpler is None and not (op.is_primitive or op.has_effect) else simpler
 
 
@@ -95,7 +101,9 @@ class SizeFolder(DecomposingSimplifier):
             type.shape is not None and _has_at_most(type.shape, MAX_TRACKED) for type in op.results
         )
         is_constant = all(isinstance(source, Constant | Generator) and source.is_fixed for source in sources)
-        return super().rewrite(op) if is_small and is_constant and op.is_fixed else None
+        return (
+            super().rewrite(op) if is_small and is_constant and op.is_fixed and not op.has_regions else None
+        )
 
 
 @dataclass(frozen=True)
@@ -125,14 +133,15 @@ class EliminateCommon(FunctionPass):
     name = "opc-cse"
 
     def run(self, function: FuncOp) -> None:
-        first: dict[Any, Operation] = {}
-        for op in list(function.block.ops):
-            if isinstance(op, GraphOp):
-                twin = first.setdefault((op.name, *op.operands, frozenset(op.properties.items())), op)
-                if twin is not op:
-                    for result, kept in zip(op.results, twin.results):
-                        result.replace_all_uses_with(kept)
-                    function.block.erase_op(op)
+        for block in blocks_in(function.block):
+            first: dict[Any, Operation] = {}
+            for op in list(block.ops):
+                if isinstance(op, GraphOp) and not op.regions:
+                    twin = first.setdefault((op.name, *op.operands, frozenset(op.properties.items())), op)
+                    if twin is not op:
+                        for result, kept in zip(op.results, twin.results):
+                            result.replace_all_uses_with(kept)
+                        block.erase_op(op)
 
 
 @dataclass(frozen=True)
@@ -142,7 +151,24 @@ class EliminateDead(FunctionPass):
     name = "opc-dce"
 
     def run(self, function: FuncOp) -> None:
-        for op in reversed(list(function.block.ops)):
-            has_effect = not op.results or (isinstance(op, GraphOp) and op.definition.has_effect)
-            if not has_effect and all(result.first_use is None for result in op.results):
-                function.block.erase_op(op)
+        _remove_dead(function.block)
+
+
+def _remove_dead(block: Block) -> None:
+    for op in reversed(list(block.ops)):
+        if all(result.first_use is None for result in op.results) and not _has_effect(op):
+            block.erase_op(op)
+        elif isinstance(op, GraphOp):
+            for region in op.regions:
+                _remove_dead(region.block)
+
+
+def _has_effect(op: Operation) -> bool:
+    """A branch or a loop has one if an op in it has, or if it names sizes, which later ops may use."""
+    if not isinstance(op, GraphOp):
+        return not op.results
+    if not op.regions:
+        return op.definition.has_effect
+    inner = (inner for region in op.regions for inner in ops_in(region.block))
+    can_fail = any(isinstance(found, GraphOp) and found.definition.has_effect for found in inner)
+    return can_fail or bool(symbols_defined_by(op))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from opc.dialect.builder import Builder
 from opc.dialect.definition import Op
-from opc.dialect.function import FuncOp
+from opc.dialect.function import FuncOp, ops_in
 from opc.dialect.operation import GraphOp
 from opc.dialect.ops.reduction import Reduce
 from opc.dialect.ops.slicing import narrow
@@ -35,7 +35,7 @@ class ReductionPass(FunctionPass):
         raise NotImplementedError
 
     def run(self, function: FuncOp) -> FuncOp | None:
-        ops = (op for op in function.block.ops if isinstance(op, GraphOp) and op.definition is Reduce)
+        ops = (op for op in ops_in(function.block) if isinstance(op, GraphOp) and op.definition is Reduce)
         splitter = _Splitter(self)
         is_needed = any(splitter.splits(op.resolved()) for op in ops)
         return Replay(splitter).function(function) if is_needed else None

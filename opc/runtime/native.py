@@ -11,10 +11,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from opc.errors import BuildError, call_failure
+from opc import random
+from opc.caching import cached_property
+from opc.errors import BuildError, VerifyError, call_failure
 from opc.runtime import signals
 from opc.runtime.arrays import POOLED_BYTES, address, addresses, allocate, dense
+from opc.runtime.c_interface import Tensors, layout_of
 from opc.runtime.cache import Binary
+from opc.shapes import dims
 from opc.shapes.dtypes import Array
 from opc.shapes.signature import Signature
 from opc.weights import Weight
@@ -22,6 +26,7 @@ from opc.weights import Weight
 _WeightFinder = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64)
 _TENSOR = "Pqq"
 _ALIGNMENT = 64
+_CODES = {3: "index", 4: "size", 5: "assertion", 6: "memory"}
 _Keeper = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64, ctypes.POINTER(ctypes.c_bool))
 
 # All models of a process share one workspace, and the results of setup that they have in common. So a jitted
@@ -35,7 +40,7 @@ class NativeModel:
     """All models in a process share the first one's threads."""
 
     def __init__(self, binary: Binary, name: str, signature: Signature, weights: Iterable[Weight]) -> None:
-        self.signature = signature
+        self.signature, self.name = signature, name
         self.weights = {weight.name: weight for weight in weights}
         self._kept: dict[bytes, Array] = {}
         try:
@@ -43,22 +48,24 @@ class NativeModel:
             destroy, self._run, executor = (library[f"{name}_{f}"] for f in ("destroy", "run", "executor"))
         except (OSError, AttributeError) as error:
             raise BuildError(f"cannot load the library: {error}") from None
-        self._run.restype = ctypes.c_char_p
+        self._run.restype = ctypes.c_void_p
         NativeModel._executor = NativeModel._executor or executor
-        self._handle = ctypes.c_void_p()
+        self.handle = ctypes.c_void_p()
         if failure := self._create(name):
             raise signals.take_raised() or BuildError(failure.decode())
         _kept.update(self._kept)
-        weakref.finalize(self, destroy, self._handle).atexit = False
+        self.layout = layout_of(library, name)
+        weakref.finalize(self, destroy, self.handle).atexit = False
 
     def _create(self, name: str) -> Any:
-        find, keep, result = _WeightFinder(self._find), _Keeper(self._keep), ctypes.byref(self._handle)
+        find, keep, result = _WeightFinder(self._find), _Keeper(self._keep), ctypes.byref(self.handle)
         if not hasattr(self.library, f"{name}_create_in"):
             # The libraries that opc 0.1.0 stored have the C interface alone.
             (create := self.library[f"{name}_create_from"]).restype = ctypes.c_char_p
             return create(find, None, self._executor, result)
         (create := self.library[f"{name}_create_in"]).restype = ctypes.c_char_p
         host: tuple[Any, ...] = find, None, self._executor, signals.poll, ctypes.pointer(_workspace), keep
+        host += (random.stream,)
         return create((ctypes.c_void_p * len(host))(*(ctypes.cast(f, ctypes.c_void_p) for f in host)), result)
 
     def _keep(self, key: bytes, size: int, is_filled: Any) -> int | None:
@@ -74,7 +81,57 @@ class NativeModel:
         weight = self.weights.get(name.decode())
         return address(weight.array) if weight and weight.array.nbytes == size else None
 
+    def function(self, name: str) -> Any:
+        """One that returns a message."""
+        function = self.library[f"{self.name}_{name}"]
+        function.restype = ctypes.c_void_p
+        return function
+
+    def failure(self, message: int) -> BaseException:
+        text = ctypes.string_at(message).decode()
+        if not self.layout:
+            return call_failure(text)
+        status = self.library[f"{self.name}_status"](ctypes.c_void_p(message))
+        return signals.take_raised() or VerifyError(text, code=_CODES.get(status, "call"))
+
     def prepare(self, sizes: Mapping[str, int]) -> Callable[[Sequence[Array]], list[Array]]:
+        known = sizes.keys()
+        shapes = (type.shape or () for type in self.signature.outputs.values())
+        is_known = all(v.name in known for shape in shapes for size in shape for v in dims.variables(size))
+        is_plain = not self.layout or not (self.layout.axes or self.layout.ties or self.layout.is_sized)
+        return (
+            self._prepare_fixed(sizes)
+            if is_known and is_plain
+            else partial(self._call, self.function("call"))
+        )
+
+    def outputs(self, given: Mapping[int, Array]) -> Tensors:
+        return Tensors.empty(self._output_types, given, self._release)
+
+    @cached_property
+    def _output_types(self) -> list[tuple[int, np.dtype[Any]]]:
+        types = (type.stored for type in self.signature.outputs.values())
+        return [(type.rank or 0, type.dtype.dtype) for type in types if type.dtype]
+
+    @cached_property
+    def _release(self) -> Any:
+        return self.library[f"{self.name}_release"]
+
+    def _call(self, function: Any, arrays: Sequence[Array]) -> list[Array]:
+        """The library works out the sizes, and allocates the results that take no input's memory."""
+        assert self.layout is not None
+        axes, ties = self.layout.axes, self.layout.ties
+        inputs = [dense(np.moveaxis(a, axes[k][1], 0) if k in axes else a) for k, a in enumerate(arrays)]
+        given = {output: inputs[k] for output, k in ties.items() if _is_free(inputs, k)}
+        outputs = self.outputs(given)
+        if message := function(self.handle, Tensors.of(inputs).pointer, outputs.pointer):
+            raise self.failure(message)
+        results = outputs.arrays()
+        for output, axis in axes.values():
+            results[output] = dense(np.moveaxis(results[output], 0, axis))
+        return results
+
+    def _prepare_fixed(self, sizes: Mapping[str, int]) -> Callable[[Sequence[Array]], list[Array]]:
         """Everything but the data pointers is worked out here, once for each set of sizes."""
         inputs = [type.stored.substitute(sizes).fixed() for type in self.signature.inputs.values()]
         outputs = [type.stored.substitute(sizes).fixed() for type in self.signature.outputs.values()]
@@ -88,7 +145,7 @@ class NativeModel:
         makers = [
             partial(np.empty if small else allocate, *output) for small, output in zip(is_small, outputs)
         ]
-        run, handle = self._run, self._handle
+        run, handle = self._run, self.handle
 
         def call(arrays: Sequence[Array], alive: object = (self, shapes)) -> list[Array]:
             inputs = [a if (flags := a.flags).c_contiguous and flags.aligned else dense(a) for a in arrays]
@@ -97,7 +154,53 @@ class NativeModel:
             tensors[::3] = addresses(inputs + results)
             packed = pack(*tensors)
             if failure := run(handle, packed, packed[split:]):
-                raise signals.take_raised() or call_failure(failure.decode())
+                raise self.failure(failure)
             return results
 
         return call
+
+
+def _is_free(arrays: Sequence[Array], position: int) -> bool:
+    """Whether a donated array can be written: it allows that, and no other input shares its memory."""
+    array = arrays[position]
+    others = (other for k, other in enumerate(arrays) if k != position)
+    return array.flags.writeable and not any(np.may_share_memory(array, other) for other in others)
+
+
+class NativeSession:
+    """The library keeps the state. Inputs and outputs are by their position in the model."""
+
+    def __init__(self, model: NativeModel) -> None:
+        self._model, self._handle = model, ctypes.c_void_p()
+        self._set, self._get, self._call = (
+            model.function(f"session_{name}") for name in ("set", "get", "call")
+        )
+        self._check(model.function("session_create")(model.handle, ctypes.byref(self._handle)))
+        weakref.finalize(self, _destroy_session, model, self._handle).atexit = False
+
+    def _check(self, message: int | None) -> None:
+        if message:
+            raise self._model.failure(message)
+
+    def set(self, position: int, array: Array) -> None:
+        self._check(self._set(self._handle, ctypes.c_int64(position), Tensors.of([dense(array)]).pointer))
+
+    def get(self, position: int) -> Array:
+        type = list(self._model.signature.inputs.values())[position]
+        sizes = Tensors.empty([(type.rank or 0, np.dtype(bool))], {}, None)
+        self._check(self._get(self._handle, ctypes.c_int64(position), sizes.pointer))
+        assert type.dtype is not None
+        array = allocate(sizes.shape(0), type.dtype.dtype)
+        self._check(self._get(self._handle, ctypes.c_int64(position), Tensors.of([array]).pointer))
+        return array
+
+    def call(self, inputs: Sequence[Array | None]) -> list[Array | None]:
+        """The entries of the state are `None`, both ways."""
+        outputs = self._model.outputs({})
+        given = Tensors.of([None if array is None else dense(array) for array in inputs])
+        self._check(self._call(self._handle, given.pointer, outputs.pointer))
+        return outputs.arrays()
+
+
+def _destroy_session(model: NativeModel, handle: ctypes.c_void_p) -> None:
+    model.library[f"{model.name}_session_destroy"](handle)

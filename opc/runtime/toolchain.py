@@ -167,10 +167,13 @@ def in_parallel(jobs: Sequence[Callable[[], Path]]) -> list[Path]:
     pending, files = deque(enumerate(jobs)), {}
 
     def work() -> None:
-        with contextlib.suppress(IndexError), contextlib.ExitStack() as at_end:
+        with contextlib.ExitStack() as at_end:
             at_end.callback(pending.clear)  # After a failure, no further job starts.
             while True:
-                number, job = pending.popleft()
+                try:
+                    number, job = pending.popleft()
+                except IndexError:
+                    return
                 files[number] = job()
                 progress.show(f"compiling C++, {len(files)} of {len(jobs)} parts done")
 

@@ -12,6 +12,7 @@ from opc.lowering.program import Program
 from opc.passes.canonicalize import CanonicalizeDims, InferShapes, Inline, UnifyDims
 from opc.passes.encode import EncodeTypes
 from opc.passes.gradient import Differentiate
+from opc.passes.lasting import ForgetUpdates, StoreState
 from opc.passes.simplify import Decompose, EliminateCommon, EliminateDead, Simplify
 from opc.passes.split import SplitReductions
 from opc.runtime import progress
@@ -20,13 +21,14 @@ from opc.targets.target import STAGES, Model, Target
 
 def stages(target: Target) -> dict[str, Sequence[ModulePass]]:
     """For each stage, the passes that lead to it from the one before. Loading a model does the first."""
+    forgetting, storing = ([], [StoreState()]) if target.updates_inputs else ([ForgetUpdates()], [])
     return {
         "source": [Inline(), InferShapes()],
         # From here on no op has a convention, and every condition on the sizes is a guard.
-        "canonical": [CanonicalizeDims(), EliminateDead()],
+        "canonical": [CanonicalizeDims(), *forgetting, EliminateDead()],
         # Equal sizes must look equal before shape ops can merge and loops can fuse.
         "primitive": [
-            *(UnifyDims(), Decompose(), EncodeTypes(), EliminateCommon(), SplitReductions()),
+            *(UnifyDims(), Decompose(), EncodeTypes(), *storing, EliminateCommon(), SplitReductions()),
             *(*target.preparation(), EliminateDead()),
         ],
         "fused": [target.fusion()],

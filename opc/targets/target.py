@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from opc.dialect.function import FuncOp
     from opc.lowering.program import Program
     from opc.runtime.folder import Folder
+    from opc.runtime.native import NativeSession
     from opc.shapes.signature import Signature
     from opc.weights import Weight
 
@@ -74,6 +75,10 @@ class Build:
         its dtype variants does. With `None` they are checked against the model, and `prepare` is asked."""
         return None
 
+    def session(self) -> NativeSession | None:
+        """What keeps the model's state. With `None`, Python does, and passes it to each call."""
+        return None
+
     def files(self) -> Mapping[str, bytes]:
         """What a compiled folder holds beside the model, the weights and the manifest."""
         return {}
@@ -113,6 +118,8 @@ class Target:
     """Whether calls run on a checker, whose time says nothing of the hardware."""
     reports_counts: ClassVar[bool] = False
     """Whether its reports run the kernels, and so need inputs."""
+    updates_inputs: ClassVar[bool] = False
+    """Whether its builds can write results over donated inputs and over state."""
     saves_open_models: ClassVar[bool] = False
     """Whether a folder is of use for a model that each call compiles anew."""
 

@@ -8,50 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from opc.api.executable import Executable, compile
 from opc.api.module import Module, graph_of, load
-from opc.caching import remember
-from opc.errors import UnsupportedError, VerifyError, VerifyTypeError, VerifyValueError, with_builtin_type
+from opc.errors import UnsupportedError, VerifyTypeError, VerifyValueError
 from opc.frontends import Imported
 from opc.passes.canonicalize import CanonicalizeDims
 from opc.passes.gradient import Differentiate, pull_back
 from opc.passes.simplify import EliminateCommon, EliminateDead
 from opc.runtime.arrays import as_array
 from opc.shapes.dtypes import DType
-from opc.tracing.eager import eager_target
+from opc.tracing.at_once import graph_in, run_traced
 from opc.tracing.graph import Graph, TracedArray, caller, tracing, tracing_into
-from opc.tracing.jit import laid_out, record
 from opc.tracing.trees import is_array, leaves, map_tree
-
-_compiled: dict[tuple[str, str], Executable] = {}
-
-
-def _graph_of(arguments: Any) -> Graph | None:
-    traced = (leaf._graph for leaf in leaves(arguments).values() if isinstance(leaf, TracedArray))
-    return next(traced, None) or tracing.get()
-
-
-def _run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call `function` on traced arrays: those of the trace under way, or else of one that is run at once."""
-    if graph := _graph_of((args, kwargs)):
-        with tracing_into(graph):
-            return function(*args, **kwargs)
-    arrays = []
-
-    def example(leaf: Any) -> Any:
-        if not is_array(leaf):
-            return None
-        arrays.append(as_array(leaf, "argument"))
-        return arrays[-1]
-
-    # Tracing every time sees the present value of what the function closes over.
-    module, layout = record(function, args, kwargs, example)
-    key = str(module), eager_target()
-    run = _compiled.get(key) or remember(_compiled, key, compile(module, key[1]))
-    try:
-        return laid_out(run._call_for_shapes(arrays), layout)(arrays)
-    except VerifyError as error:
-        raise with_builtin_type(error) from None
 
 
 def _with_arrays_for_floats(tree: Any) -> Any:
@@ -121,18 +88,18 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
     With `has_aux`, `function` returns a pair, whose second part is passed on as a third result.
     """
     primals = _with_arrays_for_floats(primals)
-    if graph := _graph_of(primals):
+    if graph := graph_in(primals):
         with tracing_into(graph):
             result, pullback, aux = _differentiate(function, primals, has_aux)
         return (result, pullback, aux) if has_aux else (result, pullback)
     saved = map_tree(primals, lambda path, leaf: as_array(leaf, path).copy() if is_array(leaf) else leaf)
-    result, aux = _run(lambda primals: _differentiate(function, primals, has_aux)[::2], saved)
+    result, aux = run_traced(lambda primals: _differentiate(function, primals, has_aux)[::2], saved)
 
     def backward(primals: Any, cotangent: Any) -> Any:
         return _differentiate(function, primals, has_aux)[1](cotangent)
 
     def pullback_at_once(cotangent: Any) -> Any:
-        return _run(backward, saved, cotangent)
+        return run_traced(backward, saved, cotangent)
 
     return (result, pullback_at_once, aux) if has_aux else (result, pullback_at_once)
 
@@ -174,7 +141,7 @@ def value_and_grad(
     def call(*args: Any, **kwargs: Any) -> Any:
         positions = _positions(argnums, len(args))
         given = (_with_arrays_for_floats(arg) if k in positions else arg for k, arg in enumerate(args))
-        return _run(traced, *given, **kwargs)
+        return run_traced(traced, *given, **kwargs)
 
     return call
 

@@ -72,7 +72,7 @@ class TracedArray(Array):
 
     def __init__(self, graph: Graph, value: Value, is_weak: bool = False) -> None:
         self._graph, self._latest, self._is_weak = graph, value, is_weak
-        self._memory, self._writes_seen = Memory(), 0
+        self._memory, self._writes_seen = Memory(depth=graph._builder.depth), 0
         self._link: Link | None = None
 
     @property
@@ -82,7 +82,11 @@ class TracedArray(Array):
     @property
     def _value(self) -> Value:
         if self._link and self._writes_seen != self._memory.writes:
-            self._latest, self._writes_seen = self._link.read(self._link.base)._value, self._memory.writes
+            value = self._link.read(self._link.base)._value
+            # What a region computes is gone after it.
+            if self._graph._builder.depth > self._memory.depth:
+                return value  # type: ignore[no-any-return]
+            self._latest, self._writes_seen = value, self._memory.writes
         return self._latest
 
     def _apply(self, name: str, *operands: Any) -> Any:
@@ -103,7 +107,7 @@ class TracedArray(Array):
             if self._link:
                 self._link.base._store(self._link.write(self._link.base, new))
             else:
-                self._memory.note_write()
+                self._memory.note_write(self._graph._builder.depth)
         self._latest, self._writes_seen = value, self._memory.writes
 
     def _update(self, result: Any) -> Any:
@@ -213,7 +217,7 @@ class Graph:
             result = g.apply(op, *map(self._unwrap, args), **{k: self._unwrap(v) for k, v in kwargs.items()})
         if isinstance(result, tuple):
             return tuple(self._named(name and f"{name}#{k}", value) for k, value in enumerate(result))
-        return self._named(name, result, is_weak and result.type.dtype is DType.f64)
+        return self._named(name, result, is_weak and result.type.dtype in (DType.f64, DType.i64))
 
     def _in_own_type(self, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The op's result without the open element type that it was given. A Python float is not rounded."""
@@ -224,11 +228,16 @@ class Graph:
         return self.apply(op, *(own if isinstance(a, OpenDType) else a for a in args), **named)
 
     def _settle_weak(self, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], bool]:
-        """A float computed from dims takes the type of the array that it meets, as a Python float does."""
-        strong = [a.dtype for a in args if isinstance(a, TracedArray) and not a._is_weak]
-        dtype = next((dtype for dtype in strong if dtype and dtype.is_inexact), DType.f64)
-        settled = (a.astype(dtype) if isinstance(a, TracedArray) and a._is_weak else a for a in args)
-        return tuple(settled), not strong
+        """A Python number that is traced, or a float computed from dims, takes the type of the array that it
+        meets, as a Python number does."""
+        strong = [a.dtype for a in args if isinstance(a, TracedArray) and not a._is_weak and a.dtype]
+
+        def met(weak: TracedArray) -> Any:
+            dtype = next((dtype for dtype in strong if dtype.kind >= weak.dtype.kind), weak.dtype)
+            return weak.astype(dtype)
+
+        settled = (met(a) if isinstance(a, TracedArray) and a._is_weak else a for a in args)
+        return tuple(settled), all(a._is_weak for a in args if isinstance(a, TracedArray))
 
     def _named(self, name: str | None, value: Value, is_weak: bool = False) -> TracedArray:
         if name:
@@ -240,7 +249,10 @@ class Graph:
         if isinstance(argument, TracedArray):
             if argument._value.builder is not self._builder:
                 raise VerifyError("an operand belongs to another graph or trace", code="argument")
-            return argument._value
+            if not self._builder.is_visible(value := argument._value):
+                message = "an array that was made in a branch or a loop is used outside it"
+                raise VerifyError(message, code="argument", location=caller(), hint="return it from there")
+            return value
         if hasattr(argument, "__dlpack__"):
             return as_array(argument, "constant")
         return [*map(self._unwrap, argument)] if isinstance(argument, list | tuple) else argument

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from opc.errors import UnsupportedError, VerifyIndexError
+from opc.errors import VerifyIndexError
 from opc.shapes import logic
 from opc.shapes.dims import Dim, Shape, Size
 from opc.shapes.dtypes import DType
@@ -23,12 +24,19 @@ class Ops(Protocol):
     def __getattr__(self, op: str) -> Callable[..., Any]: ...
 
 
+@dataclass(frozen=True, eq=False)
+class _NewPick:
+    """A mask of rank 0: a new axis of size 1, from which `index` picks."""
+
+    index: Any
+
+
 def _is_mask(entry: Any) -> bool:
     return isinstance(entry, Array) and entry.dtype is DType.bool
 
 
 def _axes_taken(entry: Any) -> int:
-    return entry.ndim if _is_mask(entry) else int(entry is not None and entry is not ...)
+    return entry.ndim if _is_mask(entry) else int(not isinstance(entry, _NewPick | None) and entry is not ...)
 
 
 def spelled_out(key: tuple[Any, ...], rank: int) -> list[Any]:
@@ -49,7 +57,7 @@ def _entry(g: Ops, entry: Any) -> Any:
         entry = g.constant(entry)
     if isinstance(entry, Array) and not (entry.dtype and entry.dtype.is_inexact):
         return entry
-    if entry is None or entry is ... or isinstance(entry, slice | Dim):
+    if entry is None or entry is ... or isinstance(entry, slice | Dim | _NewPick):
         return entry
     if isinstance(entry, Array) or not hasattr(entry, "__index__"):
         raise VerifyIndexError(f"{entry!r} is not an index", code="index", op="index")
@@ -62,14 +70,31 @@ class _Key:
     def __init__(self, g: Ops, x: Array, key: Any) -> None:
         self.g = g
         given = tuple(_entry(g, entry) for entry in (key if isinstance(key, tuple) else (key,)))
-        self.entries = spelled_out(given, x.ndim)
+        entries = spelled_out(given, x.ndim)
+        self.new_axes = [axis for axis, entry in enumerate(entries) if isinstance(entry, _NewPick | None)]
+        self.entries = [entry.index if isinstance(entry, _NewPick) else entry for entry in entries]
         self.masks = [axis for axis, entry in enumerate(self.entries) if _is_mask(entry)]
         self.picks = [k for k, e in enumerate(self.entries) if e is not None and not isinstance(e, slice)]
         self.has_arrays = any(isinstance(entry, Array) for entry in self.entries)
 
+    def without_masks(self, shape: Shape) -> tuple[Any, ...]:
+        """The same key, with index arrays for the true places of each mask."""
+        g, sizes, key = self.g, iter(shape), list[Any]()
+        for entry in self.entries:
+            own = [next(sizes) for _ in range(_axes_taken(entry))]
+            if not _is_mask(entry):
+                key.append(entry)
+                continue
+            for size, wanted in zip(entry.shape, own):
+                # NumPy takes an empty mask for any axis.
+                fits = logic.any_of(logic.equal(size, wanted), int(size == 0))
+                g.require(fits, f"the mask {entry.type} does not fit a dim of size {wanted}", "index")
+            places = g.nonzero(entry if own else g.reshape(entry, [1]))
+            key += [places[:, axis] for axis in range(len(own))] or [_NewPick(places[:, 0])]
+        return tuple(key)
+
     def with_new_axes(self, x: Array) -> Any:
-        axes = [axis for axis, entry in enumerate(self.entries) if entry is None]
-        return self.g.unsqueeze(x, axes) if axes else x
+        return self.g.unsqueeze(x, self.new_axes) if self.new_axes else x
 
     def bounds(self, shape: Shape) -> list[list[Any]]:
         """The starts, stops, steps and axes of the slice. Without index arrays, it has the integers too."""
@@ -136,7 +161,7 @@ def select(g: Ops, x: Array, key: Any) -> Any:
     """`x[key]`."""
     parsed = _Key(g, x, key)
     if parsed.masks:
-        raise UnsupportedError("a mask as an index gives a shape that depends on data", hint="use where")
+        return select(g, x, parsed.without_masks(x.shape))
     x = parsed.with_new_axes(x)
     part = g.slice(x, *parsed.bounds(x.shape))
     if not parsed.has_arrays:
@@ -176,8 +201,7 @@ def _replaced_under_mask(g: Ops, x: Array, key: _Key, value: Any) -> Any:
     mask, later = key.entries[axis], len(key.entries) - axis - 1
     is_alone = all(_is_whole(entry) for entry in key.entries if entry is not mask) and len(key.masks) == 1
     if not is_alone or (value.ndim > later and value.shape[-later - 1] != 1):
-        message = "a mask can be assigned to only on its own, with the same value for each place it selects"
-        raise UnsupportedError(message, op="index", hint="use where")
+        return replaced(g, x, key.without_masks(x.shape), value)
     for size, wanted in zip(mask.shape, x.shape[axis:]):
         g.require(logic.equal(size, wanted), f"the mask {mask.type} does not fit {x.type}", "index")
     before, after = x.shape[:axis], x.shape[x.ndim - later :]

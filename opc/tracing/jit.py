@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial, update_wrapper
 from operator import attrgetter
 from types import MethodType
@@ -22,7 +22,7 @@ from opc.shapes.types import TensorType
 from opc.targets.target import Call
 from opc.tracing.captures import Captures
 from opc.tracing.graph import Graph, TracedArray, tracing, tracing_into
-from opc.tracing.trees import is_array, map_tree
+from opc.tracing.trees import is_array, leaves, map_tree
 
 
 def _argument_names(function: Callable[..., Any], count: int) -> Iterator[str]:
@@ -39,8 +39,10 @@ def record(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     type_of: Callable[[Any], Any],
+    donated: Collection[int] = (),
 ) -> tuple[Module, Any]:
-    """The module, and the layout of its result. A leaf whose `type_of` is None is passed as it is."""
+    """The module, and the layout of its result. A leaf whose `type_of` is None is passed as it is. The
+    caller gives up the positional arguments `donated`."""
     graph = Graph(getattr(function, "__name__", "model").strip("<>").replace("lambda", "model"))
 
     def to_input(path: str, leaf: Any) -> Any:
@@ -60,6 +62,10 @@ def record(
         inputs = [
             map_tree(arg, to_input, name) for name, arg in zip(_argument_names(function, len(args)), args)
         ]
+        for leaf in leaves([inputs[k] for k in donated]).values():
+            if isinstance(leaf, TracedArray):
+                graph.donate(leaf)
+                leaf._memory.owner = None
         result = function(*inputs, **{name: map_tree(arg, to_input, name) for name, arg in kwargs.items()})
         layout = map_tree(result, to_output)
     return graph.build(), layout
@@ -150,12 +156,23 @@ class _Jitted:
         captures: Captures,
         outdated: _Trace | None,
     ) -> _Trace:
-        module, layout = record(self._function, args, kwargs, lambda leaf: leaf if is_array(leaf) else None)
+        options = dict(self._options)
+        donated = _donated(options.pop("donate_argnums", ()), len(args))
+        module, layout = record(self._function, args, kwargs, lambda x: x if is_array(x) else None, donated)
         captures.settle()
         if outdated and str(outdated.module) == str(module):
             return _Trace(laid_out(outdated.run, layout), captures, outdated.module, outdated.run)
-        run = compile(module, **self._options)._call_for_shapes(arrays)
+        run = compile(module, **options)._call_for_shapes(arrays)
         return _Trace(laid_out(run, layout), captures, module, run)
+
+
+def _donated(argnums: Any, count: int) -> set[int]:
+    given = argnums if isinstance(argnums, tuple | list) else [argnums]
+    if not all(type(k) is int and -count <= k < count for k in given):
+        raise VerifyError(
+            f"donate_argnums={argnums!r} must name some of the {count} positional arguments", code="argument"
+        )
+    return {k % count for k in given}
 
 
 def laid_out(run: Call, layout: Any) -> Callable[[Sequence[Any]], Any]:
@@ -185,5 +202,6 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
     Arguments may be nested in tuples, lists and dicts. Those that are not arrays are constants: each new
     value compiles again. So does a change in what the function captures, such as the attributes of `self`.
+    The memory of the positional arguments `donate_argnums` may become a result's, so do not use them again.
     """
     return partial(jit, **options) if function is None else _Jitted(function, options)

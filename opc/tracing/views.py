@@ -12,12 +12,19 @@ from opc.errors import VerifyValueError
 
 @dataclass
 class Memory:
-    """What an array and its views share. `owner` names it if it may not be written."""
+    """What an array and its views share. `owner` names it if it may not be written. It was made within
+    `depth` branches and loops."""
 
     owner: str | None = None
     writes: int = 0
+    depth: int = 0
 
-    def note_write(self) -> None:
+    def note_write(self, depth: int) -> None:
+        if depth > self.depth:
+            message = "a branch or a loop cannot write to an array from outside it"
+            raise VerifyValueError(
+                message, code="mutation", hint="pass it as an operand or a carry, and return it"
+            )
         if self.owner:
             message = f"a traced function cannot write to {self.owner}, since the caller's would not change"
             hint = "write x = x + 1 for x += 1, or copy it first with asarray(x, copy=True)"

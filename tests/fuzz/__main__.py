@@ -15,6 +15,7 @@ from typing import NamedTuple
 import click
 
 from opc.runtime.toolchain import find_compiler
+from tests.fuzz import control
 from tests.fuzz.checks import find_iree_opt, problems
 from tests.fuzz.graphs import generate
 from tests.fuzz.shrink import shrink
@@ -44,6 +45,7 @@ PLANS = {
     "mlir": Plan(300, 10),
     "cpp": Plan(1000, 25, is_native=True),
     "large": Plan(500, 10, steps=6, usual=2, is_native=True, is_large=True),
+    "control": Plan(300, 6, is_native=True),
     "aicpu": Plan(300, 25, is_native=True),
     "ascend910b": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
     "ascend310p": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
@@ -87,6 +89,8 @@ def failures(check, cases, attempts):
 
 
 def run_seeds(check, seeds, attempts, steps=None):
+    if check == "control":
+        return control.run_seeds(seeds)
     plan = PLANS[check]
     cases = [generate(seed, steps or plan.steps, plan.slack, plan.usual, plan.is_large) for seed in seeds]
     batches = (cases[k : k + plan.batch] for k in range(0, len(cases), plan.batch))

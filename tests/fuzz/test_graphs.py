@@ -8,7 +8,7 @@ import pytest
 
 from opc.dialect.definition import definition, definitions
 from tests.batch import DTYPES
-from tests.fuzz import checks
+from tests.fuzz import checks, control
 from tests.fuzz.__main__ import PLANS, failures, run_seeds
 from tests.fuzz.graphs import Case, generate
 
@@ -20,6 +20,7 @@ QUICK = {
     "mlir": 10,
     "cpp": 10,
     "large": 5,
+    "control": 6,
     "aicpu": 4,
     "ascend910b": 3,
     "ascend310p": 2,
@@ -39,6 +40,7 @@ def test_graphs_match_numpy(check):
 def test_the_generator_reaches_every_op_type_and_convention():
     own = {kind.name for kind in definitions().values() if kind.__module__.startswith("opc.dialect.ops")}
     missing = own | {"numpy", "torch", "paddle", "onnx"} | {dtype.name for dtype in DTYPES}
+    missing -= control.OPS
     for case in map(generate, range(PLANS["interp"].graphs)):
         missing -= case.ops | set(re.findall(r"'(\w+)'", str(case)))
         if not missing:

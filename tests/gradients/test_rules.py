@@ -1,5 +1,7 @@
 """Every op's gradient against finite differences in f64, once and twice, with fixed and symbolic dims."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,7 @@ WITHOUT_GRADIENT = """
     bitwise_right_shift bitwise_xor check constant equal greater greater_equal guard iota isfinite isinf
     isnan less less_equal logical_and logical_not logical_or logical_xor not_equal order quotient
     searchsorted shape_of signbit
+    donate draw keep nonzero random_bits random_normal random_uniform read_size while_loop write_back
 """
 # test_functions.py has these: one has no slope that differences could see, and one is refused.
 TESTED_APART = "arange stop_gradient"
@@ -158,7 +161,42 @@ def complex_numbers():
     yield custom("as_complex", lambda g, x: g.real(g.as_complex(x) * 2j), (3, 2))
 
 
-CASES = [*complex_numbers(), *elementwise(), *reductions(), *movements(), *lookups(), *products()]
+def control_flow():
+    def branches(g, x, w):
+        return opc.cond(g.sum(x) > 0, lambda x: (g.tanh(x) * w, w), lambda x: (x * x, g.sum(x) * w), x)
+
+    def recurrence(g, h, xs, w, reverse):
+        def step(carry, x):
+            h, count = carry
+            h = opc.cond(count % 2 == 0, lambda: g.tanh(w @ h + x), lambda: h * x)
+            return (h, count + 1), h * h
+
+        (h, _), ys = opc.scan(step, (h, 0), xs, reverse=reverse)
+        return h, ys
+
+    def nested(g, x, w):
+        return opc.scan(lambda c, _: opc.scan(lambda c, r: (g.sin(c * r), c), c, w), x, length=2)
+
+    for shift in (-1, 1):
+        yield custom("cond", branches, (3,), (3,), shift=shift)
+    for steps, reverse in ((4, False), (4, True), (0, False)):
+        yield custom("scan", partial(recurrence, reverse=reverse), (2,), (steps, 2), (2, 2))
+    yield custom("scan", nested, (2,), (3,))
+    yield case("overwrite", (3, 4), (3, 2), axis=1, start=1)
+    yield case("append", (3, 2), (1, 2))
+    yield case("dynamic_update_slice", (3, 4), (2, 2), starts=[np.array(5), np.array(1)])
+    yield custom("compress", lambda g, x: g.sum(g.compress(x * x, np.array([1, 0, 1]), 1), 1), (2, 3))
+
+
+CASES = [
+    *control_flow(),
+    *complex_numbers(),
+    *elementwise(),
+    *reductions(),
+    *movements(),
+    *lookups(),
+    *products(),
+]
 
 
 def model_of(function, shapes, symbolic):

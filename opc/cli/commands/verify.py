@@ -91,11 +91,13 @@ def _as_json(found: opc.Report) -> dict[str, object]:
         "strict": found.strict,
         "diagnostics": [asdict(diagnostic) for diagnostic in found.diagnostics],
         "guards": guards,
+        "bounds": {name: str(bound) for name, bound in found.bounds.items()},
         "types": {name: str(type) for name, type in found.types.items()},
     }
 
 
 def _show(found: opc.Report, shapes: bool) -> None:
+    from opc.shapes.dims import MAX_SIZE
     from opc.shapes.guards import axis_names
 
     report(found.diagnostics)
@@ -105,3 +107,5 @@ def _show(found: opc.Report, shapes: bool) -> None:
             click.echo(f"{name}: {type.substitute(names)}")
     for guard in found.guards:
         click.echo(f"requires {guard}  ({guard.place})")
+    for name, bound in found.bounds.items():
+        click.echo(f"{name} depends on data, and is at most {'2^56' if bound == MAX_SIZE else bound}")

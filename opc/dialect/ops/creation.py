@@ -24,10 +24,11 @@ from opc.dialect.builder import Builder
 from opc.dialect.definition import Op
 from opc.dialect.ops.broadcast import require_size
 from opc.dialect.primitives import Generator, Primitive
+from opc.dialect.sizes import with_sizes_read
 from opc.dialect.value import Literal, Value, check_fits, common_dtype, literal
 from opc.errors import VerifyError
 from opc.shapes import dims, dtypes, logic
-from opc.shapes.dims import Dim, Shape
+from opc.shapes.dims import Dim, Shape, Size
 from opc.shapes.dtypes import Array, DType, as_dtype
 from opc.shapes.signature import Number
 from opc.shapes.types import TensorType
@@ -263,10 +264,23 @@ class Arange(Op):
         self.require(logic.unequal(step, 0), "step", "the step cannot be 0")
         return (dims.maximum(-dims.floordiv(start - stop, step), 0),)
 
-    def decompose(self, g: Builder) -> Value:
+    def sized(self, g: Builder) -> Sequence[Value] | None:
+        if not all(x.type.is_known for x in self.operands) or self.results[0].dtype is None:
+            return None
+        if not any(x.dtype.is_float for x in self.bounds):
+            return with_sizes_read(g, self, ("start", "stop", "step"))
+        start, stop, step = (g.coerce(as_scalar(g, x), DType.f64) for x in self.bounds)
+        count = g.maximum(g.ceil((stop - start) / step), 0)
+        g.check(g.isfinite(count), "the number of elements is not finite")
+        return [self._counted(g, g.read(g.cast(count, DType.i64), self.name, dims.MAX_SIZE))]
+
+    def _counted(self, g: Builder, count: Size) -> Value:
         wide = DType.f64 if any(x.dtype.is_float for x in self.bounds) else DType.i64
         start, step = (_wrapped_scalar(g, self.bounds[k], wide) for k in (0, 2))
-        return g.coerce(start + g.iota(self.out_shape, dtype=wide) * step, self.out_dtype)
+        return g.coerce(start + g.iota([count], dtype=wide) * step, self.out_dtype)
+
+    def decompose(self, g: Builder) -> Value:
+        return self._counted(g, self.out_shape[0])
 
 
 def _from_nearer_end(g: Builder, start: Value, end: Value, step: Value, position: Value) -> Value:

@@ -21,6 +21,7 @@ class ScatterRows(Routine):
     """The matrix `x`, after row `k` of `updates` was set at, or combined into, row `positions[k]`, for each
     `k` in turn. A position out of range is skipped."""
 
+    starts_as_operand = True
     x: Tensor
     positions: Tensor
     updates: Tensor
@@ -43,7 +44,7 @@ class ScatterRows(Routine):
     def strict(self, g: Builder) -> Value | None:
         dtype = self.x.dtype
         wide = DType.u8 if dtype.is_bool else dtype.wide
-        if wide is dtype:
+        if wide is dtype or self.combiner == "set":
             return None
         combiner = _ON_BOOL.get(self.combiner, self.combiner) if dtype.is_bool else self.combiner
         x, updates = g.cast(self.x, wide), g.cast(self.updates, wide)

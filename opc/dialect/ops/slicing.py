@@ -101,7 +101,7 @@ class Slice(Op):
     steps: OptionalIntegers = None
     axes: OptionalIntegers = None
 
-    def _ranges(self) -> list[tuple[Size, Size, int]]:
+    def ranges(self) -> list[tuple[Size, Size, int]]:
         count = len(self.starts)
         axes = self.axes_in(range(count) if self.axes is None else self.axes, self.x.rank)
         steps = (1,) * count if self.steps is None else self.steps
@@ -115,10 +115,10 @@ class Slice(Op):
         return ranges
 
     def result_shape(self) -> Shape:
-        return tuple(logic.as_size(count) for _, count, _ in self._ranges())
+        return tuple(logic.as_size(count) for _, count, _ in self.ranges())
 
     def strict(self, g: Builder) -> Value:
-        ranges = self._ranges()
+        ranges = self.ranges()
         return g.strided(self.x, [r[0] for r in ranges], self.out_shape, [r[2] for r in ranges])
 
 
@@ -138,8 +138,12 @@ class UpdateSlice(Slice):
     def strict(self, g: Builder) -> Any:
         return None
 
+    @property
+    def part_shape(self) -> Shape:
+        return super().result_shape()
+
     def decompose(self, g: Builder) -> Value:
-        part, ranges = super().result_shape(), self._ranges()
+        part, ranges = self.part_shape, self.ranges()
         place = self.x.shape, [r[0] for r in ranges], [r[2] for r in ranges]
         updates = placed(g, g.coerce(self.updates, self.out_dtype, part), *place)
         return g.where(placed(g, g.full(part, True), *place), updates, self.x)

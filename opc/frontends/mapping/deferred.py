@@ -88,6 +88,7 @@ class Deferred(Op):
         except Unknown:
             return [UNKNOWN] * self.result_count()
         self.guards += g.guards.values()
+        self.is_repeatable = g.is_repeatable
         return [value.type for value in results]
 
     def _decode(self, entry: dict[str, Any]) -> Any:

@@ -54,7 +54,7 @@ def evaluated(value: Value) -> Array | None:
             is_fixed = all(isinstance(element, int) for element in x.type.values)
             return np.array(x.type.values, x.dtype.dtype).reshape(x.type.fixed()[0]) if is_fixed else None
         op = x.builder.producer(x) if x.builder else None
-        if op is None or len(op.results) != 1 or not op.is_fixed:
+        if op is None or len(op.results) != 1 or not op.is_fixed or op.has_regions:
             return None
         if any(visit(operand, depth + 1) is None for operand in op.operands):
             return None

@@ -20,6 +20,7 @@ from opc.dialect.function import (
     ReturnOp,
     entry,
     functions,
+    ops_in,
     require_few_ops,
 )
 from opc.dialect.host import KernelFuncOp, is_lowered
@@ -103,7 +104,7 @@ def parse_ir(text: str, file_name: str) -> tuple[ModuleOp, SourceParser]:
 def read(text: str, file_name: str) -> Imported:
     module, parser = parse_ir(text, file_name)
     function, name = entry(module), module.sym_name.data if module.sym_name else None
-    kinds = {type(op) for op in function.block.ops}
+    kinds = {type(op) for op in ops_in(function.block)}
     if is_lowered(function):
         return Imported(function, {}, name)
     replay = Replay(Builder(), checked=True)

@@ -14,7 +14,7 @@ from opc.dialect.cpu import PackOp, ProductOp
 from opc.errors import BuildError
 from opc.lowering.program import Program
 from opc.runtime import toolchain
-from opc.runtime.native import NativeModel
+from opc.runtime.native import NativeModel, NativeSession
 from opc.shapes.dtypes import Array
 from opc.targets.cpp.linking import Linker, SupportUnit
 from opc.targets.cpu.library import Library
@@ -44,6 +44,9 @@ class Compiled(Build):
 
     def prepare(self, sizes: Mapping[str, int]) -> Call:
         return self.model.prepare(sizes)
+
+    def session(self) -> NativeSession:
+        return NativeSession(self.model)
 
     def files(self) -> Mapping[str, bytes]:
         return self.library.files() | {f"lib{self.library.name}.so": self.binary.data}

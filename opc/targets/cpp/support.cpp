@@ -3,6 +3,7 @@
 
 #if OPC_UNIT == 0
 #include "opc/support/pool.h"
+#include "opc/support/sessions.h"
 #include "opc/support/weights.h"
 #else
 #include "opc/product.h"

@@ -13,7 +13,7 @@ from opc import weights as weight_files
 from opc.errors import BuildError, ParseError
 from opc.runtime import toolchain
 from opc.runtime.cache import Binary
-from opc.runtime.native import NativeModel
+from opc.runtime.native import NativeModel, NativeSession
 from opc.shapes.signature import Signature
 from opc.targets.cpu.target import CpuTarget
 from opc.targets.interp.target import Interp
@@ -37,6 +37,9 @@ class _Loaded(Build):
     def prepare(self, sizes: Mapping[str, int]) -> Call:
         return self._model.prepare(sizes)
 
+    def session(self) -> NativeSession:
+        return NativeSession(self._model)
+
 
 @cache
 def _warn_of_fallback() -> None:
@@ -50,6 +53,7 @@ class Cpp(CpuTarget):
     name = "cpp"
     listings = ("cpp",)
     local_options = ("cpu",)
+    updates_inputs = True
     cpu: str | None = option("Default: this machine.", choices=sorted(toolchain.CPUS))
 
     @property

@@ -146,7 +146,8 @@ def check(op: ir.CheckOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
         holds = (
             f"opc::all_lanes(opc::first_lanes({frame.active}, {holds}, {frame.widened('true', DType.bool)}))"
         )
-    return f"if (!{holds}) call->fail({cxx.string(op.message)});"
+    status = "ASSERTION_FAILED" if op.code == "assertion" else "BAD_INDEX"
+    return f"if (!{holds}) call->fail(OPC_FAILURE({status}, {cxx.string(op.message)}));"
 
 
 def routine(op: ir.RoutineOp, frame: Frame, copy: Copy, is_vector: bool) -> str:

@@ -8,26 +8,21 @@ from functools import cache
 from pathlib import Path
 from string import Template
 
-from xdsl.ir import SSAValue
-
 from opc.caching import cached_property
-from opc.dialect.host import HostAllocOp, LaunchOp
-from opc.dialect.loop import dtype_of, symbols_of
+from opc.dialect.host import WhileOp
 from opc.dialect.operation import value_of
-from opc.lowering.memory import byte_count
 from opc.lowering.program import Program
-from opc.runtime.cache import digest
 from opc.runtime.toolchain import FLAGS, Cpu
-from opc.shapes import dims, logic
-from opc.shapes.dims import Shape, Size
 from opc.targets import cxx
 from opc.targets.cpu import INCLUDE
-from opc.targets.cpu.kernel import kernel_function
+from opc.targets.cpu.host import HostPrinter
 from opc.targets.cpu.names import c_name
 
 PART_BYTES = 12_000
 LAUNCH_BYTES, KERNEL_BYTES = 50, 700
 """A launch, and a kernel beyond its text, take as long to compile as so much text."""
+TIGHT_LAUNCHES = 32
+"""In a program of no more launches than this, the host's part of a loop may take much of its time."""
 
 
 @cache
@@ -43,40 +38,12 @@ class Library:
         self.timed = timed
         self.program, self.title, self.name, self.cpu = program, title, c_name(title), cpu
         self.signature = program.signature
-        self._sizes_of = {name: symbols_of(kernel) for name, kernel in program.kernels.items()}
-        allocs = (op for op in program.body if isinstance(op, HostAllocOp))
-        self._shapes = list(dict.fromkeys(value_of(op.buffer).shape for op in allocs))
-        conditions = (guard.condition for guard in (*self.signature.guards, *program.guards))
-        sizes = (*conditions, *(size for shape in self._shapes for size in shape))
-        used = {v.name for size in sizes for v in dims.variables(size)}.union(*self._sizes_of.values())
-        definitions = self.signature.definitions.items()
-        needed = [name for name, (source, _) in definitions if name in used or not source.is_element]
-        self.symbols = {name: f"s{k}_{cxx.identifier(name)}".rstrip("_") for k, name in enumerate(needed)}
-        self.positions = {name: number for number, name in enumerate(self.signature.inputs)}
-        self.host_names: dict[object, str] = {name: f"sizes.{field}" for name, field in self.symbols.items()}
-        for source, _ in self.signature.axes():
-            self.host_names[str(source)] = f"inputs[{self.positions[source.input]}].shape[{source.position}]"
-        self._derived: list[str] = []
-        self.weights = list(dict.fromkeys(program.weights.values()))
-        # Kernels of different types can still be the same code, once their loops are merged.
-        self._texts = {
-            name: kernel_function(kernel, self.symbols) for name, kernel in program.kernels.items()
-        }
-        self.functions = {text: name for name, text in reversed(self._texts.items())}
-        numbers = {weight: number for number, weight in enumerate(self.weights)}
-        self._buffers = {
-            value: self._input(name) for name, value in zip(self.signature.inputs, program.inputs)
-        }
-        self._buffers |= {
-            x: _cast(x, f"model->weights[{numbers[w]}]", "const ") for x, w in program.weights.items()
-        }
-        self._kept = [x for launch in program.launches if launch.is_setup for x in launch.outputs]
-        self._buffers |= {x: _cast(x, f"model->kept[{number}]") for number, x in enumerate(self._kept)}
-        self._buffers |= {result: self._buffers[x] for result, x in program.allocated.items()}
-        self._buffers |= {x: _cast(x, f"outputs[{number}].data") for number, x in enumerate(program.outputs)}
+        self._host = HostPrinter(program, f"{self.name}_times" if timed else None)
+        self.weights, self.functions = self._host.weights, self._host.functions
 
     def definition(self, kernel: str) -> str:
-        return f"void {self.functions[self._texts[kernel]]}{self._texts[kernel]}"
+        text = self._host.texts[kernel]
+        return f"void {self.functions[text]}{text}"
 
     @property
     def parts(self) -> int:
@@ -103,6 +70,14 @@ class Library:
             f"inputs[{k}]  {n}: {t}{defaults.get(n, '')}" for k, (n, t) in enumerate(signature.inputs.items())
         ]
         lines += [f"outputs[{k}] {n}: {t}" for k, (n, t) in enumerate(signature.outputs.items())]
+        for name, state in self.program.updates.state.items():
+            order = f", and outside a session both have axis {state.axis} moved to the front" * bool(
+                state.axis
+            )
+            lines.append(f"state     {name} becomes {state.output}{order}")
+        lines += [
+            f"write     {output} back to {name}" for name, output in self.program.updates.written.items()
+        ]
         return _template("model.h").substitute(
             name=self.name,
             title=cxx.comment(self.title),
@@ -133,158 +108,51 @@ class Library:
             for text, name in reversed(self.functions.items())
         )
         times = f'extern "C" {{\ni64 {self.name}_times[{len(self.program.launches) + 1}];\n}}\n'
+        host, program = self._host, self.program
         sections = {
-            "read_sizes": self._read_sizes,
-            "set_up": self._set_up,
-            "infer": self._infer,
-            "run": self._run,
+            "read_sizes": host.read_sizes,
+            "set_up": host.set_up,
+            "infer": host.infer,
+            "run": host.run,
         }
+        has_loop = any(isinstance(op, WhileOp) for op in program.steps)
         return _template("model.cpp").substitute(
             {section: "\n".join(f"  {line}" for line in lines()) for section, lines in sections.items()},
+            tables="\n".join(self._tables()),
+            counts=f"{len(program.inputs)}, {len(program.outputs)}, {len(program.updates.state)}",
+            is_sized=int(any(map(host.is_sized, program.outputs))),
+            is_tight=int(has_loop and len(program.launches) <= TIGHT_LAUNCHES),
+            draw_count=len(host.draws),
             name=self.name,
             title=cxx.comment(self.title),
             cpu=self.cpu.name,
             timers=times * self.timed,
-            kept_count=len(self._kept),
+            kept_count=len(host.kept),
             weight_count=len(self.weights),
             weights="\n".join(
                 f"  {{{cxx.string(w.name)}, {cxx.string(w.preamble)}, {w.array.nbytes}}},"
                 for w in self.weights
             ),
             kernels="\n".join(kernels),
-            size_fields="\n".join(f"  i64 {field};" for field in (*self.symbols.values(), *self._derived)),
+            size_fields="\n".join(f"  i64 {field};" for field in host.fields),
         )
 
-    def _size(self, size: Size) -> str:
-        return cxx.size(size, self.host_names, checked=True)
-
-    def _shape(self, shape: Shape) -> str:
-        return f"{{{', '.join(map(self._size, shape))}}}"
-
-    def _input(self, name: str) -> str:
-        number, dtype = self.positions[name], self.signature.inputs[name].dtype
-        assert dtype is not None
-        data = f"static_cast<const {cxx.storage(dtype)}*>(inputs[{number}].data)"
-        return (
-            f"(inputs[{number}].data ? {data} : &default{number})" if name in self.signature.scalars else data
+    def _tables(self) -> Iterable[str]:
+        program, inputs, outputs = self.program, list(self.signature.inputs), list(self.signature.outputs)
+        rows = (
+            f"{{{value_of(x).rank}, {value_of(x).dtype.itemsize}, {over}, {int(self._host.is_sized(x))}}}, "
+            for x, over in zip(program.outputs, program.ties)
         )
-
-    def _defaults(self) -> Iterable[str]:
-        for name, default in self.signature.scalars.items():
-            dtype = dtype_of(self.program.inputs[self.positions[name]])
-            declaration = f"const {cxx.storage(dtype)} default{self.positions[name]}"
-            yield f"[[maybe_unused]] {declaration} = {cxx.literal(default, dtype)};"
-
-    def _read_sizes(self) -> Iterable[str]:
-        yield from self._defaults()
-        for name, type in self.signature.inputs.items():
-            if name not in self.signature.scalars:
-                is_wrong = f"!opc::is_valid(inputs[{self.positions[name]}], {type.rank})"
-                yield _refuse(is_wrong, f"input {name!r} must be {type}")
-        # Fixed sizes come first, since they say how many elements there are to read.
-        fixed = dict.fromkeys(
-            g
-            for g in self.signature.guards
-            if all(v.name not in self.symbols for v in dims.variables(g.condition))
-        )
-        yield from map(self._guard, fixed)
-        for name, field in self.symbols.items():
-            source, size = self.signature.definitions[name]
-            if source.is_element and source.input not in self.signature.scalars:
-                yield _refuse(
-                    f"!inputs[{self.positions[source.input]}].data", f"input {source.input!r} has no data"
+        yield f"constexpr opc::Output output_table[] = {{{''.join(rows)}{{}}}};"
+        states: list[str] = []
+        for name, state in program.updates.state.items():
+            start = "-1, 0, nullptr"
+            if state.initial:
+                shape = list(self.signature.inputs[name].fixed()[0])
+                shape[state.axis : state.axis] = [shape.pop(0)] if shape else []
+                yield f"constexpr i64 shape{len(states)}[] = {{{', '.join(map(str, [*shape, 0]))}}};"
+                start = (
+                    f"{self.weights.index(state.initial)}, {state.initial.array.nbytes}, shape{len(states)}"
                 )
-            value = (
-                f"{self._input(source.input)}[{source.position}]" if source.is_element else self._size(size)
-            )
-            yield f"sizes.{field} = {value};"
-        guards = [
-            g for g in (*self.signature.guards, *self.program.guards) if g not in fixed and g.condition != 1
-        ]
-        yield from self._derive([*(g.condition for g in guards), *itertools.chain(*self._shapes)])
-        yield from map(self._guard, guards)
-        for shape in self._shapes:
-            if any(isinstance(size, dims.Dim) for size in shape):
-                yield _refuse(
-                    f"opc::is_too_large({self._shape(shape)})", "a tensor would have more than 2^56 elements"
-                )
-
-    def _derive(self, sizes: Iterable[Size]) -> Iterable[str]:
-        """Names each size that is a function of others. Spelled out at every use, they take g++ minutes."""
-        for atom in (atom for size in sizes for monomial, _ in dims.terms(size) for atom in monomial):
-            if isinstance(atom, dims.Apply) and atom not in self.host_names:
-                yield from self._derive(atom.args)
-                if logic.truth(atom.dim) != atom.dim:
-                    self._derived.append(field := f"derived{len(self._derived)}")
-                    yield f"sizes.{field} = {self._size(atom.dim)};"
-                    self.host_names[atom] = f"sizes.{field}"
-
-    def _guard(self, guard: logic.Guard) -> str:
-        message = f"{guard.op}: {guard.message}" if guard.op else guard.message
-        return _refuse(f"!{self._size(guard.condition)}", message)
-
-    def _infer(self) -> Iterable[str]:
-        for number, (name, output) in enumerate(
-            zip(self.signature.outputs, map(value_of, self.program.outputs))
-        ):
-            tensor = f"outputs[{number}]"
-            wrong = f"{tensor}.rank != {output.rank}{f' || !{tensor}.shape' * bool(output.rank)}"
-            yield _refuse(wrong, f"output {name!r} needs rank {output.rank}, and room for as many sizes")
-            if output.rank:
-                yield f"opc::set_shape({tensor}, {self._shape(output.shape)});"
-
-    def _set_up(self) -> Iterable[str]:
-        """A result's key is a digest of how it is computed, by which models in one process can share it."""
-        numbers = itertools.count()
-        keys = {value: weight.name for value, weight in self.program.weights.items()}
-        for op in (op for op in self.program.setup if isinstance(op, LaunchOp)):
-            recipe = digest(repr((self._texts[op.kernel], [keys[x] for x in op.inputs])).encode())
-            yield "is_filled = true;"
-            for position, buffer in enumerate(op.outputs):
-                keys[buffer] = key = f"{recipe}.{position}.{byte_count(buffer)}"
-                arguments = f'model->kept[{next(numbers)}], "{key}", {byte_count(buffer)}'
-                yield f"if (!opc::keep(host, {arguments}, is_filled)) return opc::out_of_memory;"
-            yield f"if (!is_filled) {{ {self._launch(op)} }}"
-
-    def _run(self) -> Iterable[str]:
-        program = self.program
-        yield from self._defaults()
-        for name in self.signature.tensors:
-            yield _refuse(f"!opc::has_data(inputs[{self.positions[name]}])", f"input {name!r} has no data")
-        for number, (name, output) in enumerate(zip(self.signature.outputs, map(value_of, program.outputs))):
-            tests = [f"is_valid(outputs[{number}], {output.rank})", f"has_data(outputs[{number}])"]
-            tests += [f"has_shape(outputs[{number}], {self._shape(output.shape)})"] * bool(output.rank)
-            yield _refuse(
-                " || ".join(f"!opc::{test}" for test in tests),
-                f"output {name!r} needs data, and the inferred shape",
-            )
-        if program.slot_sizes:
-            yield "const i64 slot0 = 0;"
-            for slot, size in enumerate(program.slot_sizes):
-                yield f"const i64 slot{slot + 1} = opc::checked_add(slot{slot}, {self._size(size)});"
-            yield f"const opc::Workspace workspace(*model->host.workspace, slot{len(program.slot_sizes)});"
-            yield "if (!workspace.memory) return opc::out_of_memory;"
-        # The slots are laid out already, so freeing a buffer takes no code.
-        for op in program.body:
-            if isinstance(op, HostAllocOp) and op.slot != -1:
-                self._buffers[op.buffer] = _cast(op.buffer, f"workspace.memory + slot{op.slot}")
-            elif isinstance(op, LaunchOp):
-                yield self._launch(op)
-
-    def _launch(self, op: LaunchOp) -> str:
-        sizes = (self.host_names[name] for name in self._sizes_of[op.kernel])
-        arguments = ", ".join(["&call", *sizes, *map(self._buffers.__getitem__, op.operands)])
-        call = f"{self.functions[self._texts[op.kernel]]}({arguments});"
-        call = call if op.when == 1 else f"if ({self._size(op.when)}) {call}"
-        if not self.timed:
-            return call
-        entry = f"{self.name}_times[{self.program.launches.index(op)}]"
-        return f"{entry} -= opc::now(); {call} {entry} += opc::now();"
-
-
-def _cast(buffer: SSAValue, address: str, qualifier: str = "") -> str:
-    return f"reinterpret_cast<{qualifier}{cxx.storage(dtype_of(buffer))}*>({address})"
-
-
-def _refuse(condition: str, message: str) -> str:
-    return f"if ({condition}) return {cxx.string(message)};"
+            states.append(f"{{{inputs.index(name)}, {outputs.index(state.output)}, {state.axis}, {start}}}, ")
+        yield f"constexpr opc::State state_table[] = {{{''.join(states)}{{}}}};"

@@ -8,7 +8,7 @@ from xdsl.rewriter import Rewriter
 
 from opc.dialect import cpu
 from opc.dialect import loop as ir
-from opc.lowering.memory import byte_count
+from opc.lowering.hoist import byte_count
 from opc.shapes import dims
 from opc.targets.cpu.passes import CpuPass
 

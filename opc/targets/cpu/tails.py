@@ -14,8 +14,10 @@ from opc.targets.cpu.passes import CpuPass, apply_pattern
 
 
 def _can_overlap(loop: cpu.CpuLoop) -> bool:
-    """Steps may be repeated, since no result is also an operand, unless another thread could have them."""
-    may_repeat = isinstance(loop, cpu.CpuForOp) and not loop.threaded
+    """Steps may be repeated, unless another thread could have them, or a result may also be an operand."""
+    kernel = [loop, *cpu.loops_around(loop)][-1].parent_op()
+    assert isinstance(kernel, ir.KernelOp)
+    may_repeat = isinstance(loop, cpu.CpuForOp) and not loop.threaded and not kernel.in_place
     return (
         may_repeat and loop.extent % loop.least_step != 0 and dims.interval(loop.extent)[0] >= loop.least_step
     )

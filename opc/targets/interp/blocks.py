@@ -15,7 +15,7 @@ from opc.dialect.definition import definition
 from opc.dialect.ops.creation import number_as
 from opc.dialect.ops.elementwise import ScalarFunction
 from opc.dialect.primitives import COMBINERS
-from opc.errors import call_failure
+from opc.errors import VerifyError
 from opc.shapes import dims, dtypes
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import Array
@@ -112,7 +112,7 @@ class _Run:
             case ir.BindOp():
                 self.variables[op.variable.name] = np.clip(args[0], 0, max(self.size(op.extent) - 1, 0))
             case ir.CheckOp() if not args[0].all():
-                raise call_failure(op.message)
+                raise VerifyError(op.message, code=op.code)
         return None
 
     def _volume(self, block: Block) -> float:

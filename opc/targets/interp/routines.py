@@ -14,6 +14,23 @@ def _order(x: Array, result: Array, rows: int, length: int, combiner: str) -> No
     result[...] = np.argsort(x.reshape(rows, length), -1, kind="stable").reshape(-1)
 
 
+def _start_as(x: Array, result: Array) -> None:
+    if not np.may_share_memory(x, result):
+        result[...] = x
+
+
+def _overwrite(
+    x: Array, part: Array, result: Array, rows: int, length: int, start: int, count: int, combiner: str
+) -> None:
+    _start_as(x, result)
+    result.reshape(rows, length)[:, start : start + count] = part.reshape(rows, count)
+
+
+def _append(x: Array, part: Array, result: Array, length: int, count: int, combiner: str) -> None:
+    _start_as(x[:length], result[:length])
+    result[length:] = part
+
+
 def _scatter_rows(
     x: Array,
     positions: Array,
@@ -24,7 +41,7 @@ def _scatter_rows(
     count: int,
     combiner: str,
 ) -> None:
-    result[...] = x
+    _start_as(x, result)
     matrix, taken = result.reshape(rows, width), np.flatnonzero((positions >= 0) & (positions < rows))
     if combiner == "set":
         # NumPy leaves open which of several updates of one place stays.
@@ -34,4 +51,9 @@ def _scatter_rows(
         COMBINERS[combiner].numpy.at(matrix, positions[taken], updates.reshape(count, width)[taken])
 
 
-ROUTINES: dict[str, Callable[..., None]] = {"order": _order, "scatter_rows": _scatter_rows}
+ROUTINES: dict[str, Callable[..., None]] = {
+    "append": _append,
+    "order": _order,
+    "overwrite": _overwrite,
+    "scatter_rows": _scatter_rows,
+}

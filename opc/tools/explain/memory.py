@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from opc.dialect.host import HostAllocOp
 from opc.dialect.syntax import type_of
-from opc.lowering.memory import byte_count
+from opc.lowering.hoist import byte_count
 from opc.lowering.program import Program
 from opc.shapes import dims
 from opc.shapes.dims import Size
@@ -53,9 +53,10 @@ def memory_plan(program: Program, sizes: Mapping[str, Size]) -> MemoryPlan:
         for value in launch.outputs:
             if isinstance(value.owner, HostAllocOp) and not launch.is_setup and value not in program.outputs:
                 size = byte_count(value)
-                rows += [Row(size, example(size))] * (value.owner.slot == -1)
+                slot = -1 if value.owner.on_heap else int(value.owner.slot)
+                rows += [Row(size, example(size))] * (slot == -1)
                 buffer = Buffer(type_of(value), example(size), number, last.get(value, number))
-                rows[int(value.owner.slot)].buffers.append(buffer)
+                rows[slot].buffers.append(buffer)
     totals = {
         "Inputs": example(dims.total(map(byte_count, program.inputs))),
         "Outputs": example(dims.total(map(byte_count, program.outputs))),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from opc.dialect.function import FuncOp, FusionOp
+from opc.dialect.function import FuncOp, FusionOp, ops_in
 from opc.dialect.host import KernelFuncOp
 from opc.lowering.merge import Group, MergeFusions, canonical_form, constants_in
 from opc.passes.base import BodyPass
@@ -48,7 +48,7 @@ class TileProducts(BodyPass):
 
     def run(self, function: FuncOp | KernelFuncOp) -> None:
         machine, constants = Machine(self.vector_bytes, self.registers), constants_in(function)
-        for fusion in [op for op in reversed(function.block.ops) if isinstance(op, FusionOp)]:
+        for fusion in [op for op in ops_in(function.block) if isinstance(op, FusionOp)][::-1]:
             if fusion.parent and has_contraction(fusion):
                 chain = chain_to(fusion)
                 if chain and (write := plan_attention(chain, machine, constants)):

@@ -41,7 +41,12 @@ def chain_to(fusion: FusionOp, length: int = MAX_STAGES) -> list[FusionOp]:
     """The fusions from an earlier product on, each of which is read by the next alone."""
     for value in operands_of(fusion) if length else ():
         source = value.owner
-        if not isinstance(source, FusionOp) or len(source.results) > 1 or routine_of(source):
+        if (
+            not isinstance(source, FusionOp)
+            or len(source.results) > 1
+            or routine_of(source)
+            or source.parent is not fusion.parent
+        ):
             continue
         scans = any(isinstance(op, GraphOp) and issubclass(op.definition, Scan) for op in source.block.ops)
         if scans or any(use.operation.parent_op() is not fusion for use in value.uses):

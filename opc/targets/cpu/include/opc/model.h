@@ -1,4 +1,4 @@
-// What a loaded model holds: the results of its setup kernels, and a workspace.
+// What a loaded model holds, and what its host program needs.
 #pragma once
 
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 
 namespace opc {
 
-// What a program gives a model. With the last three, the models of a process can stop, and share memory.
+// What a program gives a model. With the last four, the models of a process can stop, and share memory and a seed.
 struct Host {
   opc_weight_finder find;
   void* context;
@@ -17,11 +17,12 @@ struct Host {
   char** workspace;
   // Memory for a result of setup, which the host owns. If it holds that result already, `is_filled` is set.
   char* (*keep)(const char* key, i64 bytes, bool* is_filled);
+  u64* random;  // The seed, and how many keys were drawn from it.
 };
 
 OPC_SUPPORT_NAMESPACE {
 
-constexpr const char* out_of_memory = "there is not enough memory";
+constexpr const char* wrong_weights = OPC_FAILURE(BAD_WEIGHTS, "the weights are missing, or belong to another model");
 
 // A weight's name is `w` and the start of a digest of its preamble and its bytes.
 struct Weight {
@@ -73,6 +74,53 @@ struct Workspace {
   Workspace(const Workspace&) = delete;
   ~Workspace() { release(__atomic_exchange_n(&home, memory, __ATOMIC_ACQ_REL)); }
 };
+
+// A buffer whose size or owner changes during a call.
+struct Heap {
+  char* data = nullptr;
+
+  Heap() = default;
+  Heap(const Heap&) = delete;
+  ~Heap() { release(data); }
+
+  bool reserve(i64 bytes) { return capacity(data) >= bytes || replace(0, bytes); }
+  // Doubling makes the copies of many appends add up to no more than two.
+  bool grow(i64 kept, i64 bytes) {
+    return capacity(data) >= bytes || replace(kept, checked_multiply(bytes, 2)) || replace(kept, bytes);
+  }
+  void swap(Heap& other) {
+    char* const own = data;
+    data = other.data, other.data = own;
+  }
+  void* take() { return __atomic_exchange_n(&data, nullptr, __ATOMIC_RELAXED); }
+
+ private:
+  __attribute__((noinline)) bool replace(i64 kept, i64 bytes) {
+    char* const larger = allocate(bytes);
+    if (!larger) return false;
+    if (kept) __builtin_memcpy(larger, data, kept);
+    release(data);
+    return data = larger;
+  }
+};
+
+// Before each step of a loop. The caller is asked whether to go on about twenty times a second.
+OPC_INLINE bool goes_on(Call& call) {
+  if (call.poll && ++call.steps % 256 == 0 && now() >= call.next_poll) {
+    call.next_poll = now() + 50000000;
+    if (call.poll()) call.fail(interrupted);
+  }
+  return !call.has_failed();
+}
+
+// The next key from a seed. `key` in opc/random.py gives the same.
+inline i64 draw(u64 seed, u64* count) {
+  const auto mixed = [](u64 bits) {
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9, bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+    return bits ^ bits >> 31;
+  };
+  return i64(mixed(mixed(seed) + __atomic_add_fetch(count, 1, __ATOMIC_RELAXED) * 0x9E3779B97F4A7C15) >> 1);
+}
 
 template <int Rank> void set_shape(opc_tensor& tensor, const i64 (&shape)[Rank]) {
   for (int axis = 0; axis < Rank; ++axis) tensor.shape[axis] = shape[axis];

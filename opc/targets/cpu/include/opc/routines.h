@@ -86,11 +86,34 @@ template <class T, class Update> void order(Call* call, const T* x, i64* result,
   });
 }
 
+// The two may be one buffer already.
+inline void copy(void* result, const void* x, i64 bytes) {
+  if (result != x && bytes) __builtin_memcpy(result, x, bytes);
+}
+
+template <class T, class Update>
+void overwrite(Call* call, const T* x, const T* part, T* result, i64 rows, i64 length, i64 start, i64 count, Update) {
+  copy(result, x, rows * length * sizeof(T));
+  for (i64 row = 0; row < rows; ++row) {
+    T* const place = result + row * length + start;
+    if (!call->may_overwrite(place, count * sizeof(T))) return;
+    copy(place, part + row * count, count * sizeof(T));
+  }
+}
+
+template <class T, class Update> void append(Call*, const T* x, const T* part, T* result, i64 length, i64 count, Update) {
+  copy(result, x, length * sizeof(T));
+  copy(result + length, part, count * sizeof(T));
+}
+
 // Threads share the columns, so that each place gets its updates in order.
 template <class T, class Update>
 void scatter_rows(Call* call, const T* x, const i64* positions, const T* updates, T* result, i64 rows, i64 width,
                   i64 count, Update update) {
-  __builtin_memcpy(result, x, rows * width * sizeof(T));
+  copy(result, x, rows * width * sizeof(T));
+  for (i64 k = 0; call->journal && k < count; ++k) {
+    if (u64(positions[k]) < u64(rows) && !call->may_overwrite(result + positions[k] * width, width * sizeof(T))) return;
+  }
   parallel(call, count * width, {{width, 256}}, [=](const i64* begin, const i64* end) {
     for (i64 k = 0; k < count; ++k) {
       if (u64(positions[k]) >= u64(rows)) continue;

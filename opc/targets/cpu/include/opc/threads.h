@@ -7,15 +7,39 @@
 
 namespace opc {
 
+// A message whose status is the byte before it.
+#define OPC_FAILURE(status, text) (&(OPC_TAG_##status text)[1])
+#define OPC_TAG_BAD_ARGUMENT "\001"
+#define OPC_TAG_BAD_WEIGHTS "\002"
+#define OPC_TAG_BAD_INDEX "\003"
+#define OPC_TAG_BAD_SIZE "\004"
+#define OPC_TAG_ASSERTION_FAILED "\005"
+#define OPC_TAG_OUT_OF_MEMORY "\006"
+#define OPC_TAG_INTERRUPTED "\007"
+
+constexpr const char* out_of_memory = OPC_FAILURE(OUT_OF_MEMORY, "there is not enough memory");
+constexpr const char* interrupted = OPC_FAILURE(INTERRUPTED, "the call was interrupted");
+
+// What a session's state held where a call has overwritten it.
+struct Journal {
+  bool (*note)(Journal* journal, void* place, i64 bytes);
+};
+
 // What the kernels of one call share.
 struct Call {
   opc_executor executor;
   int (*poll)();
+  Journal* journal = nullptr;
   const char* error = nullptr;
-  i64 unpolled_work = 0;
+  i64 unpolled_work = 0, steps = 0, next_poll = 0;
 
   void fail(const char* message) { __atomic_store_n(&error, message, __ATOMIC_SEQ_CST); }
   bool has_failed() const { return __atomic_load_n(&error, __ATOMIC_RELAXED); }
+
+  bool may_overwrite(void* place, i64 bytes) {
+    if (!journal || journal->note(journal, place, bytes)) return true;
+    return fail(out_of_memory), false;
+  }
 };
 
 struct Loop {

@@ -78,7 +78,7 @@ void share_out(Call* call, i64 work, const Loop* loops, int depth, Box box, cons
     call->executor(size_min(round, count - nest.first), run_steps, &nest);
     if (call->poll && (call->unpolled_work += size_min(work, polled_work)) >= polled_work) {
       call->unpolled_work = 0;
-      if (call->poll()) call->fail("the call was interrupted");
+      if (call->poll()) call->fail(interrupted);
     }
   }
 }

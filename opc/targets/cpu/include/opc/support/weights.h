@@ -14,7 +14,7 @@ struct WeightReader : WeightFile {
   // The file is read, not mapped: a mapped one could change under the model, or end the process by shrinking.
   const char* read(const char* path, const Weight* weights, int count) {
     const int file = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (file < 0) return "the weights are missing: their file cannot be opened";
+    if (file < 0) return OPC_FAILURE(BAD_WEIGHTS, "the weights are missing: their file cannot be opened");
     const i64 size = lseek(file, 0, SEEK_END);
     i64 done = 0;
     bytes = allocate(size_max(size, 0));
@@ -23,16 +23,16 @@ struct WeightReader : WeightFile {
     }
     close(file);
     if (!bytes) return out_of_memory;
-    if (done < 8 || *reinterpret_cast<u64*>(bytes) > u64(done - 8)) return "the weights file is cut short, or is no weights file";
+    if (done < 8 || *reinterpret_cast<u64*>(bytes) > u64(done - 8)) return OPC_FAILURE(BAD_WEIGHTS, "the weights file is cut short, or is no weights file");
     data = bytes + 8 + *reinterpret_cast<u64*>(bytes), end = bytes + done;
     if (const char* error = check_version()) return error;
     for (const Weight* weight = weights; weight < weights + count; ++weight) {
       const char* const content = static_cast<const char*>(find(static_cast<WeightFile*>(this), weight->name, weight->bytes));
-      if (!content) return "the weights are missing, or belong to another model";
+      if (!content) return wrong_weights;
       Sha256 digest;
       digest.update(weight->preamble, __builtin_strlen(weight->preamble));
       digest.update(content, weight->bytes);
-      if (!digest.finishes_as(weight->name + 1)) return "the weights file is damaged: a weight does not match its digest";
+      if (!digest.finishes_as(weight->name + 1)) return OPC_FAILURE(BAD_WEIGHTS, "the weights file is damaged: a weight does not match its digest");
     }
     return nullptr;
   }
@@ -60,12 +60,12 @@ struct WeightReader : WeightFile {
     const char* const version = after(after(bytes + 8, "\"opc.version\""), "\"");
     const i64 length = size_min(after(version, "\"") - version - 1, 16);
     if (version == data || (length == 1 && *version == '1')) return nullptr;
-    constexpr char start[] = "this library reads weights of format version 1, and the file has format version ";
+    constexpr char start[] = OPC_TAG_BAD_WEIGHTS "this library reads weights of format version 1, and the file has format version ";
     static thread_local char message[sizeof start + 16];
     __builtin_memset(message, 0, sizeof message);
     __builtin_memcpy(message, start, sizeof start);
     __builtin_memcpy(message + sizeof start - 1, version, size_max(length, 0));
-    return message;
+    return message + 1;
   }
 };
 
