@@ -12,7 +12,8 @@ import opc
 import opc.array_api as xp
 from tests.batch import normal
 
-DECODER = """opc.func @main(%ids: i64[new], %past: f32[2,old,3], %total: f32[3]) -> (y: ?, present: ?, sum: ?) {
+DECODER = """opc.func @main(%ids: i64[new], %past: f32[2,old,3], %total: f32[3])
+    -> (y: f32[3], present: f32[2,?,3], sum: f32[3]) {
   %table = opc.iota([5, 2, 3], dtype=f32)
   %rows = opc.gather(%table, %ids)
   %keys = opc.transpose(%rows, axes=[1, 0, 2])
@@ -20,7 +21,7 @@ DECODER = """opc.func @main(%ids: i64[new], %past: f32[2,old,3], %total: f32[3])
   %y = opc.sum(%present, axes=[0, 1])
   %sum = opc.add(%total, %y)
   opc.return %y, %present, %sum
-}""".replace(": ?", ": ?[*]")
+}"""
 STATE = {"past": "present", "total": "sum"}
 START = {"past": normal((2, 1, 3)).round(), "total": np.zeros(3, "f")}
 

@@ -76,7 +76,7 @@ class _Writer:
         self.lines.append("    " * depth + text)
 
     def function(self, depth, scope, parameters, kinds, form="({})"):
-        """Defines one whose results are any of the names that it can see, so they may repeat or be swapped."""
+        """Defines one whose results are any names that it can see, so they may repeat or be swapped."""
         name = self.name("g")
         self.line(depth, f"def {name}({parameters[0]}):")
         self.lines += ["    " * (depth + 1) + line for line in parameters[1:]]

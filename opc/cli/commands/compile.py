@@ -9,7 +9,7 @@ import click
 
 import opc
 from opc.cli.model import ModelArgument, model_options
-from opc.cli.options import checked, target_options
+from opc.cli.options import Pairs, assignments, checked, target_options
 from opc.cli.output import print_source, warn
 from opc.errors import BuildError
 from opc.runtime import progress
@@ -34,6 +34,7 @@ _EMITTED = (*STAGES, *(stage for kind in TARGETS.values() for stage in kind.list
 @click.option(
     "--wrt", multiple=True, metavar="INPUT", help="With --grad: an input to differentiate by. Default: all."
 )
+@assignments("--state", "state", "INPUT=OUTPUT", "Keep an input in a session, and replace it by an output.")
 @click.option("--force", is_flag=True, help="Replace files that opc did not write, or that were edited.")
 def command(
     model: ModelArgument,
@@ -43,16 +44,18 @@ def command(
     emit: str | None,
     grad: bool,
     wrt: tuple[str, ...],
+    state: Pairs,
     force: bool,
 ) -> None:
     """Compile a model into a folder with source, a C header and a library."""
-    from opc.api.module import model_of
+    from opc.api.module import model_of, with_updates
     from opc.targets import pipeline
 
     if wrt and not grad:
         raise click.UsageError("--wrt needs --grad")
     with progress.showing("reading the model"):
         module = opc.backward(model.load(), wrt) if grad else model.load()
+        module = with_updates(module, state)
         module.name = name or module.name
         if emit:
             target = _emitting(emit, options, output)

@@ -321,6 +321,8 @@ class ScanLoop(_Loop):
             return [*results[:carries], *stacks]
 
         stacks = [g.full(type.shape, 0, type.dtype) for type in self.results[carries:]]
+        if count == 0:
+            return (*self.initial, *stacks)
         return g.while_loop([*self.initial, *stacks], always(g), body, count, symbols=self.symbols)
 
 
