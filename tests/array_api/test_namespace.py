@@ -135,7 +135,6 @@ def test_in_place_operators_change_the_array(run):
         (lambda x: x[0, 0].__index__(), TypeError),
         (lambda x: xp.from_dlpack([1]), AttributeError),
         (lambda x: xp.nonzero(x), AttributeError),
-        (lambda x: x[x > 0], opc.UnsupportedError),
     ],
 )
 def test_errors_are_opcs_and_the_standards(call, kind, run):

@@ -29,7 +29,7 @@ EDITS = [
     ("loops", r"opc.for\(", "opc.for(lanes=8, ", "takes operands, then the arguments"),
     ("loops", "kernel=kernel0", "kernel=absent", "no kernel absent"),
     ("loops", r"host.launch\(%x,", "host.launch(%w,", "types are not"),
-    ("loops", r"host.launch\(%x, %e,", "host.launch(%x, %x,", "only to what host.alloc gives"),
+    ("loops", r"host.launch\(%x, %e,", "host.launch(%x, %x,", "only what host.alloc or host.reuse gives"),
     ("loops", r"( *host.free.*\n)", r"\1\1", "used or freed again"),
     ("loops", r"host.alloc\(", "host.alloc(space=moon, ", "spaces are"),
     ("scheduled", "lanes=8", "lanes=6", r"2\^k lanes"),

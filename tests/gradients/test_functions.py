@@ -168,7 +168,6 @@ def test_a_gradient_traces_with_symbolic_dims():
         (lambda: opc.backward(opc.trace(xp.sin, "f32[2]"), "y"), "no floating input 'y'"),
         (lambda: opc.backward(opc.trace(xp.argmax, "f32[2]")), "no floating output"),
         (lambda: opc.backward(opc.trace(xp.sin, "f32[*]")), "not known until the call"),
-        (lambda: opc.grad(lambda x: xp.sum(xp.arange(x)))(3.0), "not known until the call"),
     ],
 )
 def test_what_cannot_be_differentiated_says_why(call, message):

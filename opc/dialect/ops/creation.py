@@ -271,7 +271,8 @@ class Arange(Op):
             return with_sizes_read(g, self, ("start", "stop", "step"))
         start, stop, step = (g.coerce(as_scalar(g, x), DType.f64) for x in self.bounds)
         count = g.maximum(g.ceil((stop - start) / step), 0)
-        g.check(g.isfinite(count), "the number of elements is not finite")
+        g.check(g.not_equal(step, 0), "the step cannot be 0")
+        g.check(g.isfinite(count) | g.equal(step, 0), "the number of elements is not finite")
         return [self._counted(g, g.read(g.cast(count, DType.i64), self.name, dims.MAX_SIZE))]
 
     def _counted(self, g: Builder, count: Size) -> Value:

@@ -7,10 +7,10 @@ opc.func @main(%h: f32[4], %xs: f32[n,4]) {
   }
   opc.return %last, %ys
 }
-// CHECK: %last = host.variable
+// CHECK: %carry = host.variable
 // CHECK: %ys = host.variable
 // CHECK: host.while(counter=step, limit=[n])
 // CHECK-NOT: host.copy
 // CHECK: host.reuse(%ys)
 // CHECK-NOT: host.copy
-// CHECK: host.move({{.*}}, %last)
+// CHECK: host.move({{.*}}, %carry)
