@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from opc.dialect.body import Body
+from opc.dialect.body import BuiltRegion
 from opc.dialect.value import Unknown, Value, literal
 from opc.errors import VerifyError, suggestion
 from opc.shapes import dims, grammar
@@ -112,7 +112,7 @@ def _instance_of(type: type) -> Callable[[Any], Any]:
 
 
 def _region(argument: Any) -> Any:
-    if not isinstance(argument, Body) and not callable(argument):
+    if not isinstance(argument, BuiltRegion) and not callable(argument):
         raise TypeError
     return argument
 
@@ -161,7 +161,7 @@ Names = Annotated[tuple[str, ...], Kind("a list of names", _list_of(_instance_of
 _DATA = Kind("an array", _instance_of(Weight))
 Data = Annotated[Weight, _DATA]
 OptionalData = Annotated[Weight | None, _DATA]
-Subgraph = Annotated[Body, REGION]
+Subgraph = Annotated[BuiltRegion, REGION]
 ElementType = Annotated[DType, _DTYPE]
 OptionalElementType = Annotated[DType | None, _DTYPE]
 Convention = Annotated[str, choice("numpy", "torch", "paddle", "onnx")]

@@ -16,7 +16,7 @@ BodyFunction: TypeAlias = Callable[..., Sequence[Value]]
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
+class BuiltRegion:
     """A region that has been built. It also reads the values `captured` from around it, and may use the
     sizes that are defined there. `symbols` are the sizes that it defines itself."""
 

@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation, Region
 
 from opc.dialect import sizes
 from opc.dialect.attributes import TypeAttr, read_location, source_op
-from opc.dialect.body import Body, BodyFunction
+from opc.dialect.body import BodyFunction, BuiltRegion
 from opc.dialect.definition import Op, definition, definitions
 from opc.dialect.function import FuncOp, ReturnOp
 from opc.dialect.operation import map_leaves, operation_class
@@ -126,7 +126,7 @@ class Builder:
     def with_sizes_read(self, op: Op) -> Results | None:
         return sizes.with_sizes_read(self, op)
 
-    def body(self, function: BodyFunction, types: Sequence[TensorType] = (), carries: int = 0) -> Body:
+    def body(self, function: BodyFunction, types: Sequence[TensorType] = (), carries: int = 0) -> BuiltRegion:
         """The region that `function` builds from arguments of these types, of which a loop `carries` the
         first ones."""
         types = [TensorType(type.dtype, type.shape) for type in types]
@@ -149,7 +149,7 @@ class Builder:
         if block is not None:
             block.add_op(ReturnOp.create(operands=[x.ssa for x in results if x.ssa]))
         captured = tuple(x for x in dict.fromkeys((*used, *results)) if not used.get(x))
-        return Body(arguments, results, block, captured, frozenset([*self.symbols][first:]), function)
+        return BuiltRegion(arguments, results, block, captured, frozenset([*self.symbols][first:]), function)
 
     @property
     def depth(self) -> int:

@@ -276,7 +276,7 @@ class _HostControl(_HostOp):
         self.require([type_of(x).dtype for x in buffers] == ["bool"], "it is decided by one bool")
 
 
-class IfOp(_HostControl):
+class HostIfOp(_HostControl):
     """Runs its first block if `predicate` is true, and else its second."""
 
     name = "host.if"
@@ -286,7 +286,7 @@ class IfOp(_HostControl):
         self.require_truth(self.predicate)
 
 
-class WhileOp(_HostControl):
+class HostWhileOp(_HostControl):
     """Runs its second block for as long as its first returns true, and `counter` is below each `limit`."""
 
     name = "host.while"
@@ -350,6 +350,6 @@ HOST = Dialect(
     "host",
     [
         *(KernelFuncOp, LaunchOp, HostAllocOp, VariableOp, ReuseOp, CopyOp, MoveOp, HostFreeOp),
-        *(HostGuardOp, SetSizesOp, HostSizeOp, HostDrawOp, IfOp, WhileOp, SetupOp),
+        *(HostGuardOp, SetSizesOp, HostSizeOp, HostDrawOp, HostIfOp, HostWhileOp, SetupOp),
     ],
 )

@@ -16,7 +16,7 @@ from xdsl.utils.exceptions import VerifyException
 from opc.dialect import syntax
 from opc.dialect.arguments import REGION, TENSOR, TENSORS
 from opc.dialect.attributes import ArgumentAttr, TypeAttr
-from opc.dialect.body import Body
+from opc.dialect.body import BuiltRegion
 from opc.dialect.definition import Op, is_default
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
@@ -31,9 +31,9 @@ def value_of(ssa: SSAValue) -> Value:
     return Value(type_of(ssa), ssa)
 
 
-def _body_of(block: Block) -> Body:
+def _body_of(block: Block) -> BuiltRegion:
     results = block.last_op.operands if block.last_op else ()
-    return Body(tuple(map(value_of, block.args)), tuple(map(value_of, results)), block)
+    return BuiltRegion(tuple(map(value_of, block.args)), tuple(map(value_of, results)), block)
 
 
 def _no_constants(array: Any) -> Any:

@@ -14,7 +14,7 @@ from opc.dialect.attributes import ArgumentAttr, location_attr, read_location, s
 from opc.dialect.builder import Builder, Results
 from opc.dialect.function import CallOp, FuncOp, FusionOp, ReturnOp, functions, returned
 from opc.dialect.operation import GraphOp, agreement
-from opc.dialect.ops.symbols import Definition
+from opc.dialect.ops.symbols import SizeDefinition
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
 from opc.errors import OpcError, UnsupportedError, VerifyError, combined, suggestion
@@ -177,7 +177,7 @@ class Replay:
         if not isinstance(op, GraphOp):
             raise UnsupportedError(f"{op.name} is not an op of the graph", code="unknown-op")
         bound = op.bound(self.values.__getitem__, self.translation(op), self.region)
-        if not isinstance(bound, Definition):
+        if not isinstance(bound, SizeDefinition):
             return self.g.emit(bound)
         self._define(bound.arguments["symbol"], bound.define(self.g))
         return ()

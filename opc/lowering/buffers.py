@@ -106,7 +106,9 @@ class Bufferizer:
         symbols, variables = symbols_defined_by(op), _variables(op)
         for region in op.regions:
             self._finish(region.block, set(dying), variables, symbols)
-        branch = host.IfOp.create(operands=op.operands[:1], regions=list(map(op.detach_region, op.regions)))
+        branch = host.HostIfOp.create(
+            operands=op.operands[:1], regions=list(map(op.detach_region, op.regions))
+        )
         _replace(op, [branch], variables)
         return variables
 
@@ -122,7 +124,7 @@ class Bufferizer:
                 block.erase_arg(argument)
         self.block(op.regions[0].block, set())
         self._finish(op.regions[1].block, set(variables), variables, symbols)
-        new = host.WhileOp.create(regions=list(map(op.detach_region, op.regions)))
+        new = host.HostWhileOp.create(regions=list(map(op.detach_region, op.regions)))
         new.counter, new.limit = loop.counter, () if loop.limit is None else (loop.limit,)
         _replace(op, [*start, new], variables)
         return variables

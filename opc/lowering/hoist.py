@@ -12,8 +12,8 @@ from opc.dialect.host import HostGuardOp, LaunchOp
 from opc.dialect.operation import GraphOp, value_of
 from opc.dialect.ops.control import WhileLoop
 from opc.dialect.ops.creation import Constant, SizeGuard
-from opc.dialect.ops.symbols import Definition
-from opc.lowering.kernels import KernelFacts
+from opc.dialect.ops.symbols import SizeDefinition
+from opc.lowering.kernels import KernelUse
 from opc.passes.canonicalize import guard_of
 from opc.passes.data_sizes import symbols_defined_by
 from opc.shapes import dims
@@ -21,7 +21,7 @@ from opc.shapes.dims import Size
 
 MAX_SETUP_BYTES = 1 << 27
 """How much a loaded model may keep of values that no input affects, beyond a rearranged copy of weights."""
-Facts = Mapping[str, KernelFacts]
+Facts = Mapping[str, KernelUse]
 
 
 def byte_count(value: SSAValue) -> Size:
@@ -38,7 +38,7 @@ def _is(op: Operation | Block, kind: type) -> bool:
 
 
 def _defined_by(op: Operation) -> set[str]:
-    return {op.arguments()["symbol"]} if _is(op, Definition) else set(symbols_defined_by(op))  # type: ignore[attr-defined]
+    return {op.arguments()["symbol"]} if _is(op, SizeDefinition) else set(symbols_defined_by(op))  # type: ignore[attr-defined]
 
 
 def hoist_guards(main: Block) -> None:

@@ -9,7 +9,7 @@ from opc.dialect.operation import value_of
 from opc.dialect.routine import Routine
 
 
-class KernelFacts:
+class KernelUse:
     def __init__(self, kernel: ir.KernelOp) -> None:
         self.kernel = kernel
 

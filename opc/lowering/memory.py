@@ -21,7 +21,7 @@ from opc.dialect.syntax import type_of
 from opc.errors import UnsupportedError
 from opc.lowering.buffers import Bufferizer, with_buffers
 from opc.lowering.hoist import byte_count, hoist_guards, hoist_invariants, launches_at_load, symbols_in
-from opc.lowering.kernels import KernelFacts
+from opc.lowering.kernels import KernelUse
 from opc.lowering.ties import tie_results
 from opc.passes.lasting import detached_markers, updates_of
 from opc.shapes import dims
@@ -138,7 +138,7 @@ class PlanMemory(ModulePass):
             raise UnsupportedError("the kernels must be lowered and outlined first")
         if any(isinstance(inner, HostAllocOp) for inner in ops):
             return
-        facts = {name: KernelFacts(f.kernel) for name, f in functions.items()}
+        facts = {name: KernelUse(f.kernel) for name, f in functions.items()}
         updates, markers = updates_of(function), detached_markers(function)
         hoist_guards(block)
         hoist_invariants(block, facts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from opc.dialect.body import Body
+from opc.dialect.body import BuiltRegion
 from opc.dialect.builder import Builder
 from opc.dialect.ops.control import Cond, Control, ScanLoop
 from opc.dialect.replay import Replay
@@ -25,7 +25,7 @@ def through_control(
         )
     captured = [x for x in dict.fromkeys(x for body in op.bodies for x in body.captured) if x in active]
 
-    def backward(body: Body, arguments: Sequence[Value], given: Mapping[int, Value]) -> list[Value]:
+    def backward(body: BuiltRegion, arguments: Sequence[Value], given: Mapping[int, Value]) -> list[Value]:
         """The gradients of the region's floating arguments, and then of `captured`."""
         # Values of their own stop the walk back at the region's border.
         own = {x: g.reshape(x, x.shape) for x in captured}
@@ -42,7 +42,9 @@ def through_control(
     raise UnsupportedError("while_loop has no gradient", code="gradient", op=op.name, hint=hint)
 
 
-def _again(g: Builder, body: Body, arguments: Sequence[Value], own: Mapping[Value, Value]) -> list[Value]:
+def _again(
+    g: Builder, body: BuiltRegion, arguments: Sequence[Value], own: Mapping[Value, Value]
+) -> list[Value]:
     assert body.block is not None
     replay = Replay(g).within(body.captured, body.symbols)
     replay.values.update({x.ssa: copy for x, copy in own.items() if x.ssa})
@@ -58,7 +60,7 @@ def _through_scan(
     op: ScanLoop,
     seeds: Mapping[int, Value],
     captured: Sequence[Value],
-    backward: Callable[[Body, Sequence[Value], Mapping[int, Value]], list[Value]],
+    backward: Callable[[BuiltRegion, Sequence[Value], Mapping[int, Value]], list[Value]],
 ) -> list[tuple[Value, Value]]:
     """One scan keeps each step's carries, and another goes back through the steps."""
     count, length = len(op.initial), op.arguments["length"]

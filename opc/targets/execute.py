@@ -77,9 +77,9 @@ class HostInterpreter:
                         random.key(int(*op.seed), self._draws[op]) if op.seed else random.next_key()
                     )
                     self._draws[op] += 1
-                case host.IfOp():
+                case host.HostIfOp():
                     self._run(op.regions[not buffers[op.predicate].item()].block.ops, buffers, sizes)
-                case host.WhileOp():
+                case host.HostWhileOp():
                     self._loop(op, buffers, sizes)
 
     def _reused(self, op: host.ReuseOp, buffers: dict[SSAValue, Array], sizes: Mapping[str, int]) -> Array:
@@ -90,7 +90,7 @@ class HostInterpreter:
             buffers[alloc.buffer] = new
         return new
 
-    def _loop(self, op: host.WhileOp, buffers: dict[SSAValue, Array], sizes: dict[str, int]) -> None:
+    def _loop(self, op: host.HostWhileOp, buffers: dict[SSAValue, Array], sizes: dict[str, int]) -> None:
         limits = [int(dims.substitute(limit, sizes)) for limit in op.limit]
         for sizes[op.counter] in range(*limits) if limits else itertools.count():
             self._run(op.first.block.ops, buffers, sizes)

@@ -10,7 +10,7 @@ from typing import Any
 
 from opc.caching import cached_property
 from opc.dialect.arguments import REGION, Flag, Names, OptionalSize, Subgraph, Tensor, Tensors, Text
-from opc.dialect.body import Body, BodyFunction
+from opc.dialect.body import BodyFunction, BuiltRegion
 from opc.dialect.builder import Builder, Results
 from opc.dialect.definition import Op, values_in
 from opc.dialect.ops.creation import require_scalar
@@ -30,9 +30,9 @@ class Control(Op, abstract=True):
         return map(g.new_symbol, itertools.chain(self.arguments["symbols"], itertools.repeat(stem)))
 
     @property
-    def bodies(self) -> list[Body]:
+    def bodies(self) -> list[BuiltRegion]:
         regions = (self.arguments[field.name] for field in self.fields() if field.kind is REGION)
-        return [region for region in regions if isinstance(region, Body)]
+        return [region for region in regions if isinstance(region, BuiltRegion)]
 
     @cached_property
     def operands(self) -> list[Value]:
@@ -54,7 +54,7 @@ class Control(Op, abstract=True):
         require_scalar(self, x, what)
         self.require(x.type.dtype is None or x.dtype.is_bool, "dtype", f"{what} must be a bool, not {x}")
 
-    def _built(self, g: Builder, what: str, function: BodyFunction, *form: Any) -> Body:
+    def _built(self, g: Builder, what: str, function: BodyFunction, *form: Any) -> BuiltRegion:
         """An error within says which region it is in."""
         try:
             return g.body(function, *form)
@@ -150,8 +150,8 @@ class _Loop(Control, abstract=True):
         arguments.setdefault("initial", ())
 
     def _settled(
-        self, g: Builder, types: list[TensorType], build: Callable[[list[TensorType]], Body]
-    ) -> tuple[Body, tuple[str, ...]]:
+        self, g: Builder, types: list[TensorType], build: Callable[[list[TensorType]], BuiltRegion]
+    ) -> tuple[BuiltRegion, tuple[str, ...]]:
         """The body for the carries' `types`, in which each dim that it changes has become a symbol."""
         named: dict[tuple[int, int], str] = {}
         names = self._new_symbols(g, "carry0")
@@ -167,7 +167,7 @@ class _Loop(Control, abstract=True):
                 size = dims.symbol(named.setdefault((k, axis), next(names)))
                 types[k] = TensorType(types[k].dtype, with_size(types[k].shape or (), axis, size))
 
-    def _carried(self, body: Body) -> list[TensorType]:
+    def _carried(self, body: BuiltRegion) -> list[TensorType]:
         """The types of the carries after the loop."""
         count, types = len(self.initial), []
         message = f"the body takes {len(body.arguments)} values and gives {len(body.results)}"
@@ -278,7 +278,7 @@ class ScanLoop(_Loop):
             self.require(x.type.rank != 0, "rank", f"xs {number} is {x}, which has no rows")
             rows.append(TensorType(x.type.dtype, x.type.shape and x.shape[1:]))
 
-        def build(types: list[TensorType]) -> Body:
+        def build(types: list[TensorType]) -> BuiltRegion:
             return self._built(g, "the step", self.arguments["step"], [*types, *rows])
 
         body, symbols = self._settled(g, [x.type for x in self.arguments["initial"]], build)

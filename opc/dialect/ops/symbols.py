@@ -12,7 +12,7 @@ from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
 
 
-class Definition(Op, abstract=True):
+class SizeDefinition(Op, abstract=True):
     has_effect = True
     symbol: str
 
@@ -27,7 +27,7 @@ class Definition(Op, abstract=True):
         raise NotImplementedError
 
 
-class ReadSize(Definition):
+class ReadSize(SizeDefinition):
     """Names the i64 scalar `x` as the size `symbol`, which must lie from 0 to `bound`. Without a bound it
     may be negative, and is written `int(symbol)`."""
 
@@ -45,7 +45,7 @@ class ReadSize(Definition):
         return []
 
 
-class Draw(Definition):
+class Draw(SizeDefinition):
     """Each time that it runs, names a new random number below 2^63 as `int(symbol)`. With a `seed` the
     numbers follow from that alone; otherwise from `opc.seed`."""
 

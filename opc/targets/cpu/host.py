@@ -68,7 +68,7 @@ class HostPrinter:
                 op.values
                 if isinstance(op, host.SetSizesOp)
                 else op.limit
-                if isinstance(op, host.WhileOp)
+                if isinstance(op, host.HostWhileOp)
                 else ()
             )
             sizes += [op.condition] if isinstance(op, host.HostGuardOp) else []
@@ -97,9 +97,7 @@ class HostPrinter:
         assert dtype is not None
         data = f"static_cast<const {cxx.storage(dtype)}*>(inputs[{number}].data)"
         return (
-            f"(inputs[{number}].data ? {data} : &default{number})"
-            if name in self.signature.scalars
-            else data
+            f"(inputs[{number}].data ? {data} : &default{number})" if name in self.signature.scalars else data
         )
 
     def _pointer(self, x: SSAValue) -> str:
@@ -221,7 +219,7 @@ class HostPrinter:
         for op in ops:
             if isinstance(op, LaunchOp):
                 yield self._launch(op)
-            elif isinstance(op, host.IfOp | host.WhileOp):
+            elif isinstance(op, host.HostIfOp | host.HostWhileOp):
                 yield from self._control(op)
             else:
                 yield from self._memory_step(op)
@@ -272,9 +270,9 @@ class HostPrinter:
                 sets = " ".join(f"{self._names[name]} = next[{k}];" for k, name in enumerate(op.symbols))
                 yield f"{{ const i64 next[] = {self._shape(op.values)}; {sets} }}"
 
-    def _control(self, op: host.IfOp | host.WhileOp) -> Iterator[str]:
+    def _control(self, op: host.HostIfOp | host.HostWhileOp) -> Iterator[str]:
         """A kernel that has failed may have left its results unwritten, so nothing is decided by them."""
-        if isinstance(op, host.IfOp):
+        if isinstance(op, host.HostIfOp):
             yield _FAILED
             yield f"if (*{self._pointer(op.predicate)}) {{"
             yield from self._nested(op.first.block.ops)

@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 
 from opc.caching import cached_property
-from opc.dialect.host import WhileOp
+from opc.dialect.host import HostWhileOp
 from opc.dialect.operation import value_of
 from opc.lowering.program import Program
 from opc.runtime.toolchain import FLAGS, Cpu
@@ -115,7 +115,7 @@ class Library:
             "infer": host.infer,
             "run": host.run,
         }
-        has_loop = any(isinstance(op, WhileOp) for op in program.steps)
+        has_loop = any(isinstance(op, HostWhileOp) for op in program.steps)
         return _template("model.cpp").substitute(
             {section: "\n".join(f"  {line}" for line in lines()) for section, lines in sections.items()},
             tables="\n".join(self._tables()),

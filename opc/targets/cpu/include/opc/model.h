@@ -100,7 +100,7 @@ struct Heap {
     if (!larger) return false;
     if (kept) __builtin_memcpy(larger, data, kept);
     release(data);
-    return data = larger;
+    return data = larger, true;
   }
 };
 

@@ -67,7 +67,7 @@ struct Session : Journal {
     if (!undo) return false;
     *undo = {latest, place, bytes};
     __builtin_memcpy(undo + 1, place, bytes);
-    return latest = undo;
+    return latest = undo, true;
   }
 
   void close_journal(bool undoes) {
