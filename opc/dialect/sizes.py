@@ -50,7 +50,7 @@ def read(g: Any, x: Value, name: str, bound: Size | None) -> Size:
         scalar = scalar if x.type.dtype is DType.i64 else g.cast(scalar, DType.i64)
         g.read_size(scalar, symbol := g.new_symbol(name), bound)
         size = g.sizes_read[key] = dims.Symbol(symbol, signed=bound is None).dim
-        if bound is not None:
+        if bound is not None and logic.at_least(bound, size) != 1:
             g.record(logic.Guard(logic.at_least(bound, size), f"{symbol} is at most {bound}"))
     return g.sizes_read[key]  # type: ignore[no-any-return]
 
