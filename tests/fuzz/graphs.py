@@ -67,7 +67,7 @@ class _NumPy:
             operands += (attributes.pop("updates"),) if "updates" in attributes else ()
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 result = ORACLES[name](operands, attributes, self.slack)
-            return [result] if name == "broadcast_arrays" else result
+            return [result] if name in ("broadcast_arrays", "lu") else result
 
         return apply
 

@@ -13,7 +13,7 @@ from tests.dialect.ops.test_elementwise import (
     ROUNDED_UNARY,
     nextafter,
 )
-from tests.fuzz import windows
+from tests.fuzz import long_tail, windows
 from tests.fuzz.bounds import Oracle, need
 
 FIRST = slice(1)
@@ -322,7 +322,12 @@ ACTIVATIONS = {
 _add(ACTIVATIONS | {"logspace": _logspace}, rounding="function", ulps=8, floor=1)
 SPECIAL = {
     "erfinv": scipy.special.erfinv,
+    "erfcx": scipy.special.erfcx,
+    "ndtri": scipy.special.ndtri,
+    "i0e": scipy.special.i0e,
     "i1e": scipy.special.i1e,
+    "igamma": scipy.special.gammainc,
+    "igammac": scipy.special.gammaincc,
     "lgamma": scipy.special.gammaln,
     # At the poles, SciPy and XLA differ.
     "digamma": lambda x: need(np.all(x > 0)) or scipy.special.digamma(x),
@@ -344,6 +349,9 @@ _add(
 )
 _add({"angle": np.angle}, rounding="function")
 
+ORACLES |= long_tail.ORACLES
+
+_amend("igamma igammac erfcx", ulps=1024)
 _amend("multiply square", rounding="product")
 _amend("divide", rounding="function")
 _amend("gelu logaddexp", ulps=8, floor=1)

@@ -5,11 +5,12 @@ A maker takes the `Draft` and a value `x`, whose text is its name, and gives exp
 
 from tests.batch import BOOL, DTYPES, FLOATS, INTEGERS
 from tests.dialect.ops.test_elementwise import BINARY, ROUNDED_BINARY, ROUNDED_UNARY, UNARY, refused
+from tests.fuzz import long_tail
 from tests.fuzz.bounds import need
 from tests.fuzz.oracles import ACTIVATIONS, SPECIAL
 
 CONVENTIONS = ("numpy", "torch", "paddle", "onnx")
-MAKERS = []
+MAKERS = [*long_tail.MAKERS]
 
 
 def maker(weight):
@@ -51,7 +52,7 @@ def unary(d, x):
 @maker(1)
 def special(d, x):
     name, x = d.pick(*SPECIAL), d.floating(x)
-    if name in ("zeta", "polygamma"):
+    if name in ("zeta", "polygamma", "igamma", "igammac"):
         return f"g.{name}({d.pick(2, 3)}, g.abs({x}))"
     return f"g.digamma(g.abs({x}))" if name == "digamma" else f"g.{name}({x})"
 

@@ -14,7 +14,7 @@ ROWS, COLUMNS = np.array([[2], [-1], [0]]), np.array([1, 1, 3])
 UNARY = """
     abs acos asin asinh atan atanh cbrt ceil cos cosh elu erf erfc erfinv exp expm1 floor gelu hard_sigmoid
     hard_swish log1p mish negative positive reciprocal relu round sigmoid sign silu sin sinh softplus softsign
-    i1e square tan tanh trunc
+    erfcx i0e i1e square tan tanh trunc
 """
 OF_POSITIVES = "acosh digamma lgamma log log10 log2 rsqrt sqrt"
 BINARY = """
@@ -25,7 +25,7 @@ WITHOUT_GRADIENT = """
     all any argmax argmax_pool argmin argsort bitwise_and bitwise_invert bitwise_left_shift bitwise_or
     bitwise_right_shift bitwise_xor check constant equal greater greater_equal guard iota isfinite isinf
     isnan less less_equal logical_and logical_not logical_or logical_xor not_equal order quotient
-    searchsorted shape_of signbit
+    searchsorted shape_of signbit adaptive_argmax_pool arg_accumulate argmedian
     donate draw keep nonzero random_bits random_normal random_uniform read_size while_loop write_back
 """
 # test_functions.py has these: one has no slope that differences could see, and one is refused.
@@ -161,6 +161,34 @@ def complex_numbers():
     yield custom("as_complex", lambda g, x: g.real(g.as_complex(x) * 2j), (3, 2))
 
 
+def long_tail():
+    def heavy(g, name, a, *rest):
+        rows, columns = (g.iota(a.shape, axis) for axis in (0, 1))
+        is_heavy = g.equal(rows, 2 - columns if name in ("solve", "lu") else columns)
+        result = g.apply(name, g.where(is_heavy, a + 4, a), *rest)
+        return result[0] if name == "lu" else result
+
+    yield custom("fft", lambda g, x: g.as_real(g.fft(g.as_complex(x), 0, 70)), (5, 2))
+    yield custom("rfft", lambda g, x: g.as_real(g.rfft(x, length=67, norm="ortho")), (2, 4))
+    yield custom("irfft", lambda g, x: g.irfft(g.as_complex(x), length=5), (3, 2))
+    for name in ("cholesky", "det", "lu", "solve", "triangular_solve"):
+        shapes = [(3, 3), (2, 3, 2)][: 1 + name.endswith("solve")]
+        yield custom(name, lambda g, *xs, name=name: heavy(g, name, *xs), *shapes)
+    yield custom("ndtri", lambda g, x: g.ndtri(x / 2), (3,), shift=1)
+    yield case("igamma", (4,), (4,), shift=2)
+    yield case("igammac", (4,), (4,), shift=3)
+    yield case("logcumsumexp", (2, 4), axis=1)
+    yield custom("histogram", lambda g, w: g.histogram(COLUMNS, np.arange(4), w), (3,))
+    for mode in ("mean", "max"):
+        yield case("embedding_bag", (4, 2), indices=COLUMNS, starts=np.array([0, 0, 2]), mode=mode)
+    yield case("grouped_matmul", (4, 2), (3, 2, 3), ends=COLUMNS)
+    yield case("grid_sample", (1, 2, 3, 4), (1, 2, 3, 2), padding="reflection")
+    yield case("roi_align", (2, 2, 4, 4), (2, 4), items=COLUMNS[:2], shape=[2, 2], samples=2, shift=1)
+    yield case("deform_conv", (1, 2, 3, 3), (3, 2, 2, 2), (1, 8, 2, 2), (1, 4, 2, 2))
+    yield case("antialias", (2, 6), (3,), stretch=1.5, reach=2, shift=2)
+    yield case("col2im", (1, 4, 3), shape=[4], window=[2])
+
+
 def control_flow():
     def branches(g, x, w):
         return opc.cond(g.sum(x) > 0, lambda x: (g.tanh(x) * w, w), lambda x: (x * x, g.sum(x) * w), x)
@@ -196,6 +224,7 @@ CASES = [
     *movements(),
     *lookups(),
     *products(),
+    *long_tail(),
 ]
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from opc.dialect.arguments import ElementType, OptionalInteger, Sizes
 from opc.dialect.builder import Builder, Composite
 from opc.dialect.ops.broadcast import require_size
 from opc.dialect.value import Value
 from opc.shapes import dims
+from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -24,11 +26,19 @@ class RandomBits(Composite):
 
     def decompose(self, g: Builder) -> Value:
         shape = [require_size(self, size, "a size") for size in self.shape]
-        key = g.cast(g.full((), g.random_key(self.seed), DType.i64), DType.u64)
-        bits = key + (g.iota([dims.product(shape)], dtype=DType.u64) + 1) * _GOLDEN
-        for shift, factor in _MIXERS:
-            bits = (bits ^ (bits >> shift)) * factor
-        return g.reshape(bits ^ (bits >> 31), shape)
+        return _bits_from(g, g.full((), g.random_key(self.seed), DType.i64), shape)
+
+
+def _bits_from(g: Builder, key: Value, shape: Sequence[Size]) -> Value:
+    bits = g.cast(key, DType.u64) + (g.iota([dims.product(shape)], dtype=DType.u64) + 1) * _GOLDEN
+    for shift, factor in _MIXERS:
+        bits = (bits ^ (bits >> shift)) * factor
+    return g.reshape(bits ^ (bits >> 31), shape)
+
+
+def uniform_from(g: Builder, key: Value, shape: Sequence[Size]) -> Value:
+    """f32 numbers in `[0, 1)`, for a caller that keeps the generator itself."""
+    return _fraction(g, _bits_from(g, key, shape), 64, _PRECISION[DType.f32])
 
 
 class RandomUniform(Composite):

@@ -3,30 +3,39 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from opc.dialect.arguments import (
     Flag,
     Integer,
     OneSize,
     OptionalIntegers,
+    OptionalSizes,
     OptionalTensor,
     Sizes,
     Tensor,
     choice,
 )
 from opc.dialect.builder import Builder, Composite
-from opc.dialect.ops.slicing import with_size
-from opc.dialect.ops.windowed import biased, overlapped
+from opc.dialect.ops.slicing import narrow, with_size
+from opc.dialect.ops.windowed import Sliding, biased, chosen_places, overlapped
 from opc.dialect.value import Value, common_dtype, literal
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 
+_SLOPE = literal(-0.75)
+
 
 def _along(g: Builder, x: Value, axis: int, vector: Value) -> Value:
     """`vector` in a shape that broadcasts against `x` from `axis` on."""
     return g.reshape(vector, (*vector.shape, *[1] * (x.rank - axis - vector.rank)))
+
+
+def _even_windows(g: Builder, size: Size, count: Size) -> tuple[Value, Value, Value]:
+    """A row for each window: its start, its end, and positions from its start on that reach that."""
+    starts, stops = (g.iota((count, 1)) * size) // count, ((g.iota((count, 1)) + 1) * size - 1) // count + 1
+    return starts, stops, starts + g.iota((count, dims.ceildiv(size, count) + 1), 1)
 
 
 class AdaptiveMaxPool(Composite):
@@ -45,12 +54,7 @@ class AdaptiveMaxPool(Composite):
         if (width := dims.exact_quotient(size, count)) is not None:
             split = g.reshape(x, (*x.shape[:axis], count, width, *x.shape[axis + 1 :]))
             return g.reduce(split, kind, [axis + 1]), width
-        grid = (count, dims.ceildiv(size, count) + 1)
-        starts, stops = (
-            (g.iota((count, 1)) * size) // count,
-            ((g.iota((count, 1)) + 1) * size - 1) // count + 1,
-        )
-        positions = starts + g.iota(grid, 1)
+        starts, stops, positions = _even_windows(g, size, count)
         windows = g.gather(x, positions, axis, mode="clamp")
         inside = _along(g, windows, axis, positions < stops)
         combined = g.reduce(
@@ -72,6 +76,24 @@ class AdaptiveMaxPool(Composite):
         for axis, count in self._axes():
             x = self._combine(g, x, axis, count, "max")[0]
         return x
+
+
+class AdaptiveArgmaxPool(AdaptiveMaxPool):
+    """Where each result of `adaptive_max_pool` lies, as `argmax_pool` gives it."""
+
+    def decompose(self, g: Builder) -> Value:
+        x, space = self.x, self.x.shape[-len(self._axes()) :]
+        places = g.broadcast_to(g.reshape(g.iota([dims.product(space)]), space), x.shape)
+        for axis, count in reversed(self._axes()):
+            if count == 0:
+                return g.full((*x.shape[: -len(space)], *self.shape), 0)
+            _, stops, positions = _even_windows(g, x.shape[axis], count)
+            # A short window repeats its last element, which moves no first greatest and no last NaN.
+            x, places = (
+                g.gather(each, g.minimum(positions, stops - 1), axis, "clamp") for each in (x, places)
+            )
+            x, places = g.reduce(x, "max", [axis + 1]), chosen_places(g, x, places, [axis + 1])
+        return places
 
 
 class AdaptiveAvgPool(AdaptiveMaxPool):
@@ -119,6 +141,21 @@ class Resize(Composite):
         return g.interpolate(self.x, position, axis, self.mode)
 
 
+def _cubic(distance: Value, slope: Value, is_near: bool) -> Value:
+    """Keys' kernel, up to the distance 1 or from there to 2."""
+    t, a = distance, slope if slope.literal is None else cast(Any, slope.literal)
+    weight: Value = (t * (a + 2) - (a + 3)) * t * t + 1 if is_near else (((t - 5) * t + 8) * t - 4) * a
+    return weight
+
+
+def tap_weights(mode: str, fraction: Value, slope: Value = _SLOPE) -> dict[int, Value]:
+    """By the offset from the element below."""
+    if mode == "linear":
+        return {0: 1 - fraction, 1: fraction}
+    distances = {-1: 1 + fraction, 0: fraction, 1: 1 - fraction, 2: 2 - fraction}
+    return {offset: _cubic(distance, slope, offset in (0, 1)) for offset, distance in distances.items()}
+
+
 class Interpolate(Composite):
     """Samples `axis` at the `positions`, a vector of floats. `slope` is that of the cubic kernel at distance
     1. The ends of the axis repeat beyond it; with `inside_only`, the other weights grow instead."""
@@ -127,25 +164,20 @@ class Interpolate(Composite):
     positions: Tensor
     axis: Integer = -1
     mode: Annotated[str, choice("linear", "cubic")] = "linear"
-    slope: Tensor = literal(-0.75)
+    slope: Tensor = _SLOPE
     inside_only: Flag = False
 
-    def _weights(self, fraction: Value) -> dict[int, Value]:
-        """By the offset from the element below."""
-        if self.mode == "linear":
-            return {0: 1 - fraction, 1: fraction}
-        a: Any = self.slope if self.slope.literal is None else self.slope.literal
-        near = {k: (t * (a + 2) - (a + 3)) * t * t + 1 for k, t in ((0, fraction), (1, 1 - fraction))}
-        far = {k: (((t - 5) * t + 8) * t - 4) * a for k, t in ((-1, 1 + fraction), (2, 2 - fraction))}
-        return dict(sorted((near | far).items()))
+    def _checked_axis(self) -> int:
+        self.require(self.x.dtype.is_float, "dtype", f"{self.mode} takes floats, not {self.x.dtype}")
+        is_vector = self.positions.rank == 1 and self.positions.dtype.is_float
+        self.require(is_vector, "argument", f"the positions must be a vector of floats, not {self.positions}")
+        return self.axis_in(self.axis, self.x.rank)
 
     def decompose(self, g: Builder) -> Value:
-        axis, positions = self.axis_in(self.axis, self.x.rank), self.positions
-        self.require(self.x.dtype.is_float, "dtype", f"{self.mode} takes floats, not {self.x.dtype}")
-        is_vector = positions.rank == 1 and positions.dtype.is_float
-        self.require(is_vector, "argument", f"the positions must be a vector of floats, not {positions}")
+        axis, positions = self._checked_axis(), self.positions
         x, below = g.coerce(self.x, self.x.dtype.wide), g.cast(g.floor(positions), DType.i64)
-        weights = self._weights(g.coerce(positions - g.floor(positions), positions.dtype.wide))
+        fraction = g.coerce(positions - g.floor(positions), positions.dtype.wide)
+        weights = tap_weights(self.mode, fraction, self.slope)
         if self.inside_only:
             size = x.shape[axis]
             weights = {k: g.where((below >= -k) & (below < size - k), w, 0) for k, w in weights.items()}
@@ -156,6 +188,59 @@ class Interpolate(Composite):
             for offset, weight in weights.items()
         )
         return g.coerce(reduce(g.add, terms), self.x.dtype, with_size(x.shape, axis, positions.size))
+
+
+class Antialias(Interpolate):
+    """`interpolate` with a kernel that is `stretch` times as wide, which shrinking by that factor needs. The
+    size `reach` is a bound on `stretch`."""
+
+    stretch: Tensor = literal(1.0)
+    reach: OneSize = 1
+
+    def decompose(self, g: Builder) -> Value:
+        axis, dtype = self._checked_axis(), self.positions.dtype.wide
+        positions, radius = g.unsqueeze(g.coerce(self.positions, dtype), 1), 1 + (self.mode == "cubic")
+        taps = g.floor(positions) + g.iota([2 * radius * self.reach], dtype=dtype) - (radius * self.reach - 1)
+        distance = abs(taps - positions) / g.maximum(g.coerce(self.stretch, dtype), 1)
+        weights = 1 - distance
+        if self.mode == "cubic":
+            weights = g.where(distance < 1, *(_cubic(distance, self.slope, near) for near in (True, False)))
+        counts = distance < radius
+        counts = counts & (taps >= 0) & (taps < self.x.shape[axis]) if self.inside_only else counts
+        weights = g.where(counts, weights, 0)
+        total = g.sum(weights, [1], keepdims=True)
+        x = g.gather(g.coerce(self.x, self.x.dtype.wide), g.cast(taps, DType.i64), axis, mode="clamp")
+        terms = x * _along(g, x, axis, g.coerce(weights / g.where(g.equal(total, 0), 1, total), x.dtype))
+        return g.coerce(
+            g.reduce(g.where(_along(g, x, axis, counts), terms, 0), "sum", [axis + 1]), self.x.dtype
+        )
+
+
+class Col2im(Sliding):
+    """Adds up windows in images of the spatial `shape`: PyTorch's `fold`. `x` is `[N, C * window, L]`, for
+    the `L` places that the window takes in a `conv` with these arguments."""
+
+    shape: Sizes
+    window: Sizes
+    strides: OptionalIntegers = None
+    padding: OptionalSizes = None
+    dilations: OptionalIntegers = None
+    overhang = False
+
+    def decompose(self, g: Builder) -> Value:
+        count, area = len(self.window), dims.product(self.window)
+        is_valid = self.x.rank == 3 and 0 < count == len(self.shape)
+        self.require(is_valid, "rank", "it needs rank 3, and a window with the rank of the shape")
+        sweeps = self._sweeps(self.window, self.strides, False, self.shape)
+        for s in sweeps:
+            fits = logic.all_of(logic.at_least(s.width, 1), logic.at_least(s.slack, 0))
+            self.require(fits, "window", f"a window of {s.width} does not fit in the size {s.size}")
+        places = [logic.as_size(s.slack // s.stride + 1) for s in sweeps]
+        y = g.reshape(self.x, (self.x.shape[0], self.x.shape[1] // area, *self.window, *places))
+        y = g.transpose(y, [0, 1, *range(2 + count, y.rank), *range(2, 2 + count)])
+        for axis, s in reversed(list(enumerate(sweeps, 2))):
+            y = narrow(g, overlapped(g, y, axis, s.slack + s.span, s.stride, s.dilation), axis, s.low, s.size)
+        return g.coerce(y, self.x.dtype)
 
 
 class ConvTranspose(Composite):

@@ -207,3 +207,9 @@ class Transpose(View):
 
     def reference(self, *operands: Array) -> Array:
         return np.transpose(operands[0], self.order)
+
+
+def move_axis(g: Builder, x: Value, source: int, target: int) -> Value:
+    order = [axis for axis in range(x.rank) if axis != source]
+    order.insert(target, source)
+    return x if source == target else g.transpose(x, order)

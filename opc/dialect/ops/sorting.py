@@ -67,20 +67,24 @@ class Sort(Argsort):
 
 class Searchsorted(Composite):
     """For each of `values`, where it would go in the ascending vector `x`: before equal elements, or for the
-    `side` right after them. NaN is the largest."""
+    `side` right after them. NaN is the largest. Of several rows of `x`, each has its own row of `values`."""
 
     x: Tensor
     values: Tensor
     side: Annotated[str, choice("left", "right")] = "left"
 
     def decompose(self, g: Builder) -> Value:
-        self.require(self.x.rank == 1, "rank", f"it searches a vector, not {self.x}")
+        is_valid = self.x.rank == 1 or self.x.rank == self.values.rank > 1
+        self.require(is_valid, "rank", f"it searches a vector, or a row for each row of values, not {self.x}")
+        for sizes in zip(self.x.shape[:-1], self.values.shape):
+            self.same_size(sizes, "the number of rows")
+        rows = [g.iota(self.values.shape, axis) for axis in range(self.x.rank - 1)]
         # One more element gives the steps that overshoot something to read, even in an empty vector.
-        size, x = self.x.shape[0], g.pad(self.x, [0], [1])
+        size, x = self.x.shape[-1], g.pad(self.x, [0], [1], axes=[-1])
         count = g.full(self.values.shape, 0, DType.i64)
         for bit in reversed(range(int(min(dims.interval(size)[1], dims.MAX_SIZE)).bit_length())):
             further = count + 2**bit
-            passed = self._is_before(g, g.lookup(x, [further - 1], "clamp"))
+            passed = self._is_before(g, g.lookup(x, [*rows, further - 1], "clamp"))
             count = g.where(passed & (further <= size), further, count)
         return count
 

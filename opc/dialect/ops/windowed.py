@@ -206,13 +206,15 @@ def counted(
     return g.reduce(ones, "sum", range(-len(sweeps), 0))
 
 
-class _Sliding(Composite, abstract=True):
+class Sliding(Composite, abstract=True):
     x: Tensor
     padding: Shape | None
     dilations: tuple[int, ...] | None
     overhang: bool
 
-    def _sweeps(self, window: Sequence[Size], strides: Sequence[int] | None, ceil_mode: bool) -> list[Sweep]:
+    def _sweeps(
+        self, window: Sequence[Size], strides: Sequence[int] | None, ceil_mode: bool, space: Shape = ()
+    ) -> list[Sweep]:
         count, amounts = len(window), self.padding or (0,)
         message = f"padding needs 1, {count} or {2 * count} entries"
         self.require(len(amounts) in (1, count, 2 * count), "rank", message)
@@ -221,11 +223,11 @@ class _Sliding(Composite, abstract=True):
             _per_axis(self, strides, count, "strides"),
             _per_axis(self, self.dilations, count, "dilations"),
         )
-        axes = zip(self.x.shape[-count:], window, *steps, amounts[:count], amounts[count:])
+        axes = zip(space or self.x.shape[-count:], window, *steps, amounts[:count], amounts[count:])
         return [replace(Sweep(*axis), ceil_mode=ceil_mode, overhang=self.overhang) for axis in axes]
 
 
-class Conv(_Sliding):
+class Conv(Sliding):
     """Cross-correlates `[N, C, ...]` with `weight` of shape `[O, C/groups, ...]`. `padding` has one entry,
     one for each spatial axis, or all lows then all highs. With `overhang`, the division that counts the
     windows rounds toward 0: there is one even if it overhangs the padded axis by less than a stride, and none
@@ -267,7 +269,7 @@ def biased(op: Op, g: Builder, y: Value, bias: Value) -> Value:
     return g.add(y, g.reshape(g.coerce(bias, y.dtype), (y.shape[1], *[1] * (y.rank - 2))))
 
 
-class _Pool(_Sliding, abstract=True):
+class _Pool(Sliding, abstract=True):
     window: Sizes
     strides: OptionalIntegers = None
     padding: OptionalSizes = None
@@ -302,10 +304,15 @@ class ArgmaxPool(MaxPool):
         inner, space = range(-len(self.window), 0), self.x.shape[-len(self.window) :]
         area = dims.product(space)
         places = slide(g, self.require, g.reshape(g.iota([area]), space), self.sweeps, area)
-        is_greatest = g.equal(values, g.unsqueeze(g.reduce(values, "max", inner), inner))
-        first = g.reduce(g.where(is_greatest, places, area), "min", inner)
-        last_nan = g.reduce(g.where(g.isnan(values), places, -1), "max", inner)
-        return g.where(last_nan < 0, first, last_nan)
+        return chosen_places(g, values, places, inner)
+
+
+def chosen_places(g: Builder, values: Value, places: Value, axes: Sequence[int]) -> Value:
+    """Along `axes`, the least place of a greatest value, or else the greatest place of a NaN."""
+    is_greatest = g.equal(values, g.unsqueeze(g.reduce(values, "max", axes), axes))
+    first = g.reduce(g.where(is_greatest, places, dims.MAX_SIZE), "min", axes)
+    last_nan = g.reduce(g.where(g.isnan(values), places, -1), "max", axes)
+    return g.where(last_nan < 0, first, last_nan)
 
 
 class SumPool(MaxPool):

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opc.dialect.builder import Builder
+from opc.dialect.ops.linalg import adjoint, transposed
+from opc.dialect.ops.reshape import move_axis as move_axis
 from opc.dialect.ops.slicing import narrow, with_size
 from opc.dialect.ops.windowed import Sweep
 from opc.dialect.value import Unknown, Value
@@ -14,18 +16,13 @@ from opc.frontends.mapping.node import OpNode
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
+from opc.shapes.types import show_shape
 
 
 def swap_axes(g: Builder, x: Value, first: int, second: int) -> Value:
     order = list(range(x.rank))
     order[first], order[second] = order[second], order[first]
     return g.transpose(x, order)
-
-
-def move_axis(g: Builder, x: Value, source: int, target: int) -> Value:
-    order = [axis for axis in range(x.rank) if axis != source]
-    order.insert(target, source)
-    return x if source == target else g.transpose(x, order)
 
 
 def flatten(node: OpNode, x: Value, first: int = 0, last: int = -1) -> Value:
@@ -132,7 +129,7 @@ def vector_norm(g: Builder, x: Value, order: float, axes: Sequence[int], keepdim
     else:
         total = g.sum(wide**order, axes, keepdims)
         norm = g.sqrt(total) if order == 2 else total ** (1 / order)
-    return g.coerce(norm, x.dtype)
+    return g.coerce(norm, x.dtype.real)
 
 
 def softplus(g: Builder, x: Value, beta: float, threshold: float) -> Value:
@@ -186,6 +183,12 @@ def round_to(g: Builder, x: Value, decimals: int) -> Value:
     return g.coerce(rounded, x.dtype)
 
 
+def round_half_away(g: Builder, x: Value) -> Value:
+    """Adding 0.5 first would round the float just below 0.5 up."""
+    whole = g.trunc(x)
+    return g.where(abs(x - whole) >= 0.5, whole + g.copysign(1, x), whole)
+
+
 def from_front_only(g: Builder, indices: Value) -> Value:
     """For ops in which a negative index does not count from the end: it becomes one that fails."""
     wide = g.coerce(indices, DType.i64) if indices.dtype.is_integer else indices
@@ -195,3 +198,71 @@ def from_front_only(g: Builder, indices: Value) -> Value:
 def one_hot(g: Builder, indices: Value, classes: Size, dtype: DType) -> Value:
     checked = g.gather(g.iota([classes]), from_front_only(g, indices))
     return g.cast(g.equal(g.unsqueeze(checked, -1), g.iota([classes])), dtype)
+
+
+def shrinking(g: Builder, old: Size, new: Size, factor: float | None, dtype: DType) -> tuple[Value, Size]:
+    """The `stretch` and the `reach` of `antialias`, for resizing by `factor` or else by the sizes."""
+    if factor:
+        return g.full((), 1 / factor, dtype), math.ceil(1 / factor)
+    return g.divide(g.full((), old, dtype), new), dims.maximum(dims.ceildiv(old, dims.maximum(new, 1)), 1)
+
+
+def placed_in_planes(
+    g: Builder, x: Value, places: Value, shape: Sequence[Size], count: int, combiner: str
+) -> Value:
+    """Zeros of `shape`, with each element of `x` at its flat place in the last `count` axes: unpooling."""
+    planes = dims.product(shape[:-count])
+    rows = (planes, dims.product(x.shape[x.rank - count :]))
+    indices = [g.iota(rows), from_front_only(g, g.reshape(places, rows))]
+    zeros = g.full((planes, dims.product(shape[-count:])), 0, x.dtype)
+    return g.reshape(g.scatter(zeros, g.reshape(x, rows), indices, combiner), shape)
+
+
+def triangular_solve(
+    node: OpNode,
+    a: Value,
+    b: Value,
+    lower: bool,
+    unit_diagonal: bool,
+    is_left: bool = True,
+    transposes: bool = False,
+    conjugates: bool = False,
+) -> Value:
+    """BLAS's `trsm`: `a` may be transposed and conjugated first, and may stand right of the unknown."""
+    node.require(min(a.rank, b.rank) >= 2, "rank", f"it takes matrices, not {a} and {b}")
+    g = node.g
+    a = g.conj(a) if conjugates else a
+    if transposes == is_left:
+        a, lower = transposed(g, a), not lower
+    x = g.triangular_solve(a, b if is_left else transposed(g, b), lower, unit_diagonal)
+    return x if is_left else transposed(g, x)
+
+
+def cholesky(node: OpNode, a: Value, lower: bool) -> Value:
+    node.require(a.rank >= 2, "rank", f"it takes matrices, not {a}")
+    return node.g.cholesky(a) if lower else adjoint(node.g, node.g.cholesky(adjoint(node.g, a)))
+
+
+def first_failure(g: Builder, fails: Value) -> Value:
+    """LAPACK's `info`: the first column that fails, counted from 1, or else 0."""
+    count = fails.shape[-1]
+    first = g.reduce(g.where(fails, g.iota([count]), count), "min", [-1])
+    return g.cast(g.where(first < count, first + 1, 0), DType.i32)
+
+
+def affine_grid(node: OpNode, theta: Value, sizes: Sequence[Size], align_corners: bool) -> Value:
+    """The grid for `grid_sample` that moves images of the shape `sizes` by the matrices `theta`."""
+    g = node.g
+    node.require(len(sizes) in (4, 5), "rank", f"size needs 4 or 5 entries, not {len(sizes)}")
+    space, dtype = sizes[2:], theta.dtype.wide
+    wanted = (sizes[0], len(space), len(space) + 1)
+    fits = logic.all_of(int(theta.rank == 3), *map(logic.equal, theta.shape, wanted))
+    node.require(fits, "size", f"theta needs the shape {show_shape(wanted)}, but is {theta}")
+    point = [g.full(space, 1, dtype)]
+    for axis, count in enumerate(space):
+        doubled = g.iota(space, axis, dtype) * 2
+        point.insert(
+            0, (doubled / dims.maximum(count - 1, 1) if align_corners else (doubled + 1) / count) - 1
+        )
+    grid = g.einsum([g.stack(point, -1), g.coerce(theta, dtype)], "...j,nij->n...i")
+    return g.coerce(grid, theta.dtype)
