@@ -12,6 +12,9 @@ from opc.frontends.onnx.rules import (  # noqa: F401  (defining a rule registers
     reductions,
     resize,
     shapes,
+    signal,
+    training,
+    vision,
     windows,
 )
 from opc.frontends.onnx.rules.table import TABLE

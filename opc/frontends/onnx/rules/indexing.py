@@ -196,3 +196,18 @@ def _one_hot(node: OpNode, indices: Value, depth: Value, values: Value, *, axis:
     position = g.iota(with_size(wanted.shape, axis, count), axis)
     off, on = (scalar(node, narrow(g, values, 0, k, 1)) for k in (0, 1))
     return g.where(g.equal(position, g.where(wanted < 0, wanted + count, wanted)), on, off)
+
+
+@rule("ReverseSequence")
+def _reverse_sequence(node: OpNode, x: Value, lengths: Value, *, batch_axis: int, time_axis: int) -> Value:
+    min_rank(node, x, 2)
+    exact_rank(node, lengths, 1, "sequence_lens")
+    one_of(node, "batch_axis and time_axis", (batch_axis, time_axis), (0, 1), (1, 0))
+    g, steps = node.g, x.shape[time_axis]
+    g.check((lengths >= 0) & (lengths <= steps), "each length must lie within the time axis")
+    time, lengths = (
+        g.iota(x.shape[:2], time_axis),
+        g.unsqueeze(g.broadcast_to(lengths, [x.shape[batch_axis]]), time_axis),
+    )
+    sources = g.where(time < lengths, lengths - 1 - time, time)
+    return g.lookup(x, idioms.along_axis(g, sources, time_axis), "clamp")

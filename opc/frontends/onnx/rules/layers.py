@@ -9,6 +9,7 @@ from opc.frontends.onnx.rules.table import cast, direct, exact_rank, min_rank, o
 from opc.shapes.dtypes import DType
 
 direct("MatMul", "matmul")
+direct("Det", "det")
 direct("InstanceNormalization", "instance_norm")
 
 

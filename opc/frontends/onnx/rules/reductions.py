@@ -9,7 +9,7 @@ from typing import Any
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.mapping import OpNode, idioms
-from opc.frontends.onnx.rules.table import Integers, cast, rule
+from opc.frontends.onnx.rules.table import Integers, cast, direct, rule
 from opc.shapes import dims
 from opc.shapes.dtypes import DType
 
@@ -93,3 +93,6 @@ def _hardmax(node: OpNode, x: Value, *, axis: int) -> Value:
         return g.cast(g.equal(g.iota(rows.shape, axis), first), x.dtype)
 
     return _over_rows(node, x, axis, mark)
+
+
+direct("LogCumSumExp", "logcumsumexp")

@@ -11,6 +11,7 @@ import numpy as np
 from opc.dialect.value import Value, literal
 from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.onnx.rules.table import cast, one_of, rule, unless_empty
+from opc.shapes import logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 
@@ -21,6 +22,7 @@ _TRANSFORMS = (
     "tf_half_pixel_for_nn",
     "align_corners",
     "asymmetric",
+    "tf_crop_and_resize",
 )
 _MAX_DENOMINATOR = 256
 """A scale that is such a fraction gives a size that is exact, and so can stay symbolic."""
@@ -70,11 +72,17 @@ def _targets(
         ratios = [a / b for a, b in zip(node.fixed(new), node.fixed(old)) if b]
         factor = min(ratios, default=1) if policy == "not_larger" else max(ratios, default=1)
         new, factors = [int(factor * size + 0.5) for size in node.fixed(old)], [factor] * len(old)
-    return [
-        _Axis(*entry)
-        for entry in zip(axes, old, new, factors)
-        if entry[1] != entry[2] or entry[3] not in (None, 1)
-    ]
+    return list(map(_Axis, axes, old, new, factors))
+
+
+def _cropped(node: OpNode, axis: _Axis, roi: Value, position: int) -> Value:
+    """The coordinates that span a part of the axis. `roi` has all starts, then all ends, as fractions."""
+    g, ends = node.g, node.g.reshape(cast(node, roi, DType.f64), (2, -1))
+    start, end = (g.reshape(g.strided(ends, (k, position), (1, 1), (1, 1)), ()) for k in (0, 1))
+    span, count = (end - start) * (axis.old - 1), g.iota([axis.new], dtype=DType.f64)
+    return g.add(
+        g.where(g.greater(axis.new, 1), count * span / (axis.new - 1), span / 2), start * (axis.old - 1)
+    )
 
 
 def _coordinates(node: OpNode, axis: _Axis, transform: str, is_nearest: bool) -> Value:
@@ -130,20 +138,34 @@ def _resize(
     keep_aspect_ratio_policy: str = "stretch",
 ) -> Value:
     g, transform = node.g, coordinate_transformation_mode
-    if antialias or transform == "tf_crop_and_resize":
-        node.refuse(f"{'antialias' if antialias else transform} is not supported")
     one_of(node, "mode", mode, "nearest", "linear", "cubic")
     one_of(node, "coordinate_transformation_mode", transform, *_TRANSFORMS)
     named = [node.axis(axis, x.rank) for axis in axes or range(x.rank)]
     node.require(len(set(named)) == len(named), "axis", f"axes {axes} name an axis twice")
     y = x if mode == "nearest" else cast(node, x, x.dtype.wide if x.dtype.is_float else DType.f64)
-    for axis in _targets(node, x, scales, sizes, named, keep_aspect_ratio_policy):
-        place = _coordinates(node, axis, transform, mode == "nearest")
+    roi, outside = unless_empty(roi) if transform == "tf_crop_and_resize" else None, []
+    if transform == "tf_crop_and_resize":
+        fits = logic.equal(roi.size, 2 * len(named)) if roi else 0
+        node.require(fits, "size", f"roi needs {2 * len(named)} elements")
+    for position, axis in enumerate(_targets(node, x, scales, sizes, named, keep_aspect_ratio_policy)):
+        if roi:
+            place = _cropped(node, axis, roi, position)
+            is_beyond = (place < 0) | (place > axis.old - 1)
+            outside.append(g.unsqueeze(is_beyond, range(1, x.rank - axis.number)))
+        elif axis.old != axis.new or axis.scale not in (None, 1):
+            place = _coordinates(node, axis, transform, mode == "nearest")
+        else:
+            continue
         if mode == "nearest":
             nearest = g.cast(_nearest(node, place, axis, nearest_mode), DType.i64)
             y = g.gather(y, nearest, axis.number, "clamp")
+        elif antialias:
+            stretch = idioms.shrinking(g, axis.old, axis.new, axis.scale, DType.f64)
+            y = g.antialias(y, place, axis.number, mode, cubic_coeff_a, bool(exclude_outside), *stretch)
         else:
             y = g.interpolate(y, place, axis.number, mode, cubic_coeff_a, bool(exclude_outside))
+    for is_beyond in outside:
+        y = g.where(is_beyond, g.full((), extrapolation_value, y.dtype), y)
     return cast(node, g.round(y) if y.dtype.is_float and not x.dtype.is_float else y, x.dtype)
 
 

@@ -10,10 +10,9 @@ from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.onnx.protos import dtype_of
-from opc.frontends.onnx.rules.table import Integers, cast, direct, exact_rank, one_of, rule, scalar, widened
+from opc.frontends.onnx.rules.table import Integers, direct, exact_rank, one_of, rule, scalar
 from opc.shapes import dims, logic
 from opc.shapes.dtypes import Array, DType
-from opc.shapes.types import show_shape
 
 direct("Reshape", "reshape", convention="onnx")
 direct("Tile", "tile", convention="onnx")
@@ -100,20 +99,7 @@ def _trilu(node: OpNode, x: Value, k: Value | None = None, *, upper: int) -> Val
 @rule("AffineGrid", reads=("size",))
 def _affine_grid(node: OpNode, theta: Value, size: Value, *, align_corners: int) -> Value:
     """ONNX's own function for it fails on a batch of one, and divides by 0 on an axis of one."""
-    g, sizes = node.g, node.sizes(size)
-    node.require(len(sizes) in (4, 5), "rank", f"size needs 4 or 5 entries, not {len(sizes)}")
-    space, dtype = sizes[2:], theta.dtype.wide
-    wanted = (sizes[0], len(space), len(space) + 1)
-    fits = logic.all_of(int(theta.rank == 3), *map(logic.equal, theta.shape, wanted))
-    node.require(fits, "size", f"theta needs the shape {show_shape(wanted)}, but is {theta}")
-    point = [g.full(space, 1, dtype)]
-    for axis, count in enumerate(space):
-        doubled = g.iota(space, axis, dtype) * 2
-        point.insert(
-            0, (doubled / dims.maximum(count - 1, 1) if align_corners else (doubled + 1) / count) - 1
-        )
-    grid = g.einsum([g.stack(point, -1), widened(node, theta)], "...j,nij->n...i")
-    return cast(node, grid, theta.dtype)
+    return idioms.affine_grid(node, theta, node.sizes(size), bool(align_corners))
 
 
 @rule("DepthToSpace", "SpaceToDepth")

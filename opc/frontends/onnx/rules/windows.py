@@ -22,7 +22,7 @@ def _per_axis(node: OpNode, name: str, given: list[int] | None, count: int, leas
     return entries
 
 
-def _sweeps(
+def sweeps_of(
     node: OpNode,
     x: Value,
     shape: Sequence[Size],
@@ -57,7 +57,7 @@ def _pooling(
     **sliding: Any,
 ) -> dict[str, Any]:
     """The arguments of opc's pools. With `auto_pad`, the size of the result is the same in both modes."""
-    sweeps, is_same = _sweeps(node, x, kernel_shape, auto_pad, **sliding), auto_pad.startswith("SAME")
+    sweeps, is_same = sweeps_of(node, x, kernel_shape, auto_pad, **sliding), auto_pad.startswith("SAME")
     for axis, s in enumerate(sweeps):
         if is_same and s.stride > kernel_shape[axis] + 1:
             # Where strides skip elements, the padding is negative. Its half rounds toward 0.
@@ -67,7 +67,7 @@ def _pooling(
     return {"window": kernel_shape, **idioms.sliding(sweeps), **flags}
 
 
-def _kernel(node: OpNode, x: Value, weight: Value, kernel_shape: list[int] | None) -> Shape:
+def kernel_of(node: OpNode, x: Value, weight: Value, kernel_shape: list[int] | None) -> Shape:
     exact_rank(node, weight, x.rank, "the weight")
     shape = weight.shape[2:]
     if kernel_shape:
@@ -87,7 +87,7 @@ def conv(
     kernel_shape: list[int] | None = None,
     **sliding: Any,
 ) -> Value:
-    sweeps = _sweeps(node, x, _kernel(node, x, weight, kernel_shape), **sliding)
+    sweeps = sweeps_of(node, x, kernel_of(node, x, weight, kernel_shape), **sliding)
     return node.g.conv(x, weight, bias, groups=group, **idioms.sliding(sweeps))
 
 
@@ -105,7 +105,7 @@ def _conv_transpose(
     output_shape: list[int] | None = None,
     **sliding: Any,
 ) -> Value:
-    sweeps = _sweeps(node, x, _kernel(node, x, weight, kernel_shape), auto_pad, **sliding)
+    sweeps = sweeps_of(node, x, kernel_of(node, x, weight, kernel_shape), auto_pad, **sliding)
     count = len(sweeps)
     extra = _per_axis(node, "output_padding", output_padding, count, 0)
     wanted = output_shape and _per_axis(node, "output_shape", output_shape[-count:], count, 0)
