@@ -261,7 +261,7 @@ def test_all_unsupported_ops_are_listed(debug_info):
     with pytest.raises(UnsupportedError) as caught:
         read(text, "m.mlir")
     found = caught.value.diagnostics
-    names = ("while", "select_and_scatter", "fft", "rng_bit_generator")
+    names = ("while", "rng_bit_generator")
     assert {d.op for d in found} >= {f"stablehlo.{name}" for name in names}
     for d in found:
         rest = text.split("\n")[d.location.line - 1][d.location.column - 1 :]

@@ -19,6 +19,7 @@ from opc.frontends.stablehlo import (  # noqa: F401  (defining a rule registers 
     reductions,
     scattering,
     sorting,
+    transforms,
 )
 from opc.frontends.stablehlo.interface import JaxInterface, of_exported, of_lowered
 from opc.frontends.stablehlo.program import HloModule

@@ -28,7 +28,12 @@ def attributes_of(op: Operation) -> dict[str, Any]:
     # A CHLO op in a wrapper has its own attributes one level down.
     for name in ("composite_attributes", "mhlo.attributes"):
         found = (found[name] if isinstance(found.get(name), dict) else {}) | found
-    for name in ("dimension_numbers", "dot_dimension_numbers", "scatter_dimension_numbers"):
+    for name in (
+        "dimension_numbers",
+        "dot_dimension_numbers",
+        "scatter_dimension_numbers",
+        "ragged_dot_dimension_numbers",
+    ):
         for field, numbers, number in _FIELD.findall(str(found.get(name, ""))):
             found[field] = int(number) if number else [int(n) for n in _NUMBER.findall(numbers)]
     return found

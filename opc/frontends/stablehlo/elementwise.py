@@ -8,6 +8,7 @@ from typing import TypeVar
 from opc.dialect.builder import Builder
 from opc.dialect.ops.complex_numbers import parts
 from opc.dialect.value import Value
+from opc.frontends.mapping import idioms
 from opc.frontends.stablehlo.sizes import known_size
 from opc.frontends.stablehlo.table import rule
 from opc.frontends.stablehlo.walker import HloNode
@@ -140,11 +141,7 @@ def sign(g: Builder, x: Value) -> Value:
     return g.where(abs(x) > 0, g.copysign(1, x), x) if x.dtype.is_float else g.clip(x, -1, 1)
 
 
-@elementwise("stablehlo.round_nearest_afz", FLOATS)
-def round_half_away(g: Builder, x: Value) -> Value:
-    """Adding 0.5 first would round the float just below 0.5 up."""
-    whole = g.trunc(x)
-    return g.where(abs(x - whole) >= 0.5, whole + g.copysign(1, x), whole)
+elementwise("stablehlo.round_nearest_afz", FLOATS)(idioms.round_half_away)
 
 
 _COMPARISONS = {

@@ -12,6 +12,7 @@ from opc.frontends.stablehlo.table import rule
 from opc.frontends.stablehlo.walker import HloNode
 from opc.shapes import dims, dtypes, logic
 from opc.shapes.dims import Size
+from opc.shapes.dtypes import DType
 
 
 def _widened(node: HloNode, x: Value, y: Value) -> tuple[Value, Value]:
@@ -149,3 +150,40 @@ def dynamic_conv(node: HloNode, x: Value, kernel: Value, padding: Value) -> Valu
     return _convolve(
         node, x, kernel, node.elements(padding, "the padding", 2 * _spatial_count(node, x, kernel))
     )
+
+
+@rule("chlo.ragged_dot")
+def ragged_dot(node: HloNode, x: Value, y: Value, sizes: Value) -> Value:
+    """Runs of the rows of `x`, each times its own matrix of `y`."""
+    g, (x, y) = node.g, _widened(node, x, y)
+    batch, inner = (
+        [node.numbers(f"{side}_{kind}_dimensions") for side in ("lhs", "rhs")]
+        for kind in ("batching", "contracting")
+    )
+    rows, groups = node.numbers("lhs_ragged_dimensions", 1), node.numbers("rhs_group_dimensions")
+    if not groups or len(batch[0] + inner[0]) + 1 != x.rank:
+        node.refuse("the ragged dim must be the only dim of lhs that is neither batched nor contracted")
+    node.check_axes(batch[0] + rows + inner[0], x.rank, "the dims of lhs")
+    node.check_axes(batch[1] + groups + inner[1], y.rank, "the dims of rhs")
+    x, front = transpose(g, x, batch[0] + rows + inner[0]), batch[1] + groups + inner[1]
+    y = transpose(g, y, front + other_axes(y.rank, front))
+    *outer, height = x.shape[: len(batch[0]) + 1]
+    count, depth, columns = (
+        dims.product(outer),
+        dims.product(x.shape[len(outer) + 1 :]),
+        y.shape[len(front) :],
+    )
+    # The items of the batch follow each other, each with a last group for the rows that its sizes leave over.
+    ends = g.minimum(
+        g.cumsum(g.broadcast_to(sizes, (*outer, y.shape[len(outer)])), -1, dtype=DType.i64), height
+    )
+    ends = g.reshape(ends, (count, ends.shape[-1]))
+    y = g.reshape(y, (*ends.shape, depth, dims.product(columns)))
+    if count != 1:
+        ends, y = (
+            g.pad(ends, [0], [1], height, axes=[1]) + g.iota([count, 1]) * height,
+            g.pad(y, [0], [1], axes=[1]),
+        )
+    operands = g.reshape(x, (count * height, depth)), g.reshape(y, (ends.size, *y.shape[2:]))
+    z = g.grouped_matmul(*operands, g.reshape(ends, [ends.size]))
+    return g.coerce(g.reshape(z, (*outer, height, *columns)), node.result.dtype)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from opc.dialect.builder import Builder
+from opc.dialect.ops.slicing import narrow
 from opc.dialect.value import Value
-from opc.frontends.stablehlo.bodies import Body
+from opc.frontends.stablehlo.bodies import Body, Comparator
 from opc.frontends.stablehlo.indexing import check_fits, window_starts
+from opc.frontends.stablehlo.movement import padded
 from opc.frontends.stablehlo.shaping import arrange, other_axes, reshape, transpose
 from opc.frontends.stablehlo.table import rule
 from opc.frontends.stablehlo.walker import HloNode
@@ -15,6 +19,7 @@ from opc.frontends.stablehlo.zeros import ordered
 from opc.shapes.dims import Shape
 from opc.shapes.dtypes import DType
 
+_MAX_UNROLLED = 32
 _INDEX_ATTRIBUTES = ("scatter_dims_to_operand_dims", "input_batching_dims", "scatter_indices_batching_dims")
 _COMBINERS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 _BOOL_COMBINERS = _COMBINERS | {"bitwise_or": "max", "bitwise_and": "min"}
@@ -86,3 +91,36 @@ def scatter(node: HloNode, x: Value, indices: Value, updates: Value, *others: Va
     places = _places(g, x.shape[: len(picked)], starts, updates.shape[: len(batch) + len(picked)])
     written = _written(body, x if picked else g.unsqueeze(x, 0), updates, places)
     return arrange(g, reshape(g, written, x.shape), order)
+
+
+@rule("stablehlo.select_and_scatter")
+def select_and_scatter(node: HloNode, x: Value, source: Value, init: Value) -> Value:
+    """The gradient of pooling. Each window keeps its earlier element while the first region holds."""
+    node.same_dtype(x, source, init)
+    node.require(len(node.regions) == 2, "argument", "it needs two regions")
+    g, keeps = node.g, Comparator(replace(node, regions=node.regions[:1]), [x.dtype])
+    window, strides = node.numbers("window_dimensions", x.rank), node.numbers("window_strides", x.rank, 1)
+    padding, area = node.numbers("padding", 2 * x.rank, 0), math.prod(window)
+
+    def taps(value: Value, fill: int) -> Value:
+        windows = g.windows(padded(g, value, fill, padding[::2], padding[1::2], ()), window, strides)
+        windows = node.conform(
+            windows, (*source.shape, *window), "the shapes of the source and of the windows"
+        )
+        return g.reshape(
+            transpose(g, windows, [*range(x.rank, 2 * x.rank), *range(x.rank)]), (area, *source.shape)
+        )
+
+    def step(best: Value, place: Value, element: Value, at: Value) -> list[Value]:
+        is_taken = (at >= 0) & ((place < 0) | ~keeps.apply([best], [element])[0])
+        return [g.where(is_taken, element, best), g.where(is_taken, at, place)]
+
+    rows = [taps(x, False), taps(g.reshape(g.iota([x.size]), x.shape), -1)]
+    chosen = [g.full(source.shape, False, x.dtype), g.full(source.shape, -1)]
+    if area > _MAX_UNROLLED:
+        chosen = g.apply("scan", chosen, step, rows)
+    for k in range(area if area <= _MAX_UNROLLED else 0):
+        chosen = step(*chosen, *(g.squeeze(narrow(g, each, 0, k, 1), [0]) for each in rows))
+    body = Body(replace(node, regions=node.regions[1:]), [x.dtype])
+    start, source = g.coerce(init, body.dtypes[0], (x.size,)), g.coerce(source, body.dtypes[0])
+    return g.reshape(_written(body, start, source, [chosen[1]]), x.shape)

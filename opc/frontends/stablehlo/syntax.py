@@ -30,6 +30,7 @@ _KEYWORDS = {
     "stablehlo.dynamic_broadcast_in_dim": {"dims": "broadcast_dimensions"},
     "stablehlo.dynamic_iota": {"dim": "iota_dimension"},
     "stablehlo.dynamic_slice": {"sizes": "slice_sizes"},
+    "stablehlo.fft": {"type": "fft_type", "length": "fft_length"},
     "stablehlo.get_dimension_size": {"dim": "dimension"},
     "stablehlo.iota": {"dim": "iota_dimension"},
     "stablehlo.pad": {"low": "edge_padding_low", "high": "edge_padding_high", "interior": "interior_padding"},
