@@ -140,8 +140,8 @@ def source_of(model: Any) -> Source:
         hint += "; opc.trace and opc.jit take a function" * callable(model)
         raise UnsupportedError(f"cannot load a {type(model).__name__}", hint=hint) from None
     # Paddle names a model by the stem that its two files share.
-    program = Path(f"{path}.json")
-    return Source.at(program if not os.path.exists(path) and os.path.exists(program) else path)
+    names = (f"{path}{suffix}" for suffix in ("", ".json", ".pdmodel"))
+    return Source.at(Path(next(filter(os.path.exists, names), path)))
 
 
 def read(model: Any) -> Imported | Rejected:

@@ -1,4 +1,4 @@
-"""Paddle: the `.json` and `.pdiparams` that `paddle.jit.save` writes, read without Paddle."""
+"""Paddle: the `.json` or `.pdmodel` and the `.pdiparams` of `paddle.jit.save`, read without Paddle."""
 
 from opc.frontends.paddle import (  # noqa: F401  (defining a rule registers it)
     creation,
@@ -9,7 +9,9 @@ from opc.frontends.paddle import (  # noqa: F401  (defining a rule registers it)
     legacy,
     movement,
     reduction,
+    signal,
     slicing,
+    vision,
     windowed,
 )
 from opc.frontends.paddle.model import read

@@ -45,7 +45,7 @@ _BINARY = {
 
 
 def _floating(node: OpNode, x: Value) -> Value:
-    return x if x.dtype.is_float else node.g.cast(x, DType.f32)
+    return x if x.dtype.is_inexact else node.g.cast(x, DType.f32)
 
 
 def _widened(node: OpNode, x: Value, formula: Callable[[Value], Value]) -> Value:

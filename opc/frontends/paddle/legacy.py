@@ -1,4 +1,4 @@
-"""The names that ops and attributes had in Paddle 2, which converters still use."""
+"""The names of ops and attributes in Paddle 2, which converters still use, and the ops that it alone had."""
 
 from __future__ import annotations
 
@@ -10,8 +10,12 @@ import numpy as np
 from opc.dialect.builder import Builder
 from opc.dialect.value import Unknown, Value
 from opc.errors import OpcError
-from opc.frontends.mapping import Call, OpNode
-from opc.frontends.paddle.table import TABLE
+from opc.frontends.mapping import Call, OpNode, idioms
+from opc.frontends.paddle.interpolation import interpolate
+from opc.frontends.paddle.layers import matmul
+from opc.frontends.paddle.table import TABLE, IntArray, op, sizes
+from opc.shapes import dims
+from opc.shapes.dtypes import DType
 from opc.shapes.types import UNKNOWN, TensorType
 
 _WITH_CONVENTION = {
@@ -21,7 +25,7 @@ _WITH_CONVENTION = {
     "unsqueeze2": "unsqueeze",
 }
 _REDUCTION = {"dim": "axis", "keep_dim": "keepdim"}
-_RENAMED: dict[str, tuple[str, dict[str, str]]] = {
+RENAMED: dict[str, tuple[str, dict[str, str]]] = {
     **{name: (name, {}) for name in _WITH_CONVENTION},
     **{f"reduce_{name}": (name, _REDUCTION) for name in ("all", "any", "max", "mean", "min", "prod", "sum")},
     "arg_max": ("argmax", {}),
@@ -58,11 +62,88 @@ def _aligned(g: Builder, args: list[Any], axis: Any) -> list[Any]:
     return [x if x.rank == rank else g.reshape(x, x.shape + (1,) * (rank - axis - x.rank)) for x in args]
 
 
+@op("elementwise_axis")
+def align(node: OpNode, x: Value, y: Value, axis: int) -> list[Any]:
+    """Older programs may end the lower rank in dims of size 1 that the other operand lacks."""
+    low, rank = min((x, y), key=lambda each: each.rank), max(x.rank, y.rank)
+    if low.rank < rank < axis + low.rank:
+        x, y = (node.g.squeeze(low, range(rank - axis, low.rank)) if each is low else each for each in (x, y))
+    return _aligned(node.g, [x, y], axis)
+
+
+@op("at_least_vector")
+def at_least_vector(node: OpNode, x: Value) -> Value:
+    return x if x.rank else node.g.reshape(x, [1])
+
+
+@op("round_half_away")
+def round_half_away(node: OpNode, x: Value) -> Value:
+    return idioms.round_half_away(node.g, x)
+
+
+@op("flatten2")
+def as_matrix(node: OpNode, x: Value, axis: int = 1) -> Value:
+    return node.g.reshape(x, [dims.product(x.shape[:axis]), dims.product(x.shape[axis:])])
+
+
+@op("mul")
+def flattened_product(
+    node: OpNode, x: Value, y: Value, x_num_col_dims: int = 1, y_num_col_dims: int = 1
+) -> Value:
+    product = matmul(node, as_matrix(node, x, x_num_col_dims), as_matrix(node, y, y_num_col_dims))
+    return node.g.reshape(product, x.shape[:x_num_col_dims] + y.shape[y_num_col_dims:])
+
+
+@op("scaled_matmul")
+def scaled_product(
+    node: OpNode, x: Value, y: Value, transpose_x: bool = False, transpose_y: bool = False, alpha: float = 1.0
+) -> Value:
+    product = matmul(node, x, y, transpose_x, transpose_y)
+    return product if alpha == 1 else node.g.multiply(product, alpha)
+
+
+@op("pad2d")
+def pad_image(
+    node: OpNode,
+    x: Value,
+    paddings: IntArray,
+    mode: str = "constant",
+    pad_value: float = 0.0,
+    data_format: str = "NCHW",
+) -> Value:
+    amounts, axes = sizes(paddings), (2, 3) if data_format == "NCHW" else (1, 2)
+    return node.g.pad(x, amounts[::2], amounts[1::2], pad_value, mode, axes=axes)
+
+
+@op("sized_interp")
+def interpolate_by_sizes(
+    node: OpNode,
+    x: Value,
+    out_size: Value | None,
+    size_tensor: list[Value] | None,
+    scale: float = 0.0,
+    data_format: str = "NCHW",
+    out_d: int = -1,
+    out_h: int = -1,
+    out_w: int = -1,
+    interp_method: str = "bilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+) -> Value:
+    """The first version's `scale` only gives the sizes, from which the samples follow."""
+    if scale > 0 and not (out_size or size_tensor):
+        space = x.shape[1:-1] if data_format.endswith("C") else x.shape[2:]
+        size_tensor = [node.g.full((), idioms.scaled(size, scale), DType.i64) for size in space]
+    named = OpNode(node.g, Call(f"{interp_method}_interp"))
+    layout = data_format, out_d, out_h, out_w, interp_method, align_corners, align_mode
+    return interpolate(named, x, out_size, size_tensor, None, [], *layout)
+
+
 def infer(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[TensorType, ...] | None:
     """The result types of a legacy op, without its `XShape`. `None` if `op` is not such a name."""
-    if op not in _RENAMED or (rule := TABLE.find(_RENAMED[op][0])) is None:
+    if op not in RENAMED or (rule := TABLE.find(RENAMED[op][0])) is None:
         return None
-    g, (name, renamed) = Builder(types_only=True), _RENAMED[op]
+    g, (name, renamed) = Builder(types_only=True), RENAMED[op]
 
     def adopt(argument: Any) -> Any:
         if isinstance(argument, tuple | list):

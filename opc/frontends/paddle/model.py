@@ -10,8 +10,10 @@ from opc.frontends import Imported, Rejected
 from opc.frontends.mapping import Call, Importer
 from opc.frontends.paddle.memory import VIEWS, SharedMemory
 from opc.frontends.paddle.parameters import SUFFIX, read_parameters, sibling
+from opc.frontends.paddle.pdmodel import read_program
 from opc.frontends.paddle.program import Operation, Result, parse
 from opc.frontends.paddle.table import TABLE
+from opc.frontends.paddle.upgrade import upgraded
 from opc.frontends.source import Source
 from opc.shapes.types import TensorType
 
@@ -124,6 +126,8 @@ class _Translation:
         )
         names = [name] if len(declared) == 1 else [f"{name}#{k}" for k in range(len(declared))]
         attributes = {key: value for key, value in operation.attributes.items() if key not in _ANNOTATIONS}
+        if operation.keywords:
+            operands, attributes = [], attributes | dict(zip(operation.keywords, operands))
 
         op = operation.name
         is_in_place = op.endswith("_") and not TABLE.find(op) and TABLE.find(op[:-1])
@@ -144,12 +148,14 @@ class _Translation:
 
 
 def read(source: Source) -> Imported | Rejected:
-    suffix = source.path.suffix.lower() if source.path else ""
-    if source.path and suffix in (SUFFIX, ".pdmodel"):
-        if not (path := sibling(source.path, ".json")).exists():
-            if suffix == SUFFIX:
-                raise source.error(f"the file holds parameters alone, and there is no {path.name} beside it")
-            hint = "save the model with Paddle 3, and without FLAGS_enable_pir_api=0"
-            raise source.error("the file is in the protobuf format of Paddle 2", hint)
+    if source.path and source.path.suffix.lower() == SUFFIX:
+        programs = [sibling(source.path, suffix) for suffix in (".json", ".pdmodel")]
+        if (path := next((path for path in programs if path.exists()), None)) is None:
+            raise source.error(
+                f"the file holds parameters alone, and there is no {programs[0].name} beside it"
+            )
         source = Source.at(path)
-    return _Translation(source, parse(source)).run()
+    is_old = source.path and source.path.suffix.lower() == ".pdmodel"
+    return _Translation(
+        source, upgraded(*read_program(source), source.error) if is_old else parse(source)
+    ).run()

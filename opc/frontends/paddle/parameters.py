@@ -16,7 +16,7 @@ from opc.shapes.dtypes import Array, DType
 from opc.shapes.types import TensorType
 
 SUFFIX = ".pdiparams"
-_TYPE_CODES = {
+TYPE_CODES = {
     0: DType.bool,
     1: DType.i16,
     2: DType.i32,
@@ -27,6 +27,8 @@ _TYPE_CODES = {
     20: DType.u8,
     21: DType.i8,
     22: DType.bf16,
+    23: DType.c64,
+    24: DType.c128,
     36: DType.u16,
     37: DType.u32,
     38: DType.u64,
@@ -85,7 +87,7 @@ class _TensorReader:
         fields = list(_varints(self.take(length, name)))
         if fields[:1] != [1 << 3] or set(fields[2::2]) - {2 << 3} or len(fields) % 2:
             raise self.damaged(name)
-        stored = TensorType(_TYPE_CODES.get(fields[1]), tuple(fields[3::2]))
+        stored = TensorType(TYPE_CODES.get(fields[1]), tuple(fields[3::2]))
         if stored.dtype is None:
             if declared.dtype:
                 raise self.damaged(name)

@@ -16,7 +16,7 @@ NEWEST_VERSION = 4
 """What Paddle 3.3 writes."""
 
 _DIALECTS = {"0": "builtin.", "1": "", "pd_op": "", "2": "cf.", "3": "custom_op."}
-_ELEMENTS = {f"0.t_{dtype.name.replace('u', 'ui')}": dtype for dtype in DType if not dtype.is_encoded}
+_ELEMENTS = {f"0.t_{dtype.name.replace('u', 'ui')}": dtype for dtype in DType if not dtype.is_narrow}
 _SPECIAL_FLOATS = {"INF": float("inf"), "-INF": float("-inf"), "NaN": float("nan")}
 
 
@@ -30,12 +30,14 @@ class Result:
 
 @dataclass(frozen=True)
 class Operation:
-    """An operand of 0 is an optional one that was left out."""
+    """An operand of 0 is an optional one that was left out. With `keywords`, the operands go to the
+    parameters of those names."""
 
     name: str
     operands: list[int]
     results: list[Result]
     attributes: dict[str, Any]
+    keywords: tuple[str, ...] = ()
 
 
 class _Malformed(Exception):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -59,8 +60,13 @@ def slice_(
     axes: list[int],
     infer_flags: list[int] | None = None,
     decrease_axis: list[int] | None = None,
+    ends_at_first: list[int] | None = None,
 ) -> Value:
+    """For the entries `ends_at_first`, an end before the first element is that element, as in Paddle 2."""
     picked = decrease_axis or []
+    if ends_at_first:
+        least = {k: -x.shape[node.axis(axes[k], x.rank)] for k in ends_at_first}
+        ends = cast(Any, [dims.maximum(end, least.get(k, end)) for k, end in enumerate(sizes(ends))])
     if picked == axes and (index := _data_index(node, starts)):
         return node.g.gather(x, index, axes[0])
     y = _sliced(node, x, _bounds(node, x, starts, ends, axes, picked), strides, axes, picked)

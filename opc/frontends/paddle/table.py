@@ -146,7 +146,7 @@ def scalar(node: OpNode, given: Scalar, dtype: DType) -> Value:
 
 def constant(g: Builder, shape: Any, value: float, dtype: DType) -> Value:
     value = number_as(value, DType.i32).item() if _is_narrow(dtype) else value
-    return g.full(shape, literal(value if dtype.is_float else number_as(value, dtype).item()), dtype)
+    return g.full(shape, literal(value if dtype.is_inexact else number_as(value, dtype).item()), dtype)
 
 
 def axes_of(node: OpNode, x: Value, axes: IntArray | None, are_all: bool = False) -> list[int]:

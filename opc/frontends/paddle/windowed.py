@@ -108,17 +108,17 @@ def pool(
     global_pooling: bool = False,
     adaptive: bool = False,
     padding_algorithm: str = "EXPLICIT",
-) -> Value:
+) -> list[Value]:
     g = node.g
     require_choice(node, "pooling_type", pooling_type, "max", "avg")
-    if node.call.count > 1:
-        node.refuse("opc gives the greatest elements, but not their indices")
 
-    def pooled(x: Value) -> Value:
+    def pooled(x: Value, gives_places: bool = False) -> Value:
         space = x.shape[2:]
         if global_pooling or adaptive:
             shape = [1] * len(space) if global_pooling else sizes(kernel_size)
             require_entries(node, len(space), kernel_size=shape)
+            if gives_places:
+                return g.adaptive_argmax_pool(x, shape)
             if pooling_type == "avg":
                 return g.adaptive_avg_pool(x, shape)
             return _at_least_finite(node, g.adaptive_max_pool(x, shape))
@@ -127,6 +127,8 @@ def pool(
         # Unlike PyTorch, Paddle keeps a last window that starts in the padding.
         sweeps = [replace(s, high=s.high + (s.stride - 1) * ceil_mode) for s in sweeps]
         arguments = {"window": window, "overhang": True, **idioms.sliding(sweeps)}
+        if gives_places:
+            return g.argmax_pool(x, **arguments)
         if pooling_type == "max":
             return _at_least_finite(node, g.max_pool(x, **arguments))
         if all(s.low == s.high and s.low in range(width) for s, width in zip(sweeps, window)):
@@ -134,7 +136,8 @@ def pool(
         total = g.sum_pool(g.coerce(x, x.dtype.wide), **arguments)
         return g.coerce(_averaged(g, total, sweeps, exclusive), x.dtype)
 
-    return channels_first(node, x, data_format, pooled)
+    y = channels_first(node, x, data_format, pooled)
+    return [y, g.cast(pooled(x, gives_places=True), DType.i32)] if node.call.count > 1 else [y]
 
 
 def _at_least_finite(node: OpNode, y: Value) -> Value:

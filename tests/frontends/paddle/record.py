@@ -503,11 +503,14 @@ def main():
                 record(folder, name, function, list(function.__annotations__.values()))
         for name, inputs, layer in layers():
             record(folder, name, layer, inputs)
-        ARCHIVE.parent.mkdir(exist_ok=True)
-        with zipfile.ZipFile(ARCHIVE, "w") as archive:
-            for path in sorted(folder.iterdir()):
-                if path.suffix in (".json", ".pdiparams", ".npz"):
-                    archive.writestr(zipfile.ZipInfo(path.name), path.read_bytes(), zipfile.ZIP_DEFLATED, 9)
+        pack(folder, ARCHIVE)
+
+
+def pack(folder, path):
+    with zipfile.ZipFile(path, "w") as archive:
+        for file in sorted(folder.iterdir()):
+            if file.suffix in (".json", ".pdmodel", ".pdiparams", ".npz"):
+                archive.writestr(zipfile.ZipInfo(file.name), file.read_bytes(), zipfile.ZIP_DEFLATED, 9)
 
 
 if __name__ == "__main__":

@@ -91,6 +91,7 @@ def test_other_files_are_named(model):
     model.rename(model.with_suffix(".pdmodel")).write_bytes(b"\n\x05\x08\x00")
     with pytest.raises(opc.ParseError, match="Paddle 2"):
         opc.load(model.with_suffix(".pdmodel"))
+    model.with_suffix(".pdmodel").unlink()
     with pytest.raises(opc.ParseError, match="parameters alone"):
         opc.load(model.with_suffix(".pdiparams"))
 
@@ -108,12 +109,12 @@ def test_an_expand_that_paddle_infers_without_complaint_is_refused(model):
 
 def test_unsupported_ops_are_listed_at_once(model):
     def change(ops):
-        named(ops, "relu")[0]["#"], named(ops, "reshape")[0]["#"] = "1.digamma", "3.mine"
+        named(ops, "relu")[0]["#"], named(ops, "reshape")[0]["#"] = "1.eigvals", "3.mine"
 
     edit(model, change)
     with pytest.raises(opc.UnsupportedError) as caught:
         opc.load(model)
-    assert [found.op for found in caught.value.diagnostics] == ["digamma", "custom_op.mine"]
+    assert [found.op for found in caught.value.diagnostics] == ["eigvals", "custom_op.mine"]
 
 
 def test_an_unknown_attribute_is_not_ignored(model):
