@@ -6,6 +6,7 @@ run at once.
 
 import math
 
+from opc.array_api import fft as fft
 from opc.array_api._conversion import *  # noqa: F403
 from opc.array_api._creation import *  # noqa: F403
 from opc.array_api._dtypes import *  # noqa: F403
@@ -23,15 +24,15 @@ bool = _DType.bool
 int8, int16, int32, int64 = _DType.i8, _DType.i16, _DType.i32, _DType.i64
 uint8, uint16, uint32, uint64 = _DType.u8, _DType.u16, _DType.u32, _DType.u64
 float16, bfloat16, float32, float64 = _DType.f16, _DType.bf16, _DType.f32, _DType.f64
+complex64, complex128 = _DType.c64, _DType.c128
 
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
 newaxis = None
 del math
 
 _LEFT_OUT = {
-    "complex types": "complex64 complex128",
     "shapes that depend on data": "nonzero unique_all unique_counts unique_inverse unique_values",
-    "extensions of the standard": "fft linalg",
+    "that extension of the standard": "linalg",
 }
 
 

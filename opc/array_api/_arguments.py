@@ -29,7 +29,11 @@ def _array(argument: Any) -> Any:
 
 
 def _operand(argument: Any) -> Any:
-    return argument if argument is None or type(argument) in (bool, int, float, Dim) else _array(argument)
+    return (
+        argument
+        if argument is None or type(argument) in (bool, int, float, complex, Dim)
+        else _array(argument)
+    )
 
 
 def _arrays(arguments: Any) -> list[Any]:

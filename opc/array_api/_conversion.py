@@ -41,9 +41,9 @@ def imported(obj: Any, dtype: DType | None = None) -> EagerArray:
         data = as_array(obj, "obj")
     else:
         try:
-            is_python = isinstance(obj, int | float | list | tuple | range)
+            is_python = isinstance(obj, int | float | complex | list | tuple | range)
             data = np.asarray(memoryview(obj) if isinstance(obj, bytes) else obj)
-            if is_python and dtype and (data.dtype.kind in "biuf" or _has_huge_integers(data)):
+            if is_python and dtype and (data.dtype.kind in "biufc" or _has_huge_integers(data)):
                 with np.errstate(over="ignore"):
                     data = np.array(obj, dtype.dtype)
             elif _has_huge_integers(data):
@@ -59,17 +59,17 @@ def imported(obj: Any, dtype: DType | None = None) -> EagerArray:
 
 def _has_huge_integers(data: Any) -> bool:
     """NumPy keeps numbers as objects only where an integer among them has more than 64 bits."""
-    return data.dtype == object and all(isinstance(entry, int | float) for entry in data.flat)
+    return data.dtype == object and all(isinstance(entry, int | float | complex) for entry in data.flat)
 
 
 def _is_symbolic(obj: Any) -> bool:
     if isinstance(obj, list | tuple):
-        return not set(map(type, obj)) <= {bool, int, float} and any(map(_is_symbolic, obj))
+        return not set(map(type, obj)) <= {bool, int, float, complex} and any(map(_is_symbolic, obj))
     return isinstance(obj, TracedArray | Dim)
 
 
 def _shares(array: EagerArray, obj: Any) -> bool:
-    if isinstance(obj, int | float | list | tuple | range | np.generic):
+    if isinstance(obj, int | float | complex | list | tuple | range | np.generic):
         return False
     return bool(obj.dtype.isnative) if isinstance(obj, np.ndarray) else not array._data.flags.owndata
 

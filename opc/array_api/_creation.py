@@ -3,7 +3,7 @@
 from typing import Any
 
 from opc.array_api._arguments import ArrayLike, Integer, Operand, reading_arguments, staged
-from opc.array_api._dtypes import astype
+from opc.array_api._dtypes import astype, result_type
 from opc.errors import VerifyIndexError, VerifyValueError
 from opc.shapes.dtypes import DType
 from opc.tracing.array import check_device
@@ -15,6 +15,8 @@ __all__ = [
     "ones_like", "tril", "triu", "zeros", "zeros_like",
 ]  # fmt: skip
 
+_COMPLEX = (DType.c64, DType.c128)
+
 
 def _or_float(dtype: Any) -> Any:
     return DType.f64 if dtype is None else dtype
@@ -23,7 +25,8 @@ def _or_float(dtype: Any) -> Any:
 @staged
 def full(shape: Any, fill_value: Operand, *, dtype: Any = None, device: str | None = None) -> Any:
     check_device(device)
-    return call_op("full", shape, fill_value, _or_float(dtype) if isinstance(fill_value, float) else dtype)
+    is_default = dtype is None and isinstance(fill_value, float | complex)
+    return call_op("full", shape, fill_value, type(fill_value) if is_default else dtype)
 
 
 def zeros(shape: Any, *, dtype: Any = None, device: str | None = None) -> Any:
@@ -88,7 +91,11 @@ def linspace(
     endpoint: bool = True,
 ) -> Any:
     check_device(device)
-    return _spaced("linspace", start, stop, num, endpoint, dtype=dtype)
+    if not any(isinstance(end, complex) or getattr(end, "dtype", None) in _COMPLEX for end in (start, stop)):
+        return _spaced("linspace", start, stop, num, endpoint, dtype=dtype)
+    ends = ((call_op(part, start), call_op(part, stop)) for part in ("real", "imag"))
+    parts = (_spaced("linspace", *pair, num, endpoint, dtype=DType.f64) for pair in ends)
+    return astype(call_op("complex", *parts), result_type(start, stop) if dtype is None else dtype)
 
 
 @staged

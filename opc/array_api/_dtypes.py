@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from opc.array_api._arguments import ArrayLike, reading_arguments
 from opc.array_api._conversion import dtype_of
 from opc.dialect.value import Value, common_dtype, literal
@@ -22,7 +20,7 @@ _KINDS = {
     "unsigned integer": {dtype for dtype in DType if dtype.is_unsigned},
     "integral": {dtype for dtype in DType if dtype.is_integer},
     "real floating": {dtype for dtype in DType if dtype.is_float},
-    "complex floating": set(),
+    "complex floating": {dtype for dtype in DType if dtype.is_complex},
     "numeric": set(DType) - {DType.bool},
 }
 
@@ -40,7 +38,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     if not arrays_and_dtypes:
         raise VerifyValueError("it needs at least one array or element type", op="result_type")
     values = (
-        literal(x) if type(x) in (bool, int, float) else Value(TensorType(dtype_of(x), ()))
+        literal(x) if type(x) in (bool, int, float, complex) else Value(TensorType(dtype_of(x), ()))
         for x in arrays_and_dtypes
     )
     return common_dtype(*values)
@@ -83,17 +81,17 @@ class IntegerLimits:
 def finfo(type: Any, /) -> FloatLimits:
     import ml_dtypes
 
-    if not (dtype := dtype_of(type)).is_float:
+    if not (dtype := dtype_of(type).real).is_float:
         raise VerifyTypeError(f"it takes a floating type, not {dtype}", code="dtype", op="finfo")
-    info: Any = (ml_dtypes if dtype is DType.bf16 else np).finfo(dtype.dtype)
+    info: Any = ml_dtypes.finfo(dtype.dtype)  # type: ignore[no-untyped-call]
     eps, greatest, smallest = map(float, (info.eps, info.max, info.smallest_normal))
-    return FloatLimits(8 * dtype.itemsize, eps, greatest, -greatest, smallest, dtype)
+    return FloatLimits(dtype.bits, eps, greatest, float(info.min), smallest, dtype)
 
 
 def iinfo(type: Any, /) -> IntegerLimits:
     if not (dtype := dtype_of(type)).is_integer:
         raise VerifyTypeError(f"it takes an integer type, not {dtype}", code="dtype", op="iinfo")
-    return IntegerLimits(8 * dtype.itemsize, *dtype.limits, dtype)
+    return IntegerLimits(dtype.bits, *dtype.limits, dtype)
 
 
 class __array_namespace_info__:
@@ -109,12 +107,16 @@ class __array_namespace_info__:
         return [DEVICE]
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
-        """There is no entry for complex numbers."""
         check_device(device)
-        return {"real floating": DType.f64, "integral": DType.i64, "indexing": DType.i64}
+        return {
+            "real floating": DType.f64,
+            "complex floating": DType.c128,
+            "integral": DType.i64,
+            "indexing": DType.i64,
+        }
 
     def dtypes(self, *, device: str | None = None, kind: Any = None) -> dict[str, DType]:
-        """The standard's types, which leave out float16 and bfloat16."""
+        """The standard's types, which leave out float16, bfloat16 and the narrow ones."""
         check_device(device)
-        standard = (dtype for dtype in DType if dtype.wide is dtype and not dtype.is_complex)
+        standard = (dtype for dtype in DType if dtype.wide is dtype)
         return {str(dtype.value): dtype for dtype in standard if kind is None or isdtype(dtype, kind)}

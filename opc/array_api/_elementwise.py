@@ -4,15 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from opc.array_api._arguments import ArrayLike, Operand, named, reading_arguments, staged
-from opc.array_api._creation import zeros_like
 from opc.array_api._dtypes import astype
 from opc.dialect.definition import definition
 from opc.tracing.eager import call_op
 
 _UNARY = """
-    abs acos acosh asin asinh atan atanh bitwise_invert cbrt ceil cos cosh erf erfc exp expm1 floor isfinite
-    isinf isnan log log10 log1p log2 logical_not negative positive reciprocal relu round rsqrt sigmoid sign
-    signbit sin sinh sqrt square stop_gradient tan tanh trunc
+    abs acos acosh asin asinh atan atanh bitwise_invert cbrt ceil conj cos cosh erf erfc exp expm1 floor imag
+    isfinite isinf isnan log log10 log1p log2 logical_not negative positive real reciprocal relu round rsqrt
+    sigmoid sign signbit sin sinh sqrt square stop_gradient tan tanh trunc
 """
 _BINARY = """
     add atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor copysign divide equal
@@ -56,7 +55,7 @@ _FUNCTIONS = {
     **{name: _define(name, _layer) for name in _LAYERS.split()},
 }
 globals().update(_FUNCTIONS)
-__all__ = ["clip", "conj", "imag", "real", "where"]
+__all__ = ["clip", "where"]
 __all__ += list(_FUNCTIONS)
 
 
@@ -73,16 +72,3 @@ def clip(x: ArrayLike, /, min: Operand = None, max: Operand = None) -> Any:
     has_float = any(isinstance(b, float) or (hasattr(b, "dtype") and b.dtype.is_float) for b in bounds)
     keeps_type = x.dtype and (x.dtype.is_float or not has_float)
     return astype(result, x.dtype, copy=False) if keeps_type else result
-
-
-@reading_arguments
-def real(x: ArrayLike, /) -> Any:
-    return astype(x, x.dtype)
-
-
-def conj(x: Any, /) -> Any:
-    return real(x)
-
-
-def imag(x: Any, /) -> Any:
-    return zeros_like(x)

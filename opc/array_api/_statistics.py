@@ -111,5 +111,5 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: Any = 2) -> Any:
 
 @staged
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
-    rows, columns = moveaxis(x1, axis, -1)[..., None, :], moveaxis(x2, axis, -1)[..., None]
+    rows, columns = moveaxis(call_op("conj", x1), axis, -1)[..., None, :], moveaxis(x2, axis, -1)[..., None]
     return (rows @ columns)[..., 0, 0]
