@@ -2,13 +2,18 @@
 
 from opc.frontends.torch import (  # noqa: F401  (defining a rule registers it)
     attention,
+    backward,
     creation,
     elementwise,
     indexing,
     layers,
+    linalg,
     movement,
     reduction,
     scalars,
+    special,
+    statistics,
+    storage,
     windowed,
 )
 from opc.frontends.torch.archive import read

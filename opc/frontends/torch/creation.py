@@ -58,7 +58,7 @@ def scalar_tensor(node: OpNode, value: Operand, dtype: DType | None) -> Value:
 def arange(node: OpNode, *bounds: Operand, dtype: DType | None) -> Value:
     whole = [int(bound) if isinstance(bound, float) and bound.is_integer() else bound for bound in bounds]
     g, dtype = node.g, dtype or result_type(*bounds)
-    if dtype.is_float or not any(isinstance(bound, float) for bound in whole):
+    if dtype.is_inexact or not any(isinstance(bound, float) for bound in whole):
         return g.arange(*whole, dtype=dtype)
     # An integer range truncates its bounds, but only in i64 does that change its length.
     cut = [int(bound) if isinstance(bound, float) else bound for bound in whole]

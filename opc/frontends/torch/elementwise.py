@@ -52,7 +52,7 @@ def _in_common_type(names: str, target: str) -> None:
 
 _TO_FLOATS = """acos acosh asin asinh atan atan2 atanh cos cosh erf erfc exp expm1 hypot log log10 log1p log2
     logaddexp reciprocal rsqrt sigmoid sin sinh sqrt tan tanh"""
-_KEEPING_TYPE = "abs ceil floor maximum minimum mish relu round silu trunc"
+_KEEPING_TYPE = "ceil floor maximum minimum mish relu round silu trunc"
 _PREDICATES = "isfinite isinf isnan logical_and logical_not logical_or logical_xor signbit"
 
 for _name in _TO_FLOATS.split():
@@ -165,6 +165,11 @@ def power(node: OpNode, x: Value, exponent: Operand) -> Value:
     return computed(g, lambda base: g.pow(base, convert(g, exponent, base.dtype)), [x], dtype)
 
 
+@aten("abs")
+def magnitude(node: OpNode, x: Value) -> Value:
+    return abs(x)
+
+
 @aten("square")
 def square(node: OpNode, x: Value) -> Value:
     return node.g.square(convert(node.g, x, result_type(x, 2)))
@@ -178,6 +183,8 @@ def power_of_two(node: OpNode, x: Value) -> Value:
 @aten("sign sgn")
 def sign(node: OpNode, x: Value) -> Value:
     g = node.g
+    if x.dtype.is_complex:
+        return g.sign(x)
     return x if x.dtype.is_bool else g.subtract(g.cast(x > 0, x.dtype), g.cast(x < 0, x.dtype))
 
 

@@ -63,7 +63,7 @@ class Walker:
                 raise UnsupportedError("a weight must be a dense tensor that has data", code="weights")
             dtype_of(tensor.dtype)
             # Tied weights are one tensor under two names.
-            layout = tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg()
+            layout = tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg(), tensor.is_conj()
             key = tensor.device, tensor.data_ptr(), layout
             if key not in self._weights:
                 self._weights[key] = self.g.constant(as_array(tensor.detach().cpu().resolve_neg(), name))
@@ -191,8 +191,6 @@ class Walker:
             return [self._plain(entry) for entry in argument]
         if isinstance(argument, sizes.Ratio):
             return Scalar(self.g.divide(self.g.full((), argument.above, DType.f64), argument.below))
-        if isinstance(argument, complex):
-            raise UnsupportedError("opc has no complex numbers", code="dtype")
         return dtype_of(argument) if isinstance(argument, torch.dtype) else argument
 
     def _type(self, example: Any) -> TensorType | None:

@@ -82,7 +82,30 @@ def _combined(
     if reduce != "mean":
         return x
     counts = g.maximum(g.scatter(g.full(x.shape, int(include_self), x.dtype), 1, places, "sum"), 1)
-    return g.divide(x, counts) if x.dtype.is_float else g.floor_divide(x, counts)
+    return g.divide(x, counts) if x.dtype.is_inexact else g.floor_divide(x, counts)
+
+
+@aten("index_reduce")
+def index_reduce(
+    node: OpNode, x: Value, dim: int, indices: Value, source: Value, reduce: str, *, include_self: bool
+) -> Value:
+    g, (base, axis) = node.g, idioms.along(node, x, dim)
+    base, updates = (idioms.move_axis(g, each, axis, 0) for each in (base, _at_least_vector(g, source)))
+    rows = idioms.from_front_only(g, g.reshape(indices, [indices.size]))
+    return g.reshape(
+        idioms.move_axis(g, _combined(g, base, updates, [rows], reduce, include_self), 0, axis), x.shape
+    )
+
+
+@aten("take")
+def take(node: OpNode, x: Value, indices: Value) -> Value:
+    return node.g.gather(node.g.reshape(x, [x.size]), indices)
+
+
+@aten("put")
+def put(node: OpNode, x: Value, indices: Value, source: Value, accumulate: bool) -> Value:
+    flat, places, updates = (node.g.reshape(each, [each.size]) for each in (x, indices, source))
+    return node.g.reshape(node.g.scatter(flat, updates, [places], "sum" if accumulate else "set"), x.shape)
 
 
 @aten("scatter_add")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from opc.shapes.dtypes import DType
 @aten("matmul mm bmm mv dot vdot")
 def matmul(node: OpNode, x: Value, y: Value) -> Value:
     node.same_dtype(x, y)
-    return node.g.matmul(x, y)
+    return node.g.matmul(node.g.conj(x) if node.call.op == "aten.vdot" else x, y)
 
 
 @aten("linear")
@@ -44,7 +45,7 @@ def add_product(node: OpNode, addend: Value, x: Value, y: Value, beta: Operand, 
         if factor == 1:
             return term
         number = fitted(node, factor, product.dtype)
-        if isinstance(factor, int | float):
+        if isinstance(factor, int | float | complex):
             return term * number if factor else g.full(term.shape, 0, term.dtype)
         return g.where(g.equal(number, 0), 0, term * number)
 
@@ -156,3 +157,20 @@ def frozen_batch_norm(
 @aten("_native_batch_norm_legit.no_stats")
 def stateless_batch_norm(node: OpNode, x: Value, weight: Any, bias: Any, *rest: Any) -> Any:
     return batch_norm(node, x, weight, bias, None, None, *rest)
+
+
+@aten("_native_batch_norm_legit_functional")
+def training_batch_norm(
+    node: OpNode, x: Value, weight: Any, bias: Any, mean: Value, variance: Value, trains: bool, *rest: Any
+) -> list[Value]:
+    """After the usual three results come the running statistics, whose variance is the unbiased one."""
+    g, momentum, three = node.g, rest[0], replace(node, call=replace(node.call, count=3))
+    if not trains:
+        return [*batch_norm(three, x, weight, bias, mean, variance, False, *rest), mean, variance]
+    wide, axes = g.coerce(x, x.dtype.wide), [0, *range(2, x.rank)]
+    pairs = (mean, g.mean(wide, axes)), (variance, g.var(wide, axes, correction=1))
+    running = (
+        g.coerce(new * momentum + g.coerce(old, wide.dtype) * (1 - momentum), old.dtype) for old, new in pairs
+    )
+    y, *saved = batch_norm(three, x, weight, bias, None, None, True, *rest)
+    return [y, *(g.coerce(each, (weight or mean).dtype) for each in saved), *running]

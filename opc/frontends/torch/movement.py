@@ -10,7 +10,6 @@ from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.torch.table import TABLE, Operand, aten, axes_of, fitted, result_type
 from opc.shapes import dims, logic
 from opc.shapes.dims import Dim, Size
-from opc.shapes.dtypes import DType
 
 for _op, _target in {
     **dict.fromkeys(("view", "reshape", "_unsafe_view", "view_copy"), "reshape"),
@@ -173,26 +172,6 @@ def unfold(node: OpNode, x: Value, dim: int, width: int, step: int) -> Value:
         return g.full((*with_size(x.shape, axis, x.shape[axis] // step + 1), 0), 0, x.dtype)
     windows = g.windows(idioms.move_axis(g, x, axis, x.rank - 1), [width], [step])
     return idioms.move_axis(g, windows, x.rank - 1, axis)
-
-
-@aten("as_strided as_strided_copy")
-def as_strided(
-    node: OpNode,
-    x: Value,
-    shape: list[Size],
-    strides: list[Size],
-    offset: Size | None,
-    *,
-    order: Any = None,
-) -> Value:
-    """`order` is that of the axes of `x` in memory, if it fills its storage."""
-    g = node.g
-    if order is None:
-        node.refuse("it reads the memory around a view", "call it on a contiguous copy")
-    positions = g.full(shape, offset or 0, DType.i64)
-    for axis, stride in enumerate(strides):
-        positions += g.iota(shape, axis) * stride
-    return g.gather(g.reshape(g.transpose(x, order), [x.size]), positions)
 
 
 @aten("repeat_interleave.self_int")

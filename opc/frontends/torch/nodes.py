@@ -53,7 +53,9 @@ def traced_facts(node: fx.Node) -> dict[str, Any]:
     """What some rules need and no argument says, as keyword arguments."""
     op = op_name(node.target)
     if op.startswith("aten.as_strided"):
-        return {"order": memory_order(node.all_input_nodes[0].meta["val"])}
+        x = node.all_input_nodes[0].meta["val"]
+        order, start = memory_order(x, offset_matters=False), x.storage_offset()
+        return {"layout": (order, start) if order is not None and isinstance(start, int) else None}
     if op == "aten._assert_scalar":
         return {"on_data": any(hint(source.meta.get("val")) is None for source in node.all_input_nodes)}
     if "upsample_nearest" in op:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._prims_common import is_contiguous_or_false
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind, OutputSpec
 
@@ -15,6 +16,7 @@ from opc.errors import UnsupportedError
 from opc.frontends import Imported, Rejected
 from opc.frontends.torch.graph import Walker
 from opc.frontends.torch.guards import guard_branches, guard_ranges, name_symbols
+from opc.frontends.torch.nodes import memory_order
 from opc.frontends.torch.rewriting import rewritten
 
 
@@ -111,8 +113,20 @@ def convert(exported: ExportedProgram, file: str | None = None) -> Imported | Re
     return importer.finish(walker.outputs(_output_names(exported), results))
 
 
+def dense_order(example: Any) -> list[int] | None:
+    """The permutation that makes a tensor row-major, if it needs one and there is one."""
+    if not isinstance(example, torch.Tensor) or is_contiguous_or_false(example):
+        return None
+    return memory_order(example, offset_matters=False)
+
+
+def inverse(order: list[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
 def convert_graph(module: fx.GraphModule) -> Imported | Rejected:
-    """A graph from `torch.compile`: it has no mutation, its weights are inputs, and Dynamo guards it."""
+    """A graph from `torch.compile`: it has no mutation, its weights are inputs, and Dynamo guards it. Its
+    inputs and results are permuted by their `dense_order`, so that a call copies none to rearrange it."""
     walker = Walker()
     examples = {node.name: node.meta["val"] for node in module.graph.find_nodes(op="placeholder")}
     # Dynamo also passes each size as an integer. The tensor is to define it, so that its type fixes it.
@@ -120,5 +134,15 @@ def convert_graph(module: fx.GraphModule) -> Imported | Rejected:
     sizes = {str(size) for tensor in tensors for size in tensor.shape}
     defining = {name: e for name, e in examples.items() if isinstance(e, torch.Tensor) or str(e) not in sizes}
     name_symbols(walker, defining)
-    results = walker.run(module, [walker.input(name, example) for name, example in examples.items()])
+
+    def declared(name: str, example: Any) -> Any:
+        if not (order := dense_order(example)):
+            return walker.input(name, example)
+        return walker.g.transpose(walker.input(name, example.permute(order)), inverse(order))
+
+    results = walker.run(module, [declared(name, example) for name, example in examples.items()])
+    for k, node in enumerate(module.graph.output_node().all_input_nodes):
+        if order := dense_order(node.meta["val"]):
+            with walker.importer.reporting(walker.importer.place(node.name)):
+                results[k] = walker.g.transpose(results[k], order)
     return walker.importer.finish(walker.outputs([f"out{k}" for k in range(len(results))], results))

@@ -19,7 +19,7 @@ def _name(node: OpNode) -> str:
 
 def _terms(node: OpNode, x: Value, dtype: DType | None) -> Value:
     """`x` in the type in which it is summed or multiplied."""
-    return convert(node.g, x, dtype or (x.dtype if x.dtype.is_float else DType.i64))
+    return convert(node.g, x, dtype or (x.dtype if x.dtype.is_inexact else DType.i64))
 
 
 @aten("sum.|dim_IntList prod.|dim_int")

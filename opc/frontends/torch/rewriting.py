@@ -9,13 +9,14 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._decomp import get_decompositions
 from torch._ops import OperatorBase
 from torch.export import ExportedProgram
 
+from opc.frontends.torch import foreach
 from opc.frontends.torch.effects import is_idle_dropout, is_local_update, out_of_place
 from opc.frontends.torch.isolation import all_nodes, isolated, shape_environment
 from opc.frontends.torch.nodes import op_name, schema_call
+from opc.frontends.torch.storage import stride_the_bases, strides_a_view
 from opc.frontends.torch.table import TABLE
 
 _ATEN = torch.ops.aten
@@ -41,11 +42,11 @@ class Rewritten:
     failure: str | None = None
 
 
-def without_rules(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
+def without_rules(table: Mapping[Any, Any]) -> dict[Any, Any]:
     """PyTorch's own definitions of the ops that have no rule here. That of a random op would draw other
     numbers than the op does."""
-    table = {**get_decompositions([_ATEN.grid_sampler_2d]), **decompositions}
-    kept = (op for op in table if not (TABLE.find(op_name(op)) or _is_random(op)))
+    table = {**table, **foreach.decompositions()}
+    kept = (op for op in table if not (TABLE.find(op_name(op)) or is_random(op)))
     return {op: _checking(op, table[op]) if op_name(op) in _DOMAINS else table[op] for op in kept}
 
 
@@ -61,7 +62,7 @@ def _checking(op: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
     return decompose
 
 
-def _is_random(op: Any) -> bool:
+def is_random(op: Any) -> bool:
     is_composite = op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd)
     return torch.Tag.nondeterministic_seeded in op.tags and not is_composite
 
@@ -97,12 +98,14 @@ def _decompositions(nodes: list[fx.Node]) -> dict[Any, Any]:
 def rewritten(program: ExportedProgram) -> Rewritten:
     """The program without mutation and in known ops, as far as PyTorch gets it there."""
     nodes = list(all_nodes(program.graph_module))
-    if not any(map(_needs_rewriting, nodes)):
+    if not any(_needs_rewriting(node) or strides_a_view(node) for node in nodes):
         return Rewritten(program)
     try:
         with warnings.catch_warnings(action="ignore"):
             own = isolated(program)
             _declare_views(own.graph_module)
+            if any(map(strides_a_view, own.graph.nodes)):
+                stride_the_bases(own.graph_module)
             environment = shape_environment(own)
             known = len(environment.guards) if environment else 0
             result = own.run_decompositions(_decompositions(nodes))

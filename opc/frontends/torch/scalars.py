@@ -30,7 +30,7 @@ def element_count(node: OpNode, x: Value) -> Operand:
 def item(node: OpNode, x: Value) -> Operand:
     if x.type.values and x.dtype.is_integer:
         return x.type.values[0]
-    widest = DType.f64 if x.dtype.is_float else DType.i64 if x.dtype.is_integer else DType.bool
+    widest = (DType.bool, DType.i64, DType.f64, DType.c128)[x.dtype.kind]
     return Scalar(node.g.coerce(node.g.reshape(x, ()), widest))
 
 

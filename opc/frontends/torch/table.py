@@ -22,7 +22,7 @@ from opc.shapes.dims import Dim
 from opc.shapes.dtypes import DType
 
 TABLE = Table("torch", may_misspell=False)
-DTYPES = {getattr(torch, str(dtype.value)): dtype for dtype in DType if not dtype.is_encoded}
+DTYPES = {getattr(torch, str(t.value)): t for t in DType if t.bits >= 8 and hasattr(torch, str(t.value))}
 
 Operand: TypeAlias = Value | Literal
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -66,24 +66,24 @@ def is_number(operand: Operand) -> bool:
 def result_type(*operands: Operand | None) -> DType:
     """Tensors with dims decide, then those of rank 0, then numbers. A later group counts only if it is
     of a higher kind."""
-
-    def kind(dtype: DType) -> int:
-        return dtype.is_integer + 2 * dtype.is_float
-
     groups: list[list[DType]] = [[], [], []]
     for operand in operands:
         if operand is None:
             continue
         value = as_value(operand)
         if is_number(operand):
-            groups[2].append(default_float() if value.dtype.is_float else value.dtype)
+            default = default_float().complex if value.dtype.is_complex else default_float()
+            groups[2].append(default if value.dtype.is_inexact else value.dtype)
         else:
             groups[value.rank == 0].append(value.dtype)
-    return max((dtypes.promote(group, floats_win=True) for group in groups if group), key=kind)
+    found = [dtypes.promote(group, floats_win=True) for group in groups if group]
+    dtype = max(found, key=lambda dtype: dtype.kind)
+    # Floats of an earlier group set the precision of a complex result.
+    return next(each for each in found if each.is_inexact).complex if dtype.is_complex else dtype
 
 
 def floating(dtype: DType) -> DType:
-    return dtype if dtype.is_float else default_float()
+    return dtype if dtype.is_inexact else default_float()
 
 
 def convert(g: Builder, operand: Operand, dtype: DType) -> Value:
@@ -91,7 +91,10 @@ def convert(g: Builder, operand: Operand, dtype: DType) -> Value:
     value = as_value(operand)
     if value.dtype.is_float and dtype.is_integer and dtype.itemsize < 4:
         return g.cast(_truncated(g, value), dtype)
-    if isinstance(operand, int | float) and not dtype.is_float:
+    if dtype is DType.f8e4m3fn and value.dtype is not dtype:
+        # This narrow float alone saturates.
+        return g.cast(g.clip(g.coerce(value, DType.f32), -dtype.largest, dtype.largest), dtype)
+    if isinstance(operand, int | float) and not dtype.is_inexact:
         value = literal(number_as(operand, dtype).item())
     return g.coerce(value, dtype)
 
@@ -107,14 +110,14 @@ def _truncated(g: Builder, x: Value) -> Value:
 
 def fitted(node: OpNode, operand: Operand, dtype: DType) -> Value:
     """`convert`, for the arguments of which PyTorch refuses a number that `dtype` cannot hold."""
-    if is_number(operand) and not dtype.is_bool:
+    if is_number(operand) and not (dtype.is_bool or dtype.is_complex or as_value(operand).dtype.is_complex):
         _require_range(node, operand, dtype)
     return convert(node.g, operand, dtype)
 
 
 def _require_range(node: OpNode, number: Operand, dtype: DType) -> None:
     g, source = node.g, as_value(number).dtype
-    largest = torch.finfo(getattr(torch, str(dtype.value))).max if dtype.is_float else dtype.limits[1]
+    largest = dtype.largest
     # A negative integer may wrap around in an unsigned type.
     least = -largest if dtype.is_float or (dtype.is_unsigned and not source.is_float) else dtype.limits[0]
     shown = "a computed number" if isinstance(number, Value) else f"the number {number}"

@@ -180,17 +180,18 @@ def test_derived_dims_and_results_that_are_not_tensors():
 
 
 def test_unsupported_ops_are_listed_at_once_with_their_lines():
-    report = opc.verify(export(Function(lambda x: x.digamma().lgamma().digamma() + 1), (torch.ones(3),)))
+    j0, y0 = torch.special.bessel_j0, torch.special.bessel_y0
+    report = opc.verify(export(Function(lambda x: j0(y0(j0(x))) + 1), (torch.ones(3),)))
     assert [(d.op, d.code, d.location.file) for d in report.diagnostics] == [
-        ("aten.digamma", "unknown-op", __file__),
-        ("aten.lgamma", "unknown-op", __file__),
+        ("aten.special_bessel_j0", "unknown-op", __file__),
+        ("aten.special_bessel_y0", "unknown-op", __file__),
     ]
     assert str(report.types["add"]) == "f32[3]"
 
 
 def test_a_similar_op_is_no_remedy_for_an_unsupported_one():
-    shrink = Function(lambda x: nn.functional.interpolate(x, (2, 2), mode="bicubic", antialias=True))
-    (error,) = opc.verify(export(shrink, (torch.ones(1, 1, 5, 5),))).diagnostics
+    bessel = Function(torch.special.modified_bessel_k0)
+    (error,) = opc.verify(export(bessel, (torch.ones(3),))).diagnostics
     assert error.code == "unknown-op" and "did you mean" not in error.hint
 
 
@@ -200,7 +201,6 @@ def test_a_similar_op_is_no_remedy_for_an_unsupported_one():
         (nn.Dropout(), "model.eval"),
         (nn.BatchNorm1d(3), "model.eval"),
         (Function(lambda x: x[x > 0]), "depends on data"),
-        (Function(lambda x: x * 1j), "complex"),
     ],
 )
 def test_refusals_say_why(model, message):
@@ -389,3 +389,20 @@ def test_a_users_op_takes_the_arguments_of_its_schema():
     assert [d.op for d in opc.verify(program).diagnostics] == ["opc_test.shift"]
     opc.register_op("torch", "opc_test.shift")(lambda x, by, *, twice: x + by * (1 + twice))
     np.testing.assert_array_equal(opc.compile(program, "interp")(torch.ones(2)), shift(torch.ones(2)))
+
+
+def test_casts_to_8_bit_floats_overflow_as_pytorchs_do():
+    dtypes = torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz
+    model = Function(lambda x: torch.stack([x.to(dtype).float() for dtype in dtypes]))
+    x = torch.tensor([1.3, -500, 465, 7e4, torch.inf, torch.nan])
+    np.testing.assert_array_equal(opc.compile(export(model, (x,)), "interp")(x), model(x))
+
+
+def test_as_strided_addresses_the_storage_of_a_view():
+    def function(x):
+        y = x * 2
+        y.diagonal().as_strided((3,), (1,), 1).add_(100)
+        return y[1:].as_strided((2, 2), (1, 2)) + y[2].as_strided((2,), (2,), 1) + x.as_strided((2,), (3,), 5)
+
+    x = torch.arange(16.0).view(4, 4)[1:]
+    np.testing.assert_array_equal(opc.compile(export(Function(function), (x,)), "interp")(x), function(x))
