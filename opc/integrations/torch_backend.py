@@ -8,13 +8,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
-import numpy as np
 import torch
 from torch import fx
 from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import RestartAnalysis
 from torch._functorch import config as autograd_config
+from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.autograd import forward_ad
 from torch.fx._lazy_graph_module import _LazyGraphModule
@@ -24,11 +24,12 @@ from opc.api.module import module_of
 from opc.errors import VerifyError, suggestion
 from opc.frontends import Rejected
 from opc.frontends.torch.effects import is_idle_dropout
-from opc.frontends.torch.nodes import memory_order
-from opc.frontends.torch.program import convert_graph
+from opc.frontends.torch.nodes import memory_order, op_name
+from opc.frontends.torch.program import convert_graph, dense_order, inverse
 from opc.frontends.torch.rewriting import without_rules
+from opc.integrations import torch_dropout
 from opc.integrations.torch_partition import computes_tensors, divided, obstacle, source_of
-from opc.shapes.dtypes import Array, DType
+from opc.shapes.dtypes import Array
 from opc.targets.table import target_for
 
 _OPTIONS = ("target", "cpu", "soc", "fallback")
@@ -45,18 +46,22 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Any:
-    """Compile the forward pass; a backward pass is left to PyTorch. `options` are those of `opc.compile`.
-    The `mode` tunes Inductor, and means nothing here."""
+    """Compile the forward pass, and the backward pass when it first runs. `options` are those of
+    `opc.compile`. The `mode` tunes Inductor, and means nothing here."""
     options = options or {}
     for name in sorted(options.keys() - _OPTIONS):
         raise VerifyError(f"there is no option {name!r}", code="argument", hint=suggestion(name, _OPTIONS))
     target_for(**options)
     _remove_idle_dropout(graph)
     _LazyGraphModule.force_recompile(graph)  # Or else an error in it is printed as well as raised.
+    if any(map(_writes_by_strides, graph.graph.nodes)):
+        _warn(["a write through as_strided may reach the memory around its operand"])
+        return graph.forward
     trace = aot_autograd(
-        fw_compiler=partial(_compile, options=options),
-        bw_compiler=lambda backward, examples: _boxed(backward.forward),
-        decompositions=without_rules(core_aten_decompositions()),
+        fw_compiler=partial(_compile_forward, options=options),
+        bw_compiler=lambda backward, examples: _boxed(_compile(backward, options).forward),
+        partition_fn=min_cut_rematerialization_partition,
+        decompositions=without_rules(core_aten_decompositions()) | torch_dropout.DECOMPOSITIONS,
     )
     try:
         # A backward pass that may overwrite what was saved for it cannot run twice.
@@ -84,6 +89,12 @@ def _warn(reasons: Iterable[object]) -> None:
         warnings.warn(f"opc leaves a part of the graph to PyTorch:\n{listed}", stacklevel=1)
 
 
+def _writes_by_strides(node: fx.Node) -> bool:
+    """Tracing turns writes into copies of views, and so loses what lies outside the view."""
+    is_strided = op_name(node.target).endswith(".as_strided")
+    return is_strided and node.meta["example_value"]._version > 0
+
+
 def _remove_idle_dropout(root: fx.GraphModule) -> None:
     for module in (module for module in root.modules() if isinstance(module, fx.GraphModule)):
         for node in filter(is_idle_dropout, list(module.graph.nodes)):
@@ -100,13 +111,17 @@ def _boxed(function: Callable[..., Any]) -> Callable[[list[Any]], Any]:
     return call
 
 
-def _compile(graph: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any]) -> Any:
+def _compile(graph: fx.GraphModule, options: Mapping[str, Any]) -> fx.GraphModule:
     obstacles = {node: obstacle(node) for node in graph.graph.nodes if node.op == "call_function"}
-    _warn(filter(None, obstacles.values()))
+    _warn(reason for node, reason in obstacles.items() if reason and not torch_dropout.draws_key(node))
     ours = [node for node, reason in obstacles.items() if reason is None]
     # The back end is called with fake tensors on, and opc's constants are real ones.
     with unset_fake_temporarily():
-        shared = divided(graph, ours, partial(_build, options=options))
+        return divided(graph, ours, partial(_build, options=options))
+
+
+def _compile_forward(graph: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    shared = _compile(graph, options)
 
     def forward(*arguments: Any) -> Any:
         try:
@@ -138,11 +153,14 @@ class _Compiled(torch.nn.Module):
     def __init__(self, part: fx.GraphModule, run: Callable[..., Any]) -> None:
         super().__init__()
         self.part, self.run = part, run
+        self.orders = [dense_order(node.meta["val"]) for node in part.graph.find_nodes(op="placeholder")]
         self.converters = [_converter(node.meta["val"]) for node in part.graph.output_node().all_input_nodes]
 
     def forward(self, *arguments: Any) -> Any:
         try:
-            results = self.run(*arguments)
+            results = self.run(
+                *(x.permute(order) if order else x for x, order in zip(arguments, self.orders))
+            )
         except Exception as error:
             results = self.part.forward(*arguments)
             _warn([error])
@@ -164,10 +182,17 @@ def _converter(example: Any) -> Callable[[Array], Any]:
         allocate = partial(
             torch.empty_permuted, physical_layout=memory_order(example) or [*range(example.ndim)]
         )
-    return lambda array: allocate(array.shape, dtype=dtype, device="cpu").copy_(_as_tensor(array))
+    back = inverse(order) if (order := dense_order(example)) else None
+
+    def convert(array: Array) -> torch.Tensor:
+        result = _as_tensor(array, dtype).permute(back) if back else _as_tensor(array, dtype)
+        return allocate(result.shape, dtype=dtype, device="cpu").copy_(result)
+
+    return convert
 
 
-def _as_tensor(array: Array) -> torch.Tensor:
-    if array.dtype.name == DType.bf16.value:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+def _as_tensor(array: Array, dtype: torch.dtype) -> torch.Tensor:
+    """PyTorch takes NumPy's own types only, so any other passes as integers of its width."""
+    if array.dtype.isbuiltin == 1:
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)

@@ -15,6 +15,7 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.utils import _pytree as pytree
 
 from opc.frontends.torch.nodes import memory_order, op_name
+from opc.frontends.torch.rewriting import is_random
 from opc.frontends.torch.table import DTYPES, TABLE
 
 _UNDECLARED_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
@@ -41,6 +42,9 @@ def obstacle(node: fx.Node) -> str | None:
     op = op_name(node.target)
     if op.startswith("higher_order.") or not (TABLE.find(op) or op.startswith("python.")):
         return f"{op} is not supported"
+    # Attention counts as random, for a dropout that its CPU kernel does not have.
+    if isinstance(node.target, OpOverload) and is_random(node.target) and "attention" not in op:
+        return f"{op} draws from PyTorch's generator"
     for tensor in _tensors([node, *node.all_input_nodes]):
         if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_nested:
             return "opc takes only dense tensors on the CPU"

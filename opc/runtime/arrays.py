@@ -7,6 +7,7 @@ import math
 import sys
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -140,7 +141,7 @@ def _from_dlpack(tensor: Any) -> Array:
     # A tensor that PyTorch knows to be zero has no memory.
     if hasattr(tensor, "_is_zerotensor") and tensor._is_zerotensor():
         tensor = sys.modules["torch"].zeros(tensor.shape, dtype=tensor.dtype)
-    try:
-        return dlpack.imported(tensor)
-    except (BufferError, RuntimeError):
-        return np.asarray(tensor)
+    for read in (np.from_dlpack, dlpack.imported):
+        with suppress(BufferError, RuntimeError):
+            return read(tensor)
+    return np.asarray(tensor)

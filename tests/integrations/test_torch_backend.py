@@ -90,11 +90,11 @@ def test_constants_aliases_and_sizes_from_floats():
 
 def test_unsupported_ops_stay_with_pytorch_and_a_warning_names_them(compiled):
     def function(x):
-        y = (x.exp() + 1).digamma().sin() * 2
-        return y[y > 0].sum() + y.cummax(0).values
+        y = torch.special.bessel_j0(x.exp() + 1).sin() * 2
+        return y[y > 0].sum() + y
 
     x = torch.linspace(-1, 2, 6)
-    with pytest.warns(UserWarning, match="aten.(digamma|cummax) is not supported"):
+    with pytest.warns(UserWarning, match="aten.special_bessel_j0 is not supported"):
         torch.testing.assert_close(torch.compile(function, **INTERP)(x), function(x))
     assert len(compiled) >= 2
 
@@ -149,13 +149,14 @@ def test_a_write_to_an_idle_dropout_reaches_its_input(dropout):
         (lambda x: (x * 2)[:, 1:].as_strided((2, 2), (4, 1)) + 1, torch.arange(12.0).view(3, 4)),
         (lambda x: x.as_strided((2,), (1,), 0) + 1, torch.arange(6.0)[2:]),
         (lambda x: (x + 1).as_strided((3,), (2,)) + x.as_strided((3,), (3,)), torch.arange(8.0).view(2, 4).T),
+        (lambda x: [y := x * 2, y.diagonal().as_strided((3,), (1,), 1).add_(9)][0], torch.ones(3, 4)),
         (lambda x: x * 2, torch.ones(2, device="meta")),
         (lambda x: (x * 2).abs().sin() + x.conj().imag, torch.tensor([1 + 2j])),
         (lambda x: (x * 2).to(torch.float8_e4m3fn).float() + 1, torch.tensor([1.3])),
         (lambda x: (x * 2).view(torch.int16) + 1, torch.ones(2)),
         (lambda x: x.view(torch.bool).view(torch.uint8) + 1, torch.tensor([0, 2], dtype=torch.uint8)),
         (lambda x: torch.cond(x[0] < 2, lambda: x[x] + 1, lambda: x - 1), torch.tensor([5, 7])),
-        (lambda x: torch.rand_like(x.sin() + 1) * torch.randn(40) + nn.functional.dropout(x), torch.ones(40)),
+        (lambda x: torch.rand_like(x.sin() + 1) * torch.randn(40), torch.ones(40)),
         (lambda x: x.exp().bernoulli() + torch.empty(40).uniform_().normal_(), -torch.ones(40)),
         (lambda x: torch.einsum("ii", x) + torch.einsum("ii,ij->j", x, x), torch.ones(2, 2).int()),
     ],
@@ -202,7 +203,7 @@ def test_a_training_step_under_autocast(compiled, norm):
     torch.testing.assert_close(*results, atol=0.05, rtol=0.05)
     gradients = [torch.autograd.grad(y[:, 0].sum(), model[0].weight) for y in results]
     torch.testing.assert_close(*gradients, atol=0.2, rtol=0.1)
-    assert len(compiled) == 1
+    assert len(compiled) == 2
 
 
 def test_tangents_pass_through():
