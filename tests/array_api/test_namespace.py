@@ -23,6 +23,8 @@ CALLS = {
         xp.stack([x, x], axis=-1),
         *xp.unstack(x, axis=1),
     ),
+    "complex": lambda xp, x: (z := x * (1 - 2j), xp.real(z * z), xp.imag(xp.conj(z)), z @ z.mT),
+    "fft": lambda xp, x: (xp.fft.fftshift(x), xp.fft.fft(x), xp.fft.irfft(xp.fft.rfft(x))),
     "roll": lambda xp, x: (xp.roll(x, 5), xp.roll(x, (1, -1), axis=(0, 1)), xp.roll(x, (1, 2), axis=1)),
     "roll by an array": lambda xp, x: [xp.roll(x, xp.argsort(x[:, 0]), axis=0)],
     "no axis": lambda xp, x: (
@@ -121,7 +123,7 @@ def test_in_place_operators_change_the_array(run):
         (lambda x: xp.asarray([1], copy=False), ValueError),
         (lambda x: xp.asarray([[1], [2, 3]]), ValueError),
         (lambda x: xp.asarray(300, dtype=xp.int8), OverflowError),
-        (lambda x: xp.asarray(1j), TypeError),
+        (lambda x: xp.asarray(1j) < 1, TypeError),
         (lambda x: x & x, TypeError),
         (lambda x: xp.eye(2, k="a"), TypeError),
         (lambda x: xp.tril(x, k=0.5), TypeError),
