@@ -12,6 +12,7 @@ from opc.array_api._creation import *  # noqa: F403
 from opc.array_api._dtypes import *  # noqa: F403
 from opc.array_api._elementwise import *  # noqa: F403
 from opc.array_api._manipulation import *  # noqa: F403
+from opc.array_api._sets import *  # noqa: F403
 from opc.array_api._sorting import *  # noqa: F403
 from opc.array_api._statistics import *  # noqa: F403
 from opc.errors import UnsupportedError as _UnsupportedError
@@ -31,7 +32,6 @@ newaxis = None
 del math
 
 _LEFT_OUT = {
-    "shapes that depend on data": "nonzero unique_all unique_counts unique_inverse unique_values",
     "that extension of the standard": "linalg",
 }
 

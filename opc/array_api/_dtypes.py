@@ -98,7 +98,7 @@ class __array_namespace_info__:
     """What this namespace supports."""
 
     def capabilities(self) -> dict[str, Any]:
-        return {"boolean indexing": False, "data-dependent shapes": False, "max dimensions": MAX_RANK}
+        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": MAX_RANK}
 
     def default_device(self) -> str:
         return DEVICE

@@ -19,7 +19,7 @@ from opc.array_api._arguments import (
 from opc.array_api._conversion import imported
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
-from opc.errors import UnsupportedError, VerifyTypeError, VerifyValueError
+from opc.errors import VerifyTypeError, VerifyValueError
 from opc.shapes.dims import Dim
 from opc.tracing.eager import EagerArray, call_op
 from opc.tracing.graph import TracedArray
@@ -130,10 +130,8 @@ def tile(x: ArrayLike, repetitions: Any, /) -> Any:
 
 
 def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Any:
-    """Each element `repeats` times. Counts that differ set the shape, so they cannot be traced."""
     if isinstance(repeats, TracedArray) and repeats.size != 1:
-        message = "traced counts give a shape that depends on data"
-        raise UnsupportedError(message, op="repeat", hint="give a list or a NumPy array")
+        return _repeat_each(x, repeats, None, axis)
     if isinstance(repeats, TracedArray | Dim):
         return _repeat_all(x, repeats, axis)
     counts = np.asarray(imported(repeats))
@@ -160,11 +158,9 @@ def _repeat_all(x: ArrayLike, count: Any, axis: int | None) -> Any:
 
 @staged
 @named("repeat")
-def _repeat_each(x: ArrayLike, counts: ArrayLike, total: int, axis: int | None) -> Any:
+def _repeat_each(x: ArrayLike, counts: ArrayLike, total: int | None, axis: int | None) -> Any:
     x, axis = along(x, axis)
-    axis = positive_axis(axis, x.ndim)
-    ends = call_op("cumsum", broadcast_to(counts, [x.shape[axis]]))
-    return call_op("gather", x, call_op("searchsorted", ends, call_op("iota", [total]), "right"), axis)
+    return call_op("repeat", x, counts, positive_axis(axis, x.ndim), total)
 
 
 @staged

@@ -14,6 +14,7 @@ from torch._prims_common import is_contiguous_or_false
 from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.utils import _pytree as pytree
 
+from opc.frontends.torch.control import CONTROL
 from opc.frontends.torch.nodes import memory_order, op_name
 from opc.frontends.torch.rewriting import is_random
 from opc.frontends.torch.table import DTYPES, TABLE
@@ -36,11 +37,27 @@ def _tensors(nodes: Iterable[fx.Node]) -> list[torch.Tensor]:
     return [example for example in examples if isinstance(example, torch.Tensor)]
 
 
+def _graphs(node: fx.Node) -> dict[fx.Node, fx.GraphModule]:
+    """The branches or the body of a node."""
+    root, stored = node.graph.owning_module, (x for x in node.all_input_nodes if x.op == "get_attr")
+    held = {x: operator.attrgetter(str(x.target))(root) for x in stored}
+    return {x: graph for x, graph in held.items() if isinstance(graph, fx.GraphModule)}
+
+
 def obstacle(node: fx.Node) -> str | None:
     """Why opc cannot take a node, as far as that shows before its rule runs."""
     node = source_of(node)
     op = op_name(node.target)
-    if op.startswith("higher_order.") or not (TABLE.find(op) or op.startswith("python.")):
+    if op in CONTROL:
+        inner = (
+            each
+            for graph in _graphs(node).values()
+            for each in graph.graph.nodes
+            if each.op == "call_function"
+        )
+        if reason := next(filter(None, map(obstacle, inner)), None):
+            return reason
+    elif op.startswith("higher_order.") or not (TABLE.find(op) or op.startswith("python.")):
         return f"{op} is not supported"
     # Attention counts as random, for a dropout that its CPU kernel does not have.
     if isinstance(node.target, OpOverload) and is_random(node.target) and "attention" not in op:
@@ -110,11 +127,13 @@ def _part(root: fx.GraphModule, nodes: list[fx.Node]) -> tuple[fx.GraphModule, l
     for node in root.graph.find_nodes(op="placeholder"):
         if isinstance(size := node.meta.get("val"), torch.SymInt) and size.node.expr in wanted:
             read[node] = None
+    graphs = [each for node in nodes for each in _graphs(node)]
+    read = {node: None for node in read if node not in graphs}
     copies = {}
     for node in read:
         copies[node] = graph.placeholder(node.name)
         copies[node].meta = node.meta
-    for node in nodes:
+    for node in dict.fromkeys([*graphs, *nodes]):
         copies[node] = graph.node_copy(node, copies.__getitem__)
     results = [node for node in nodes if not inside.issuperset(node.users)]
     graph.output([copies[node] for node in results])

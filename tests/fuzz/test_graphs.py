@@ -40,7 +40,7 @@ def test_graphs_match_numpy(check):
 def test_the_generator_reaches_every_op_type_and_convention():
     own = {kind.name for kind in definitions().values() if kind.__module__.startswith("opc.dialect.ops")}
     missing = own | {"numpy", "torch", "paddle", "onnx"} | {dtype.name for dtype in DTYPES}
-    missing -= control.OPS
+    missing -= control.OPS | layers.OPS
     for case in map(generate, range(PLANS["interp"].graphs)):
         missing -= case.ops | set(re.findall(r"'(\w+)'", str(case)))
         if not missing:

@@ -26,6 +26,7 @@ WITHOUT_GRADIENT = """
     bitwise_right_shift bitwise_xor check constant equal greater greater_equal guard iota isfinite isinf
     isnan less less_equal logical_and logical_not logical_or logical_xor not_equal order quotient
     searchsorted shape_of signbit adaptive_argmax_pool arg_accumulate argmedian
+    non_max_suppression
     donate draw keep nonzero random_bits random_normal random_uniform read_size while_loop write_back
 """
 # test_functions.py has these: one has no slope that differences could see, and one is refused.
@@ -216,6 +217,19 @@ def control_flow():
     yield custom("compress", lambda g, x: g.sum(g.compress(x * x, np.array([1, 0, 1]), 1), 1), (2, 3))
 
 
+def layers():
+    for gates in ("ifco", "rzn"):
+        yield case(
+            "recurrent", (3, 2, 5), (2 * len(gates), 5), (2 * len(gates), 2), gates=gates, reverse=True
+        )
+    yield custom("attention", lambda g, q, k, v: g.attention(q, k, value=v, right=1), *[(2, 3, 4)] * 3)
+    yield case("attention_scores", (3, 4), (2, 4), softcap=2.0)
+    yield case("rotary_embedding", (3, 5), (3, 2), (2,))
+    yield custom("unique", lambda g, x: g.sum(g.unique(x)[0] ** 3), (2, 3))
+    yield custom("repeat", lambda g, x: g.repeat(x, np.array([2, 0, 1]), 0, 3), (3, 2))
+    yield custom("bincount", lambda g, x: g.sum(g.bincount(COLUMNS, x) ** 2), (3,))
+
+
 CASES = [
     *control_flow(),
     *complex_numbers(),
@@ -225,6 +239,7 @@ CASES = [
     *lookups(),
     *products(),
     *long_tail(),
+    *layers(),
 ]
 
 

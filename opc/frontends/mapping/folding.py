@@ -8,11 +8,12 @@ from fractions import Fraction
 
 import numpy as np
 
+from opc.dialect import sizes
 from opc.dialect.builder import Builder
 from opc.dialect.definition import Op
 from opc.dialect.operation import map_leaves
 from opc.dialect.ops.creation import constant_of
-from opc.dialect.value import Value
+from opc.dialect.value import Unknown, Value
 from opc.passes.simplify import DecomposingSimplifier
 from opc.shapes import logic
 from opc.shapes.dtypes import Array, DType
@@ -76,6 +77,13 @@ def settled(g: Builder, value: Value) -> Value:
     ):
         return value
     return value if (array := evaluated(value)) is None else g.constant(array)
+
+
+def readable(g: Builder, value: Value) -> Value:
+    """The small integer tensor `value`, with a size for each element."""
+    if not is_small(value) or not value.dtype.is_integer:
+        raise Unknown
+    return sizes.tracked(g, settled(g, value), "size0")
 
 
 def truncated(g: Builder, x: Value) -> Value | None:

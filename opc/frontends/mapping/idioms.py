@@ -115,6 +115,31 @@ def top(node: OpNode, x: Value, count: Size, axis: int, largest: bool) -> tuple[
     return g.take_along_axis(x, indices, axis, mode="clamp"), indices
 
 
+def true_indices(node: OpNode, mask: Value) -> list[Value]:
+    """For each axis, the indices of the elements that are not zero."""
+    return unstack(node, node.g.nonzero(mask), 1, mask.rank)
+
+
+def without_masks(node: OpNode, x: Value, indices: Sequence[Value | None]) -> list[Value | None]:
+    """NumPy's rule: a mask stands for one index on each of the axes that it covers."""
+    plain: list[Value | None] = []
+    for index in indices:
+        if index is None or index.dtype not in (DType.bool, DType.u8):
+            plain.append(index)
+            continue
+        sizes = x.shape[len(plain) : len(plain) + index.rank]
+        fits = logic.all_of(int(len(sizes) == index.rank > 0), *map(logic.equal, sizes, index.shape))
+        node.require(fits, "size", f"the mask {index} does not fit {x} at axis {len(plain)}")
+        plain += true_indices(node, index)
+    return plain
+
+
+def masked_select(g: Builder, x: Value, mask: Value) -> Value:
+    if x.shape != mask.shape:
+        x, mask = g.apply("broadcast_arrays", x, mask)
+    return g.compress(x, mask if mask.rank == 1 else g.reshape(mask, [mask.size]))
+
+
 def along_axis(g: Builder, indices: Value, axis: int) -> list[Value]:
     """Indices for `lookup` and `scatter` that keep each element's own place on the other axes."""
     return [indices if k == axis else g.iota(indices.shape, k) for k in range(indices.rank)]

@@ -68,13 +68,16 @@ class Importer:
             self.fail(type(error)(replace(d, op=op or d.op) for d in error.diagnostics))
 
     def fail(self, error: OpcError) -> None:
-        self.errors.append(error)
+        # A region may be built more than once.
+        if not self.g.depth or all(error.diagnostics != other.diagnostics for other in self.errors):
+            self.errors.append(error)
         self.g.block = None
 
     def warn(
         self, code: str, message: str, location: Location, op: str | None = None, hint: str | None = None
     ) -> None:
-        self.warnings.append(Diagnostic(code, message, location, op, hint, "warning"))
+        if (warning := Diagnostic(code, message, location, op, hint, "warning")) not in self.warnings:
+            self.warnings.append(warning)
 
     def unknown(self, type: TensorType | None = None) -> Value:
         return Value(type or UNKNOWN, builder=self.g)
@@ -151,7 +154,8 @@ class Importer:
     ) -> tuple[Value, ...]:
         """Note an op that has no rule. All its nodes make one error."""
         position, places = self._unsupported.setdefault(call.op, (len(self.errors), []))
-        places.append(location)
+        if not self.g.depth or location not in places:
+            places.append(location)
         message = f"{call.op} is not supported{_elsewhere(places[1:])}"
         error = UnsupportedError(
             message, code="unknown-op", location=places[0], op=call.op, hint=self._remedy(call)
@@ -200,6 +204,11 @@ class Importer:
                 message = f"{what} is declared as {declared}, which it is for some inputs only"
             self.warn("declared-type", message, location, op, hint)
 
+    def overlook(self, declared: TensorType | None, value: Value) -> None:
+        """For a type that the source's own inference gets wrong, here and in the values that follow."""
+        if declared is not None:
+            self._misdeclared[value] = frozenset(self._differences(declared, value.type))
+
     def _differences(self, declared: TensorType, inferred: TensorType) -> dict[Difference, logic.Condition]:
         """Each with the condition under which it is none."""
         found: dict[Difference, logic.Condition] = {}
@@ -240,7 +249,9 @@ class Importer:
             notes = [replace(diagnostic, severity="note") for diagnostic in unbuilt]
             error = combined([*self.errors, UnsupportedError(unbuilt)])
             return Rejected(error, [*found, *self.warnings, *notes], types, guards)
-        values = {name: value.ssa for name, value in self.values.items() if value.ssa}
+        values = {
+            name: value.ssa for name, value in self.values.items() if value.ssa and self.g.is_visible(value)
+        }
         function = self.g.finish(symbol, outputs)
         return Imported(function, types, self.name, values, self.warnings, guards, files=files)
 

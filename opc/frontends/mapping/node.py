@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from opc.dialect.builder import Builder
 from opc.dialect.value import Unknown, Value
 from opc.errors import UnsupportedError, VerifyError
-from opc.frontends.mapping.folding import evaluated
+from opc.frontends.mapping.folding import evaluated, readable
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array, DType
 from opc.shapes.logic import Condition
@@ -52,7 +52,7 @@ class OpNode:
         return axis % rank
 
     def sizes(self, given: Value | Sequence[Size]) -> Shape:
-        """The entries of a list, or the elements of a small integer tensor.
+        """The entries of a list, or the elements of a small integer tensor, which are read if they are data.
 
         This and the next three raise `Unknown` if only the call can tell. The rule then runs at the call.
         """
@@ -60,7 +60,7 @@ class OpNode:
             return tuple(given)
         self.require(given.rank <= 1, "argument", f"a list of sizes or axes has rank 0 or 1, unlike {given}")
         if given.type.values is None and given.size != 0:
-            raise Unknown
+            given = readable(self.g, given)
         return given.type.values or ()
 
     def fixed(self, sizes: Sequence[Size]) -> list[int]:
@@ -69,6 +69,8 @@ class OpNode:
         return [int(size) for size in sizes]
 
     def integers(self, given: Value | Sequence[Size]) -> list[int]:
+        if isinstance(given, Value) and given.type.values is None and given.rank <= 1 and given.size != 0:
+            raise Unknown
         return self.fixed(self.sizes(given))
 
     def array(self, value: Value) -> Array:

@@ -2,6 +2,7 @@
 
 `files`, `protos` and `nodes` read the format. `model` declares the inputs and outputs. `graph` walks the
 nodes, checks each against its schema, and hands it to a rule in `rules`, or else expands its function body.
+`control` has the nodes that hold graphs.
 """
 
 from __future__ import annotations

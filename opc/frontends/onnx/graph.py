@@ -1,4 +1,4 @@
-"""Walking a model's graph, the functions that it calls, and the branches that it takes."""
+"""Walking a model's graph, the functions that it calls, and the graphs that its nodes hold."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import onnx
 from onnx import AttributeProto
@@ -16,11 +17,14 @@ from opc.errors import Location, OpcError, UnsupportedError, VerifyError, combin
 from opc.frontends.mapping import Call, Importer, OpNode, Rule
 from opc.frontends.mapping.deferred import defer
 from opc.frontends.mapping.folding import settled
+from opc.frontends.mapping.regions import Items
+from opc.frontends.onnx.control import CONTROL, NestedGraph
 from opc.frontends.onnx.files import ExternalData
 from opc.frontends.onnx.nodes import (
     Stored,
     attributes_of,
     callee,
+    captures,
     domain_of,
     functions_of,
     initializers,
@@ -33,9 +37,9 @@ from opc.frontends.onnx.nodes import (
 )
 from opc.frontends.onnx.protos import array_of, attribute_value, dtype_of
 from opc.frontends.onnx.rules import TABLE
+from opc.frontends.onnx.rules.sequences import as_tensor, takes_containers
 from opc.frontends.onnx.schemas import Schema, check_opset, find_schema
 from opc.frontends.onnx.waiting import as_model, pack, unpack
-from opc.shapes import logic
 from opc.shapes.types import TensorType
 
 OLDEST_OPSET = 7
@@ -44,7 +48,8 @@ NEWEST_OPSET = 29
 """The rules know the ops as they are up to here. A later opset may have left an op as it was."""
 _TRAINING_BY_DEFAULT = ("BatchNormalization", "Dropout")
 _WAITING = "waiting node"
-Inputs = Sequence[Value | None]
+Inputs = Sequence[Any]
+"""Tensors, sequences and optionals, and `None` for one that is left out."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class GraphScope:
     """
 
     opsets: Mapping[str, int]
-    values: ChainMap[str, Value | Stored | None]
+    values: ChainMap[str, Any]
     declared: Mapping[str, TensorType] = field(default_factory=dict)
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
     prefix: str = ""
@@ -79,7 +84,7 @@ class GraphWalker:
         self._undefined: set[str] = set()
         self.functions = functions_of(model)
 
-    def value(self, name: str, scope: GraphScope, location: Location, op: str) -> Value | None:
+    def value(self, name: str, scope: GraphScope, location: Location, op: str) -> Any:
         if not name:
             return None
         importer = self.importer
@@ -118,7 +123,7 @@ class GraphWalker:
             self.node(nodes[position], scope)
 
     def supports(self, node: onnx.NodeProto, scope: GraphScope) -> bool:
-        if callee(node) in self.functions or op_name(node) == "If":
+        if callee(node) in self.functions or op_name(node) in CONTROL:
             return True
         schema = scope.schema(node)
         return bool(TABLE.find(op_name(node), scope.opset(node)) or (schema and schema.has_body))
@@ -140,9 +145,10 @@ class GraphWalker:
             if callee(node) not in self.functions:
                 check_opset(domain_of(node), node.op_type, call.version)
             if self.supports(node, scope):
-                results = [x and settled(importer.g, x) for x in self.translate(node, call, scope, location)]
+                made = self.translate(node, call, scope, location)
+                results = [settled(importer.g, x) if isinstance(x, Value) else x for x in made]
             else:
-                guessed = schema.result_types(node, inputs) if schema else {}
+                guessed = schema.result_types(node, self.as_tensors(inputs)) if schema else {}
                 types = [
                     own if own and own.rank is not None else guessed.get(name, own)
                     for name, own in zip(names, declared)
@@ -157,6 +163,10 @@ class GraphWalker:
                 scope.values[name] = importer.define(scope.listed(name), value)
                 importer.compare(name, type, value, location, op)
 
+    def as_tensors(self, inputs: Inputs) -> Inputs:
+        """For a schema's checks, which pass a value of no known type."""
+        return [x if x is None or isinstance(x, Value) else self.importer.unknown() for x in inputs]
+
     def survey(self, node: onnx.NodeProto, scope: GraphScope) -> None:
         """List the unsupported ops of subgraphs that are not translated now."""
         for inner in with_nested(each for graph in subgraphs(node) for each in graph.node):
@@ -169,8 +179,11 @@ class GraphWalker:
         inner = replace(scope, attributes=attributes, prefix=f"{location.name}/")
         if function := self.functions.get(callee(node)):
             return self.call(function, node, call, inner)
+        if not takes_containers(call.op):
+            for item in filter(None, call.args):
+                as_tensor(item)
         if schema := scope.schema(node):
-            schema.check(call.args, attributes, call.count)
+            schema.check(self.as_tensors(call.args), attributes, call.count)
         if rule := TABLE.find(call.op, call.version):
             if not domain:
                 _check_version(call, rule, schema, bool(attributes))
@@ -179,8 +192,8 @@ class GraphWalker:
         assert schema is not None
         resolved = onnx.helper.make_node(node.op_type, node.input, node.output, location.name, domain=domain)
         resolved.attribute.extend(attributes.values())
-        if call.op == "If":
-            return self.branch(resolved, call, replace(scope, prefix=inner.prefix), location)
+        if call.op in CONTROL:
+            return self.control(resolved, call, replace(scope, prefix=inner.prefix), location)
         if (body := schema.body(resolved, call.args)) is None:
             return self.wait(resolved, call, scope, location)
         origin = scope.origin or (location, call.op)
@@ -226,22 +239,28 @@ class GraphWalker:
             [own if used else "" for own, used in zip(function.output, node.output)], inner, call
         )
 
-    def branch(self, node: onnx.NodeProto, call: Call, scope: GraphScope, location: Location) -> Inputs:
-        """The results of the branch that an `If` takes."""
-        condition = call.args[0].type.values
-        if condition is None or len(condition) != 1 or not isinstance(condition[0], int):
-            fits = call.args[0].type.shape is None or logic.equal(call.args[0].size, 1)
-            self.importer.g.ensure(fits, f"the condition needs one element, but is {call.args[0]}", "scalar")
-            self.survey(node, scope)
-            return self.wait(node, call, scope, location)
-        taken = onnx.helper.get_node_attr_value(node, "then_branch" if condition[0] else "else_branch")
-        if len(taken.output) != call.count:
-            raise VerifyError(
-                f"its branch has {len(taken.output)} outputs, not {call.count}", code="argument"
-            )
-        inner = replace(scope, values=scope.values.new_child(dict(initializers(taken))), declared={})
-        self.run(taken.node, inner)
-        return self.results([each.name for each in taken.output], inner, call)
+    def control(self, node: onnx.NodeProto, call: Call, scope: GraphScope, location: Location) -> Inputs:
+        """A node that holds graphs."""
+
+        def nested(graph: onnx.GraphProto) -> NestedGraph:
+            # An initializer that became a constant within a region could not be used after it.
+            names = (name for name in captures(graph) if name in scope.values)
+            outer = {name: x for name in names if (x := self.value(name, scope, location, call.op))}
+
+            def run(inputs: Items) -> list[Any]:
+                own: dict[str, Any] = initializers(graph) | {x.name: y for x, y in zip(graph.input, inputs)}
+                inner = replace(scope, values=scope.values.new_child(own), declared={})
+                self.run(graph.node, inner)
+                return list(self.results([each.name for each in graph.output], inner, call))
+
+            return NestedGraph(graph, run, outer)
+
+        arguments = {
+            a.name: nested(a.g) if a.type == a.GRAPH else attribute_value(a, self.external)
+            for a in node.attribute
+            if not a.name.startswith("__")
+        }
+        return CONTROL[call.op](OpNode(self.importer.g, call), *call.args, **arguments)
 
     def wait(self, node: onnx.NodeProto, call: Call, scope: GraphScope, location: Location) -> Inputs:
         """Keep a node in the IR, as a model of its own, until a call settles what it means."""
@@ -249,8 +268,7 @@ class GraphWalker:
             raise Unknown
         model = as_model(node, scope.opsets, scope.attributes, self.functions)
         operands = [self.value(each.name, scope, location, call.op) for each in model.graph.input]
-        stored = {"model": pack(model, self.external), "condition": call.args[0] if call.op == "If" else None}
-        waiting = Call(_WAITING, operands, stored, count=call.count)
+        waiting = Call(_WAITING, operands, {"model": pack(model, self.external)}, count=call.count)
         return defer(self.importer.g, TABLE, TABLE.rules[_WAITING][0], waiting)
 
     def results(self, names: Iterable[str], scope: GraphScope, call: Call) -> Inputs:
@@ -268,7 +286,8 @@ def _check_version(call: Call, rule: Rule, schema: Schema | None, has_attributes
 
 
 @TABLE.rule(_WAITING, reads=("condition",))
-def _resume(node: OpNode, *operands: Value, model: str, condition: Value | None) -> Inputs:
+def _resume(node: OpNode, *operands: Value, model: str, condition: Value | None = None) -> Inputs:
+    """In stored text, the node may be an `If` with its `condition`."""
     proto = unpack(model)
     walker = GraphWalker(proto, Importer(TABLE, g=node.g), ExternalData())
     names = (each.name for each in proto.graph.input)

@@ -112,6 +112,10 @@ def _outputs(walker: GraphWalker, graph: onnx.GraphProto, scope: GraphScope) -> 
     names = [info.name for info in graph.output]
     for name, label in zip(names, distinct(names, scope.values)):
         outputs[label] = walker.value(name, scope, place, "output") or importer.unknown()
+        if not isinstance(outputs[label], Value):
+            message = f'the output "{name}" is a sequence or an optional, and a model gives only tensors'
+            hint = "end with ConcatFromSequence, SequenceAt or OptionalGetElement"
+            importer.fail(UnsupportedError(message, code="dtype", location=place, hint=hint))
         if name not in computed:
             importer.compare(name, scope.declared.get(name), outputs[label], place, "output")
     if not outputs or "" in outputs:

@@ -66,10 +66,14 @@ def reads(node: onnx.NodeProto) -> Iterator[str]:
     """The node's inputs, and the values that its subgraphs take from outside."""
     yield from node.input
     for graph in subgraphs(node):
-        own = {*initializers(graph), *(each.name for each in graph.input)}
-        own.update(name for inner in graph.node for name in inner.output)
-        yield from (name for inner in graph.node for name in reads(inner) if name not in own)
-        yield from (output.name for output in graph.output if output.name not in own)
+        yield from captures(graph)
+
+
+def captures(graph: onnx.GraphProto) -> Iterator[str]:
+    own = {*initializers(graph), *(each.name for each in graph.input)}
+    own.update(name for inner in graph.node for name in inner.output)
+    yield from (name for inner in graph.node for name in reads(inner) if name not in own)
+    yield from (output.name for output in graph.output if output.name not in own)
 
 
 def producers_first(nodes: Sequence[onnx.NodeProto]) -> list[int]:

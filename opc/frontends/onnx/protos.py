@@ -96,7 +96,7 @@ def dtype_of(code: int) -> DType:
 
 def type_of(proto: onnx.TypeProto, named: Callable[[str], Size] = dims.symbol) -> TensorType:
     if (kind := proto.WhichOneof("value")) not in (None, "tensor_type"):
-        raise UnsupportedError(f"opc has only tensors, and no {kind.replace('_', ' ')}", code="dtype")
+        raise UnsupportedError(f"an input must be a tensor, and has a {kind.replace('_', ' ')}", code="dtype")
 
     def size(dim: onnx.TensorShapeProto.Dimension) -> Size:
         if dim.HasField("dim_value") and dim.dim_value >= 0:

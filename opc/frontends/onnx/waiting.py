@@ -1,4 +1,4 @@
-"""A node whose meaning only the call settles. It waits in the IR's text as a model of its own."""
+"""A node whose function ONNX defines only for known types. It waits in the IR as a model of its own."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ from collections.abc import Mapping
 
 import onnx
 
-from opc.errors import UnsupportedError, VerifyError
+from opc.errors import VerifyError
 from opc.frontends.onnx.files import ExternalData, parse_model
 from opc.frontends.onnx.nodes import FunctionKey, attributes_of, callee, reads, with_nested
 from opc.frontends.onnx.protos import array_of, parts
 from opc.frontends.source import Source
 
-_MAX_BYTES = 1 << 16
 Functions = Mapping[FunctionKey, onnx.FunctionProto]
 
 
@@ -59,16 +58,7 @@ def pack(model: onnx.ModelProto, external: ExternalData) -> str:
             part.ClearField("metadata_props")
         elif isinstance(part, onnx.TensorProto) and part.data_location == part.EXTERNAL:
             part.CopyFrom(onnx.numpy_helper.from_array(array_of(part, external), part.name))
-            _require_small(part)
-    _require_small(model)
     return base64.b64encode(model.SerializeToString()).decode()
-
-
-def _require_small(message: onnx.ModelProto | onnx.TensorProto) -> None:
-    if message.ByteSize() > _MAX_BYTES:
-        hint = "export each branch as a model of its own"
-        problem = f"its condition is known only at run time, and its branches exceed {_MAX_BYTES >> 10} KiB"
-        raise UnsupportedError(problem, hint=hint)
 
 
 def unpack(text: str) -> onnx.ModelProto:

@@ -1,6 +1,7 @@
 """Paddle: the `.json` or `.pdmodel` and the `.pdiparams` of `paddle.jit.save`, read without Paddle."""
 
 from opc.frontends.paddle import (  # noqa: F401  (defining a rule registers it)
+    arrays,
     creation,
     elementwise,
     indexing,
@@ -8,9 +9,13 @@ from opc.frontends.paddle import (  # noqa: F401  (defining a rule registers it)
     layers,
     legacy,
     movement,
+    random,
+    recurrent,
     reduction,
+    selecting,
     signal,
     slicing,
+    suppression,
     vision,
     windowed,
 )

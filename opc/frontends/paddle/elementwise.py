@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from opc.dialect.value import Value
-from opc.frontends.mapping import OpNode, idioms
+from opc.frontends.mapping import OpNode, idioms, sampling
 from opc.frontends.paddle.table import (
     Scalar,
     constant,
@@ -326,8 +326,9 @@ def dropout(
     seed: int = 0,
     fix_seed: bool = False,
 ) -> Value:
-    if not is_test and number(node, p) != 0:
-        node.refuse("dropout is random while training", "call layer.eval() before saving")
+    if not is_test and (chance := number(node, p)) != 0:
+        keeps = ~sampling.bernoulli(node.g, x.shape, chance, seed if fix_seed else None)
+        return sampling.dropped(node.g, x, keeps, chance if mode == "upscale_in_train" else 0)
     if mode == "upscale_in_train":
         return x
     return _widened(node, x, lambda wide: wide * (1 - scalar(node, p, wide.dtype)))

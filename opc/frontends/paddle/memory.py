@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.errors import UnsupportedError, VerifyError
-from opc.shapes.types import TensorType
+from opc.shapes.dims import Shape
 
 VIEWS = ("flatten_", "reshape_", "share_data", "share_data_", "squeeze_", "unsqueeze_")
 """The ops whose result is the memory of their operand, which they leave as it is."""
@@ -60,24 +61,47 @@ class SharedMemory:
     def _buffer(self, id: int) -> _Buffer:
         return self._buffers.setdefault(id, _Buffer([id]))
 
-    def share(self, op: str, operands: Sequence[int], id: int, result: Value) -> None:
+    def share(self, op: str, operands: Sequence[int], id: int, result: Any) -> None:
         """Note that `result` lies in the memory of an operand, which all but a view have overwritten."""
-        position = _WRITTEN.get(op, 0)
-        target = operands[position] if position < len(operands) else 0
-        if not isinstance(self[target], Value):
+        target = shared_operand(op, operands)
+        if self[target] is None or isinstance(self[target], list):
             return
         buffer = self._buffers[id] = self._buffer(target)
-        if op not in VIEWS:
-            if buffer.owner:
-                message = f"it writes to {buffer.owner}, and a compiled model changes none"
-                raise UnsupportedError(message, code="mutation", hint="clone the tensor first, and return it")
-            before: TensorType = self._values[target].type
-            for other in buffer.ids:
-                shape = self._values[other].type.shape
-                if op in _RELAID:
-                    self._overwritten[other] = op
-                elif shape is None or shape == before.shape:
-                    self._values[other] = result
-                else:
-                    self._values[other] = self._g.reshape(result, shape)
+        if op not in VIEWS and buffer.owner:
+            message = f"it writes to {buffer.owner}, and a compiled model changes none"
+            raise UnsupportedError(message, code="mutation", hint="clone the tensor first, and return it")
+        if op in _RELAID:
+            self._overwritten.update(dict.fromkeys(buffer.ids, op))
+        elif op not in VIEWS:
+            self.write(target, result)
         buffer.ids.append(id)
+
+    def write(self, id: int, value: Any) -> None:
+        """Give a value, and those that share its memory, new contents."""
+        before = _shape(self._values.get(id))
+        for other in self._buffer(id).ids:
+            shape = _shape(self._values.get(other))
+            self._values[other] = value if shape in (None, before) else self._g.reshape(value, shape)
+
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        """For a block, after which all is as it was."""
+        saved = dict(self._values), dict(self._buffers), dict(self._overwritten)
+        sharers = [(buffer, list(buffer.ids)) for buffer in self._buffers.values()]
+        try:
+            yield
+        finally:
+            self._values, self._buffers, self._overwritten = saved
+            for buffer, ids in sharers:
+                buffer.ids = ids
+
+
+def _shape(value: Any) -> Shape | None:
+    return value.type.shape if isinstance(value, Value) else None
+
+
+def shared_operand(op: str, operands: Sequence[int]) -> int:
+    """The operand in whose memory an op's first result lies, or 0."""
+    position = _WRITTEN.get(op, 0)
+    is_shared = op in (*VIEWS, "array_pop") or (op.endswith("_") and op != "batch_norm_")
+    return operands[position] if is_shared and position < len(operands) else 0

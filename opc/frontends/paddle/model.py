@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from opc.dialect.value import Value
 from opc.errors import ParseError, UnsupportedError, suggestion
 from opc.frontends import Imported, Rejected
-from opc.frontends.mapping import Call, Importer
+from opc.frontends.mapping import Call, Importer, OpNode
+from opc.frontends.paddle.control import ControlFlow
 from opc.frontends.paddle.memory import VIEWS, SharedMemory
 from opc.frontends.paddle.parameters import SUFFIX, read_parameters, sibling
 from opc.frontends.paddle.pdmodel import read_program
-from opc.frontends.paddle.program import Operation, Result, parse
+from opc.frontends.paddle.program import Operation, Result, parse, with_nested
 from opc.frontends.paddle.table import TABLE
 from opc.frontends.paddle.upgrade import upgraded
 from opc.frontends.source import Source
@@ -22,6 +24,8 @@ _ANNOTATIONS = {
     "origin_id", "persistable", "place", "stop_gradient", "struct_name", "sym_shape_str", "trainable",
 }  # fmt: skip
 """Attributes that any op may have, and that change no value."""
+_MISDECLARED = ("unique", "unique_consecutive")
+"""Paddle declares some of their integer results as f32."""
 
 
 def _tensor(result: Result) -> TensorType | None:
@@ -31,7 +35,7 @@ def _tensor(result: Result) -> TensorType | None:
 def _used(operations: list[Operation]) -> set[int]:
     """The values that some op reads. Taking a vector apart counts only if a part is read."""
     used: set[int] = set()
-    for operation in reversed(operations):
+    for operation in reversed(list(with_nested(operations))):
         if operation.name != "builtin.split" or any(result.id in used for result in operation.results):
             used.update(operation.operands)
     return used
@@ -48,7 +52,16 @@ class _Translation:
 
     def run(self) -> Imported | Rejected:
         self._load_parameters()
-        for position, operation in enumerate(self.operations):
+        self._run(self.operations)
+        outputs = {name: value for _, name, value in sorted(self.outputs, key=lambda output: output[0])}
+        if len(outputs) < max(len(self.outputs), 1) and not self.importer.errors:
+            self.importer.fail(self.source.error("the program needs outputs, each with a name of its own"))
+        path = self.source.path
+        files = [path, sibling(path, SUFFIX)] if path and self.weights else [path] if path else []
+        return self.importer.finish(outputs, files=files)
+
+    def _run(self, operations: Sequence[Operation]) -> None:
+        for position, operation in enumerate(operations):
             scope = operation.attributes.get("struct_name")
             number = operation.results[0].id if operation.results else f"at_{position}"
             name = f"{scope if isinstance(scope, str) else ''}{operation.name.rstrip('_')}_{number}"
@@ -57,12 +70,6 @@ class _Translation:
                 results = self._translate(operation, name)
             for k, result in enumerate(operation.results):
                 self.values[result.id] = results[k] if k < len(results) else self._unknown(result)
-        outputs = {name: value for _, name, value in sorted(self.outputs, key=lambda output: output[0])}
-        if len(outputs) < max(len(self.outputs), 1) and not self.importer.errors:
-            self.importer.fail(self.source.error("the program needs outputs, each with a name of its own"))
-        path = self.source.path
-        files = [path, sibling(path, SUFFIX)] if path and self.weights else [path] if path else []
-        return self.importer.finish(outputs, files=files)
 
     def _unknown(self, result: Result) -> Any:
         if isinstance(result.type, list):
@@ -71,7 +78,7 @@ class _Translation:
 
     def _load_parameters(self) -> None:
         declared: dict[str, TensorType] = {}
-        for operation in self.operations:
+        for operation in with_nested(self.operations):
             match operation:
                 case Operation(
                     "builtin.parameter",
@@ -102,6 +109,12 @@ class _Translation:
             case "fetch", [Value() as value], {"name": str(own), "col": int(column)}, _:
                 self.outputs.append((column, own, self.importer.define(own, value)))
                 return [value]
+            case "if" | "while", *_:
+                flow = ControlFlow(
+                    OpNode(self.importer.g, Call(operation.name)), self.values, self._run, self.used
+                )
+                results = flow.branch(operation) if operation.name == "if" else flow.loop(operation)
+                return [self.importer.define(f"{name}#{k}", result) for k, result in enumerate(results)]
             case "builtin.shadow_output", [Value()], _, []:
                 return []
             case "builtin.combine", _, _, [result] if all(isinstance(operand, Value) for operand in operands):
@@ -135,10 +148,13 @@ class _Translation:
         if (rule := TABLE.find(call.op)) and (unknown := [key for key in attributes if not rule.takes(key)]):
             hint = suggestion(unknown[0], rule.parameters)
             raise UnsupportedError(f"the attribute {unknown[0]} is not supported", hint=hint)
-        values = list(self.importer.node(call, self.importer.place(name), names, declared))[: call.count]
+        trusted = () if op in _MISDECLARED else declared
+        values = list(self.importer.node(call, self.importer.place(name), names, trusted))[: call.count]
+        for type, value in zip(declared, values) if op in _MISDECLARED else ():
+            self.importer.overlook(type, value)
         if is_vector:
             return [values]
-        if values and (is_in_place or op in (*VIEWS, "full_")):
+        if values and (is_in_place or op in (*VIEWS, "full_", "array_pop")):
             self.values.share(op, operation.operands, results[0].id, values[0])
         # An op that failed has a single unknown for each result, even for a vector.
         return [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -38,6 +39,20 @@ class Operation:
     results: list[Result]
     attributes: dict[str, Any]
     keywords: tuple[str, ...] = ()
+    blocks: tuple[Block, ...] = ()
+
+
+@dataclass(frozen=True)
+class Block:
+    arguments: list[int]
+    operations: list[Operation]
+
+
+def with_nested(operations: Iterable[Operation]) -> Iterator[Operation]:
+    for operation in operations:
+        yield operation
+        for block in operation.blocks:
+            yield from with_nested(block.operations)
 
 
 class _Malformed(Exception):
@@ -97,6 +112,20 @@ def _attribute(entry: Any) -> tuple[str, Any]:
     _malformed("an attribute", entry)
 
 
+def _blocks(regions: Any) -> tuple[Block, ...]:
+    return tuple(map(_block, regions)) if isinstance(regions, list) else _malformed("the regions", regions)
+
+
+def _block(region: Any) -> Block:
+    match region:
+        case {"blocks": []}:
+            return Block([], [])
+        case {"blocks": [{"args": list(arguments), "ops": list(entries)}]}:
+            ids = [_operand({"%": each.get("#")} if isinstance(each, dict) else each) for each in arguments]
+            return Block(ids, list(map(_operation, entries)))
+    _malformed("a region", region)
+
+
 def _operation(entry: Any) -> Operation:
     match entry:
         case {"#": "p", "A": [_, _, _, str(name), *_], "O": result}:
@@ -113,6 +142,7 @@ def _operation(entry: Any) -> Operation:
                 list(map(_operand, operands)),
                 list(map(_result, results)),
                 dict(map(_attribute, entries)),
+                blocks=_blocks(entry.get("regions", [])),
             )
     _malformed("an op", entry)
 

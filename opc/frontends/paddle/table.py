@@ -19,11 +19,16 @@ from opc.dialect.ops.creation import number_as
 from opc.dialect.value import Unknown, Value, literal
 from opc.errors import UnsupportedError, VerifyError
 from opc.frontends.mapping import OpNode, Table
+from opc.frontends.mapping.folding import readable
+from opc.frontends.mapping.sequences import Listed, Packed
 from opc.shapes import dims
 from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import DType, as_dtype
+from opc.shapes.types import UNKNOWN
 
 TABLE = Table("paddle")
+UNSET = Value(UNKNOWN)
+"""A result that Paddle declares, but does not fill in."""
 
 Scalar: TypeAlias = Value | float
 """A number, as an attribute or as a tensor of one element."""
@@ -35,7 +40,15 @@ Numbers: TypeAlias = Value
 """A small tensor whose elements set a size."""
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_WORDS = {Value: "a tensor", int: "an integer", float: "a number", bool: "true or false", str: "text"}
+_WORDS = {
+    Listed: "a tensor array",
+    Packed: "one that grows",
+    Value: "a tensor",
+    int: "an integer",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+}
 
 
 def _fits(argument: Any, hint: Any) -> bool:
@@ -64,6 +77,8 @@ def op(names: str) -> Callable[[Function], Function]:
         def checked(*args: Any, **kwargs: Any) -> Any:
             for name, argument in signature().bind(*args, **kwargs).arguments.items():
                 if not _fits(argument, hint := signature().parameters[name].annotation):
+                    if hint == Listed | Packed and isinstance(argument, Value) and not argument.type.dtype:
+                        raise Unknown  # The op that makes the array has failed.
                     message = f"{name!r} must be {_described(hint)}, not {argument!r:.80}"
                     raise VerifyError(message, code="argument")
             results, node = function(*args, **kwargs), args[0]
@@ -89,7 +104,20 @@ def element_type(name: str | None, default: DType | None = None) -> DType:
 
 
 def sizes(entries: IntArray) -> Shape:
-    """The sizes that tensors hold, as far as they follow from the inputs."""
+    """The sizes that tensors hold. Those that are data are read."""
+
+    def read(entry: Any) -> Any:
+        is_data = isinstance(entry, Value) and entry.type.values is None and entry.type.is_known
+        return (
+            readable(entry.builder, entry)
+            if is_data and entry.dtype.is_integer and entry.size != 0
+            else entry
+        )
+
+    return _resolved(read(entries) if isinstance(entries, Value) else [*map(read, entries)])
+
+
+def _resolved(entries: IntArray) -> Shape:
     found: Shape = SIZES.resolve(SIZES.accept(entries))
     if any(map(dims.is_unknown, found)):
         raise Unknown
@@ -98,7 +126,7 @@ def sizes(entries: IntArray) -> Shape:
 
 def integers(entries: IntArray) -> list[int]:
     """Axes and the like. If only the call gives them, the model is compiled for each value."""
-    found = sizes(entries)
+    found = _resolved(entries)
     if not all(isinstance(entry, int) for entry in found):
         raise Unknown
     return list(map(int, found))

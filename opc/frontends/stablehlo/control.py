@@ -4,10 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import reduce
-
-from xdsl.ir import Region
 
 from opc.dialect.value import Value
 from opc.frontends.stablehlo.sizes import known_size
@@ -74,21 +70,8 @@ def _guessed(node: HloNode, choice: Value, results: Sequence[Value]) -> Sequence
     return [rule_number]
 
 
-def _run_branch(node: HloNode, region: Region, taken: Value) -> Sequence[Value]:
-    """Unless it is `taken`, no gradient leaves the branch: not even the NaN of 0 times an infinite slope."""
-    g, outer = node.g, node.frame.values
-    captured = {x: outer[x] for op in region.walk() for x in op.operands if x in outer}
-    guarded = {
-        ssa: g.where(taken, value, g.stop_gradient(value))
-        for ssa, value in captured.items()
-        if value.dtype.is_float and g.splat_of(value) is None
-    }
-    return replace(node.frame, values=captured | guarded).run_region(region, ())
-
-
 @rule("stablehlo.case", "stablehlo.if")
 def branch(node: HloNode, choice: Value) -> Sequence[Value]:
-    """No op has effects or traps, so all branches can run and a select can pick the results."""
     g, is_if, count = node.g, node.call.op == "stablehlo.if", len(node.regions)
     dtype = DType.bool if is_if else DType.i32
     fits = (choice.dtype, choice.shape) == (dtype, ())
@@ -99,12 +82,13 @@ def branch(node: HloNode, choice: Value) -> Sequence[Value]:
     if isinstance(known := known_size(choice), int):
         results = node.frame.run_region(node.regions[keys.index(known) if known in keys else -1], ())
         return _guessed(node, choice, results) if choice in node.frame.guesses else results
-    matches = [g.equal(choice, key) for key in keys]
-    results = _run_branch(node, node.regions[-1], ~reduce(g.logical_or, matches, g.full((), False)))
-    for taken, region in zip(matches, node.regions):
-        own = _run_branch(node, region, taken)
-        node.require(len(own) == len(results), "declared-type", "the branches need equally many results")
-        for pair in zip(own, results):
-            node.same_dtype(*pair)
-        results = [g.where(taken, *node.same_shape(*pair)) for pair in zip(own, results)]
-    return results
+
+    def among(first: int, end: int) -> Sequence[Value]:
+        """A binary search. What is out of range goes right at each turn."""
+        if end - first == 1:
+            return node.frame.run_region(node.regions[first], ())
+        middle = (first + end) // 2
+        is_left = choice if is_if else g.logical_and(choice >= 0, choice < middle)
+        return g.cond(is_left, lambda: among(first, middle), lambda: among(middle, end))
+
+    return among(0, count)

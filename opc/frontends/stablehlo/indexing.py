@@ -97,7 +97,10 @@ def real_dynamic_slice(node: HloNode, x: Value, starts: Value, limits: Value, st
         sizes = node.elements(total.tensors[total.tensors[0] is starts], "limit_indices", x.rank)
         if set(node.elements(steps, "strides", x.rank)) == {1}:
             check_fits(node, x, sizes)
-            return _take_slices(g, x, dict(enumerate(_entries(g, starts))), (), sizes)
+            entries = _entries(g, starts)
+            return node.frame.rows.read(x, entries, sizes) or _take_slices(
+                g, x, dict(enumerate(entries)), (), sizes
+            )
     named = {"start_indices": starts, "limit_indices": limits, "strides": steps}
     return _slice(node, x, *(node.elements(value, name, x.rank) for name, value in named.items()))
 
@@ -122,7 +125,9 @@ def dynamic_slice(node: HloNode, x: Value, *starts: Value) -> Value:
     _check_starts(node, x, starts)
     sizes = tuple(node.numbers("slice_sizes", x.rank))
     check_fits(node, x, sizes)
-    return _take_slices(node.g, x, dict(enumerate(starts)), (), sizes)
+    return node.frame.rows.read(x, starts, sizes) or _take_slices(
+        node.g, x, dict(enumerate(starts)), (), sizes
+    )
 
 
 @rule("stablehlo.dynamic_update_slice")
@@ -132,18 +137,13 @@ def dynamic_update_slice(node: HloNode, x: Value, update: Value, *starts: Value)
     node.require(update.rank == x.rank, "rank", f"the update {update} needs the rank of the operand {x}")
     _check_starts(node, x, starts)
     check_fits(node, x, update.shape)
-    if 0 in update.shape:
-        return x
     if len(known := _known_starts(x, dict(enumerate(starts)), update.shape)) == x.rank:
         stops = [known[axis] + count for axis, count in enumerate(update.shape)]
-        return g.update_slice(x, list(known.values()), stops, updates=update)
-    inside = g.full((), True)
-    for axis, (start, size, count) in enumerate(zip(starts, x.shape, update.shape)):
-        if size != count:
-            offset = g.iota([size]) - _clamped(g, start, size - count)
-            update = update if count == 1 else g.gather(update, offset, axis, mode="clamp")
-            inside = inside & reshape(g, (offset >= 0) & (offset < count), (size, *[1] * (x.rank - 1 - axis)))
-    return g.where(inside, update, x)
+        result = g.update_slice(x, list(known.values()), stops, updates=update)
+    else:
+        result = g.dynamic_update_slice(x, update, starts)
+    node.frame.rows.wrote(x, update, starts, result)
+    return result
 
 
 def window_starts(

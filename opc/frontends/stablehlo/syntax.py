@@ -246,8 +246,6 @@ def _reduce(parser: Parser, parts: Parts) -> None:
 
 
 def _while(parser: Parser, parts: Parts) -> None:
-    """A loop is refused, but it is read so that what else is refused in it can be named."""
-
     def carried() -> Parser.UnresolvedArgument:
         argument = parser.parse_argument(expect_type=False)
         parser.parse_punctuation("=")

@@ -19,6 +19,7 @@ from opc.errors import OpcError, UnsupportedError, VerifyError
 from opc.frontends.mapping import Call, Importer
 from opc.frontends.stablehlo.attributes import AttributeReader, attributes_of
 from opc.frontends.stablehlo.program import HloFunction, HloModule
+from opc.frontends.stablehlo.rows import RowAccess
 from opc.frontends.stablehlo.sizes import SizeArithmetic
 from opc.frontends.stablehlo.syntax import RETURNS
 from opc.frontends.stablehlo.table import RULES, rule_name
@@ -45,6 +46,8 @@ class HloFrame:
     values: MutableMapping[SSAValue, Value] = field(default_factory=dict)
     callers: tuple[str, ...] = ()
     guesses: dict[Value, int] = field(default_factory=dict)
+    rows: RowAccess = field(default_factory=RowAccess)
+    is_unrolled: bool = False
 
     def call(self, name: str, arguments: Sequence[Value]) -> Sequence[Value]:
         if name in self.callers:
@@ -72,7 +75,7 @@ class HloFrame:
             raise VerifyError("the body must end in a return", code="function")
         for op in list(block.ops)[:-1]:
             with self.reporting(op):
-                self.values.update(zip(op.results, self._translate(op)))
+                self.values.update(zip(op.results, self.translate(op)))
             for result in op.results:
                 if result not in self.values:
                     self._stand_in(result)
@@ -96,7 +99,7 @@ class HloFrame:
                 raise VerifyError("it uses a value from outside its function", code="dominance") from None
             raise Unknown from None
 
-    def _translate(self, op: Operation) -> Sequence[Value]:
+    def translate(self, op: Operation) -> Sequence[Value]:
         if op in self.refused:
             raise Unknown
         if op.name in (*RETURNS, "func.func"):

@@ -6,29 +6,18 @@ import math
 from typing import Any
 
 from opc.dialect.builder import Builder
+from opc.dialect.ops.attention import weights_of
 from opc.dialect.value import Value
-from opc.frontends.mapping import OpNode, idioms
+from opc.frontends.mapping import OpNode, idioms, sampling
 from opc.frontends.torch.layers import linear
-from opc.frontends.torch.table import aten, convert
+from opc.frontends.torch.table import aten
 from opc.shapes.dims import Size
 
 _PADDING_MASK = 1
 
 
-def _scores(node: OpNode, query: Value, key: Value, mask: Value | None, is_causal: bool, scale: Any) -> Value:
-    g = node.g
-    depth = query.shape[-1]
-    if scale is None:
-        scale = max(depth, 1) ** -0.5 if isinstance(depth, int) else g.rsqrt(g.full((), depth, query.dtype))
-    scores: Value = g.matmul(query, idioms.swap_axes(g, key, -1, -2)) * convert(g, scale, query.dtype)
-    if is_causal:
-        grid = scores.shape[-2:]
-        scores = g.where(g.iota(grid, 1) <= g.iota(grid, 0), scores, -math.inf)
-    if mask is None:
-        return scores
-    if mask.dtype.is_bool:
-        return g.where(mask, scores, -math.inf)
-    return g.add(scores, g.coerce(mask, scores.dtype))
+def _options(mask: Value | None, is_causal: bool, scale: Any) -> dict[str, Any]:
+    return {"mask": mask, "right": 0 if is_causal else None, "scale": scale}
 
 
 def _shared_heads(g: Builder, x: Value, heads: Size) -> Value:
@@ -47,17 +36,18 @@ def attention(
     scale: Any,
     enable_gqa: bool,
 ) -> Value:
-    if dropout:
-        node.refuse("dropout is random while training", "call model.eval() first")
     node.same_dtype(query, key, value)
-    g, dtype = node.g, query.dtype
-    query, key, value = (g.coerce(x, dtype.wide) for x in (query, key, value))
+    g, options = node.g, _options(mask, is_causal, scale)
     if enable_gqa:
-        key, value = (_shared_heads(g, x, query.shape[-3]) for x in (key, value))
-    scores = _scores(node, query, key, mask, is_causal, scale)
-    # A query that may attend to nothing gives zeros, where softmax gives NaN.
-    is_blind = g.unsqueeze(g.equal(g.reduce(scores, "max", [-1]), -math.inf), -1)
-    return g.coerce(g.matmul(g.where(is_blind, 0, g.softmax(scores)), value), dtype)
+        heads = query.shape[-3], key.shape[-3], value.shape[-3]
+        # The op lets fixed numbers of heads share their keys and values.
+        if dropout or heads[1] != heads[2] or not all(isinstance(count, int) for count in heads):
+            key, value = (_shared_heads(g, x, heads[0]) for x in (key, value))
+    if not dropout:
+        return g.attention(query, key, value=value, **options)
+    weights = weights_of(g, g.attention_scores(query, key, **options))
+    weights = sampling.dropped(g, weights, ~sampling.bernoulli(g, weights.shape, dropout), dropout)
+    return g.coerce(g.matmul(weights, g.coerce(value, weights.dtype)), query.dtype)
 
 
 @aten("_scaled_dot_product_flash_attention_for_cpu")
@@ -74,8 +64,8 @@ def fused_attention(
     g = node.g
     results = [attention(node, query, key, value, attn_mask, dropout, is_causal, scale, enable_gqa=True)]
     if node.call.count > 1:
-        query, key = (g.coerce(x, x.dtype.wide) for x in (query, _shared_heads(g, key, query.shape[-3])))
-        total = g.logsumexp(_scores(node, query, key, attn_mask, is_causal, scale), [-1])
+        key = _shared_heads(g, key, query.shape[-3])
+        total = g.logsumexp(g.attention_scores(query, key, **_options(attn_mask, is_causal, scale)), [-1])
         results.append(g.where(g.equal(total, -math.inf), 0, total))
     return results
 
@@ -106,7 +96,7 @@ def multi_head_attention(
     )
     if mask is not None:
         mask = g.logical_not(g.unsqueeze(mask, [1, 2]) if mask_type == _PADDING_MASK else mask)
-    weights = g.softmax(_scores(node, q, k, mask, False, None))
+    weights = g.coerce(g.softmax(g.attention_scores(q, k, mask)), q.dtype)
     mixed = g.reshape(g.transpose(g.matmul(weights, v), [0, 2, 1, 3]), query.shape)
     return [linear(node, mixed, out_weight, out_bias), g.mean(weights, [1]) if averages_weights else weights]
 

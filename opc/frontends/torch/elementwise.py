@@ -10,7 +10,6 @@ from opc.dialect.ops.creation import number_as
 from opc.dialect.value import Value
 from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.torch.table import (
-    TABLE,
     Operand,
     Scalar,
     as_value,
@@ -18,7 +17,6 @@ from opc.frontends.torch.table import (
     convert,
     fitted,
     floating,
-    is_number,
     result_type,
 )
 from opc.shapes import logic
@@ -229,15 +227,6 @@ def where(node: OpNode, condition: Operand, x: Operand, other: Operand) -> Value
     return g.where(condition, *sides)
 
 
-@TABLE.rule("higher_order.cond")
-def choose(node: OpNode, condition: Operand, x: Operand, other: Operand) -> Value:
-    first, second = as_value(x), as_value(other)
-    if (first.dtype, first.shape) != (second.dtype, second.shape):
-        node.refuse(f"its branches must give one type, but give {x} and {other}")
-    chosen = where(node, node.g.reshape(convert(node.g, condition, DType.bool), ()), x, other)
-    return Scalar(chosen) if is_number(x) else chosen
-
-
 @aten("masked_fill.Scalar|Tensor")
 def masked_fill(node: OpNode, x: Value, mask: Value, value: Operand) -> Value:
     number = Scalar(value) if isinstance(value, Value) else value
@@ -257,10 +246,3 @@ def activation(node: OpNode, x: Value, *numbers: Operand) -> Any:
 @aten("softplus")
 def softplus(node: OpNode, x: Value, beta: float, threshold: float) -> Value:
     return idioms.softplus(node.g, x, beta, threshold)
-
-
-@aten("dropout feature_dropout alpha_dropout feature_alpha_dropout native_dropout")
-def dropout(node: OpNode, x: Value, probability: float, is_training: bool | None) -> list[Value]:
-    if is_training is not False and probability:
-        node.refuse("dropout is random while training", "call model.eval() first")
-    return [x, node.g.full(x.shape, True)] if node.call.count > 1 else [x]

@@ -6,19 +6,22 @@ import linecache
 import operator
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import torch
 from torch import fx
+from torch.utils import _pytree as pytree
 
+from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.errors import Location, UnsupportedError
 from opc.frontends.mapping import Call, Importer, OpNode
 from opc.frontends.torch import sizes
-from opc.frontends.torch.branches import Branching
+from opc.frontends.torch.control import CONTROL, as_number
 from opc.frontends.torch.effects import is_local_update, is_writing, out_of_place
 from opc.frontends.torch.nodes import examples_of, op_name, schema_call, traced_facts
 from opc.frontends.torch.table import DTYPES, TABLE, Scalar, as_value, dtype_of
@@ -37,7 +40,7 @@ class Walker:
     """Declare the placeholders with `input` and `constant`, then `run` the graph."""
 
     def __init__(self, file: str | None = None) -> None:
-        self.g = Branching()
+        self.g = Builder()
         self.importer = Importer(TABLE, file, g=self.g)
         self.symbols: dict[str, Size] = {}
         self.least: dict[str, int] = {}
@@ -65,7 +68,7 @@ class Walker:
             # Tied weights are one tensor under two names.
             layout = tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg(), tensor.is_conj()
             key = tensor.device, tensor.data_ptr(), layout
-            if key not in self._weights:
+            if key not in self._weights or not self.g.is_visible(self._weights[key]):
                 self._weights[key] = self.g.constant(as_array(tensor.detach().cpu().resolve_neg(), name))
             self.importer.define(name, self._weights[key])
             return self._weights[key]
@@ -157,8 +160,8 @@ class Walker:
                         logic.unequal(args[1], 0), f"it divides by {args[1]}, which is 0", "division"
                     )
                 return result
-        if op == "higher_order.cond":
-            return self._choose(name, place, *args)
+        if op in CONTROL:
+            return self._control(node, name, place, args)
         with self.importer.reporting(place, op):
             kwargs = {key: self._plain(self._arguments(entry, values)) for key, entry in named.items()}
             results = self._call(node, Call(op, self._plain(args), kwargs), place)
@@ -216,14 +219,23 @@ class Walker:
         self.g.ensure(agree, f"it was traced with the result {traced}, and is {value.type}", "traced-shape")
         return self.g.strided(value, [0] * value.rank, traced.shape, [1] * value.rank)
 
-    def _choose(self, name: str, place: Location, condition: Any, *rest: Any) -> list[Value]:
-        """`torch.cond`: both branches run."""
-        *branches, operands = rest
-        results = []
-        with self.importer.reporting(place, "higher_order.cond"):
-            holds = self.g.reshape(self.g.cast(as_value(condition), DType.bool), ())
-            for k, (branch, is_taken) in enumerate(zip(branches, (holds, ~holds))):
-                with self.g.branch(is_taken, operands) as own:
-                    results.append(self.run(branch, own, f"{name}.{k}."))
-        calls = (Call("higher_order.cond", [condition, *pair]) for pair in zip(*results))
-        return [self.importer.node(call, place)[0] for call in calls]
+    def _control(self, node: fx.Node, name: str, place: Location, arguments: list[Any]) -> list[Any]:
+        """A branch or a loop."""
+
+        def body(module: fx.GraphModule, number: int) -> Callable[..., list[Any]]:
+            return lambda *inputs: self._plain(self.run(module, inputs, f"{name}.{number}."))
+
+        op, examples = op_name(node.target), pytree.tree_leaves(node.meta.get("val"), lambda x: x is None)
+        with self.importer.reporting(place, op):
+            own = [
+                body(x, k) if isinstance(x, fx.GraphModule) else self._plain(x)
+                for k, x in enumerate(arguments)
+            ]
+            results = CONTROL[op](rule_node := OpNode(self.g, Call(op)), *own)
+            return [
+                self._as_traced(x, self._type(example))
+                if example is None or isinstance(example, torch.Tensor)
+                else as_number(rule_node, x)
+                for x, example in zip_longest(results, examples)
+            ]
+        return []

@@ -116,9 +116,8 @@ def scatter_add(node: OpNode, x: Value, dim: int, indices: Value, source: Value)
 def _indexed_first(node: OpNode, x: Value, indices: list[Value | None]) -> tuple[list[int], list[Value], int]:
     """The order of axes that puts the indexed ones in front, their indices, and the axis at which NumPy's
     rule puts the shape of the indices."""
-    given = {axis: index for axis, index in enumerate(indices) if index is not None}
-    if any(index.dtype in (DType.bool, DType.u8) for index in given.values()):
-        node.refuse("with a mask as an index, the shape depends on data", "use torch.where or masked_fill")
+    plain = idioms.without_masks(node, x, indices)
+    given = {axis: index for axis, index in enumerate(plain) if index is not None}
     are_adjacent = max(given) - min(given) + 1 == len(given)
     order = [*given, *(axis for axis in range(x.rank) if axis not in given)]
     return order, list(given.values()), min(given) if are_adjacent else 0
@@ -176,5 +175,5 @@ def masked_scatter(node: OpNode, x: Value, mask: Value, source: Value) -> Value:
 def one_hot(node: OpNode, indices: Value, classes: dims.Size) -> Value:
     g = node.g
     if logic.less(classes, 0) == 1:
-        node.refuse("without num_classes, the shape depends on data")
+        classes = g.read(g.max(g.coerce(indices, DType.i64)) + 1, "classes0", dims.MAX_SIZE)
     return idioms.one_hot(g, indices, classes, DType.i64)

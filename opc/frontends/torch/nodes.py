@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from torch import fx
 from torch._ops import OperatorBase, OpOverload
+from torch.utils import _pytree as pytree
 
 from opc.frontends.torch.table import DTYPES
+from opc.shapes.dims import MAX_SIZE
 
 STORAGE_ARGUMENTS = frozenset(
     {"copy", "cudnn_enable", "cudnn_enabled", "device", "implicit", "layout", "memory_format"}
@@ -56,6 +58,8 @@ def traced_facts(node: fx.Node) -> dict[str, Any]:
         x = node.all_input_nodes[0].meta["val"]
         order, start = memory_order(x, offset_matters=False), x.storage_offset()
         return {"layout": (order, start) if order is not None and isinstance(start, int) else None}
+    if op in ("aten.item", "aten._local_scalar_dense") and _sets_a_size(node):
+        return {"bounds": _bounds(node.meta["val"])}
     if op == "aten._assert_scalar":
         return {"on_data": any(hint(source.meta.get("val")) is None for source in node.all_input_nodes)}
     if "upsample_nearest" in op:
@@ -66,6 +70,33 @@ def traced_facts(node: fx.Node) -> dict[str, Any]:
         # Where the weights are wider than the input, tracing and the kernel differ on the statistics' type.
         return {"dtype": DTYPES.get(node.meta["val"][1].dtype)}
     return {"dtype": DTYPES.get(node.meta["val"].dtype)} if op == "aten.einsum" else {}
+
+
+def _sets_a_size(node: fx.Node) -> bool:
+    """Whether a number, or one that Python computes from it, is a size or an index of some op."""
+    if not isinstance(node.meta.get("val"), torch.SymInt):
+        return False
+    pending, seen = [node], {node}
+    for number in pending:
+        for user in number.users:
+            if isinstance(user.target, OpOverload):
+                declared = user.target._schema.arguments
+                given = dict(zip((each.name for each in declared), user.args)) | dict(user.kwargs)
+                sizes = [given.get(each.name) for each in declared if "int" in str(each.real_type).lower()]
+                if any(size is number for size in pytree.tree_leaves(sizes)):
+                    return True
+            elif isinstance(user.target, OperatorBase):
+                return True
+            elif user not in seen and isinstance(user.meta.get("val"), torch.SymInt):
+                seen.add(user)
+                pending.append(user)
+    return False
+
+
+def _bounds(number: Any) -> list[int]:
+    """The range that tracing found for an integer, as far as sizes reach."""
+    found = number.node.shape_env.bound_sympy(number.node.expr)
+    return [int(min(max(end, -MAX_SIZE), MAX_SIZE)) for end in (found.lower, found.upper)]
 
 
 def memory_order(example: Any, offset_matters: bool = True) -> list[int] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
 import torch
 from torch import fx
 from torch._prims_common import is_contiguous_or_false
@@ -14,10 +15,12 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from opc.dialect.value import Value
 from opc.errors import UnsupportedError
 from opc.frontends import Imported, Rejected
+from opc.frontends.mapping.names import distinct
 from opc.frontends.torch.graph import Walker
 from opc.frontends.torch.guards import guard_branches, guard_ranges, name_symbols
 from opc.frontends.torch.nodes import memory_order
 from opc.frontends.torch.rewriting import rewritten
+from opc.runtime.arrays import as_array
 
 
 def _declare(walker: Walker, program: ExportedProgram) -> tuple[list[Any], dict[fx.Node, Any]]:
@@ -34,10 +37,13 @@ def _declare(walker: Walker, program: ExportedProgram) -> tuple[list[Any], dict[
         if spec.kind is InputKind.USER_INPUT
     }
     stored = {**program.constants, **program.state_dict}
+    changed = {spec.target for spec in program.graph_signature.output_specs} - {None}
     weights = {
-        node: walker.constant(spec.target or node.name, stored.get(spec.target or ""))
+        node: (walker.input if spec.target in changed else walker.constant)(
+            spec.target or node.name, stored.get(spec.target or "")
+        )
         for spec, node in pairs
-        if node not in given and node.users
+        if node not in given and (node.users or spec.target in changed)
     }
     return [given.get(node, weights.get(node)) for _, node in pairs], given
 
@@ -65,16 +71,18 @@ def _paths(tree: Any) -> list[tuple[str | int, ...]]:
     return [(name, *path) for name, child in zip(names, tree.children()) for path in _paths(child)]
 
 
-def _lost_write(spec: OutputSpec) -> tuple[str, str]:
-    """What is wrong with an output that is no result, and what to do about it."""
+def _mark_write(walker: Walker, program: ExportedProgram, spec: OutputSpec, output: str) -> None:
+    """Say which input an output is the new value of."""
+    g, name = walker.g, spec.target or ""
+    if name not in g.inputs:
+        raise UnsupportedError(f"the program has an output of the kind {spec.kind.name}", code="mutation")
     if spec.kind is OutputKind.USER_INPUT_MUTATION:
-        hint = "write to a clone of it, and return the clone if the caller needs it"
-        return (
-            f"the program writes to its input {spec.target!r}, and a compiled model only reads its inputs",
-            hint,
-        )
-    hint = "call model.eval() before the export, or pass the state in and return it"
-    return f"the program changes {spec.target!r}, and a compiled model keeps no state", hint
+        g.write_back(g.inputs[name], output)
+        return
+    first = as_array({**program.constants, **program.state_dict}[name].detach().cpu(), name)
+    octets = first.reshape(-1, 1).view(np.uint8)
+    is_uniform = first.size > 0 and (octets == octets[0]).all()
+    g.keep(g.inputs[name], output, first.reshape(-1)[:1].reshape(()) if is_uniform else first)
 
 
 def _warn_of_fixed_dims(walker: Walker, exported: ExportedProgram, inputs: dict[fx.Node, Any]) -> None:
@@ -103,14 +111,17 @@ def convert(exported: ExportedProgram, file: str | None = None) -> Imported | Re
         guard_ranges(walker, exported.range_constraints)
         guard_branches(walker, exported, inputs, rewriting.assumptions)
 
-    results, returned = [], walker.run(program.graph_module, arguments)
-    for spec, result in zip(program.graph_signature.output_specs, returned):
-        if spec.kind is OutputKind.USER_OUTPUT:
-            results.append(result)
-        else:
-            message, hint = _lost_write(spec)
-            importer.fail(UnsupportedError(message, code="mutation", location=importer.place(), hint=hint))
-    return importer.finish(walker.outputs(_output_names(exported), results))
+    specs, returned = program.graph_signature.output_specs, walker.run(program.graph_module, arguments)
+    results = [result for spec, result in zip(specs, returned) if spec.kind is OutputKind.USER_OUTPUT]
+    outputs = walker.outputs(_output_names(exported), results)
+    for spec, result in zip(specs, returned):
+        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.TOKEN):
+            name = distinct([*outputs, f"new_{spec.target}"])[-1]
+            with importer.reporting(importer.place(spec.target)):
+                _mark_write(walker, program, spec, name)
+                old = walker.g.inputs[spec.target or ""]
+                outputs[name] = walker.g.coerce(result, old.dtype, old.shape)
+    return importer.finish(outputs)
 
 
 def dense_order(example: Any) -> list[int] | None:

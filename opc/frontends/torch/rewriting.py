@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import fx
 from torch._ops import OperatorBase
-from torch.export import ExportedProgram
+from torch.export import ExportedProgram, _patches
 
 from opc.frontends.torch import foreach
+from opc.frontends.torch.control import CONTROL
 from opc.frontends.torch.effects import is_idle_dropout, is_local_update, out_of_place
 from opc.frontends.torch.isolation import all_nodes, isolated, shape_environment
 from opc.frontends.torch.nodes import op_name, schema_call
@@ -69,7 +71,7 @@ def is_random(op: Any) -> bool:
 
 def _needs_rewriting(node: fx.Node) -> bool:
     op = op_name(node.target)
-    if not isinstance(node.target, OperatorBase) or TABLE.find(op):
+    if not isinstance(node.target, OperatorBase) or TABLE.find(op) or op in CONTROL:
         return False
     return not (is_local_update(node) and TABLE.find(out_of_place(op)))
 
@@ -95,13 +97,23 @@ def _decompositions(nodes: list[fx.Node]) -> dict[Any, Any]:
     return without_rules(default) | {op: default[op] for op in viewing if op in default}
 
 
+def _lengths_kept(nodes: list[fx.Node]) -> ExitStack:
+    stack, targets = ExitStack(), {node.target for node in nodes}
+    if _ATEN.lstm.input in targets:
+        stack.enter_context(_patches.register_lstm_while_loop_decomposition())
+    if _ATEN.gru.input in targets:
+        stack.enter_context(_patches.register_gru_while_loop_decomposition())
+    return stack
+
+
 def rewritten(program: ExportedProgram) -> Rewritten:
     """The program without mutation and in known ops, as far as PyTorch gets it there."""
     nodes = list(all_nodes(program.graph_module))
     if not any(_needs_rewriting(node) or strides_a_view(node) for node in nodes):
         return Rewritten(program)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        # Tracing a recurrent layer step by step would fix its length.
+        with warnings.catch_warnings(action="ignore"), _lengths_kept(nodes):
             own = isolated(program)
             _declare_views(own.graph_module)
             if any(map(strides_a_view, own.graph.nodes)):

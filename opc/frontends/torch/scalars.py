@@ -27,9 +27,12 @@ def element_count(node: OpNode, x: Value) -> Operand:
 
 
 @TABLE.rule("aten.item", "aten._local_scalar_dense", is_direct=True)
-def item(node: OpNode, x: Value) -> Operand:
+def item(node: OpNode, x: Value, *, bounds: list[int] | None = None) -> Operand:
+    """An integer that is used as a size has `bounds`."""
     if x.type.values and x.dtype.is_integer:
         return x.type.values[0]
+    if bounds and x.type.is_known:
+        return node.g.read(x, "item0", bounds[1] if bounds[0] >= 0 else None)
     widest = (DType.bool, DType.i64, DType.f64, DType.c128)[x.dtype.kind]
     return Scalar(node.g.coerce(node.g.reshape(x, ()), widest))
 

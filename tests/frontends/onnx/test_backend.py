@@ -124,7 +124,7 @@ def test_the_backend_api():
     assert onnx_backend.is_compatible(twice) and not onnx_backend.is_compatible(twice, "CUDA")
     with pytest.raises(opc.UnsupportedError, match="CUDA"):
         onnx_backend.prepare(twice, "CUDA:0")
-    twice.graph.node[0].op_type = "NonZero"
+    twice.graph.node[0].op_type = "ImageDecoder"
     assert not onnx_backend.is_compatible(twice)
 
 

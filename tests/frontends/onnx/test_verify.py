@@ -82,16 +82,16 @@ def test_independent_faults_come_in_one_run():
 
 
 def test_unsupported_ops_are_listed_once_each_and_passed():
-    body = """a = com.acme.Pick(h)  b = com.acme.Pick(h)  i = NonZero(h)  r = Bernoulli(h)  c = Greater(h, h)
-        l = Loop ("", c) <body = g (k, go) => (on, out) { on = Identity(go)  out = Det(w) }>
+    body = """a = com.acme.Pick(h)  b = com.acme.Pick(h)  i = TfIdfVectorizer(h)  c = Constant <value = bool {1}> ()
+        l = Loop ("", c) <body = g (k, go) => (on, out) { on = Identity(go)  out = com.acme.Det(w) }>
         y = Relu(a)"""
     proto = model(INPUTS, body)
     proto.graph.value_info.append(onnx.helper.make_tensor_value_info("a", 1, ["kept", 64]))
     report = opc.verify(proto)
-    assert [d.op for d in report.diagnostics] == ["com.acme.Pick", "NonZero", "Bernoulli", "Loop", "Det"]
+    assert [d.op for d in report.diagnostics] == ["com.acme.Pick", "TfIdfVectorizer", "com.acme.Det"]
     assert '1 more node ("b")' in report.diagnostics[0].message
-    assert (str(report.types["y"]), str(report.types["i"])) == ("f32[kept,64]", "i64[2,?]")
-    with pytest.raises(opc.UnsupportedError, match=r"(?s)Pick.*NonZero.*Det"):
+    assert str(report.types["y"]) == "f32[kept,64]"
+    with pytest.raises(opc.UnsupportedError, match=r"(?s)Pick.*TfIdf.*Det"):
         opc.load(proto)
     proto.graph.node.append(onnx.helper.make_node("MatMul", ["y", "w"], ["z"]))
     with pytest.raises(opc.VerifyError, match="64 and 32"):

@@ -5,12 +5,19 @@ schema, which also gives the defaults.
 """
 
 from opc.frontends.onnx.rules import (  # noqa: F401  (defining a rule registers it)
+    attention,
     elementwise,
+    fused,
+    fused_attention,
     indexing,
     layers,
     quantization,
+    random,
+    recurrent,
     reductions,
     resize,
+    selecting,
+    sequences,
     shapes,
     signal,
     training,

@@ -209,20 +209,3 @@ def _bit_cast(node: OpNode, x: Value, *, to: int) -> Value:
 @rule("Identity", is_direct=True)
 def _identity(node: OpNode, x: Value) -> Value:
     return x
-
-
-@rule("Dropout", reads=("ratio", "training_mode"))
-def _dropout(
-    node: OpNode,
-    x: Value,
-    ratio: Value | float | None = None,
-    training_mode: Value | None = None,
-    *,
-    seed: int = 0,
-) -> list[Value]:
-    trains = training_mode is not None and any(node.integers(training_mode))
-    if trains and (not isinstance(ratio, Value) or node.array(ratio).any()):
-        node.refuse("in training mode it is random", "export the model for inference")
-    if node.call.count < 2:
-        return [x]
-    return [x, node.g.full(x.shape, True, DType.bool if node.call.version >= 10 else x.dtype)]
