@@ -15,7 +15,7 @@ from typing import NamedTuple
 import click
 
 from opc.runtime.toolchain import find_compiler
-from tests.fuzz import control
+from tests.fuzz import control, layers
 from tests.fuzz.checks import find_iree_opt, problems
 from tests.fuzz.graphs import generate
 from tests.fuzz.shrink import shrink
@@ -46,6 +46,7 @@ PLANS = {
     "cpp": Plan(1000, 25, is_native=True),
     "large": Plan(500, 10, steps=6, usual=2, is_native=True, is_large=True),
     "control": Plan(300, 6, is_native=True),
+    "layers": Plan(320, 16, is_native=True),
     "aicpu": Plan(300, 25, is_native=True),
     "ascend910b": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
     "ascend310p": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
@@ -89,6 +90,8 @@ def failures(check, cases, attempts):
 
 
 def run_seeds(check, seeds, attempts, steps=None):
+    if check == "layers":
+        return [*layers.failures(seeds, "interp"), *layers.failures(seeds, "cpp")]
     if check == "control":
         return control.run_seeds(seeds)
     plan = PLANS[check]

@@ -8,7 +8,7 @@ import pytest
 
 from opc.dialect.definition import definition, definitions
 from tests.batch import DTYPES
-from tests.fuzz import checks, control
+from tests.fuzz import checks, control, layers
 from tests.fuzz.__main__ import PLANS, failures, run_seeds
 from tests.fuzz.graphs import Case, generate
 
@@ -21,6 +21,7 @@ QUICK = {
     "cpp": 10,
     "large": 5,
     "control": 6,
+    "layers": 16,
     "aicpu": 4,
     "ascend910b": 3,
     "ascend310p": 2,

@@ -19,14 +19,14 @@ Items: TypeAlias = Sequence[Item]
 
 
 @dataclass(frozen=True)
-class Form:
+class ItemForm:
     """How an item becomes tensors. `is_list` and `pattern` are `None` while no region has shown them."""
 
     is_optional: bool = False
     is_list: bool | None = None
     pattern: Pattern | None = None
 
-    def admitting(self, item: Item | None) -> Form:
+    def admitting(self, item: Item | None) -> ItemForm:
         if isinstance(item, Maybe):
             return replace(self, is_optional=True).admitting(item.content)
         if item is None:
@@ -38,7 +38,7 @@ class Form:
         own = Pattern(item.dtype, item.shape) if self.is_optional else None
         return replace(self, is_list=False, pattern=common(self.pattern, own))
 
-    def without(self, symbols: Collection[str]) -> Form:
+    def without(self, symbols: Collection[str]) -> ItemForm:
         """As it is seen from where these sizes are not defined."""
         if self.pattern is None:
             return self
@@ -92,15 +92,16 @@ class Passage:
 
     def __init__(self, g: Builder, items: Items = ()) -> None:
         self.g, self._outer = g, set(g.symbols)
-        self.forms = [Form().admitting(item) for item in items]
+        self.forms = [ItemForm().admitting(item) for item in items]
 
-    def widened(self, forms: Sequence[Form], items: Items) -> list[Form]:
+    def widened(self, forms: Sequence[ItemForm], items: Items) -> list[ItemForm]:
         if forms and len(forms) != len(items):
             message = f"it needs {len(forms)} values of each region, but one gives {len(items)}"
             raise VerifyError(message, code="argument")
         inner = self.g.symbols.keys() - self._outer
         return [
-            form.admitting(item).without(inner) for form, item in zip(forms or [Form()] * len(items), items)
+            form.admitting(item).without(inner)
+            for form, item in zip(forms or [ItemForm()] * len(items), items)
         ]
 
     def tensors(self, items: Items) -> list[Value]:

@@ -80,7 +80,7 @@ def _keeps_going(node: OpNode, body: NestedGraph) -> bool:
             continue
         if inner.op_type == "Constant":
             return any(_is_true(attribute.t) for attribute in inner.attribute)
-        if inner.op_type != "Identity" or not inner.input:
+        if inner.op_type not in ("Identity", "Cast") or not inner.input:
             return False
         name = inner.input[0]
     if isinstance(outer := body.outer.get(name), Value):

@@ -71,7 +71,7 @@ def suppress_by_class(
     nms_eta: float = 1.0,
     background_label: int = 0,
 ) -> list[Value]:
-    """Scores of rank 2 are for regions with a box for each class, which `rois_num` divides among the images."""
+    """Scores of rank 2 are for regions with a box for each class. `rois_num` counts those of each image."""
     g, has_regions = node.g, scores.rank == 2
     if has_regions:
         node.require(rois_num is not None and bboxes.rank == 3, "argument", "scores of rank 2 need rois_num")

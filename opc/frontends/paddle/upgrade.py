@@ -36,7 +36,7 @@ _NAMES = {old: new for old, (new, _) in RENAMED.items()} | _pairs(
     nearest_interp:sized_interp nearest_interp_v2:nearest_interp one_hot:one_hot_v1 range:arange
     reduce_amax:amax reduce_amin:amin reshape2:reshape shuffle_channel:channel_shuffle size:numel
     squeeze2:squeeze sum:add_n top_k:topk trilinear_interp_v2:trilinear_interp unsqueeze2:unsqueeze
-    expand_v2:expand where_index:nonzero
+    expand_v2:expand where_index:nonzero uniform_random:uniform gaussian_random:gaussian
     """
 )
 _PARAMETERS = _pairs(
@@ -46,7 +46,7 @@ _PARAMETERS = _pairs(
     group:groups ids:index,x index:indices input:x,arr keep_dim:keepdim ksize:kernel_size lambda:threshold
     maxlen:max_len num:count operands:x other:y out_dtype:dtype r_o_is:boxes rois_num:boxes_num
     threshold:t_max trans_x:transpose_x trans_y:transpose_y value:values,pad_value vec:y w:weight
-    x:input,inputs,arr
+    x:input,inputs,arr boxes:x iou_threshold:threshold
     """
 )
 _IGNORED = re.compile(
@@ -68,7 +68,8 @@ _USUAL = {
 """Or must have the value that the op of Paddle 3 has built in."""
 _RESULTS = (
     *("Out", "out", "Y", "Output", "Result", "Boxes", "OutputBox", "Scores", "Variances"),
-    *("Indices", "indices", "Index", "NmsRoisNum", "Mask", "State"),
+    *("Indices", "indices", "Index", "Counts", "NmsRoisNum", "RoisNum", "KeepBoxesIdxs"),
+    *("Mask", "DropoutState", "State"),
 )
 _VECTOR_RESULTS = ("broadcast_tensors", "meshgrid", "split", "split_with_num", "unbind", "unstack")
 
@@ -193,10 +194,12 @@ class _Upgrader:
             self.ids.update(zip(names, self.add(old.name, [], {}, [UNKNOWN] * len(names))))
             return
         operands, attributes = self._arguments(op, rule)
-        slots = [op.outputs[slot] for slot in _RESULTS if slot in op.outputs]
+        filled = [slot for slot in _RESULTS if slot in op.outputs]
+        slots = [op.outputs[slot] for slot in filled]
+        is_vector = op.name in _VECTOR_RESULTS
         types = [
-            [UNKNOWN] * len(names) if len(names) > 1 or op.name in _VECTOR_RESULTS else UNKNOWN
-            for names in slots
+            [UNKNOWN] * len(names) if len(names) > 1 or is_vector or slot == "State" else UNKNOWN
+            for slot, names in zip(filled, slots)
         ]
         results = self.add(op.name, list(operands.values()), attributes, types, list(operands))
         for names, type, id in zip(slots, types, results):

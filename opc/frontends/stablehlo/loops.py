@@ -46,7 +46,7 @@ def _row(x: Value, starts: Sequence[Value], sizes: Shape) -> Size | None:
 
 
 @dataclass
-class _Step(RowAccess):
+class _ScanStep(RowAccess):
     """Hands the body the rows that `scan` reads, and takes from it those to stack."""
 
     outer: RowAccess
@@ -156,7 +156,7 @@ class _While:
             results = self._run(1, carries, replace(frame, rows=survey))
             for k in own:
                 x, row = survey.writes.get(results[k], (None, None))
-                is_unread = results[k].ssa is not None and not any(results[k].ssa.uses)
+                is_unread = (ssa := results[k].ssa) is not None and ssa.first_use is None
                 if x is carries[k] and _has_one_use(x) and is_unread and results.count(results[k]) == 1:
                     written[k] = row
 
@@ -180,12 +180,12 @@ class _While:
         # Beside other rows, the counter is a row too, and costs nothing if only they use it.
         has_rows = bool(xs or stacked)
         carried = [k for k in self.changing if k not in stacked and not (has_rows and k == counter)]
-        counts = g.iota([count], dtype=start.dtype)
-        counts = [g.reverse(counts) if is_reversed else counts] if has_rows else []
+        steps = g.iota([count], dtype=start.dtype)
+        counts = [g.reverse(steps) if is_reversed else steps] if has_rows else []
 
         def step(*arguments: Value) -> list[Value]:
             rows = arguments[len(carried) :]
-            access = _Step(self.node.frame.rows, {x: g.unsqueeze(row, 0) for x, row in zip(xs, rows)})
+            access = _ScanStep(self.node.frame.rows, {x: g.unsqueeze(row, 0) for x, row in zip(xs, rows)})
             carries = dict(zip(carried, arguments)) | ({counter: rows[-1]} if has_rows else {})
             results = self._run(1, carries, replace(self.node.frame, rows=access))
             kept = (self.node.conform(results[k], self.initial[k].shape, "a carry's shapes") for k in carried)

@@ -69,13 +69,13 @@ PROGRAMS = {
     "optional": f"o = {branch('a = Optional(x)', 'b = Optional <type: type_proto = float[?,3]> ()')}"
     + " has = OptionalHasElement(o)  y = If(has) <then_branch = p () => (c) { c = OptionalGetElement(o) },"
     + " else_branch = q () => (d) { d = Exp(x) }>",
-    "scan": "h = Gather(x, zero)
-        last, y = Scan(h, x, x) <num_scan_inputs = 2, scan_input_directions = [1, 0],"
+    "scan": "h = Gather(x, zero)"
+    + " last, y = Scan(h, x, x) <num_scan_inputs = 2, scan_input_directions = [1, 0],"
     + " scan_output_axes = [1], scan_output_directions = [1],"
     + " body = b (c, p, q) => (d, o) { o = Mul(c, p)  d = Add(o, q) }>",
     "masks": "m = Greater(x, level)  at = NonZero(m)  t = Transpose(at)  y = GatherND(x, t)",
-    "unique rows": "r = Sign(x)
-        u, i, j, c = Unique <axis = 0, sorted = 0> (r)  y = Concat <axis = 0> (i, j, c)",
+    "unique rows": "r = Sign(x)"
+    + " u, i, j, c = Unique <axis = 0, sorted = 0> (r)  y = Concat <axis = 0> (i, j, c)",
     "computed k": "m = Greater(x, level)  c = Cast <to = 7> (m)  s = ReduceSum(c, first)  k = ReduceMax(s)"
     + f" {ints('flat', 1)} n = Reshape(k, flat)  y, at = TopK <axis = 0> (x, n)",
 }

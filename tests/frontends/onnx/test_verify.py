@@ -82,7 +82,8 @@ def test_independent_faults_come_in_one_run():
 
 
 def test_unsupported_ops_are_listed_once_each_and_passed():
-    body = """a = com.acme.Pick(h)  b = com.acme.Pick(h)  i = TfIdfVectorizer(h)  c = Constant <value = bool {1}> ()
+    body = """a = com.acme.Pick(h)  b = com.acme.Pick(h)  i = TfIdfVectorizer(h)
+        c = Constant <value = bool {1}> ()
         l = Loop ("", c) <body = g (k, go) => (on, out) { on = Identity(go)  out = com.acme.Det(w) }>
         y = Relu(a)"""
     proto = model(INPUTS, body)
@@ -183,6 +184,7 @@ def test_json_holds_errors_guards_and_types():
         "strict",
         "diagnostics",
         "guards",
+        "bounds",
         "types",
     ]
     (error,), (guard,) = found["diagnostics"], found["guards"]

@@ -1,9 +1,10 @@
 """Saves programs with control flow and sizes from data, and what eager Paddle gives for them.
 
-It needs Paddle: `python -m tests.frontends.paddle.record_control` writes `tests/data/paddle/control.zip`.
+With paddlepaddle 3.3.1 it writes `control.zip` in `tests/data/paddle`, and with 2.6.2 `control_old.zip`.
 """
 
 import json
+import re
 import tempfile
 import zipfile
 from pathlib import Path
@@ -90,6 +91,20 @@ class Detector(nn.Layer):
         )
 
 
+class Old(nn.Layer):
+    """For the format of Paddle 2."""
+
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.gru = nn.LSTM(4, 2, 2, "bidirect"), nn.GRU(4, 3)
+
+    def forward(self, boxes):
+        (y, (_, cell)), (z, hidden) = self.lstm(boxes * 0.1), self.gru(boxes * 0.2)
+        scores = nn.functional.sigmoid(z).transpose([0, 2, 1])
+        found = paddle.vision.ops.matrix_nms(boxes, scores, 0.1, 0.05, 10, 8, return_index=True)
+        return y, cell, hidden, *found, paddle.vision.ops.nms(boxes[0], 0.3), paddle.nonzero(boxes > 9)
+
+
 class Random(nn.Layer):
     def forward(self, x):
         weights = paddle.to_tensor([1.0, 0.0, 3.0])
@@ -123,6 +138,9 @@ CASES = {
 }
 
 
+OLD_CASES = {"old": (Old, *CASES["detector"][1:])}
+
+
 def without_stacks(entry):
     if isinstance(entry, list):
         return [
@@ -131,9 +149,9 @@ def without_stacks(entry):
     return {key: without_stacks(x) for key, x in entry.items()} if isinstance(entry, dict) else entry
 
 
-def record(folder):
+def record(folder, cases):
     paddle.seed(0)
-    for name, (make, specs, calls) in CASES.items():
+    for name, (make, specs, calls) in cases.items():
         layer, arrays = make(), {}
         layer.eval()
         for k, inputs in enumerate(calls):
@@ -142,14 +160,18 @@ def record(folder):
             arrays |= {f"out{k}_{n}": y.numpy() for n, y in enumerate(results)}
         np.savez(folder / name, **arrays)
         paddle.jit.save(paddle.jit.to_static(layer, input_spec=specs, full_graph=True), str(folder / name))
-        path = folder / f"{name}.json"
-        path.write_text(json.dumps(without_stacks(json.loads(path.read_text()))))
+        if (path := folder / f"{name}.json").exists():
+            path.write_text(json.dumps(without_stacks(json.loads(path.read_text()))))
+        else:  # Its stack traces name files. Text of the same length keeps the protobuf valid.
+            data = (path := path.with_suffix(".pdmodel")).read_bytes()
+            path.write_bytes(re.sub(rb'File "[^"]*"', lambda found: b" " * len(found[0]), data))
 
 
 if __name__ == "__main__":
-    target = Path(__file__).parents[2] / "data/paddle/control.zip"
+    is_old = paddle.__version__.startswith("2")
+    target = Path(__file__).parents[2] / f"data/paddle/{'control_old' if is_old else 'control'}.zip"
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(target, "w", zipfile.ZIP_LZMA) as archive:
-        record(Path(scratch))
+        record(Path(scratch), OLD_CASES if is_old else CASES)
         for path in sorted(Path(scratch).iterdir()):
             if path.suffix != ".info":
                 archive.write(path, path.name)

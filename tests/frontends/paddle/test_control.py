@@ -10,10 +10,11 @@ import opc
 
 
 def calls(name, folder, target="interp"):
-    zipfile.ZipFile(Path(__file__).parents[2] / "data/paddle/control.zip").extractall(folder)
-    # Saving turns dropout off.
-    text = (path := folder / f"{name}.json").read_text()
-    path.write_text(text.replace('"D": true}, "N": "is_test"', '"D": false}, "N": "is_test"'))
+    for archive in (Path(__file__).parents[2] / "data/paddle").glob("control*.zip"):
+        zipfile.ZipFile(archive).extractall(folder)
+    path = folder / f"{name}.{'pdmodel' if name == 'old' else 'json'}"
+    if name == "random":  # Saving turns dropout off.
+        path.write_text(path.read_text().replace('"D": true}, "N": "is_test"', '"D": false}, "N": "is_test"'))
     run, data = opc.compile(path, target), np.load(folder / f"{name}.npz")
     for call in sorted({key[2] for key in data if key.startswith("in")}):
         found = run(*(data[key] for key in data if key.startswith(f"in{call}_")))
@@ -21,7 +22,7 @@ def calls(name, folder, target="interp"):
         yield from zip(found if isinstance(found, tuple) else [found], expected, strict=True)
 
 
-@pytest.mark.parametrize("name", ["lists", "exits", "recurrent", "selections", "detector"])
+@pytest.mark.parametrize("name", ["lists", "exits", "recurrent", "selections", "detector", "old"])
 def test_programs(name, tmp_path):
     for found, expected in calls(name, tmp_path):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5, strict=True)
