@@ -32,6 +32,11 @@ CALLS = {
         xp.argsort(x, axis=None, stable=True),
         xp.take_along_axis(x, np.array([7, 0]), axis=None),
     ),
+    "nonzero": lambda xp, x: (
+        *xp.nonzero(x > 0),
+        xp.repeat(x, xp.astype(xp.sum(x, axis=1) > 0, xp.int64), axis=0),
+    ),
+    "unique": lambda xp, x: (*xp.unique_all(xp.round(x)), *xp.unique_counts(x > 0), *xp.unique_inverse(x)),
     "repeat": lambda xp, x: (xp.repeat(x, 2), xp.repeat(x, np.array([2, 0, 1]), axis=0), xp.tile(x, (2,))),
     "axes": lambda xp, x: (xp.moveaxis(x[None], 0, -1), xp.flip(x, axis=0), xp.expand_dims(x, axis=1)),
     "grids": lambda xp, x: (*xp.meshgrid(x[0], x[1, :2], x[:, 0]), xp.eye(2, 3, k=1), xp.triu(x, k=-1)),
@@ -136,7 +141,7 @@ def test_in_place_operators_change_the_array(run):
         (lambda x: (x > 0).__iadd__(x), TypeError),
         (lambda x: x[0, 0].__index__(), TypeError),
         (lambda x: xp.from_dlpack([1]), AttributeError),
-        (lambda x: xp.nonzero(x), AttributeError),
+        (lambda x: xp.nonzero(xp.sum(x)), ValueError),
     ],
 )
 def test_errors_are_opcs_and_the_standards(call, kind, run):

@@ -3,7 +3,6 @@
 import re
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
@@ -249,20 +248,17 @@ def test_independent_errors_are_reported_together():
 
 @pytest.mark.parametrize("debug_info", [False, True])
 def test_all_unsupported_ops_are_listed(debug_info):
-    def pooled(x):
-        return lax.reduce_window(x, -jnp.inf, lax.max, (2,), (2,), "VALID").sum()
-
     def program(x):
-        looped = lax.while_loop(lambda x: x[0] < 9, lambda x: jax.grad(pooled)(x), x)
-        bits = lax.rng_bit_generator(jnp.zeros(4, "uint32"), (4,))
-        return looped, jnp.fft.fft(x), bits, jax.nn.relu(x)
+        looped = lax.while_loop(lambda x: x[0] < 9, lambda x: jax.ffi.ffi_call("inner", x)(x), x)
+        return looped, jax.ffi.ffi_call("outer", x)(x), jax.nn.relu(x)
 
     text = lowered(program, sample(4)).as_text(debug_info=debug_info)
     with pytest.raises(UnsupportedError) as caught:
         read(text, "m.mlir")
     found = caught.value.diagnostics
-    names = ("while", "rng_bit_generator")
-    assert {d.op for d in found} >= {f"stablehlo.{name}" for name in names}
+    assert [d.message for d in found] == [
+        f"the custom call @{name} is not supported" for name in ("inner", "outer")
+    ]
     for d in found:
         rest = text.split("\n")[d.location.line - 1][d.location.column - 1 :]
         assert rest.lstrip('"').startswith(d.op.removeprefix("func."))

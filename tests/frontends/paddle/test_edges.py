@@ -54,8 +54,8 @@ def test_an_empty_tensor_is_no_target_for_expand(edges):
     assert [d.code for d in opc.verify(edges / "expands_to_nothing.json").diagnostics] == ["rank"]
 
 
-def test_an_intact_gru_lacks_only_its_op(edges):
-    assert [(d.code, d.op) for d in opc.verify(edges / "gru.json").diagnostics] == [("unknown-op", "rnn")]
+def test_an_intact_gru_verifies(edges):
+    assert not opc.verify(edges / "gru.json").diagnostics
 
 
 def test_a_later_program_format_is_refused_whatever_it_holds(tmp_path):

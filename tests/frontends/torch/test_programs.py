@@ -164,10 +164,10 @@ def test_the_default_float_is_pytorchs():
     torch.testing.assert_close(tuple(map(torch.from_numpy, results)), expected)
 
 
-def test_branches_on_a_size_need_one_type():
+def test_branches_on_a_size_may_differ_in_size():
     model = Function(lambda x: torch.cond(x.shape[0] > 3, lambda v: v[:1] * 2, lambda v: v * 3, (x,)))
-    with pytest.raises(opc.UnsupportedError, match="one type"):
-        opc.load(export(model, (torch.ones(5),), dynamic_shapes=({0: Dim.AUTO},)))
+    run = opc.compile(export(model, (torch.ones(5),), dynamic_shapes=({0: Dim.AUTO},)), "interp")
+    assert [run(torch.ones(n)).tolist() for n in (4, 2)] == [[2], [3, 3]]
 
 
 def test_derived_dims_and_results_that_are_not_tensors():
@@ -195,17 +195,9 @@ def test_a_similar_op_is_no_remedy_for_an_unsupported_one():
     assert error.code == "unknown-op" and "did you mean" not in error.hint
 
 
-@pytest.mark.parametrize(
-    ("model", "message"),
-    [
-        (nn.Dropout(), "model.eval"),
-        (nn.BatchNorm1d(3), "model.eval"),
-        (Function(lambda x: x[x > 0]), "depends on data"),
-    ],
-)
-def test_refusals_say_why(model, message):
-    with pytest.raises(opc.UnsupportedError, match=message):
-        opc.load(export(model, (torch.ones(2, 3),)))
+def test_refusals_say_why():
+    with pytest.raises(opc.UnsupportedError, match=r"model\.eval"):
+        opc.load(export(nn.BatchNorm1d(3), (torch.ones(2, 3),)))
 
 
 @pytest.mark.parametrize(
@@ -223,9 +215,12 @@ def test_refusals_say_why(model, message):
         Function(lambda x: torch.atleast_1d(x.detach().contiguous().float()).add_(1) * 2),
     ],
 )
-def test_a_write_to_an_input_is_refused(model):
-    with pytest.raises(opc.UnsupportedError, match="writes to its input"):
-        opc.load(export(model, (torch.ones(2, 3),)))
+def test_a_write_to_an_input_reaches_the_caller(model):
+    ours, theirs = np.float32([[1, -2, 3], [-4, 5, 6]]), torch.tensor([[1.0, -2, 3], [-4, 5, 6]])
+    np.testing.assert_array_equal(
+        opc.compile(export(model, (torch.ones(2, 3),)), "interp")(ours), model(theirs)
+    )
+    np.testing.assert_array_equal(ours, theirs)
 
 
 def test_a_users_op_cannot_hide_a_write():
@@ -332,7 +327,7 @@ def test_the_callers_program_stays_as_it_was():
     with register_lstm_while_loop_decomposition():
         program = export(model, (torch.randn(2, 3, 2),), dynamic_shapes=({1: Dim("t")},))
     before = str(program)
-    assert "fixed-dim" in [each.code for each in opc.verify(program).diagnostics]
+    assert not opc.verify(program).diagnostics
     assert str(program) == before
     model.weight_ih_l0.data.resize_(100)  # PyTorch forbids that once NumPy has shared the memory.
 
