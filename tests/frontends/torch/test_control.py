@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from torch._higher_order_ops import map, scan, while_loop
+from torch._higher_order_ops import associative_scan, map, scan, while_loop
 from torch.export._patches import (
     register_gru_while_loop_decomposition,
     register_lstm_while_loop_decomposition,
@@ -67,6 +67,23 @@ def test_exported(function):
     run = opc.compile(torch.export.export(Function(function), (sample(4, 3),), **ROWS), "interp")
     for x in (sample(5, 3), -sample(5, 3), sample(7, 3)):
         assert_same(run(x), function(x))
+
+
+def test_associative_scan():
+    model, x = Function(lambda x: associative_scan(torch.mul, x, 1, combine_mode="generic")), sample(2, 5)
+    assert_same(opc.compile(torch.export.export(model, (x,)), "interp")(x), x.cumprod(1))
+
+
+def test_torchvisions_suppression_by_name():
+    if not hasattr(torch.ops.torchvision, "nms"):
+        torch.library.define(
+            "torchvision::nms", "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
+        )
+        count = lambda: torch.library.get_ctx().new_dynamic_size()  # noqa: E731
+        torch.library.register_fake("torchvision::nms", lambda x, *_: x.new_empty(count(), dtype=torch.long))
+    model = Function(lambda x: x[torch.ops.torchvision.nms(x[:, :4], x[:, 4], 0.5), 4])
+    x = torch.tensor([[0, 0, 4, 4, 0.25], [0, 1, 4, 4, 0.5], [3, 3, 5, 5, 0.75]])
+    assert opc.compile(torch.export.export(model, (x,)), "interp")(x).tolist() == [0.75, 0.5]
 
 
 def test_torch_compile_takes_branches(recwarn):

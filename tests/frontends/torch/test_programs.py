@@ -72,7 +72,7 @@ def test_types_have_the_users_dim_names_and_ops_stay_whole(decoder):
     assert str(report.types["scaled_dot_product_attention"]) == "f32[batch,4,length,8]"
     assert str(report.types["add"]) == "f32[batch,length,32]"
     text = str(opc.load(decoder[1]))
-    assert [text.count(f"opc.{op}") for op in ("matmul", "softmax", "layer_norm", "gelu")] == [4, 1, 1, 1]
+    assert [text.count(f"opc.{op}") for op in ("matmul", "attention", "layer_norm", "gelu")] == [2, 1, 1, 1]
     assert text.count("f32[50,32]") == 1, "tied weights are one constant"
 
 
@@ -195,9 +195,15 @@ def test_a_similar_op_is_no_remedy_for_an_unsupported_one():
     assert error.code == "unknown-op" and "did you mean" not in error.hint
 
 
-def test_refusals_say_why():
-    with pytest.raises(opc.UnsupportedError, match=r"model\.eval"):
-        opc.load(export(nn.BatchNorm1d(3), (torch.ones(2, 3),)))
+def test_a_batch_norm_that_trains_keeps_its_statistics():
+    class Running(nn.BatchNorm1d):
+        def forward(self, x):
+            return super().forward(x) + self.running_mean * self.running_var
+
+    model, x = Running(3), torch.arange(6.0).view(2, 3)
+    run = opc.compile(export(Running(3), (x,)), "interp")
+    for _ in range(2):
+        np.testing.assert_allclose(run(x), model(x).detach(), rtol=1e-4)
 
 
 @pytest.mark.parametrize(
