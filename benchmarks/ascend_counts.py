@@ -48,7 +48,7 @@ def inputs_of(name):
 def measure(module, arrays, soc):
     """The results of a call, and its counts."""
     steps, launches, read_sizes = Steps(AscendC(), model_of(module)), [], []
-    launch = ascendc.launcher(ascendc.core_files(steps, steps.steps, soc), soc, launches)
+    launch = ascendc.Launcher(ascendc.core_files(steps, steps.steps, soc), soc, launches)
 
     def recording(operator, tensors, attributes):
         read_sizes.append({port.name: tensor.nbytes for port, tensor in zip(operator.inputs, tensors)})

@@ -57,11 +57,12 @@ class Executable:
     """
 
     def __init__(self, module: Module, target: Target, reopened: Build | None = None) -> None:
-        from opc.api.module import model_of
+        from opc.api.module import model_of, prepared_for
         from opc.dialect.function import entry
         from opc.targets import pipeline
 
         with progress.showing("compiling"), _without_collection():
+            module = prepared_for(module, target)
             model = model_of(module)
             ir = pipeline.run(pipeline.passes(target, until="canonical"), model.ir())
             interface, build = Interface.of(model.function, entry(ir)), reopened
@@ -81,6 +82,7 @@ class Executable:
         self._build, self._has_sources, self._signature = build, has_sources, interface.signature
         self._valued = [k for k, name in enumerate(self._signature.inputs) if name in interface.valued]
         self._calls: dict[Any, Call] = {}
+        self._optional = target.optional_inputs
         updates = interface.updates
         own = {name: state.output for name, state in updates.state.items() if state.initial is not None}
         self._visible = without(interface.declared, own, (own | updates.written).values())
@@ -117,7 +119,7 @@ class Executable:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._is_pure:
-            arrays = gather_inputs(self._signature, args, kwargs)
+            arrays = gather_inputs(self._signature, args, kwargs, self._optional)
             results = self._call_for(arrays)(arrays)
         else:
             results = self._call_changing(args, kwargs)
@@ -196,10 +198,13 @@ class Executable:
         """Write a folder that `load_compiled` and C programs can use. Without `force`, no file is replaced
         that opc did not write, or that was edited since."""
         from opc.api import folders
+        from opc.api.module import model_of
 
         if not self._has_sources:
             return Executable(self.module, self._target).save(path, force=force)
         if not self._build and self._interface.unknown and not self._target.saves_open_models:
+            # A target may know better why it cannot take the model as it is.
+            self._target.canonical(model_of(self.module))
             hint = "fix the inputs with --input or --bind, or with Module.specialize"
             raise UnsupportedError([replace(self._interface.unknown, hint=hint)])
         return folders.write(Path(path), self.module, self._build or Build(self._target), force=force)
@@ -221,7 +226,7 @@ def compile(
     model: Any, target: str = DEFAULT, *, state: Mapping[str, str] | None = None, **options: Any
 ) -> Executable:
     """Compile a `Module`, or whatever `load` takes. The `options` are the target's: `cpu` for `cpp`, and
-    `soc`, `fallback`, `dtypes`, `op_type` and `vendor` for Ascend. Without a C++ compiler, `cpp` falls back
+    for Ascend `soc`, `dtypes`, `op_type` and others. Without a C++ compiler, `cpp` falls back
     to `interp`. `state` leads from each input that a session keeps to the output that replaces it."""
     if not isinstance(state := state or {}, Mapping) or not all(
         isinstance(n, str) for n in (*state, *state.values())
@@ -290,15 +295,18 @@ def _restored(
     return executable
 
 
-def load_compiled(path: str | os.PathLike[str]) -> Executable:
+def load_compiled(path: str | os.PathLike[str], **options: Any) -> Executable:
     """Open a compiled folder. Its library is native code, so load only folders that you trust.
 
-    If this machine cannot run that library, the model is compiled again from the folder's own copy.
+    If this machine cannot run that library, the model is compiled again from the folder's own copy. The
+    `options` choose among what the folder holds, as `soc` does.
     """
     from opc.api import folders
     from opc.api.module import model_of
 
     with reading_in(Path(path)):
         stored = folders.read(Path(path))
-        reopened = stored.target.reopen(model_of(stored.module), stored.folder)
-    return Executable(stored.module, stored.target, reopened)
+        if not (target := stored.target.within(options)):
+            raise UnsupportedError(f"the folder was not compiled for {options}", code="target")
+        reopened = target.reopen(model_of(stored.module), stored.folder)
+    return Executable(stored.module, target, reopened)

@@ -10,10 +10,12 @@ import numpy as np
 from opc.errors import VerifyError, suggestion
 from opc.runtime.arrays import as_array
 from opc.shapes.dtypes import Array, convert
-from opc.shapes.signature import Signature, parameter_value
+from opc.shapes.signature import ABSENT, Signature, parameter_value
 
 
-def gather_inputs(signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Array]:
+def gather_inputs(
+    signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any], optional: Collection[str] = ()
+) -> list[Array]:
     """An array for each input, in order. Positional arguments are the tensors; parameters go by name."""
     tensors = signature.tensors
     if len(args) > len(tensors):
@@ -31,6 +33,9 @@ def gather_inputs(signature: Signature, args: Sequence[Any], kwargs: Mapping[str
     given = {**signature.defaults, **given, **kwargs}
     arrays = []
     for name, type in signature.inputs.items():
+        if name in optional and (given.get(name) is None or given[name] is ABSENT):
+            arrays.append(ABSENT)
+            continue
         if name not in given:
             raise VerifyError(f"input {name!r} ({type}) is missing", code="input")
         value = given[name]

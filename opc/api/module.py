@@ -37,7 +37,7 @@ from opc.shapes.findings import Findings
 from opc.shapes.signature import Setting
 from opc.shapes.types import TensorType
 from opc.shapes.updates import Updates
-from opc.targets.target import Model
+from opc.targets.target import Model, Target
 
 
 class _ShapeFolder(SizeFolder):
@@ -194,6 +194,17 @@ def _with_function(module: Module, function: FuncOp) -> Module:
     changed = Module(replace(module._imported, function=function, values={}), module.name)
     changed._is_announced = module._is_announced
     return changed
+
+
+def prepared_for(module: Module, target: Target) -> Module:
+    """With the interface that the target's options ask for."""
+    if (function := target.prepared(graph_of(module))) is module._function:
+        return module
+    prepared = Module(
+        replace(module._imported, function=function, types={}, values={}, guards=None), module.name
+    )
+    prepared._is_announced = module._is_announced
+    return prepared
 
 
 def model_of(module: Module) -> Model:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,7 +35,9 @@ class Inputs:
     sizes: Pairs
     attributes: Pairs
 
-    def arrays(self, module: opc.Module, *, needs_values: bool = True) -> dict[str, Any]:
+    def arrays(
+        self, module: opc.Module, optional: Collection[str] = (), *, needs_values: bool = True
+    ) -> dict[str, Any]:
         """An array for each input and parameter. Without files, the inputs are seeded random ones."""
         from opc.api.inputs import gather_inputs
         from opc.tools.check import random_inputs
@@ -49,15 +51,15 @@ class Inputs:
             given = random_inputs(module, given, sizes, needs_values=needs_values)
         elif self.sizes:
             warn("--dim has no effect: it is for random inputs, and here the files set the sizes")
-        return dict(zip(module._signature.inputs, gather_inputs(module._signature, (), given)))
+        return dict(zip(module._signature.inputs, gather_inputs(module._signature, (), given, optional)))
 
 
 input_options = grouped(
     "inputs",
-    Inputs,
+    lambda files, sizes, settings: Inputs(files, sizes, settings),
     files=click.argument("files", nargs=-1, metavar="[FILE.npy | NAME=FILE.npy | FILE.npz]..."),
     sizes=assignments("--dim", "sizes", "NAME=N", "The size of a dim in random inputs."),
-    attributes=assignments("--attr", "attributes", "NAME=VALUE", "Set a parameter."),
+    settings=assignments("--attr", "settings", "NAME=VALUE", "Set a parameter."),
 )
 
 

@@ -49,9 +49,9 @@ class ModelArgument:
 
         stored = folders.read(self.path)
         own = stored.target.options
-        if not self.is_narrowed and options.items() <= own.items():
+        if not self.is_narrowed and stored.target.within(options):
             stored.module._announce()
-            return opc.load_compiled(self.path)
+            return opc.load_compiled(self.path, **options)
         if options.get("target", own["target"]) == own["target"]:
             options = {**own, **options}
         checked(options)

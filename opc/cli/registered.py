@@ -31,7 +31,7 @@ class Registered:
     def arrays(self, inputs: Inputs) -> dict[str, Any]:
         from opc.shapes.dtypes import convert
 
-        arrays = inputs.arrays(self.module)
+        arrays = inputs.arrays(self.module, self.executable._optional)
         if not inputs.files:
             return arrays | {name: convert(arrays[name], dtype) for name, dtype in self.form.items()}
         for name, type in self.asked.items():
@@ -70,5 +70,6 @@ def open_registered(model: ModelArgument, options: Mapping[str, Any]) -> Registe
     else:
         checked(wanted)
         executable = opc.compile(module, **wanted)
+        module = executable.module
     form = registered_inputs(graph_of(module), dtypes, {n: t.dtype for n, t in asked.items() if t.dtype})
     return Registered(executable, module, asked, form)

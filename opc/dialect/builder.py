@@ -286,7 +286,7 @@ class Builder:
             check_fits(value, dtype)
             return self.full(shape or (), value, dtype)
         value = value if value.dtype is dtype else self.cast(value, dtype)
-        return value if shape in (None, value.shape) else self.broadcast_to(value, shape)
+        return value if shape is None or shape == value.shape else self.broadcast_to(value, shape)
 
     @contextmanager
     def at(self, location: LocationAttr) -> Iterator[None]:

@@ -20,6 +20,8 @@ from opc.shapes.types import MAX_TRACKED, TensorType
 Number: TypeAlias = bool | int | float
 Setting: TypeAlias = Number | tuple[Number, ...]
 """The value of a parameter."""
+ABSENT: Array = np.empty(0, "V1")
+"""In the place of an optional input that a call leaves out."""
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ def lower(target: Target, ir: ModuleOp, after: str = "canonical") -> Program:
 
 def emit(target: Target, model: Model, stage: str) -> str:
     """The IR at one of `STAGES`, or one of the target's listings."""
+    model = Model(model.name, target.prepared(model.function))
     if stage in target.listings:
         return target.listing(stage, model)
     return f"{run(passes(target, until=stage), model.ir())!s}\n"

@@ -94,6 +94,10 @@ class Build:
         """Lines for the user about how the model was compiled."""
         return ()
 
+    def code_paths(self, inputs: Mapping[str, Array]) -> Mapping[str, bool]:
+        """The names of the ways to run among which sizes choose, and whether a call like this takes each."""
+        return {}
+
     def snapshot(self) -> object:
         """What `Target.restore` needs, as an object that pickles, or `None` if it cannot be cached."""
         return None
@@ -142,6 +146,19 @@ class Target:
     def named(self, name: str) -> Self:
         """The target for a model whose name the user has chosen."""
         return self
+
+    def within(self, options: Mapping[str, Any]) -> Self | None:
+        """The target with which a folder that was compiled for this one meets the options, if it does."""
+        return self if options.items() <= self.options.items() else None
+
+    def prepared(self, function: FuncOp) -> FuncOp:
+        """The model's function with the interface that the options ask for. It does not change again."""
+        return function
+
+    @property
+    def optional_inputs(self) -> Mapping[str, float]:
+        """Those that a call may leave out, each with the number that it then stands for."""
+        return {}
 
     def require_tools(self) -> None:
         """Raise if this machine lacks what `build` needs to do its real work."""

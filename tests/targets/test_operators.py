@@ -59,7 +59,7 @@ def test_variants_retype_the_inputs_that_share_the_leading_type():
 @pytest.mark.parametrize(
     ("body", "dtypes", "message"),
     [
-        ("(%x: f32[*]) { opc.return %x }", [], "not known until the call"),
+        ("(%x: f32[*]) { %y = opc.cumsum(%x)\n opc.return %y }", [], "not known until the call"),
         ("(%x: i32[4]) { %y = opc.bitwise_invert(%x)\n opc.return %y }", ["f32"], "with inputs of f32"),
         ("(%x: f32[4]) { opc.return }", [], "needs a result"),
         ("(%n: i64 = 1) { opc.return %n }", ["f32"], "no input that could take"),

@@ -86,7 +86,8 @@ def test_ascend_shows_the_unified_buffer_and_the_counts():
     x, y = g.input("x", "f32[n]"), g.input("y", "f32[n]")
     g.output("order", g.argsort(x))
     g.output("sum", x + y)
-    text = words(explain(g.build(), "-t", "ascendc", "--dim", "n=4096"))
+    text = words(explain(g.build(), "-t", "ascendc", "--dim", "n=4096", "--tiles", "n=512,cores=3"))
+    assert "Phase Cores Tile 1 3 n = 512 (walked)" in text and f"Least possible bytes {3 * 4096 * 4}" in text
     assert "It needs --fallback aicpu" in text
     # Two tensors are read and one is written, and the last tile may overlap the one before it.
     assert 1 <= int(re.search(r"Bytes moved (\d+)", text)[1]) / (3 * 4096 * 4) < 1.1

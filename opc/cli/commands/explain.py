@@ -35,10 +35,11 @@ def command(
     force: bool,
 ) -> None:
     """Write one web page with a model's graph, its kernels, its memory plan and the IR after each pass."""
+    from opc.api.module import prepared_for
     from opc.tools.explain import MARK, explain
 
     chosen = checked(options)
-    module = model.load()
+    module = prepared_for(model.load(), chosen)
     output = output or Path(f"{'model' if str(model.path) == '-' else model.path.absolute().stem}.html")
     if not force:
         check_replaceable(output, "a page of opc explain", lambda path: starts_with(path, MARK))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,13 +69,13 @@ def command(
 def _run_model(
     model: ModelArgument, options: Mapping[str, Any], inputs: Inputs, output: Path | None, check: bool
 ) -> None:
-    from opc.tools.check import compare_with_reference
-
     registered = open_registered(model, options)
     executable = registered.executable if registered else model.executable(options)
     for note in executable.notes:
         click.echo(note, err=True)
-    arguments = registered.arrays(inputs) if registered else inputs.arrays(executable.module)
+    arguments = (
+        registered.arrays(inputs) if registered else inputs.arrays(executable.module, executable._optional)
+    )
     try:
         returned = executable(**arguments)
     except opc.VerifyError as error:
@@ -86,8 +86,38 @@ def _run_model(
     arrays = returned if isinstance(returned, tuple) else (returned,)
     _deliver(dict(zip(executable.outputs, arrays)), output)
     if check:
-        compare_with_reference(executable.module, arguments, arrays)
-        click.echo("check: the results match the NumPy reference", err=is_standard_output(output))
+        for line in _checked(executable, arguments, arrays):
+            click.echo(f"check: {line}", err=is_standard_output(output))
+
+
+def _checked(
+    executable: opc.Executable, arguments: Mapping[str, Array], results: Sequence[Array]
+) -> Iterator[str]:
+    """Compares the results with the reference, and then those of each other tiling key."""
+    from opc.tools.check import compare_with_reference, filled
+    from opc.tools.paths import path_trials
+
+    compare_with_reference(executable.module, filled(executable, arguments), results)
+    taken = dict(executable._build.code_paths(arguments)) if executable._build else {}
+    yield from (f"{path} ran on these inputs" for path, is_taken in taken.items() if is_taken)
+    for trial in path_trials(executable, arguments, taken):
+        try:
+            returned = executable(**trial.inputs)
+            compare_with_reference(
+                executable.module, trial.inputs, returned if isinstance(returned, tuple) else [returned]
+            )
+        except opc.VerifyError as error:
+            hint = f"this is {' and '.join(trial.paths)}, on random inputs {trial.about}"
+            raise opc.VerifyError(
+                replace(d, hint="\n  ".join(filter(None, (d.hint, hint)))) for d in error.diagnostics
+            ) from None
+        yield from (f"{path} ran on {trial.about}" for path in trial.paths)
+    yield from (
+        f"{path} did not run: none of the sizes tried chooses it"
+        for path, is_taken in taken.items()
+        if not is_taken
+    )
+    yield "the results match the NumPy reference"
 
 
 def _deliver(arrays: Mapping[str, Array], output: Path | None) -> None:

@@ -11,11 +11,10 @@ from opc.caching import cached_property
 from opc.lowering.program import ALIGNMENT, Program
 from opc.runtime.toolchain import CPUS, FLAGS
 from opc.shapes.dtypes import DType
-from opc.shapes.signature import Number
+from opc.shapes.signature import Setting
 from opc.shapes.types import show_shape
 from opc.targets import cxx
-from opc.targets.aicpu.cases import case_file
-from opc.targets.aicpu.samples import Oracle, Sample, refused_attributes, refused_shape, samples
+from opc.targets.aicpu.loops import LoopFunction
 from opc.targets.cpu.library import Library
 from opc.targets.operators import (
     ASCEND_TYPES,
@@ -26,6 +25,9 @@ from opc.targets.operators import (
     default_literal,
     support_headers,
 )
+from opc.targets.operators.cases import case_files
+from opc.targets.operators.frameworks import framework_files
+from opc.targets.operators.samples import Oracle, Sample, refused_attributes, refused_shape, samples
 
 CPU = CPUS["aarch64"]
 """What the loops are scheduled for. They build for other machines too."""
@@ -35,11 +37,12 @@ SOURCE_FOLDERS = ("op_proto", "cpukernel/impl", "include")
 
 @dataclass(frozen=True)
 class CpuImplementation:
-    """An operator, with a program at the stage `scheduled` for each form."""
+    """An operator. It is plain `loops`, or else has a program at the stage `scheduled` for each form."""
 
     operator: Operator
     programs: Sequence[Program]
     oracle: Oracle
+    loops: Sequence[LoopFunction] = ()
 
     @cached_property
     def tests(self) -> tuple[list[Sample], list[str]]:
@@ -55,15 +58,18 @@ def sources(implementations: Sequence[CpuImplementation]) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     for implementation in implementations:
         files |= _operator_sources(implementation)
-    return files | {f"include/{name}": data for name, data in support_headers().items()}
+    return files
 
 
-def surroundings(implementations: Sequence[CpuImplementation]) -> dict[str, bytes]:
-    """The rest of the project: the operators' descriptions, the build and the tests."""
+def surroundings(
+    implementations: Sequence[CpuImplementation], vendor: str, backward: Operator | None = None
+) -> dict[str, bytes]:
+    """The rest of the project: the operators' descriptions, the build, the frameworks and the tests."""
     shared = {
         "CMakeLists.txt": "CMakeLists.txt",
         "README.md": "README.md",
         "build.sh": "build.sh",
+        "install.sh": "install.sh",
         "cmake/toolkit.cmake": "toolkit.cmake",
         "op_proto/CMakeLists.txt": "proto.CMakeLists.txt",
         "cpukernel/CMakeLists.txt": "kernel.CMakeLists.txt",
@@ -76,6 +82,10 @@ def surroundings(implementations: Sequence[CpuImplementation]) -> dict[str, byte
         operators=[implementation.operator for implementation in implementations],
         loops=[name for implementation in implementations for name in implementation.library_names()],
         flags=FLAGS,
+        vendor=vendor,
+    )
+    files |= framework_files(
+        [each.operator for each in implementations], vendor, has_aclnn=False, backward=backward
     )
     for implementation in implementations:
         files |= _operator_tests(implementation)
@@ -90,7 +100,8 @@ def _operator_sources(implementation: CpuImplementation) -> dict[str, bytes]:
     libraries = [
         Library(p, name, CPU) for p, name in zip(implementation.programs, implementation.library_names())
     ]
-    files = {f"include/{rule.file}": rule.header.encode()}
+    headers = support_headers(rule.support, *["opc/scalars.h"] * bool(implementation.loops))
+    files = {f"include/{name}": data for name, data in {**headers, rule.file: rule.header.encode()}.items()}
     for library in libraries:
         own = library.files()
         files[f"cpukernel/impl/{library.name}.cc"] = library.source.encode()
@@ -113,6 +124,10 @@ def _operator_sources(implementation: CpuImplementation) -> dict[str, bytes]:
         op=op,
         rule=rule,
         libraries=libraries,
+        loops=implementation.loops,
+        calls=sorted(
+            (form, call) for function in implementation.loops for form, call in function.calls.items()
+        ),
         weights=offsets,
         summary=list(_summary(op)),
         has_halves=any(attribute.dtype.wide is not attribute.dtype for attribute in op.attributes),
@@ -125,7 +140,16 @@ def _summary(operator: Operator) -> Iterator[str]:
     for port in (*operator.inputs, *operator.outputs):
         origin = f", the model's {port.source!r}" * (port.name != port.source)
         is_scalar = port.is_scalar and port in operator.inputs
-        yield f"{port.name} has {'one element' if is_scalar else f'shape {show_shape(port.shape)}'}{origin}"
+        shape = (
+            "any rank up to 8"
+            if port.is_open
+            else "one element"
+            if is_scalar
+            else f"shape {show_shape(port.shape)}"
+        )
+        yield f"{port.name} has {shape}{origin}" + f", and is {port.fill} if it is left out" * (
+            port.fill is not None
+        )
     for attribute in operator.attributes:
         if attribute.choices:
             yield f"{attribute.name} is a DataType, one of {', '.join(map(str, attribute.choices))}"
@@ -136,6 +160,8 @@ def _summary(operator: Operator) -> Iterator[str]:
 def _parameter(operator: Operator, attribute: Attribute, number: int) -> str:
     """The declaration of an attribute's value in the type that the loops read."""
     dtype, value = attribute.dtype, f"attributes.{attribute.name}"
+    if attribute.length is not None:
+        return f"const int64_t length{number} = int64_t({value}.size());"
     if dtype.wide is not dtype:
         value = f"opc::f32_to_{dtype}({value})"
     elif bits := operator.bits.get(attribute.source):
@@ -146,32 +172,35 @@ def _parameter(operator: Operator, attribute: Attribute, number: int) -> str:
 def _arguments(operator: Operator) -> Iterator[str]:
     """The loops take tensors and parameters in the model's order."""
     views = {port.source: f"View(inputs[{k}])" for k, port in enumerate(operator.inputs)}
-    views |= {a.source: f"{{&parameter{k}, 0, nullptr}}" for k, a in enumerate(operator.attributes)}
+    views |= {
+        a.source: f"{{&parameter{k}, 0, nullptr}}"
+        if a.length is None
+        else f"{{attributes.{a.name}.data(), 1, &length{k}}}"
+        for k, a in enumerate(operator.attributes)
+    }
     return (views[name] for name in operator.signature.inputs)
 
 
 def _operator_tests(implementation: CpuImplementation) -> dict[str, bytes]:
     op = implementation.operator
-    (calls, gaps), system = implementation.tests, f"testcases/st/{op.snake}/aicpu_kernel"
+    calls, gaps = implementation.tests
     templates = {
         f"cpukernel/op_info_cfg/aicpu_kernel/{op.snake}.ini": "op.ini",
         f"testcases/ut/aicpu_test/{op.snake}/test_{op.snake}_impl.cc": "test_impl.cc",
         f"testcases/ut/aicpu_test/{op.snake}/test_{op.snake}_proto.cc": "test_proto.cc",
-        f"{system}/{op.snake}_expect.py": "expect.py",
     }
     refused = refused_attributes(op, calls[0]) if calls else {}
     files = _render(templates, op=op, samples=calls, gaps=gaps, refused_attributes=refused)
-    files[f"{system}/{op.name}_case.json"] = case_file(op, calls).encode()
-    tensors = (tensor for sample in calls for tensor in (*sample.inputs, *sample.outputs))
-    return files | {f"testcases/data/{tensor.path}": tensor.array.tobytes() for tensor in tensors}
+    return files | case_files(op, calls, "aicpu_kernel")
 
 
 def _render(templates: Mapping[str, str], **values: Any) -> dict[str, bytes]:
     return {path: _TEMPLATES.render(name, **values) for path, name in templates.items()}
 
 
-def _literal(attribute: Attribute, value: Number) -> str:
-    return f"{attribute.cxx_type}({default_literal(replace(attribute, default=value))})"
+def _literal(attribute: Attribute, value: Setting) -> str:
+    text = default_literal(replace(attribute, default=value))
+    return attribute.cxx_type + (f"({text})" if attribute.length is None else text)
 
 
 def _dims(shape: Iterable[int]) -> str:

@@ -1,7 +1,7 @@
 // `runner REQUEST REPLY` calls one operator as the framework would: verifier, infer function, then kernel.
 //
 // Version 1 of the files, in 64-bit words. A text is its length and bytes; a tensor is type, rank, dims and data.
-//   request: version, op type, count of attributes, each as name, kind and value, count of inputs, the inputs
+//   request: version, op type, count of attributes, each as name, kind and value or list, count of inputs, the inputs
 //   reply:   count of outputs, the outputs
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +19,7 @@
 namespace {
 
 enum Exit { failed = 1, verifier_refuses = 10, infer_refuses, kernel_refuses, no_memory };
-enum Kind { int_kind, float_kind, bool_kind };
+enum Kind { int_kind, float_kind, bool_kind, ints_kind, floats_kind };
 constexpr int64_t version = 1;
 constexpr char unwritten = '\xA5';
 
@@ -67,6 +67,10 @@ struct File {
     T word;
     return Read(&word, sizeof word), word;
   }
+  template <class T> std::vector<T> List() {
+    std::vector<T> list(Word());
+    return Read(list.data(), list.size() * sizeof(T)), list;
+  }
   std::string Text() {
     std::string text(Word(), '\0');
     return Read(text.data(), text.size()), text;
@@ -81,6 +85,8 @@ void ReadAttributes(File& request, ge::Operator& op) {
     const int64_t kind = request.Word();
     if (kind == float_kind) op.SetAttr(name.c_str(), static_cast<float>(request.Word<double>()));
     else if (kind == bool_kind) op.SetAttr(name.c_str(), request.Word() != 0);
+    else if (kind == ints_kind) op.SetAttr(name.c_str(), request.List<int64_t>());
+    else if (kind == floats_kind) op.SetAttr(name.c_str(), request.List<float>());
     else op.SetAttr(name.c_str(), request.Word());
   }
 }
@@ -91,8 +97,11 @@ void ReadInputs(File& request, ge::Node& node, aicpu::NodeDefBuilder& call) {
   }
   for (ge::Node::Port& port : node.inputs) {
     const int64_t type = request.Word();
-    std::vector<int64_t> dims(request.Word());
-    request.Read(dims.data(), dims.size() * sizeof(int64_t));
+    const std::vector<int64_t> dims = request.List<int64_t>();
+    if (type == ge::DT_UNDEFINED) {
+      call.Input({port.name, aicpu::DT_UNDEFINED, {}, nullptr, aicpu::FORMAT_ND});
+      continue;
+    }
     const Buffer input(type, dims);
     request.Read(input.data, input.bytes);
     mprotect(input.start, input.span, PROT_READ);
@@ -131,6 +140,8 @@ int main(int count, char** paths) {
     if (const auto* number = std::get_if<int64_t>(&value)) call.Attr(name, *number);
     if (const auto* number = std::get_if<float>(&value)) call.Attr(name, *number);
     if (const auto* flag = std::get_if<bool>(&value)) call.Attr(name, *flag);
+    if (const auto* list = std::get_if<std::vector<int64_t>>(&value)) call.Attr(name, *list);
+    if (const auto* list = std::get_if<std::vector<float>>(&value)) call.Attr(name, *list);
   }
   aicpu::CpuKernelContext ctx(aicpu::DEVICE);
   ctx.Init(definition.get());

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,14 +19,14 @@ from opc.errors import BuildError, VerifyError
 from opc.runtime import toolchain
 from opc.runtime.process import run_program, scratch_folder
 from opc.shapes.dtypes import Array, as_dtype
-from opc.shapes.signature import Number
+from opc.shapes.signature import ABSENT
 from opc.targets.aicpu.project import CPU_API, SOURCE_FOLDERS
 from opc.targets.operators import ASCEND_TYPES
 from opc.targets.operators.element_types import BY_CODE
 
 _VERSION = 1
 _REFUSERS = {10: "verifier", 11: "infer function", 12: "kernel"}
-_NO_MEMORY = 13
+_NO_MEMORY, _NO_TYPE = 13, 28
 _BAD_ACCESSES = (-signal.SIGSEGV, -signal.SIGBUS)
 _SUFFIXES = (".cc", ".cpp")
 # A prototype's header is named after the model, and on the path it could hide a system header.
@@ -64,7 +65,7 @@ class AiCpuRunner:
         self.files, self.emulator = files, emulator
         self.program = toolchain.kept(partial(_build, files, compiler))
 
-    def run(self, op_type: str, inputs: Sequence[Array], attributes: Mapping[str, Number]) -> list[Array]:
+    def run(self, op_type: str, inputs: Sequence[Array], attributes: Mapping[str, Any]) -> list[Array]:
         with scratch_folder() as folder:
             request, reply = folder / "request", folder / "reply"
             request.write_bytes(_request(op_type, inputs, attributes))
@@ -100,9 +101,17 @@ def _text(text: str) -> bytes:
     return _words(len(text.encode())) + text.encode()
 
 
-def _request(op_type: str, inputs: Sequence[Array], attributes: Mapping[str, Number]) -> bytes:
+def _request(op_type: str, inputs: Sequence[Array], attributes: Mapping[str, Any]) -> bytes:
     parts = [_words(_VERSION), _text(op_type), _words(len(attributes))]
     for name, value in attributes.items():
+        if isinstance(value, list | tuple):
+            is_float = any(isinstance(number, float) for number in value)
+            parts += [
+                _text(name),
+                _words(3 + is_float, len(value)),
+                np.array(value, "f4" if is_float else "i8").tobytes(),
+            ]
+            continue
         kind = 2 * isinstance(value, bool)
         parts += [
             _text(name),
@@ -110,7 +119,8 @@ def _request(op_type: str, inputs: Sequence[Array], attributes: Mapping[str, Num
         ]
     parts.append(_words(len(inputs)))
     for array in inputs:
-        parts += [_words(ASCEND_TYPES[as_dtype(array.dtype)].code, array.ndim, *array.shape), array.tobytes()]
+        code = _NO_TYPE if array is ABSENT else ASCEND_TYPES[as_dtype(array.dtype)].code
+        parts += [_words(code, array.ndim, *array.shape), array.tobytes()]
     return b"".join(parts)
 
 
@@ -150,7 +160,7 @@ def _build(files: Mapping[str, bytes], cross_compiler: Sequence[str]) -> Path:
     optimised = [*toolchain.FLAGS, *([] if cross_compiler else host.flags)]
 
     def compiled(unit: str) -> Path:
-        is_loops = re.fullmatch(r"cpukernel/impl/\w+_loops\d+\.cc", unit)
+        is_loops = re.fullmatch(r"cpukernel/impl/\w+_loops\d+\.cc", unit) or b"opc/scalars.h" in sources[unit]
         flags = optimised if is_loops else ["-std=c++17", "-ffp-contract=off"]
         arguments = [*flags, *_INCLUDES, "-pthread", "-c", unit]
         seen = {name: sources[name] for name in (*headers, unit) if name in api or unit not in api}

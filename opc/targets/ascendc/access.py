@@ -2,30 +2,49 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
-from opc.shapes.dtypes import DType
-from opc.targets.ascendc.nest import TileAxis, TileNest, stride_of
+from opc.targets.ascendc.nest import SHORT, TileAxis, TileNest
+from opc.targets.operators.addresses import stride_of
+from opc.targets.operators.generic import Element
 
 
 @dataclass(frozen=True)
 class Access:
-    """The elements `at` of a kernel's buffer. Each tuple has an entry for each of `axes`.
+    """The elements `at` of a buffer. Each tuple has an entry for each of `axes`.
 
     An axis without a stride is irregular: each of its steps gets an address and a test of `condition`.
-    The others are read from their `low` up to their `high`, where they have such a bound.
+    The others are read from their `low` up to their `high`, where they have such a bound. A tile reaches
+    further along an axis by its halo.
     """
 
     buffer: int
-    dtype: DType
+    dtype: Element
     at: Size
     axes: tuple[TileAxis, ...]
     strides: tuple[Size | None, ...]
     lows: tuple[Size | None, ...]
     highs: tuple[Size | None, ...]
     condition: Size
+    halos: tuple[int, ...]
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return tuple(axis.size + halo for axis, halo in zip(self.axes, self.halos))
+
+    def with_lanes(self, lanes: TileAxis) -> Access:
+        """With the elements that follow each of its own."""
+        return replace(
+            self,
+            at=self.at + lanes.index.dim,
+            axes=(*self.axes, lanes),
+            strides=(*self.strides, 1),
+            lows=(*self.lows, None),
+            highs=(*self.highs, None),
+            halos=(*self.halos, 0),
+        )
 
     @property
     def irregular(self) -> tuple[TileAxis, ...]:
@@ -45,10 +64,18 @@ def _bound(condition: Size, axis: TileAxis) -> tuple[Size | None, Size | None] |
     return (dims.ceildiv(-parts[1], slope), None) if slope > 0 else (None, parts[1] // -slope + 1)
 
 
-def analyse(nest: TileNest, buffer: int, dtype: DType, at: Size, when: Size = 1) -> Access:
-    axes = nest.axes_of(at, when)
+def _is_idle(nest: TileNest, condition: Size, at: Size) -> bool:
+    """Whether the address is one that is read anyway, at another step of a short axis."""
+    axes = nest.axes_of(condition)
+    if len(axes) != 1 or axes[0] in nest.axes_of(at) or not isinstance(extent := axes[0].extent, int):
+        return False
+    return extent <= SHORT and any(dims.substitute(condition, {axes[0].index: k}) == 1 for k in range(extent))
+
+
+def analyse(nest: TileNest, buffer: int, dtype: Element, at: Size, when: Size = 1) -> Access:
+    conditions = [c for c in dims.applied(when, logic.ALL) or (when,) if not _is_idle(nest, c, at)]
+    axes = nest.axes_of(at, *conditions)
     strides = {axis: stride_of(at, axis.index) for axis in axes}
-    conditions = dims.applied(when, logic.ALL) or (when,)
     for condition in conditions:
         varying = nest.axes_of(condition)
         if len(varying) > 1 or (varying and not _bound(condition, varying[0])):
@@ -68,4 +95,6 @@ def analyse(nest: TileNest, buffer: int, dtype: DType, at: Size, when: Size = 1)
         if high is not None:
             highs[axis] = dims.minimum(high, highs.get(axis, high))
     bounds = tuple(map(lows.get, axes)), tuple(map(highs.get, axes))
-    return Access(buffer, dtype, at, axes, tuple(strides.values()), *bounds, logic.all_of(*tested))
+    return Access(
+        buffer, dtype, at, axes, tuple(strides.values()), *bounds, logic.all_of(*tested), (0,) * len(axes)
+    )

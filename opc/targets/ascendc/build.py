@@ -1,24 +1,26 @@
-"""Building for `ascendc`: one operator for each kernel. Calls run the emitted source on the CPU checker."""
+"""Building for `ascendc`. Calls run the emitted source on the CPU checker."""
 
 from __future__ import annotations
 
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from opc.errors import BuildError, Diagnostic, UnsupportedError
+from opc.caching import cached_property
+from opc.errors import BuildError, UnsupportedError, combined, suggestion
 from opc.runtime.folder import Folder
 from opc.shapes.dtypes import Array
-from opc.shapes.signature import Number
+from opc.shapes.signature import ABSENT
 from opc.targets.aicpu.runner import read_sources
-from opc.targets.ascendc import caller, project, tiling
-from opc.targets.ascendc.steps import Launch, Step, Steps
+from opc.targets.ascendc import caller, project, testcases
+from opc.targets.ascendc.steps import SPLIT_FIELD, Launch, Step, Steps
 from opc.targets.operators import EDITION, Operator
 from opc.targets.operators.editions import EDITION_FIELD, conventions, precision_notes, show
+from opc.targets.operators.frameworks import backward_model, framework_files, vendor_name
 from opc.targets.target import Build, Call
 
 if TYPE_CHECKING:
@@ -27,67 +29,116 @@ if TYPE_CHECKING:
 Files = Mapping[str, bytes]
 
 
-def vendor_name(steps: Steps, given: str | None) -> str:
-    """Installing a package removes the vendor's other operators, so each model has a vendor of its own."""
-    if given is not None and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", given):
-        message = f"the vendor {given!r} must be ASCII letters, digits and underscores, a letter first"
-        raise UnsupportedError(message, code="target")
-    return given or f"opc_{steps.operator.snake}"
-
-
-def implementations(chosen: Sequence[Step], soc: str) -> list[project.CoreImplementation]:
-    operators = [(step.operator, [outlined.function for outlined in step.outlined]) for step in chosen]
-    return project.implement(operators, tiling.SOCS[soc])
-
-
-def step_refusal(step: Step, soc: str) -> Diagnostic | None:
-    """Why the AI Core cannot run some form of an operator, if it cannot."""
-    return next(filter(None, (tiling.refusal(outlined.kernel, soc) for outlined in step.outlined)), None)
+def implementations(
+    chosen: Sequence[Step], soc: str, *, checks_tiles: bool = True
+) -> list[project.CoreImplementation]:
+    """One error lists every kernel that the AI Core cannot run."""
+    found = [step.on_core(soc) for step in chosen]
+    if errors := [error for error in found if isinstance(error, UnsupportedError)]:
+        raise combined(errors)
+    own = [each for each in found if isinstance(each, project.CoreImplementation)]
+    names = list(dict.fromkeys(name for each in own for name in (*each.axes, "cores")))
+    for name in (name for each in own for name in each.tiles if checks_tiles and name not in names):
+        hint = suggestion(name, names) or f"tiles can set {', '.join(names)}"
+        raise UnsupportedError(f"there is no axis {name!r} to give a tile size", code="target", hint=hint)
+    return own
 
 
 def tile_ir(steps: Steps, soc: str, has_fallback: bool) -> ModuleOp:
     """A module for each operator of the AI Core, named after it, with its schedules."""
-    on_core = [step for step in steps.steps if not (has_fallback and step_refusal(step, soc))]
+    on_core = [step for step in steps.steps if not (has_fallback and step.refusal(soc))]
     return ModuleOp([implementation.ir() for implementation in implementations(on_core, soc)])
+
+
+def _backward_step(steps: Steps) -> Step:
+    target = steps.target.for_backward(steps.operator.name)
+    backward = Steps(target, backward_model(steps.model, steps.target.backward))
+    if reason := steps.split or backward.split:
+        message = f"autograd needs one operator for each direction, and there are several: {reason}"
+        raise UnsupportedError(
+            message, code="gradient", op=(steps if steps.split else backward).operator.name
+        )
+    return backward.steps[0]
 
 
 def core_files(steps: Steps, chosen: Sequence[Step], soc: str, vendor: str | None = None) -> dict[str, bytes]:
     """The project of the chosen steps. It has a caller if they are all of the model."""
-    is_whole, vendor = len(chosen) == len(steps.steps), vendor_name(steps, vendor)
-    files = project.files(implementations(chosen, soc), tiling.SOCS[soc], vendor, has_caller=is_whole)
+    is_whole, vendor = len(chosen) == len(steps.steps), vendor_name(steps.operator, vendor)
+    backward = [_backward_step(steps)] if steps.target.backward and not steps.stored else []
+    found = implementations([*chosen, *backward], soc)
+    files = project.files(found, vendor, has_caller=is_whole)
+    operators = [each.operator for each in found]
+    files |= framework_files(operators, vendor, has_aclnn=True, backward=operators[-1] if backward else None)
     return files | caller.files(steps, vendor) if is_whole else files
 
 
-def launcher(
-    files: Files, soc: str, log: list[checker.Launch] | None = None, stored: Folder | None = None
-) -> Launch:
-    """The checker is built at the first launch. `log` gets each launch, with its counts; without one, what
-    the kernel prints and the checker's warnings are shown. `stored` is the folder that the files are from."""
+class Launcher:
+    """Runs operators on the checker, which is built at the first launch. `log` gets each launch, with its
+    counts; without one, what the kernel prints and the checker's warnings are shown. `stored` is the folder
+    that the files are from."""
 
-    @cache
-    def opened() -> checker.Project:
+    def __init__(
+        self, files: Files, soc: str, log: list[checker.Launch] | None = None, stored: Folder | None = None
+    ) -> None:
+        self._files, self._soc, self._log, self._stored = files, soc.split(",")[0], log, stored
+
+    @cached_property
+    def _project(self) -> checker.Project:
         from opc.targets.ascendc import checker
 
         # The first edition leaves the flag before CreateVecIndex to the device compiler.
+        stored = self._stored
         is_first_edition = stored and conventions(None, True, stored).edition == 1
-        sources = checker.Sources(files, stored.path if stored else None)
-        found = checker.Project(sources, soc=soc, sync="pipes" if is_first_edition else "explicit")
+        sources = checker.Sources(self._files, stored.path if stored else None)
+        found = checker.Project(sources, soc=self._soc, sync="pipes" if is_first_edition else "explicit")
         if stored:
             show(dict.fromkeys(f for operator in found.operators.values() for f in operator.findings))
         return found
 
-    def launch(operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Number]) -> list[Array]:
-        if operator.name not in opened().operators:
+    def _built(self, operator: Operator) -> checker.BuiltOperator:
+        if operator.name not in self._project.operators:
             raise BuildError(f"no file in op_host defines the operator {operator.name}", code="file")
-        done = opened().operators[operator.name].run(arrays, attributes)
-        if log is None:
+        return self._project.operators[operator.name]
+
+    def __call__(
+        self, operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Any]
+    ) -> list[Array]:
+        done = self._built(operator).run([None if x is ABSENT else x for x in arrays], attributes)
+        if self._log is None:
             print(done.printed, end="", file=sys.stderr)
             show(done.warnings)
         else:
-            log.append(done)
+            self._log.append(done)
         return list(done.outputs)
 
-    return launch
+    def tiling_keys(
+        self, steps: Steps, inputs: Mapping[str, Array], others: Mapping[str, Launch]
+    ) -> dict[str, bool]:
+        """Each key that a kernel's file tests for, and whether a call chooses it. `others` run elsewhere."""
+
+        def title(operator: Operator, key: object) -> str:
+            return f"tiling key {key} of {operator.name}"
+
+        def plan(
+            operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Any]
+        ) -> Sequence[Array]:
+            if operator.name in others:
+                return others[operator.name](operator, arrays, attributes)
+            key, results = self._built(operator).plan(
+                [None if x is ABSENT else x for x in arrays], attributes
+            )
+            keys[title(operator, key)] = True
+            return [np.zeros(shape, dtype.dtype) for dtype, shape in results]
+
+        keys = {
+            title(step.operator, int(key)): False
+            for step in steps.steps
+            for key in re.findall(
+                rb"TILING_KEY_IS\((\d+)\)", self._files.get(f"op_kernel/{step.operator.snake}.cpp", b"")
+            )
+        }
+        steps.select(inputs, plan)([inputs[name] for name in steps.signature.inputs])
+        return keys
 
 
 def stored_files(stored: Folder) -> Files:
@@ -97,20 +148,35 @@ def stored_files(stored: Folder) -> Files:
     return own | read_sources(stored.path, ("op_host", "op_kernel"))
 
 
+def manifest_of(steps: Steps) -> dict[str, Any]:
+    return {EDITION_FIELD: EDITION} | ({SPLIT_FIELD: steps.split} if steps.split else {})
+
+
+def notes_on(steps: Steps) -> Iterator[str]:
+    if len(steps.steps) > 1 and steps.conventions.edition > 2:
+        yield f"{steps.operator.name} is {len(steps.steps)} operators, not one: {steps.split}"
+    for port in () if steps.split else steps.steps[0].operator.inputs[len(steps.operator.inputs) :]:
+        yield f"the constant {port.name} is an input; its data is in {caller.FOLDER}/constants"
+    yield from precision_notes(steps.operator)
+
+
 class CoreProject(Build):
     def __init__(self, steps: Steps, soc: str, vendor: str | None) -> None:
         self.target, self._steps, stored = steps.target, steps, steps.stored
         self._files = stored_files(stored) if stored else core_files(steps, steps.steps, soc, vendor)
-        self._launch = launcher(self._files, soc, stored=stored)
+        self._launch = Launcher(self._files, soc, stored=stored)
 
     def select(self, inputs: Mapping[str, Array]) -> Call:
         return self._steps.select(inputs, self._launch)
 
     def files(self) -> Files:
-        return self._files
+        return {**self._files, **testcases.files(self._steps)}
+
+    def code_paths(self, inputs: Mapping[str, Array]) -> Mapping[str, bool]:
+        return self._launch.tiling_keys(self._steps, inputs, {})
 
     def manifest(self) -> Mapping[str, Any]:
-        return {EDITION_FIELD: EDITION}
+        return manifest_of(self._steps)
 
     def notes(self) -> Iterator[str]:
-        return precision_notes(self._steps.operator)
+        return notes_on(self._steps)

@@ -1,8 +1,8 @@
-"""The aclnn caller: a program that runs a model's operators in order on a device."""
+"""The aclnn caller: a program that runs a model's operator, or its operators in order, on a device."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from xdsl.ir import SSAValue
 
@@ -13,10 +13,15 @@ from opc.lowering.program import Program
 from opc.targets import cxx
 from opc.targets.ascendc.project import header, render
 from opc.targets.ascendc.steps import Steps
-from opc.targets.operators import ASCEND_TYPES, ShapeRule
+from opc.targets.operators import ASCEND_TYPES, Operator, ShapeRule
 from opc.weights import Weight
 
 FOLDER = "aclnn_invocation"
+
+
+def _launch(operator: Operator, arguments: Sequence[str]) -> str:
+    functions = f"aclnn{operator.name}GetWorkspaceSize, aclnn{operator.name}"
+    return f'device.launch("{operator.name}", {functions}, {", ".join(arguments)});'
 
 
 class _Caller:
@@ -35,11 +40,39 @@ class _Caller:
                 names.setdefault(name, read)
         return names
 
+    def whole(self, form: int) -> Iterator[str]:
+        """The call of a model that is one operator."""
+        (step,), weights = self.steps.steps, self.steps.programs[form].weights
+        operator, arguments = step.operator, []
+        for number, port in enumerate(operator.inputs):
+            if weight := weights.get(step.outlined[form].values[port.source]):
+                file = self.constants.setdefault(weight, f"constants/{len(self.constants)}.bin")
+                type, shape = ASCEND_TYPES[weight.dtype].code, ", ".join(map(str, port.shape))
+                data = f'read_file(CALLER_FOLDER "/{file}")'
+                yield f"inputs.emplace_back({type}, opc::Dims{{{shape}}}, {data});"
+            is_absent = f"operands[{number}].is_absent ? nullptr : " * (port.fill is not None)
+            is_valued = port in operator.valued_inputs
+            arguments.append(
+                f"list(operands[{number}]).get()" if is_valued else f"{is_absent}inputs[{number}].get()"
+            )
+        for attribute in operator.declared_attributes:
+            value = f"attributes.{attribute.name}"
+            arguments.append(value if attribute.length is None else f"list({value}).get()")
+        for number in range(len(operator.outputs)):
+            yield f"Tensor t{number}(outputs[{number}].type, outputs[{number}].dims);"
+            arguments.append(f"t{number}.get()")
+        yield _launch(operator, arguments)
+        for number, port in enumerate(operator.outputs):
+            yield f'write_npy(folder + "/{port.name}.npy", t{number}.download());'
+
     def statements(self, program: Program) -> Iterator[str]:
         sizes, numbers = self._sizes(program), {port.source: k for k, port in enumerate(self.model.inputs)}
         pairs = zip(program.inputs, program.signature.inputs)
         tensors = {value: f"inputs[{numbers[name]}]" for value, name in pairs if name in numbers}
-        attributes = sizes | {a.source: f"attributes.{a.name}" for a in self.model.attributes}
+        attributes = sizes | {
+            a.source: f"attributes.{a.name}" if a.length is None else f"list(attributes.{a.name}).get()"
+            for a in self.model.attributes
+        }
 
         def declared(value: SSAValue, *more: str) -> str:
             tensors[value] = f"t{len(tensors)}"
@@ -58,8 +91,7 @@ class _Caller:
             arguments += [attributes[attribute.source] for attribute in operator.attributes]
             arguments += [f"attributes.{self.model.bits[source].name}" for source in operator.bits]
             arguments += [f"{tensors[result]}.get()" for result in outlined.results]
-            functions = f"aclnn{operator.name}GetWorkspaceSize, aclnn{operator.name}"
-            return f'device.launch("{operator.name}", {functions}, {", ".join(arguments)});'
+            return _launch(operator, arguments)
 
         # The model's shape rule has checked the guards.
         for op in program.body:
@@ -75,7 +107,9 @@ class _Caller:
 
 def files(steps: Steps, vendor: str) -> dict[str, bytes]:
     caller, model = _Caller(steps), steps.operator
-    bodies = [list(caller.statements(program)) for program in steps.programs]
+    bodies = [
+        list(caller.statements(p) if steps.split else caller.whole(k)) for k, p in enumerate(steps.programs)
+    ]
     headers = dict.fromkeys(step.operator.entry for step in steps.steps)
     found = {
         "CMakeLists.txt": render(f"{FOLDER}/CMakeLists.txt", vendor=vendor),

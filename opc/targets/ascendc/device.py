@@ -1,12 +1,11 @@
-"""Printing a schedule: the function that a core runs, its plan, and the host's estimate of it."""
+"""Printing a schedule as the class that a core runs."""
 
 from __future__ import annotations
 
-import itertools
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import reduce
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -20,6 +19,7 @@ from opc.shapes.dtypes import DType
 from opc.targets import cxx
 from opc.targets.ascendc import dialect as tile
 from opc.targets.ascendc.floats import LIBRARY_CALLS
+from opc.targets.ascendc.plans import SchedulePrinter
 
 _TYPES = {
     DType.bool: "uint8_t",
@@ -47,223 +47,288 @@ _QUEUE_CALLS = {
     tile.DequeueOp: "DeQue",
     tile.FreeOp: "FreeTensor",
 }
-_CHUNKS_PER_CARRY = 32
-_LIBRARY_COST = 16
-"""Roughly the instructions behind one of the vendor's high-level calls."""
+_MAX_LABELS = 96
+"""A tensor takes room on the stack, so beyond these the buffers of one slot and type share one."""
+_INLINE = "__aicore__ inline"
 
 
-class _Printer:
-    """`plan` is how the text reaches the plan's members."""
-
-    def __init__(self, schedule: tile.ScheduleOp, fields: Iterable[str], plan: str = "plan.") -> None:
-        self.schedule, self.out = schedule, cxx.Writer()
-        self.layouts = {op.symbol: op for op in schedule.block.ops if isinstance(op, tile.LayoutOp)}
-        self.walked = schedule.kinds.count("walked")
-        self.names = {field: f"tiling.{field}" for field in fields} | {"first": "walk.is_first"}
-        for number, kind in enumerate(schedule.kinds):
-            axis = f"{plan}axes[{number}]"
-            self.names |= {
-                f"t{number}": f"t{number}",
-                f"$i{number}": "i64(0)" if kind == "whole" else f"i{number}",
-                f"$p{number}": f"p{number}",
-                f"moved{number}": f"walk.moved[{number}]",
-                f"overlaps{number}": f"(chunk{number} == {axis}.count - 1 && {axis}.overlap() > 0)",
-                f"carries{number}": f"(chunk{number} % {_CHUNKS_PER_CARRY} == {_CHUNKS_PER_CARRY - 1})",
-            }
-        for symbol in self.layouts:
-            self.names[symbol] = f"{plan}{symbol}.count"
-            self.names |= {f"{symbol}_{part}": f"{plan}{symbol}.{part}_count" for part in ("rows", "slabs")}
-
-    def size(self, size: Size | Sequence[Size]) -> str:
-        if isinstance(size, Sequence):
-            return f"{{{', '.join(map(self.size, size))}}}"
-        return cxx.size(size, self.names).replace("opc::size_", "size_")
-
-    def name_tile_sizes(self, spelling: str) -> None:
-        numbers = range(len(self.schedule.kinds))
-        if sizes := ", ".join(f"t{number} = {spelling.format(number)}" for number in numbers):
-            self.out.line(f"[[maybe_unused]] const i64 {sizes};")
-
-    def moved_part(self, layout: str) -> str:
-        """The member of the plan that the vector unit follows."""
-        return f"plan.{layout}" + ".arrangement" * (self.layouts[layout].kind != "Reduction")
+def _element(tensor: SSAValue) -> str:
+    owner = tensor.owner
+    return (owner.element if isinstance(owner, tile.Local) else "") or _TYPES[dtype_of(tensor)]
 
 
-class _Plan(_Printer):
-    def print(self, name: str, tiling: str) -> str:
-        schedule, out = self.schedule, self.out
-        whole = sum(1 << number for number, kind in enumerate(schedule.kinds) if kind == "whole")
-        declarations = [pair for op in schedule.block.ops if (pair := self._declaration(op))]
-        with out.block(f"struct {name}", "};"):
-            out.line(
-                f"static constexpr int axis_count = {len(schedule.kinds)}, walked_count = {self.walked};"
-            )
-            out.line(f"static constexpr u64 whole_axes = {whole:#b};")
-            out.line(f"Axis axes[{max(len(schedule.kinds), 1)}];")
-            out.line("Budget budget;")
-            for member, _ in declarations:
-                out.line(member)
-            out.line()
-            with out.block(f"OPC_FUNCTION explicit {name}(const {tiling}& tiling)"):
-                self.name_tile_sizes("tiling.sizes[{}]")
-                for number, extent in enumerate(schedule.extents):
-                    out.line(f"axes[{number}].cut({self.size(extent)}, t{number});")
-                # Slots may be as large as a layout says.
-                for _, statement in sorted(declarations, key=lambda pair: ".plan(" not in pair[1]):
-                    out.line(statement)
-        return str(out)
-
-    def _declaration(self, op: Operation) -> tuple[str, str] | None:
-        match op:
-            case tile.LayoutOp():
-                rank = f"<{len(op.arguments[0])}>" if isinstance(op.arguments[0], tuple) else ""
-                arguments = ", ".join(map(self.size, op.arguments))
-                return f"{op.kind}{rank} {op.symbol};", f"{op.symbol}.plan(budget, {arguments});"
-            case tile.SlotOp():
-                return f"Slot {op.symbol};", f"{op.symbol} = budget.slot({self.size(op.count)}, {op.bits});"
-            case tile.QueueOp():
-                each = [f"budget.bytes_for({self.size(count)}, {bits})" for count, bits in op.demands]
-                most = reduce(lambda a, b: f"size_max({a}, {b})", each)
-                return f"i64 {op.symbol};", f"{op.symbol} = budget.double_buffer({most});"
-        return None
+def _has_stages(op: Operation) -> bool:
+    return isinstance(op, tile.WalkOp) or any(isinstance(inner, tile.StageOp) for inner in op.walk())
 
 
-class _Estimate(_Printer):
-    def print(self, name: str, plan: str) -> str:
-        self.costs: dict[tuple[int, str], int] = defaultdict(int)
-        self._gather(self.schedule.block, 0)
-        with self.out.block(f"static void {name}(const {plan}& plan, Estimate& estimate)"):
-            self.name_tile_sizes("plan.axes[{}].size")
-            for (varying, cost), times in self.costs.items():
-                self.out.line(f"estimate.add({varying:#b}, {f'{times} * ' * (times > 1)}{cost});")
-            for symbol in (symbol for symbol, op in self.layouts.items() if op.kind == "Write"):
-                self.out.line(f"estimate.require_none(plan.{symbol}.shortfall);")
-        return str(self.out)
+def uses_workspace(schedule: tile.ScheduleOp) -> bool:
+    return any(isinstance(op, tile.SyncOp) for op in schedule.walk())
 
-    def _gather(self, block: Block, varying: int) -> None:
+
+class KernelClass(SchedulePrinter):
+    """Its members are the tensors that outlive a method, and each stage of the schedule is a method."""
+
+    def __init__(
+        self, schedule: tile.ScheduleOp, fields: Sequence[str], addresses: Mapping[str, str]
+    ) -> None:
+        """`addresses` has those of the tensors in the workspace."""
+        super().__init__(schedule, fields, "plan.")
+        self._addresses = addresses
+        self._globals = [
+            (name, element or _TYPES[dtype_of(x)], x)
+            for name, element, x in zip(schedule.tensors, schedule.elements, schedule.block.args)
+            if x.first_use
+        ]
+        self._tensors: dict[SSAValue, str] = {x: f"{name}_gm" for name, _, x in self._globals}
+        self._members: dict[str, tuple[str, str | None]] = {}
+        self._stages: dict[object, Operation | None] = {}
+        self._methods: list[tuple[str, cxx.Writer]] = []
+        self._titles = Counter(op.title for op in schedule.walk() if isinstance(op, tile.StageOp))
+        self._find_stages(schedule.block, None)
+        self._name_tensors()
+
+    @property
+    def ports(self) -> list[str]:
+        """The arguments of the kernel that `Init` takes."""
+        own = [name for name, _, _ in self._globals if name not in self._addresses]
+        return own + ["workspace"] * (uses_workspace(self.schedule) or len(own) < len(self._globals))
+
+    def _find_stages(self, block: Block, stage: Operation | None) -> None:
         for op in block.ops:
-            match op:
-                case tile.IfOp() if str(op.condition).startswith("carries"):
-                    pass  # It is too rare to count.
-                case BlockOp():
-                    self._gather(op.block, self._varying(op, varying))
-                case tile.PrepareOp():
-                    self.costs[varying, f"table_cost({self.moved_part(op.layout)})"] += 1
-                case tile.ArrangeOp() | tile.ReduceOp():
-                    self.costs[varying, f"cost({self.moved_part(op.layout)})"] += 1
-                case tile.Copy():
-                    self.costs[varying, f"cost(plan.{op.layout})"] += 1
-                case tile.VectorOp():
-                    times = _LIBRARY_COST if op.instruction in LIBRARY_CALLS else 1
-                    self.costs[varying, f"vector_cost({self.size(op.count)})"] += times
+            stage = op if isinstance(op, tile.StageOp) else None if _has_stages(op) else stage
+            self._stages[op] = stage
+            if isinstance(op, BlockOp):
+                self._find_stages(op.block, stage)
 
-    def _varying(self, op: BlockOp, outer: int) -> int:
-        """The axes whose moves run the op's body, as a mask."""
-        if isinstance(op, tile.IfOp):
-            names = {variable.name for variable in dims.variables(op.condition)}
-            moved = sum(1 << number for number in range(self.walked) if f"moved{number}" in names)
-            return moved if moved or "first" in names else outer
-        if isinstance(op, tile.ChunksOp):
-            return outer | 1 << op.axis
-        return (1 << self.walked) - 1 if isinstance(op, tile.WalkOp) else outer
+    def _member(self, stem: str, tensor: SSAValue, slot: str | None) -> None:
+        stem = re.sub(r"^(?![a-zA-Z])", "v", cxx.identifier(stem))
+        names = (f"{stem}{f'_{k + 1}' if k else ''}_" for k in range(len(self._members) + 1))
+        own = _element(tensor), slot
+        self._tensors[tensor] = name = next(n for n in names if n not in self._members)
+        self._members[name] = own
 
+    def _name_tensors(self) -> None:
+        ops = list(self.schedule.walk())
+        repointed = {op.operands[0] for op in ops if isinstance(op, tile.Aliasing)}
+        shared: dict[tuple[str, str], SSAValue] = {}
+        for op in (op for op in ops if isinstance(op, tile.Local)):
+            tensor, slot = op.results[0], op.slot if isinstance(op, tile.BufferOp) else None
+            if not slot and all(self._stages[use.operation] is self._stages[op] for use in tensor.uses):
+                others = (x for x in self._tensors if self._stages.get(x.owner, op) is self._stages[op])
+                taken = {self._tensors[x] for x in others}
+                self._tensors[tensor] = next(
+                    n for k in range(99) if (n := op.label + "_next" * k) not in taken
+                )
+            elif not slot or tensor in repointed or (op.label and len(self._members) < _MAX_LABELS):
+                self._member(op.label or "value", tensor, slot)
+            elif (first := shared.setdefault((slot, _element(tensor)), tensor)) is tensor:
+                is_work = any(
+                    v.name[0] != "t" for size in type_of(tensor).shape or () for v in dims.variables(size)
+                )
+                self._member(
+                    "mask" if dtype_of(tensor).is_bool else "work" if is_work else "temp", tensor, slot
+                )
+            else:
+                self._tensors[tensor] = self._tensors[first]
 
-class _Function(_Printer):
-    def print(self, name: str, plan: str, tiling: str, ports: Sequence[str | None]) -> str:
-        self.tensors: dict[SSAValue, str] = {}
-        out, self.numbers = self.out, itertools.count()
-        addresses = "".join(f"GM_ADDR {port}_address, " for port in ports if port)
-        with out.block(f"OPC_FUNCTION void {name}({addresses}const {tiling}& tiling)"):
-            out.line(f"{plan} plan(tiling);")
-            self.name_tile_sizes("tiling.sizes[{}]")
-            out.line("AscendC::TPipe pipe;")
-            out.line("Arena arena(pipe, plan.budget);")
-            for port, buffer in zip(ports, self.schedule.block.args, strict=True):
-                if port and buffer.first_use:
-                    self.tensors[buffer], count = (
-                        f"{port}_gm",
-                        self.size(dims.product(type_of(buffer).shape or ())),
-                    )
-                    out.line(f"auto {port}_gm = global<{_TYPES[dtype_of(buffer)]}>({port}_address, {count});")
-            self._name_buffers()
-            self._block(self.schedule.block)
-        return str(out)
+    def print(self, name: str, plan: str, tiling: str, parameters: Sequence[str]) -> str:
+        process = self.out = cxx.Writer(2)
+        self._block(self.schedule.block)
+        out = cxx.Writer()
+        if parameters:
+            out.line(f"template <{', '.join(f'class {parameter}' for parameter in parameters)}>")
+        with out.block(f"class {name}", "};"):
+            out.lines.append(" public:")
+            out.line(
+                f"{_INLINE} explicit {name}(const {tiling}& tiling) : tiling(tiling), plan(tiling) {{}}\n"
+            )
+            addresses = "".join(f"GM_ADDR {port}_address, " for port in self.ports)
+            with out.block(f"{_INLINE} void Init({addresses}AscendC::TPipe& pipe)", "}\n"):
+                for line in self._set_up():
+                    out.line(line)
+            for title, body in [("Process", process), *self._methods]:
+                with out.block(f"{_INLINE} void {title}()", "}\n"):
+                    out.lines += body.lines
+                out.lines += [" private:"] * (title == "Process")
+            for line in self._declarations(plan, tiling):
+                out.line(line)
+        # An axis gets members only for what the methods read.
+        text = str(out)
+        for name in (
+            self.names[f"{kind}{k}"] for k in range(len(self.schedule.kinds)) for kind in ("t", "$i")
+        ):
+            rest = re.sub(rf"(?m)^ *((const )?i64 )?{re.escape(name)} = [^,\n]*;\n", "", text)
+            text = text if re.search(rf"\b{re.escape(name)}\b", rest) else rest
+        return text
 
-    def _name_buffers(self) -> None:
-        """A tensor takes room on the stack, so the buffers of one slot and type share one."""
-        slots = {}
-        for op in self.schedule.walk():
-            if isinstance(op, tile.BufferOp):
-                dtype = dtype_of(op.results[0])
-                self.tensors[op.results[0]] = name = f"{op.slot}_{'mask' if dtype.is_bool else dtype}"
-                slots[name] = f"arena.tensor<{_TYPES[dtype]}>(plan.{op.slot})"
-        for name, tensor in slots.items():
-            self.out.line(f"const auto {name} = {tensor};")
+    def _address(self, at: Size) -> str:
+        """At any rank, the tiling data has a tensor's stride for each axis."""
+        for name in {variable.name.removesuffix("[0]") for variable in dims.variables(at)}:
+            terms = (
+                dims.symbol(f"{name}[{k}]") * dims.Index(f"i{k}", self.schedule.extents[k]).dim
+                for k in range(self.walked)
+            )
+            if self.walked > 1 and at == dims.total(terms):
+                return f"walk.offset(tiling.{name})"
+        return self.size(at)
+
+    def _queues(self) -> list[tile.QueueOp]:
+        return [op for op in self.schedule.block.ops if isinstance(op, tile.QueueOp)]
+
+    def _set_up(self) -> Iterator[str]:
+        for name, element, tensor in self._globals:
+            count, address = self.size(dims.product(type_of(tensor).shape or ())), f"{name}_address"
+            yield f"{name}_gm = global<{element}>({self._addresses.get(name, address)}, {count});"
+        for queue in self._queues():
+            yield f"pipe.InitBuffer({queue.symbol}, {queue.buffers}, uint32_t(plan.{queue.symbol}));"
+        yield "arena.init(pipe, plan.budget);"
+        if uses_workspace(self.schedule):
+            yield "team.init(workspace_address, tiling.partials_at, plan.budget, plan.cores);"
+        before_walk = takewhile(lambda op: not isinstance(op, tile.WalkOp), self.schedule.block.ops)
+        lasting = {op.slot for op in before_walk if isinstance(op, tile.BufferOp)}
+        for name, (element, slot) in self._members.items():
+            if slot:
+                yield f"{name} = arena.{'lasting' if slot in lasting else 'tensor'}<{element}>(plan.{slot});"
+        yield from (f"{self._call(op)};" for op in self._tables())
+
+    def _tables(self) -> Iterator[Operation]:
+        """The ops ahead of all stages. They write the tables of the layouts."""
+        for op in self.schedule.block.ops:
+            if isinstance(op, tile.StageOp | BlockOp):
+                return
+            if isinstance(op, tile.PrepareOp):
+                yield op
+
+    def _declarations(self, plan: str, tiling: str) -> Iterator[str]:
+        yield f"const {tiling}& tiling;"
+        yield f"{plan} plan;"
+        yield "Arena arena;"
+        yield from ["Team team;"] * uses_workspace(self.schedule)
+        yield f"Walk<{self.walked}> walk{{plan.axes, plan.cores, plan.budget.granule}};"
+        for number, kind in enumerate(self.schedule.kinds):
+            size, at = self.names[f"t{number}"], self.names[f"$i{number}"]
+            moving = {
+                "walked": f"i64 {at} = 0;",
+                "streamed": f"i64 {at} = 0, {self.names[f'chunk{number}']} = 0;",
+            }
+            yield f"const i64 {size} = plan.axes[{number}].size;"
+            yield from [moving[kind]] if kind in moving else ()
+        yield from (f"GlobalTensor<{element}> {name}_gm;" for name, element, _ in self._globals)
+        yield from (f"AscendC::TQue<AscendC::TPosition::{q.position}, 1> {q.symbol};" for q in self._queues())
+        for element in dict.fromkeys(element for element, _ in self._members.values()):
+            names = [name for name, (own, _) in self._members.items() if own == element]
+            for first in range(0, len(names), 6):
+                yield f"LocalTensor<{element}> {', '.join(names[first : first + 6])};"
 
     def _block(self, block: Block) -> None:
+        caller, is_started = self.out, block is not self.schedule.block
         for op in block.ops:
-            if isinstance(op, BlockOp):
+            is_started |= isinstance(op, tile.StageOp | BlockOp)
+            if isinstance(op, tile.StageOp):
+                self._start_method(op.title, caller)
+            elif isinstance(op, BlockOp):
+                self.out = caller if _has_stages(op) else self.out
                 self._scope(op)
-            elif isinstance(op, tile.QueueOp):
-                self.out.line(f"AscendC::TQue<AscendC::TPosition::{op.position}, 1> {op.symbol};")
-                self.out.line(f"pipe.InitBuffer({op.symbol}, 2, uint32_t(plan.{op.symbol}));")
-            elif isinstance(op, tile.QueueStep) and op.results:
-                name = self.tensors[op.results[0]] = f"staged{next(self.numbers)}"
-                self.out.line(f"auto {name} = {self._call(op)};")
-            elif not isinstance(op, tile.LayoutOp | tile.SlotOp | tile.BufferOp):
-                self.out.line(f"{self._call(op)};")
+            elif isinstance(op, tile.RemarkOp):
+                self.out.line(f"// {cxx.comment(op.text)}")
+            elif is_started and not isinstance(op, tile.BufferOp):
+                name = self._tensors[op.results[0]] if op.results else ""
+                target = f"{name} = " if name in self._members else f"auto {name} = " if name else ""
+                self.out.line(f"{target}{self._call(op)};")
+        self.out = caller
+
+    def _start_method(self, title: str, caller: cxx.Writer) -> None:
+        count = sum(own.rstrip("0123456789") == title for own, _ in self._methods)
+        name = f"{title}{count + 1}" if self._titles[title] > 1 else title
+        caller.line(f"{name}();")
+        self.out = cxx.Writer(2)
+        self._methods.append((name, self.out))
 
     def _scope(self, op: BlockOp) -> None:
         origins = []
         match op:
             case tile.WalkOp():
-                header = f"for (Walk<{self.walked}> walk(plan.axes); walk.next();)"
-                origins = [f"i{number} = walk.origins[{number}]" for number in range(self.walked)]
+                header = "while (walk.next())"
+                origins = [f"{self.names[f'$i{k}']} = walk.origins[{k}];" for k in range(self.walked)]
             case tile.ChunksOp(axis=axis):
-                header = (
-                    f"for (i64 chunk{axis} = plan.axes[{axis}].count - 1; chunk{axis} >= 0; --chunk{axis})"
-                )
-                origins = [f"i{axis} = plan.axes[{axis}].origin(chunk{axis})"]
+                chunk = self.names[f"chunk{axis}"]
+                header = f"for ({chunk} = plan.axes[{axis}].count - 1; {chunk} >= 0; --{chunk})"
+                origins = [f"{self.names[f'$i{axis}']} = plan.axes[{axis}].origin({chunk});"]
             case tile.StepsOp(axis=axis):
                 step, origin = self.size(op.index), self.names[f"$i{axis}"]
-                header = f"for (i64 {step} = {origin}; {step} < {origin} + t{axis}; ++{step})"
+                header = (
+                    f"for (i64 {step} = {origin}; {step} < {origin} + {self.names[f't{axis}']}; ++{step})"
+                )
             case _:
                 assert isinstance(op, tile.IfOp)
                 condition = self.size(op.condition)
                 is_enclosed = condition.startswith("(") and dims.atom_of(op.condition)
                 header = f"if {condition}" if is_enclosed else f"if ({condition})"
         with self.out.block(header):
-            if origins:
-                self.out.line(f"const i64 {', '.join(origins)};")
+            for origin in origins:
+                self.out.line(origin)
             self._block(op.block)
 
     def _call(self, op: Operation) -> str:
-        tensors = ", ".join(self.tensors[x] for x in op.operands)
-        element = f"<{_TYPES[dtype_of(op.results[0])]}>" if op.results else ""
+        tensors = ", ".join(self._tensors[x] for x in op.operands)
         match op:
             case tile.QueueStep():
+                element = f"<{_element(op.results[0])}>" if op.results else ""
                 return f"{op.queue}.{_QUEUE_CALLS[type(op)]}{element}({tensors})"
+            case tile.WindowOp():
+                count = self.size(dims.product(type_of(op.results[0]).shape or ()))
+                return f"window({tensors}, {self.names[f'chunk{op.axis}']}, {count})"
             case tile.CopyInOp():
                 box = f", {self.size(op.lows)}, {self.size(op.highs)}" if op.lows else ""
-                return f"copy_in(arena, {tensors}, plan.{op.layout}, {self.size(op.at)}{box})"
+                return f"copy_in(arena, {tensors}, plan.{op.layout}, {self._address(op.at)}{box})"
             case tile.CopyOutOp():
-                return f"copy_out({tensors}, plan.{op.layout}, {self.size(op.at)})"
-            case tile.PrepareOp():
-                return f"prepare(arena, {self.moved_part(op.layout)}, {op.itemsize})"
-            case tile.ArrangeOp():
-                return f"arrange(arena, {tensors}, {self.moved_part(op.layout)})"
-            case tile.ReduceOp():
-                return f"reduce<Combiner::{op.combiner}>(arena, {tensors}, plan.{op.layout})"
-            case tile.DropOverlapOp():
-                identity = self._scalar(op.identity, dtype_of(op.operands[0]))
-                overlap = f"plan.axes[{op.axis}].overlap()"
-                return f"drop_overlap(arena, {tensors}, plan.{op.layout}, {overlap}, {identity})"
-            case tile.VectorOp():
-                return self._vector(op, tensors)
-        assert isinstance(op, tile.BarrierOp)
-        return "barrier()"
+                return f"copy_out({tensors}, plan.{op.layout}, {self._address(op.at)})"
+            case tile.ThroughOp():
+                return f"compute_in_place({tensors}, plan.{op.layout})"
+            case tile.WaitOp():
+                return f"synchronize<HardEvent::{op.event}>()"
+            case tile.SyncOp():
+                return f"team.{'first_' * op.is_first}sync(arena)"
+            case tile.BarrierOp():
+                return "barrier()"
+        assert isinstance(op, tile.OnVectorPipe)
+        return self._laid_out(op, tensors) if isinstance(op, tile.LaidOut) else self._counted(op, tensors)
 
-    def _vector(self, op: tile.VectorOp, tensors: str) -> str:
+    def _laid_out(self, op: tile.LaidOut, tensors: str) -> str:
+        layout = f"plan.{op.layout}"
+        match op:
+            case tile.PrepareOp():
+                return f"prepare(arena, {layout}, {self.size(op.itemsize)})"
+            case tile.DensifyOp() | tile.ArrangeOp():
+                return f"{op.name.removeprefix('tile.')}(arena, {tensors}, {layout}.arrangement)"
+            case tile.BroadcastOp():
+                target, work, full, small = (self._tensors[x] for x in op.operands)
+                operands = f"spread({small}, {layout}, {work})", full
+                ordered = ", ".join(operands[:: 1 if op.is_first else -1])
+                return f"apply<Binary::{op.instruction}>(arena, {target}, {ordered})"
+            case tile.ReduceOp():
+                return f"reduce<Combiner::{op.combiner}>(arena, {tensors}, {layout})"
+            case tile.PublishOp() | tile.CollectOp():
+                return f"team.{op.name.removeprefix('tile.')}({tensors}, {layout}, {self.size(op.chunk)})"
+        assert isinstance(op, tile.DropOverlapOp)
+        identity = self._scalar(op.identity, dtype_of(op.operands[0]))
+        return f"drop_overlap(arena, {tensors}, {layout}, plan.axes[{op.axis}].overlap(), {identity})"
+
+    def _counted(self, op: tile.OnVectorPipe, tensors: str) -> str:
+        match op:
+            case tile.ConvertOp():
+                return f"convert({tensors}, {self.size(op.count)})"
+            case tile.RequireNarrowOp():
+                return f"require_narrow(arena, {tensors}, {self.size(op.count)})"
+            case tile.WithScalarOp():
+                target, full = (self._tensors[x] for x in op.operands)
+                operands = (
+                    f"number({self._scalar(op.scalar, DType.i32 if op.is_integer else DType.f32)})",
+                    full,
+                )
+                ordered = ", ".join(operands[:: 1 if op.is_first else -1])
+                return f"apply<Binary::{op.instruction}>(arena, {target}, {ordered}, {self.size(op.count)})"
+        assert isinstance(op, tile.VectorOp)
         arguments = [tensors]
         if op.scalar is not None:
             arguments.append(self._scalar(op.scalar, dtype_of(op.operands[-1])))
@@ -279,42 +344,3 @@ class _Function(_Printer):
             return f"{_TYPES[dtype]}({self.size(value)})"
         literal = cxx.literal(value, DType.f32)
         return literal if dtype is DType.f32 else f"{_TYPES[dtype]}({literal})"
-
-
-@dataclass(frozen=True)
-class Printed:
-    """A schedule under its tiling `key`. `name` is the stem of the names in its three pieces of source."""
-
-    key: int
-    form: int
-    name: str
-    plan_type: str
-    ports: list[str]
-    limit: str
-    plan: str
-    estimate: str
-    function: str
-
-
-def print_schedule(
-    schedule: tile.ScheduleOp,
-    key: int,
-    form: int,
-    tiling: str,
-    fields: Sequence[str],
-    ports: Sequence[str | None],
-) -> Printed:
-    """`tiling` is the type of the tiling data. `ports` names the tensors, except those that are fields."""
-    name = f"{schedule.title}{key}"
-    plan = f"{name.capitalize()}Plan"
-    return Printed(
-        key,
-        form,
-        name,
-        plan,
-        [port for port in ports if port],
-        " && ".join(map(_Printer(schedule, fields).size, schedule.limits)),
-        _Plan(schedule, fields, plan="").print(plan, tiling),
-        _Estimate(schedule, fields).print(f"estimate_{name}", plan),
-        _Function(schedule, fields).print(f"run_{name}", plan, tiling, ports),
-    )

@@ -2,7 +2,9 @@
 
 An op writes to its first operand. Counts and addresses are dim expressions, over the fields of the tiling
 data and these: `$i2` is the origin of the current tile along axis 2 and `t2` its size, and a layout's name
-is the number of elements that it stages.
+is the number of elements that it stages. `chunks2` is the number of tiles along the axis.
+
+Some ops leave their target standing for their source, where a copy would change nothing. See `Aliasing`.
 """
 
 from __future__ import annotations
@@ -20,6 +22,7 @@ from xdsl.traits import (
 from opc.dialect.attributes import (
     ArgumentAttr,
     CountAttr,
+    FlagAttr,
     IndexAttr,
     SizeAttr,
     SizesAttr,
@@ -44,10 +47,11 @@ class _Step(PlainOp):
 
 
 class ScheduleOp(BlockOp):
-    """One way to run a kernel. Its block's arguments are the tensors in global memory.
+    """One way to run a phase. Its block's arguments are the `tensors` in global memory, of the C++ types
+    `elements`.
 
-    The tiling function gives each axis a tile size; the `kinds` are those of `nest.Kind`. It takes this
-    schedule only if the sizes meet its `limits`.
+    The tiling function gives each axis a tile size; the `kinds` are those of `nest.Kind`.
+    It takes this schedule only if the sizes meet its `limits`.
     """
 
     name = "tile.schedule"
@@ -56,6 +60,9 @@ class ScheduleOp(BlockOp):
     extents = Property(SizesAttr)
     kinds = Property(TextsAttr)
     limits = Property(SizesAttr, ())
+    axes = Property(TextsAttr, ())
+    tensors = Property(TextsAttr, ())
+    elements = Property(TextsAttr, ())
 
 
 class _Declaration(_Step):
@@ -71,27 +78,40 @@ class LayoutOp(_Declaration):
 
 
 class QueueOp(_Declaration):
-    """Two buffers at `position`, each with room for any of `demands`: pairs of a count and its bits."""
+    """Its `buffers` at `position` have room for any of `demands`: pairs of a count and its bits."""
 
     name = "tile.queue"
     position = Property(TextAttr)
     demands = Property(ArgumentAttr)
+    buffers = Property(CountAttr, 2)
 
 
 class SlotOp(_Declaration):
-    """Room for `count` elements of `bits`, which buffers take in turn."""
+    """Room for `count` elements of `bits`, which buffers take in turn. If it `is_long`, for many tiles."""
 
     name = "tile.slot"
     count = Property(SizeAttr)
-    bits = Property(CountAttr)
+    bits = Property(SizeAttr)
+    is_long = Property(FlagAttr, False)
 
 
-class BufferOp(_Step):
-    """A tensor in the Unified Buffer. It holds junk until it is written, and lives to its last use."""
+class Local(_Step):
+    """It gives a tensor in the Unified Buffer. With a type parameter as `element`, the element type
+    is a stand-in. `label` is what the source calls it."""
+
+    tensor = result_def(TypeAttr)
+    element = Property(TextAttr, "")
+    label = Property(TextAttr, "")
+
+
+class BufferOp(Local):
+    """It holds junk until it is written, and lives to its last use. `room` has the count of its slot, if that
+    is not its own."""
 
     name = "tile.buffer"
-    tensor = result_def(TypeAttr)
     slot = Property(TextAttr, "")
+    room = Property(SizesAttr, ())
+    is_long = Property(FlagAttr, False)
     traits = traits_def(MemoryAllocEffect())
 
     def check(self) -> None:
@@ -99,8 +119,30 @@ class BufferOp(_Step):
             self.require_declared(SlotOp, self.slot)
 
 
+class WindowOp(Local):
+    """The part of a long buffer that is for the current tile of an axis."""
+
+    name = "tile.window"
+    source = operand_def(TypeAttr)
+    axis = Property(CountAttr)
+
+
+class StageOp(_Step):
+    """The ops from here to the next stage, or to a loop that has stages, are a method named `title`."""
+
+    name = "tile.stage"
+    title = Property(TextAttr)
+
+
+class RemarkOp(_Step):
+    """Says which op of the model the next ops compute."""
+
+    name = "tile.remark"
+    text = Property(TextAttr)
+
+
 class WalkOp(BlockOp):
-    """Runs for each of this core's tiles. Within it `first` and `moved2` say what changed since the last."""
+    """Runs for each of this core's tiles, from the last. `first` and `moved2` say what has changed."""
 
     name = "tile.walk"
 
@@ -132,9 +174,8 @@ class QueueStep(_Step):
         self.require_declared(QueueOp, self.queue)
 
 
-class AllocOp(QueueStep):
+class AllocOp(QueueStep, Local):
     name = "tile.alloc"
-    tensor = result_def(TypeAttr)
 
 
 class EnqueueOp(QueueStep):
@@ -142,11 +183,10 @@ class EnqueueOp(QueueStep):
     tensor = operand_def(TypeAttr)
 
 
-class DequeueOp(QueueStep):
+class DequeueOp(QueueStep, Local):
     """Waits for the pipe that filled the tensor."""
 
     name = "tile.dequeue"
-    tensor = result_def(TypeAttr)
 
 
 class FreeOp(QueueStep):
@@ -179,11 +219,11 @@ class CopyOutOp(Copy):
     name = "tile.copy_out"
 
 
-class Computation(_Step):
+class OnVectorPipe(_Step):
     """It runs on the vector pipe, which does not order dependent instructions."""
 
 
-class VectorOp(Computation):
+class VectorOp(OnVectorPipe):
     """One call on `count` elements. `scalar` is a last operand, and `mode` a comparison or a rounding."""
 
     name = "tile.vector"
@@ -194,7 +234,7 @@ class VectorOp(Computation):
     mode = Property(ArgumentAttr, None)
 
 
-class LaidOut(Computation):
+class LaidOut(OnVectorPipe):
     """It takes as many instructions as its layout needs, and may use the scratch."""
 
     layout = Property(TextAttr)
@@ -207,13 +247,93 @@ class PrepareOp(LaidOut):
     """Writes the layout's table of offsets, if it has one."""
 
     name = "tile.prepare"
-    itemsize = Property(CountAttr)
+    itemsize = Property(SizeAttr)
+
+
+class Aliasing(_Step):
+    """From here on, its first operand may be the memory of its second."""
+
+    target = operand_def(TypeAttr)
+    source = operand_def(TypeAttr)
+
+
+class DensifyOp(LaidOut, Aliasing):
+    """Arranges the source, unless it lies as the target should."""
+
+    name = "tile.densify"
+
+
+class ConvertOp(OnVectorPipe, Aliasing):
+    """Between f32 and a type parameter, unless that is f32."""
+
+    name = "tile.convert"
+    count = Property(SizeAttr)
+
+
+class ThroughOp(Aliasing):
+    """Lets a result be computed in the tensor that stages it, if it has that type and layout."""
+
+    name = "tile.through"
+    layout = Property(TextAttr)
 
 
 class ArrangeOp(LaidOut):
+    """Fills the target, unless it is the source."""
+
     name = "tile.arrange"
     target = operand_def(TypeAttr)
     source = operand_def(TypeAttr)
+
+
+class BroadcastOp(LaidOut):
+    """An instruction of which one operand is `small`, and is read as the layout views it. It is the second,
+    unless it `is_first`."""
+
+    name = "tile.broadcast"
+    target = operand_def(TypeAttr)
+    work = operand_def(TypeAttr)
+    full = operand_def(TypeAttr)
+    small = operand_def(TypeAttr)
+    instruction = Property(TextAttr)
+    is_first = Property(FlagAttr, False)
+
+
+class WithScalarOp(OnVectorPipe):
+    """Likewise with a number, for an instruction that takes none. It uses the scratch."""
+
+    name = "tile.with_scalar"
+    target = operand_def(TypeAttr)
+    full = operand_def(TypeAttr)
+    instruction = Property(TextAttr)
+    count = Property(SizeAttr)
+    scalar = Property(ArgumentAttr)
+    is_integer = Property(FlagAttr, False)
+    is_first = Property(FlagAttr, False)
+
+
+class RequireNarrowOp(OnVectorPipe):
+    """Stops the kernel unless all `count` estimates are below 2^31. It uses the scratch."""
+
+    name = "tile.require_narrow"
+    estimates = operand_def(TypeAttr)
+    count = Property(SizeAttr)
+
+
+class PublishOp(LaidOut):
+    """Writes this core's sums to the workspace, unless it owns their `chunk`."""
+
+    name = "tile.publish"
+    sums = operand_def(TypeAttr)
+    chunk = Property(SizeAttr)
+
+
+class CollectOp(LaidOut):
+    """Adds what the other cores have published."""
+
+    name = "tile.collect"
+    sums = operand_def(TypeAttr)
+    work = operand_def(TypeAttr)
+    chunk = Property(SizeAttr)
 
 
 class ReduceOp(LaidOut):
@@ -240,11 +360,27 @@ class BarrierOp(_Step):
     name = "tile.barrier"
 
 
+class WaitOp(_Step):
+    """One pipe waits for another, where no queue has it do so."""
+
+    name = "tile.wait"
+    event = Property(TextAttr)
+
+
+class SyncOp(_Step):
+    """Waits for all cores. The first of a launch sets up their flags."""
+
+    name = "tile.sync"
+    is_first = Property(FlagAttr, False)
+
+
 TILE = Dialect(
     "tile",
     [
         *(ScheduleOp, LayoutOp, QueueOp, SlotOp, BufferOp, WalkOp, ChunksOp, StepsOp, IfOp),
         *(AllocOp, EnqueueOp, DequeueOp, FreeOp, CopyInOp, CopyOutOp),
         *(VectorOp, PrepareOp, ArrangeOp, ReduceOp, DropOverlapOp, BarrierOp),
+        *(WindowOp, StageOp, RemarkOp, DensifyOp, ConvertOp, ThroughOp, BroadcastOp, WithScalarOp),
+        *(RequireNarrowOp, PublishOp, CollectOp, WaitOp, SyncOp),
     ],
 )

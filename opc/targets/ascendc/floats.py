@@ -85,8 +85,9 @@ def _acosh(x: LaneNode) -> LaneNode:
 
 def _tanh(x: LaneNode) -> LaneNode:
     # The vendor's Tanh subtracts 1 from an exponential, and so is 0 for 1e-8.
-    grown = _expm1(abs(x).min(10) * 2)
-    return copysign(grown / (grown + 2), x)
+    grown, square = (x.min(10) * 2).call("Exp"), x * x
+    series = x * polynomial(square, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])
+    return (square < 0.09).select(series, (grown - 1) / (grown + 1))
 
 
 def _atan(x: LaneNode) -> LaneNode:

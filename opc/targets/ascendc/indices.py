@@ -14,7 +14,8 @@ from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.targets.ascendc import integers
 from opc.targets.ascendc.lanes import I32, MASK, LaneGraph, LaneNode
-from opc.targets.ascendc.nest import Refusal, TileNest
+from opc.targets.ascendc.nest import TileNest
+from opc.targets.operators.computation import Refusal
 
 LARGEST = 2**31 - 1
 

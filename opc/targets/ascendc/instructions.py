@@ -1,28 +1,30 @@
-"""Instruction selection: each scalar of the loop IR becomes a tile over the loops that it varies with."""
+"""Instruction selection: each scalar node becomes a tile over the axes that it varies with."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from xdsl.ir import Block, Operation, SSAValue
-
 from opc.dialect import loop as ir
+from opc.dialect.attributes import source_op
 from opc.dialect.ops.creation import number_as
 from opc.dialect.primitives import COMBINERS
-from opc.errors import ASSERTION_FAILED
+from opc.lowering.nodes import ScalarNode
 from opc.shapes import dims
 from opc.shapes.dims import Dim, Size
 from opc.shapes.dtypes import DType
-from opc.targets.ascendc import floats, integers, pairs
-from opc.targets.ascendc.access import Access, analyse
+from opc.targets.ascendc import floats, integers, pairs, wide
+from opc.targets.ascendc.access import Access
 from opc.targets.ascendc.indices import LARGEST, Indices, magnitude, result_magnitude
 from opc.targets.ascendc.lanes import BF16, F16, F32, I32, MASK, LaneGraph, LaneNode
-from opc.targets.ascendc.nest import Refusal, TileAxis, TileNest, enclosing
+from opc.targets.ascendc.loads import Loads
+from opc.targets.ascendc.nest import Scope, TileAxis, TileNest
 from opc.targets.ascendc.pairs import Pair
 from opc.targets.ascendc.power import power
+from opc.targets.operators.computation import Given, Refusal, remark
+from opc.targets.operators.generic import Generic, Narrow, TypeParameter
 
 _COMPARISONS = {"equal": "EQ", "not_equal": "NE", "less": "LT", "less_equal": "LE"}
 _LOGIC: dict[str, Callable[[LaneNode, LaneNode], LaneNode]] = {
@@ -31,15 +33,20 @@ _LOGIC: dict[str, Callable[[LaneNode, LaneNode], LaneNode]] = {
     "bitwise_xor": operator.xor,
 }
 _FLOAT_FUNCTIONS = floats.FUNCTIONS | {"power": power}
+_FORMULAS = {*_FLOAT_FUNCTIONS} - {
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "negative",
+    "abs",
+    "maximum",
+    "minimum",
+}
+"""These take many instructions, so a remark names them."""
 _KEEP_LOW_BITS = {"add", "subtract", "multiply", "negative", *_LOGIC}
 _STAY_IN_RANGE = {"maximum", "minimum", "fmod", "bitwise_right_shift", *_LOGIC}
 _MAY_TURN_NEGATIVE = {"subtract", "negative"}
-_MISSING = {
-    "opc.running": "it has no scan",
-    "opc.routine": "it neither sorts nor scatters",
-    "opc.bind": "it cannot read at an index that is data",
-    "opc.fail_unless": "it cannot check an index or an assertion",
-}
 
 
 @dataclass(frozen=True)
@@ -47,12 +54,16 @@ class HeldValue:
     """A value of `dtype`, held in any type that has room for it: i8 in f16, say, or bool in a mask.
 
     An integer has a `bound` on its magnitude, if one is known. `is_data` if it comes from a tensor.
+    One that comes from an i64 tensor has an `estimate` instead, as in `wide`, and while it is only moved or
+    chosen, its `words`. A value of a type parameter counts as an f32.
     """
 
     held: LaneNode | Pair
     dtype: DType
     bound: Size | None = None
     is_data: bool = False
+    estimate: LaneNode | None = None
+    words: LaneNode | None = None
 
     @property
     def node(self) -> LaneNode:
@@ -92,55 +103,111 @@ def _limit(dtype: DType) -> Size | None:
     return min(int(max(dtype.limits[1], -int(dtype.limits[0]))), LARGEST)
 
 
+def _fits_all(number: float) -> bool:
+    """Whether every float type holds the number."""
+    return all(float(number_as(number, dtype)) == number for dtype in (F16, BF16))
+
+
 class InstructionSelection:
-    """`parameters` names the field of the tiling data for each buffer that is an attribute."""
+    """`fields` names the field of the tiling data for each number that comes with the call. The loads of the
+    `kept` accesses stay in the Unified Buffer. `checks` are tiles that must be below 2^31."""
 
-    def __init__(self, nest: TileNest, parameters: Mapping[SSAValue, str], *, has_bf16: bool) -> None:
-        self.nest, self.graph, self._parameters, self._has_bf16 = nest, LaneGraph(), parameters, has_bf16
-        self.indices = Indices(nest, self.graph)
+    def __init__(
+        self,
+        nest: TileNest,
+        generic: Generic,
+        fields: Mapping[Any, str],
+        *,
+        has_bf16: bool,
+        kept: Collection[Access] = (),
+    ) -> None:
+        self.nest, self.generic, self._fields, self._has_bf16 = nest, generic, fields, has_bf16
+        self.graph = LaneGraph()
+        self.indices, self._loads = Indices(nest, self.graph), Loads(nest, generic, self.graph, kept)
         self.stores: list[Store] = []
-        self._values: dict[SSAValue, HeldValue] = {}
-        self._words: TileAxis | None = None
-        if any(isinstance(op, ir.CheckOp) and ASSERTION_FAILED in op.message for op in nest.kernel.walk()):
-            raise Refusal("it cannot stop a call whose elements break an assertion", "check")
-        if missing := next((op for op in nest.kernel.walk() if op.name in _MISSING), None):
-            raise Refusal(_MISSING[missing.name])
-        self._block(nest.kernel.block)
+        self.checks: dict[LaneNode, None] = {}
+        self._values: dict[object, HeldValue] = {}
+        for store in nest.phase.stores:
+            self._store(store, nest.scope_of(store.free))
 
-    def _block(self, block: Block) -> None:
-        for op in block.ops:
-            if isinstance(op, ir.LoopOp):
-                self._block(op.block)
-            if isinstance(op, ir.StoreOp):
-                self._store(op, self._values[op.operands[1]])
-            elif not isinstance(op, ir.ForOp | ir.YieldOp):
-                value = self._value(op)
-                self._values[op.results[0]] = value
+    def _value(self, node: ScalarNode, scope: Scope) -> HeldValue:
+        key = node, frozenset(scope[index] for index in node.free)
+        if key not in self._values:
+            if node.dtype is BF16 and not self._has_bf16:
+                raise Refusal("it has no bf16")
+            if node.kind is ir.FoldOp:
+                scope = self._within(node, scope)
+            args = [self._value(arg, scope) for arg in node.args]
+            if node.origin:
+                is_formula = node.detail in _FORMULAS and node.detail != source_op(node.origin.location)
+                self.graph.remark = remark(node.origin) + f": {node.detail}" * is_formula
+            value = self._values[key] = self._selected(node, scope, args)
+            if node.origin and node.origin.name:
+                value.node.label = value.node.label or node.origin.name
+                for unrounded in value.node.args[: value.node.op in ("Convert", "Cast")]:
+                    unrounded.label = unrounded.label or f"{node.origin.name}_exact"
+        return self._values[key]
 
-    def _value(self, op: Operation) -> HeldValue:
-        if not isinstance(op, ir.LoadOp | ir.ScalarOp | ir.FoldOp | ir.ComputeOp):
-            raise Refusal(f"it has nothing for {op.name}")
-        dtype = ir.dtype_of(op.results[0])
-        if dtype is BF16 and not self._has_bf16:
-            raise Refusal("it has no bf16")
-        if isinstance(op, ir.LoadOp):
-            return self._load(op, dtype)
-        if isinstance(op, ir.ScalarOp):
-            return self._scalar(
-                self.nest.size(op.value, op) if isinstance(op.value, Dim) else op.value, dtype
+    def _within(self, fold: ScalarNode, scope: Scope) -> Scope:
+        (index,), nest = fold.binds, self.nest
+        if nest.phase.sums_cores and index in nest.walked:
+            return scope
+        return {**scope, index: nest.inner(index, 1 + max((scope[i].depth for i in fold.free), default=0))}
+
+    def _selected(self, node: ScalarNode, scope: Scope, args: Sequence[HeldValue]) -> HeldValue:
+        dtype = node.dtype or F32
+        if node.kind is ir.LoadOp:
+            return self._load(node, scope)
+        if node.kind is Given:
+            return self._given(self._fields[node.detail], dtype)
+        if node.kind is ir.ScalarOp:
+            return self._scalar(self.nest.size(node.sizes[0], scope) if node.sizes else node.detail, dtype)
+        if node.kind is ir.FoldOp:
+            return self._fold(node.detail, dtype, args, scope[node.binds[0]])
+        if node.kind is Narrow:
+            tile = args[0].node.to(F32)
+            held = (
+                tile.to(node.detail)
+                if tile.is_literal and _fits_all(tile.detail)
+                else tile.rounded(node.detail)
             )
-        if isinstance(op, ir.FoldOp):
-            return self._fold(op, dtype)
+            return HeldValue(held, F32, None, args[0].is_data)
+        if node.dtype is None:
+            chosen = args[0].node.to(MASK).select(args[1].node, args[2].node)
+            return HeldValue(chosen, F32, None, any(x.is_data for x in args))
         try:
-            return self._compute(op.function, dtype, [self._values[x] for x in op.operands])
+            return self._estimated(node.detail, self._compute(node.detail, dtype, args), args)
         except Refusal as refusal:
-            raise Refusal(refusal.reason, op.function) from None
+            raise Refusal(refusal.reason, node.detail) from None
+
+    def _estimated(self, function: str, result: HeldValue, args: Sequence[HeldValue]) -> HeldValue:
+        if not _is_wide(result.dtype) or all(x.estimate is None for x in args):
+            return result
+        numbers = args[function == "where" :]
+        if any(x.estimate is None and x.bound is None for x in numbers):
+            return result
+        estimates = [x.estimate or wide.of_bound(self.graph, x.bound) for x in numbers]
+        if function != "where":
+            return replace(result, estimate=wide.estimate(function, estimates))
+        mask, words = args[0].node.to(MASK), [self._words(x) for x in numbers]
+        chosen = mask.select(words[0], words[1]) if words[0] and words[1] else None
+        return replace(result, estimate=mask.select(estimates[0], estimates[1]), words=chosen)
+
+    def _words(self, value: HeldValue) -> LaneNode | None:
+        """Both halves of an i64, if they need no check."""
+        is_small = isinstance(value.bound, int) and value.bound <= LARGEST
+        return value.words or (self._extended(value.node.to(I32)) if is_small else None)
+
+    def _extended(self, low: LaneNode) -> LaneNode:
+        return (self.indices.value(self.nest.lanes(2).index.dim) > 0).select(low.max(-1).min(0), low)
 
     def _scalar(self, number: Any, dtype: DType) -> HeldValue:
         if dtype.is_integer:
             number = number if isinstance(number, Dim) else int(number_as(number, dtype))
             is_wrapped = dtype.is_unsigned and not dims.nonnegative(number)
             return self._integer(self.indices.value(number), dtype, None if is_wrapped else magnitude(number))
+        if isinstance(number, Dim) and dtype.is_bool:
+            return HeldValue(self.indices.condition(number), dtype, 1)
         if isinstance(number, Dim):
             return self._cast(self._scalar(number, DType.i64), dtype)
         if dtype is DType.f64:
@@ -152,69 +219,73 @@ class InstructionSelection:
             bound = _limit(dtype)
         return HeldValue(node, dtype, bound, is_data)
 
-    def _access(self, op: ir.LoadOp | ir.StoreOp, dtype: DType, at: Size, when: Size = 1) -> Access:
-        return analyse(self.nest, self.nest.kernel.block.args.index(op.operands[0]), dtype, at, when)
+    def _given(self, field: str, dtype: DType) -> HeldValue:
+        symbol = dims.Symbol(field, signed=True).dim
+        if dtype.is_integer:
+            return self._integer(self.graph.scalar(symbol, I32), dtype, magnitude(symbol))
+        if dtype is DType.f64:
+            tail = dims.Symbol(tail_field(field), signed=True).dim
+            return HeldValue(Pair(self.graph.scalar(symbol, F32), self.graph.scalar(tail, F32)), dtype)
+        return self._cast(HeldValue(self.graph.scalar(symbol, F32), F32), dtype)
 
-    def _load(self, op: ir.LoadOp, dtype: DType) -> HeldValue:
-        when = self.nest.size(op.when, op)
-        if field := self._parameters.get(op.operands[0]):
-            symbol = dims.Symbol(field, signed=True).dim
-            if dtype.is_integer:
-                return self._integer(self.graph.scalar(symbol, I32), dtype, magnitude(symbol))
-            if dtype is DType.f64:
-                tail = dims.Symbol(tail_field(field), signed=True).dim
-                return HeldValue(Pair(self.graph.scalar(symbol, F32), self.graph.scalar(tail, F32)), dtype)
-            return self._cast(HeldValue(self.graph.scalar(symbol, F32), F32), dtype)
-        tile = self._read(op, dtype)
+    def _load(self, node: ScalarNode, scope: Scope) -> HeldValue:
+        dtype, when = node.dtype or F32, self.nest.size(node.sizes[1], scope)
+        if dtype in (DType.f64, DType.u64, DType.u32, DType.u16):
+            raise Refusal(f"it cannot read a tensor of {dtype}, except to copy it")
+
+        def masked(tile: LaneNode) -> LaneNode:
+            return tile if when == 1 else self.indices.condition(when).select(tile, 0)
+
+        tile = self._loads.tile(node, scope)
+        if dtype is DType.i64:
+            axes = tile.axes - {self.nest.lanes(2)}
+            low, high = (masked(self.graph.window(tile, (0,) * len(axes) + (k,), axes)) for k in range(2))
+            return HeldValue(low, dtype, None, bool(axes), wide.of_words(low, high), masked(tile))
         if dtype is DType.i16:
             # The 310p widens i16 to f16 alone, which holds either byte exactly.
             high, low = ((tile & tile.like(bits)).cast(F16).to(I32) for bits in (-256, 255))
             tile = high + low
         elif dtype.is_bool:
             tile = tile.min(1)
-        if when != 1:
-            tile = self.indices.condition(when).select(tile, 0)
-        return HeldValue(tile, dtype, _limit(dtype), bool(tile.axes))
+        return HeldValue(masked(tile), dtype, _limit(dtype), bool(tile.axes))
 
-    def _read(self, op: ir.LoadOp, dtype: DType) -> LaneNode:
-        if dtype.itemsize > 4 or (dtype.is_unsigned and dtype.itemsize > 1):
-            raise Refusal(f"it cannot read a tensor of {dtype}")
-        if shift := self.nest.shifts.get(op):
-            axis = next(self.nest.axis(loop) for loop in enclosing(op) if loop.variable == shift.loop)
-            return self.graph.shifted(self._read(shift.source, dtype), axis, shift.steps)
-        access = self._access(op, dtype, self.nest.size(op.at, op), self.nest.size(op.when, op))
-        return self.graph.source("load", F16 if dtype.itemsize == 1 else dtype, access, access.axes)
-
-    def _store(self, op: ir.StoreOp, value: HeldValue) -> None:
-        dtype, at = value.dtype, self.nest.size(op.at, op)
-        if dtype in (DType.f64, DType.u16):
-            raise Refusal(f"it cannot write a tensor of {dtype}")
-        if dtype.is_integer and dtype.itemsize == 8:
-            self._words = self._words or self.nest.add_whole_axis(2)
-            low, word = self._exact(value), self._words.index.dim
-            tile = (self.indices.value(word) > 0).select(low.max(-1).min(0), low)
-            dtype, at = I32, 2 * at + word
-        elif dtype in (DType.i16, DType.u32):
-            dtype = I32 if dtype is DType.u32 else dtype
-            tile = value.node.to(I32) if dtype is I32 else value.node.to(I32).cast(dtype)
-        else:
-            tile = value.node.to(F16 if dtype.itemsize == 1 else dtype)
-        access = self._access(op, dtype, at)
+    def _store(self, store: ScalarNode, scope: Scope) -> None:
+        (source,), element = store.args, self.generic.elements[store.detail]
+        is_copy = source.kind is ir.LoadOp and source.sizes[1] == 1 and element not in (MASK, BF16)
+        tile = (
+            self._loads.tile(source, scope) if is_copy else self._stored(self._value(source, scope), element)
+        )
+        access = self._loads.access(store, scope)
         are_rising = all(stride is not None and dims.nonnegative(stride) for stride in access.strides)
         if not are_rising or not tile.axes <= set(access.axes):
             raise Refusal("it writes a result in the order of its elements only")
         self.stores.append(Store(access, self.graph.spread(tile, frozenset(access.axes))))
 
+    def _stored(self, value: HeldValue, element: DType | TypeParameter) -> LaneNode:
+        if isinstance(element, TypeParameter):
+            return value.node.to(element)
+        if element in (DType.f64, DType.u16):
+            raise Refusal(f"it cannot write a tensor of {element}")
+        if element.is_integer and element.itemsize == 8:
+            return value.words or self._extended(self._exact(value))
+        if element is DType.u32:
+            return value.node.to(I32)
+        if element is DType.i16:
+            return value.node.to(I32).cast(element)
+        return value.node.to(F16 if element.itemsize == 1 else element)
+
     def _exact(self, value: HeldValue) -> LaneNode:
-        if _is_wide(value.dtype):
+        if _is_wide(value.dtype) and value.estimate and value.dtype is DType.i64:
+            self.checks[self.graph.spread(value.estimate, value.estimate.axes)] = None
+        elif _is_wide(value.dtype):
             self.indices.require_narrow(value.bound)
         return value.node.to(I32)
 
-    def _fold(self, op: ir.FoldOp, dtype: DType) -> HeldValue:
-        term, *others = (self._values[x] for x in op.factors)
+    def _fold(self, combiner: str, dtype: DType, factors: Sequence[HeldValue], axis: TileAxis) -> HeldValue:
+        term, *others = factors
         for factor in others:
-            term = self._compute("bitwise_and" if dtype.is_bool else "multiply", dtype, [term, factor])
-        axis, combiner = self.nest.axis(op), op.combiner
+            product = self._compute("bitwise_and" if dtype.is_bool else "multiply", dtype, [term, factor])
+            term = self._estimated("multiply", product, [term, factor])
         if dtype is DType.f64:
             raise Refusal("it has no f64")
         if dtype.is_bool:
@@ -227,11 +298,12 @@ class InstructionSelection:
         if combiner in ("sum", "prod"):
             total = integers.wrapped(self.graph.fold(term.node.to(I32), combiner, axis), dtype)
             bound = result_magnitude("multiply", [term.bound, axis.extent]) if combiner == "sum" else None
-            return self._integer(total, dtype, bound if dtype.itemsize > 2 else None, term.is_data)
+            result = self._integer(total, dtype, bound if dtype.itemsize > 2 else None, term.is_data)
+            return replace(result, estimate=term.estimate and wide.of_fold(term.estimate, combiner, axis))
         total = self.graph.fold(self._exact(term), combiner, axis)
         if not dims.nonnegative(axis.extent - 1) and dtype.itemsize < 4:
             total = total.max(dtype.limits[0]).min(dtype.limits[1])
-        return self._integer(total, dtype, term.bound, term.is_data)
+        return self._integer(total, dtype, LARGEST if term.estimate else term.bound, term.is_data)
 
     def _compute(self, function: str, dtype: DType, args: Sequence[HeldValue]) -> HeldValue:
         if function == "cast":
@@ -264,7 +336,7 @@ class InstructionSelection:
 
     def _common(self, x: HeldValue, y: HeldValue) -> tuple[LaneNode, LaneNode]:
         """Both in one type: that which they have, if they agree."""
-        held = {value.node.dtype for value in (x, y) if not value.node.is_literal}
+        held = {value.node.element for value in (x, y) if not value.node.is_literal}
         is_small = x.dtype.itemsize == 1 or held == {x.dtype}
         dtype = held.pop() if len(held) == 1 and is_small else _natural(x.dtype)
         dtype = _natural(x.dtype) if dtype is MASK else dtype
@@ -291,20 +363,18 @@ class InstructionSelection:
             node = self._exact(value)
         if dtype.is_bool:
             return HeldValue(
-                node.compare("NE", 0) if node.dtype in (F16, F32) else node.to(MASK), dtype, 1, is_data
+                node.compare("NE", 0) if node.element in (F16, F32) else node.to(MASK), dtype, 1, is_data
             )
         if dtype is DType.f64:
             if is_data:
                 raise Refusal("it has no f64")
             fits = source.is_float or (value.bound is not None and dims.nonnegative(2**24 - value.bound))
             return HeldValue(Pair.of(node.to(F32)) if fits else Pair.of_integers(node.to(I32)), dtype)
-        if dtype is F32 or (source.itemsize == 1 and node.dtype is F16):
+        if dtype is F32 or (source.itemsize == 1 and node.element is F16):
             return HeldValue(
                 node.to(F32) if source.is_integer and source.itemsize > 2 else node, dtype, None, is_data
             )
-        wide = node.to(F32)
-        rounded = wide.to(dtype) if wide.is_literal else wide.cast(dtype, "RINT" if dtype is BF16 else "NONE")
-        return HeldValue(rounded, dtype, None, is_data)
+        return HeldValue(node.to(F32).rounded(dtype), dtype, None, is_data)
 
     def _to_integer(self, value: HeldValue, dtype: DType) -> HeldValue:
         source, node = value.dtype, value.node

@@ -1,6 +1,7 @@
 """A kernel as a graph of whole-tile instructions, before it has an order or any memory.
 
-Nodes have the types that the vector unit computes in. One of type bool is a mask of bits.
+Nodes have the types that the vector unit computes in. One of type bool is a mask of bits. One of a
+type parameter is only moved, chosen and converted.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from opc.dialect.ops.creation import number_as
 from opc.shapes.dims import Dim, Size
 from opc.shapes.dtypes import DType
 from opc.targets.ascendc.nest import TileAxis
+from opc.targets.operators.generic import Element, TypeParameter
 
 Operand: TypeAlias = "LaneNode | int | float"
 Axes = frozenset[TileAxis]
@@ -34,19 +36,27 @@ _FOLDED: dict[str, Callable[[Any, Any], Any]] = {
 
 @dataclass(eq=False)
 class LaneNode:
-    """`op` is an Ascend C instruction, or one of `scalar`, `iota`, `load`, `view` and `fold`.
+    """`op` is an Ascend C instruction, or one of `scalar`, `iota`, `load`, `keep`, `view` and `fold`.
 
     The tile has `axes`, and changes when one of `varying` moves. `serial` counts in order of creation.
+    `remark` tells of the model's op that it is part of, and `label` is the model's name for it.
     """
 
     graph: LaneGraph
     op: str
-    dtype: DType
+    element: Element
     args: tuple[LaneNode, ...]
     detail: Any
     axes: Axes
     varying: Axes
     serial: int
+    remark: str = ""
+    label: str = ""
+
+    @property
+    def dtype(self) -> DType:
+        assert isinstance(self.element, DType)
+        return self.element
 
     @property
     def is_scalar(self) -> bool:
@@ -144,7 +154,10 @@ class LaneNode:
     def _bitwise(self, op: str, other: LaneNode | int) -> LaneNode:
         """A number stands for its 32 bits."""
         other = other if isinstance(other, LaneNode) else self.graph.scalar(other, I32)
-        if self.is_literal and other.is_literal and self.dtype is not MASK:
+        if self.dtype is MASK and (self.is_literal or other.is_literal):
+            known, rest = (self, other) if self.is_literal else (other, self)
+            return rest if bool(known.detail) == (op == "And") else known
+        if self.is_literal and other.is_literal:
             a, b = (number_as(x.detail, x.dtype).view(np.int32) for x in (self, other))
             return self.like(np.asarray(a & b if op == "And" else a | b).view(self.dtype.dtype).item())
         return self.graph.instruction(op, self.dtype, self, other)
@@ -156,6 +169,8 @@ class LaneNode:
         return self._bitwise("Or", other)
 
     def __invert__(self) -> LaneNode:
+        if self.is_literal and self.dtype is MASK:
+            return self.like(not self.detail)
         return self.args[0] if self.op == "Not" else self.call("Not")
 
     def __xor__(self, other: LaneNode) -> LaneNode:
@@ -163,36 +178,54 @@ class LaneNode:
 
     def select(self, x: Operand, y: Operand, dtype: DType = F32) -> LaneNode:
         """`x` where this mask is set. Numbers take the other operand's type, or else `dtype`."""
-        dtype = next((side.dtype for side in (x, y) if isinstance(side, LaneNode)), dtype)
-        x, y = (side if isinstance(side, LaneNode) else self.graph.scalar(side, dtype) for side in (x, y))
+        element = next((side.element for side in (x, y) if isinstance(side, LaneNode)), dtype)
+        x, y = (side if isinstance(side, LaneNode) else self.graph.scalar(side, element) for side in (x, y))
         if self.is_literal:
             return x if self.detail else y
         if self.op == "Not":
             return self.args[0].select(y, x)
-        if dtype is MASK:
+        if element is MASK:
             return (self & x) | (~self & y)
         if x.op == "Select" and x.args[0] is self.graph.spread(self, x.axes):
             x = x.args[1]
-        if y.is_scalar and dtype in (F16, F32):
-            return self.graph.instruction("Select", dtype, self, x, scalar=y)
-        return self.graph.instruction("Select", dtype, self, x, y)
+        if y.is_scalar and element in (F16, F32):
+            return self.graph.instruction("Select", element, self, x, scalar=y)
+        if x.is_scalar and element in (F16, F32):
+            return self.graph.instruction(
+                "Select", element, self.graph.spread(self, self.axes | y.axes).call("Not"), y, scalar=x
+            )
+        return self.graph.instruction("Select", element, self, x, y)
 
     def cast(self, dtype: DType, rounding: str = "NONE") -> LaneNode:
         return self.graph.instruction("Cast", dtype, self, detail=rounding)
 
-    def to(self, dtype: DType) -> LaneNode:
+    def rounded(self, element: Element) -> LaneNode:
+        """An f32 tile in a narrower float type."""
+        if exact := self.graph.converted.get((self, element)):
+            return exact
+        if isinstance(element, TypeParameter):
+            return self.graph.instruction("Convert", element, self)
+        return (
+            self.to(element) if self.is_literal else self.cast(element, "RINT" if element is BF16 else "NONE")
+        )
+
+    def to(self, dtype: Element) -> LaneNode:
         """The same numbers as another type, which must hold them or be f32. A mask is set where not 0."""
-        if dtype is self.dtype:
+        if dtype == self.element:
             return self
-        if self.is_literal or (self.is_scalar and self.dtype is I32 and dtype is F32):
+        if self.is_literal or (self.is_scalar and self.element is I32 and dtype is F32):
             return self.graph.scalar(self.detail, dtype)
         if (self, dtype) not in self.graph.converted:
             result = self.graph.converted[self, dtype] = self._converted(dtype)
-            if dtype is not MASK and self.dtype is not I32 and result.serial > self.serial:
-                self.graph.converted[result, self.dtype] = self
+            if dtype is not MASK and self.element is not I32 and result.serial > self.serial:
+                self.graph.converted[result, self.element] = self
         return self.graph.converted[self, dtype]
 
-    def _converted(self, dtype: DType) -> LaneNode:
+    def _converted(self, dtype: Element) -> LaneNode:
+        if isinstance(dtype, TypeParameter):
+            return self.to(F32).rounded(dtype)
+        if isinstance(self.element, TypeParameter):
+            return self.graph.instruction("Convert", F32, self).to(dtype)
         if self.dtype is MASK and dtype is not BF16:
             return self.select(1, 0, dtype)
         if dtype is MASK and self.dtype is not BF16:
@@ -203,34 +236,38 @@ class LaneNode:
 
 
 class LaneGraph:
-    """Makes each distinct node once."""
+    """Makes each distinct node once. New ones get the current `remark`."""
 
     def __init__(self) -> None:
         self._made: dict[object, LaneNode] = {}
-        self.converted: dict[tuple[LaneNode, DType], LaneNode] = {}
+        self.converted: dict[tuple[LaneNode, Element], LaneNode] = {}
+        self.remark = ""
 
     def make(
-        self, op: str, dtype: DType, args: Iterable[LaneNode], detail: Any, axes: Axes, varying: Axes
+        self, op: str, dtype: Element, args: Iterable[LaneNode], detail: Any, axes: Axes, varying: Axes
     ) -> LaneNode:
         args = tuple(args)
         key = op, dtype, args, repr(detail) if op == "scalar" else detail, axes
         if key not in self._made:
-            self._made[key] = LaneNode(self, op, dtype, args, detail, axes, varying, len(self._made))
+            self._made[key] = LaneNode(
+                self, op, dtype, args, detail, axes, varying, len(self._made), self.remark
+            )
         return self._made[key]
 
-    def scalar(self, value: float | Size, dtype: DType) -> LaneNode:
+    def scalar(self, value: float | Size, dtype: Element) -> LaneNode:
         """A number, or an expression that is the same for all tiles."""
         if not isinstance(value, Dim):
-            value = number_as(value, dtype).astype(dtype.wide.dtype).item()
+            exact = dtype if isinstance(dtype, DType) else F32
+            value = number_as(value, exact).astype(exact.wide.dtype).item()
         return self.make("scalar", dtype, (), value, frozenset(), frozenset())
 
-    def source(self, op: str, dtype: DType, detail: Any, axes: Iterable[TileAxis]) -> LaneNode:
+    def source(self, op: str, dtype: Element, detail: Any, axes: Iterable[TileAxis]) -> LaneNode:
         return self.make(op, dtype, (), detail, frozenset(axes), frozenset(axes))
 
     def instruction(
         self,
         op: str,
-        dtype: DType,
+        dtype: Element,
         *tiles: LaneNode,
         scalar: LaneNode | None = None,
         detail: str | None = None,
@@ -245,18 +282,18 @@ class LaneGraph:
         """The node as a tile with all these axes."""
         if node.axes == axes and not node.is_scalar:
             return node
-        if node.dtype is MASK:
+        if node.element is MASK:
             return self.spread(node.to(F16), axes) > 0
-        if node.is_scalar and node.dtype is BF16:
-            return self.spread(node.to(F32), axes).cast(BF16, "RINT")
+        if node.is_scalar and (node.element is BF16 or isinstance(node.element, TypeParameter)):
+            return self.spread(node.to(F32), axes).rounded(node.element)
         if node.is_scalar:
             # Filling a tile again is cheaper than keeping it.
             return self.make("Duplicate", node.dtype, [node], None, axes, axes)
-        return self.make("view", node.dtype, [node], None, axes, node.varying)
+        return self.make("view", node.element, [node], None, axes, node.varying)
 
-    def shifted(self, node: LaneNode, axis: TileAxis, steps: int) -> LaneNode:
-        """Each element comes from `steps` further along a whole axis. It is junk where there is none."""
-        return self.make("view", node.dtype, [node], (axis, steps), node.axes, node.varying)
+    def window(self, load: LaneNode, steps: tuple[int, ...], axes: Iterable[TileAxis]) -> LaneNode:
+        """The part of a loaded tile along `axes`, from so many steps along each of its own."""
+        return self.make("view", load.element, [load], steps, frozenset(axes), load.varying)
 
     def fold(self, term: LaneNode, combiner: str, axis: TileAxis) -> LaneNode:
         term = self.spread(term, term.axes | {axis})

@@ -1,4 +1,4 @@
-"""Passing indices from one kernel to the next as i32, since the AI Core reads no i64."""
+"""Passing indices from one kernel to the next as i32, which is half the bytes and needs no check."""
 
 from __future__ import annotations
 
@@ -9,13 +9,18 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from opc.dialect import loop as ir
 from opc.dialect.attributes import TypeAttr
+from opc.dialect.builder import Builder
 from opc.dialect.function import FuncOp
 from opc.dialect.syntax import type_of
+from opc.errors import UnsupportedError
 from opc.passes.base import FunctionPass
+from opc.shapes import dims
 from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
 from opc.targets.ascendc.indices import LARGEST
-from opc.targets.ascendc.tiling import refusal
+from opc.targets.ascendc.socs import SOCS
+from opc.targets.ascendc.tiling import Keys
+from opc.targets.operators import Operator
 
 _WIDE, _NARROW = TensorType(DType.i64, ()), TensorType(DType.i32, ())
 
@@ -49,6 +54,31 @@ def _widen_load(load: Operation) -> None:
     Rewriter.replace_op(load, [narrow, ir.ComputeOp.make(narrow.results, [_WIDE], function="cast")])
 
 
+def _gives_narrow_results(function: FuncOp, kernel: ir.KernelOp) -> bool:
+    """Whether the AI Core can run the kernel, and no i64 tensor gives it values that may be wider."""
+    signature, g = function.signature, Builder()
+    parameters: dict[SSAValue, str] = {
+        x: n for x, n in zip(function.block.args, signature.inputs) if n in signature.defaults
+    }
+    if any(ir.dtype_of(x).itemsize == 8 for x in kernel.operands if x not in parameters):
+        return False
+    operands: dict[SSAValue, SSAValue] = {}
+    for x in dict.fromkeys(kernel.operands):
+        name = parameters.get(x, f"operand {len(operands)}")
+        operands[x] = g.input(name, replace(type_of(x), values=None), signature.defaults.get(name)).ssa or x
+    sizes = (size for x in kernel.operands for size in type_of(x).shape or ())
+    for name in sorted(
+        {*ir.symbols_of(kernel), *(v.name for size in sizes for v in dims.variables(size))} - {*g.inputs}
+    ):
+        g.input(name, _WIDE, 1)
+    alone = g.finish("main", {f"result {k}": y for k, y in enumerate(g.append(kernel.clone(operands)))})
+    try:
+        Keys(Operator("kernel", [alone]), [alone], [SOCS["ascend910b"]])
+    except UnsupportedError:
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class NarrowIntermediates(FunctionPass):
     """Where the AI Core can write an i64 result, it fits in 32 bits. If only kernels read it, it is i32."""
@@ -59,7 +89,7 @@ class NarrowIntermediates(FunctionPass):
         for kernel in [op for op in function.block.ops if isinstance(op, ir.KernelOp)]:
             for number, result in enumerate(list(kernel.results), len(kernel.operands)):
                 buffers = _buffers(result) if ir.dtype_of(result) is DType.i64 else None
-                if buffers is None or refusal(kernel, "ascend910b"):
+                if buffers is None or not _gives_narrow_results(function, kernel):
                     continue
                 _retyped(result)
                 for use in list(_retyped(kernel.block.args[number]).uses):

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from opc.targets.ascendc.floats import halves
 from opc.targets.ascendc.lanes import F32, LaneGraph, LaneNode
-from opc.targets.ascendc.nest import Refusal
 from opc.targets.ascendc.power import power
+from opc.targets.operators.computation import Refusal
 
 
 def _finite(x: LaneNode) -> LaneNode:

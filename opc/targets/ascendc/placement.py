@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from opc.caching import cached_property
-from opc.errors import Diagnostic
+from opc.errors import BuildError, Location, UnsupportedError
+from opc.runtime.folder import Folder
 from opc.shapes.dtypes import Array
-from opc.shapes.signature import Number
 from opc.targets import pipeline
 from opc.targets.aicpu import build as aicpu
 from opc.targets.aicpu import project
@@ -16,9 +16,11 @@ from opc.targets.aicpu.findings import findings
 from opc.targets.aicpu.runner import AiCpuRunner, read_sources
 from opc.targets.aicpu.target import AiCpu
 from opc.targets.ascendc import build as ascendc
-from opc.targets.ascendc.steps import Launch, Step, Steps
-from opc.targets.operators import EDITION, Operator
-from opc.targets.operators.editions import EDITION_FIELD, precision_notes, show
+from opc.targets.ascendc import testcases
+from opc.targets.ascendc.steps import Step, Steps
+from opc.targets.operators import Operator
+from opc.targets.operators.editions import show
+from opc.targets.operators.frameworks import vendor_name
 from opc.targets.target import Build, Call
 from opc.weights import Weight
 
@@ -35,17 +37,34 @@ def _implementation(step: Step) -> project.CpuImplementation:
     return project.CpuImplementation(step.operator, programs, interpreted)
 
 
+def _stored_refusals(stored: Folder) -> dict[str, str]:
+    """The AI Core may have learnt since to run what a folder has on the AI CPU."""
+    try:
+        placed = [operator for form in stored.manifest["placement"] for operator in form["operators"]]
+        return {each["operator"]: str(each["reason"]) for each in placed if each["unit"] == "aicpu"}
+    except (KeyError, TypeError):
+        message = "the manifest does not say where the operators run"
+        raise BuildError(message, code="file", location=Location(str(stored.path))) from None
+
+
 class MixedProject(Build):
     """The operators of a stored folder are the files that it holds now."""
 
     def __init__(self, steps: Steps, soc: str, vendor: str | None) -> None:
         self.target, self.steps, self.soc, self.stored = steps.target, steps, soc, steps.stored
-        self.vendor = ascendc.vendor_name(steps, vendor)
+        self.vendor = vendor_name(steps.operator, vendor)
+        if steps.split and steps.target.backward and not self.stored:
+            raise UnsupportedError(
+                f"autograd needs one operator, and there are several: {steps.split}", code="gradient"
+            )
         show(findings(self.stored.path / AICPU_FOLDER) if self.stored else ())
-        self.refusals: dict[str, Diagnostic] = {}
-        for step in self.steps.steps:
-            if refusal := ascendc.step_refusal(step, self.soc):
-                self.refusals[step.operator.name] = refusal
+        self.refusals = (
+            _stored_refusals(self.stored)
+            if self.stored
+            else {
+                step.operator.name: refusal.message for step in steps.steps if (refusal := step.refusal(soc))
+            }
+        )
 
     def _on(self, cpu: bool) -> list[Step]:
         return [step for step in self.steps.steps if (step.operator.name in self.refusals) == cpu]
@@ -70,11 +89,11 @@ class MixedProject(Build):
         return ascendc.core_files(self.steps, on_core, self.soc, self.vendor) if on_core else {}
 
     @cached_property
-    def _core(self) -> Launch:
-        return ascendc.launcher(self._core_files, self.soc, stored=self.stored)
+    def _core(self) -> ascendc.Launcher:
+        return ascendc.Launcher(self._core_files, self.soc, stored=self.stored)
 
     def _launch(
-        self, operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Number]
+        self, operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Any]
     ) -> Sequence[Array]:
         if operator.name in self.refusals:
             return aicpu.launch(self._cpu, operator, arrays, attributes)
@@ -83,9 +102,17 @@ class MixedProject(Build):
     def select(self, inputs: Mapping[str, Array]) -> Call:
         return self.steps.select(inputs, self._launch)
 
+    def code_paths(self, inputs: Mapping[str, Array]) -> Mapping[str, bool]:
+        return self._core.tiling_keys(self.steps, inputs, dict.fromkeys(self.refusals, self._launch))
+
     def files(self) -> Mapping[str, bytes]:
-        own = {**self._cpu.files, **project.surroundings(self._implementations)} if self.refusals else {}
-        return {**self._core_files, **{f"{AICPU_FOLDER}/{name}": data for name, data in own.items()}}
+        own = (
+            {**self._cpu.files, **project.surroundings(self._implementations, f"{self.vendor}_aicpu")}
+            if self.refusals
+            else {}
+        )
+        tests = {} if self.refusals else testcases.files(self.steps)
+        return {**self._core_files, **tests, **{f"{AICPU_FOLDER}/{name}": data for name, data in own.items()}}
 
     def weights(self) -> Iterator[Weight]:
         return (weight for program in self.steps.programs for weight in program.weights.values())
@@ -93,7 +120,7 @@ class MixedProject(Build):
     def manifest(self) -> Mapping[str, Any]:
         forms = enumerate(self.steps.operator.forms)
         return {
-            EDITION_FIELD: EDITION,
+            **ascendc.manifest_of(self.steps),
             "placement": [
                 {"types": str(form), "choices": form.choices, **self._wiring(k)} for k, form in forms
             ],
@@ -104,12 +131,13 @@ class MixedProject(Build):
         program, operators = self.steps.programs[form], []
         origins = {x: {"input": name} for name, x in zip(program.signature.inputs, program.inputs)}
         origins |= {x: {"weight": weight.name} for x, weight in program.weights.items()}
-        for operator, outlined in map(self.steps.of_launch.__getitem__, program.launches):
+        whole = [(step.operator, step.outlined[form]) for step in self.steps.steps if not step.launches]
+        for operator, outlined in whole or map(self.steps.of_launch.__getitem__, program.launches):
             refusal = self.refusals.get(operator.name)
             operators.append(
                 {
                     "operator": operator.name,
-                    **({"unit": "aicpu", "reason": refusal.message} if refusal else {"unit": "aicore"}),
+                    **({"unit": "aicpu", "reason": refusal} if refusal else {"unit": "aicore"}),
                     "inputs": {p.name: origins[outlined.values[p.source]] for p in operator.inputs},
                     "attributes": {attribute.name: attribute.source for attribute in operator.attributes},
                     **({"bits": {a.name: a.source for a in operator.bits.values()}} if operator.bits else {}),
@@ -123,9 +151,9 @@ class MixedProject(Build):
     def notes(self) -> Iterator[str]:
         for step in self.steps.steps:
             refusal = self.refusals.get(step.operator.name)
-            place = f"AI CPU, because {refusal.message}" if refusal else "AI Core"
-            sources = " ".join(", ".join(step.launches[0].sources).split())
+            place = f"AI CPU, because {refusal}" if refusal else "AI Core"
+            sources = " ".join(", ".join(s for k in step.outlined[0].kernels for s in k.sources).split())
             yield f"{step.operator.name} ({sources or 'copy'}): {place}"
-        yield from precision_notes(self.steps.operator)
+        yield from ascendc.notes_on(self.steps)
         for implementation in () if self.stored else self._implementations:
             yield from implementation.tests[1]

@@ -3,35 +3,52 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import SSAValue
 
 from opc.caching import cached_property
-from opc.dialect.function import FuncOp, returned
-from opc.dialect.loop import KernelOp
-from opc.errors import UnsupportedError, combined
+from opc.dialect.function import FuncOp
 from opc.shapes.dtypes import DType
-from opc.targets.ascendc.device import Printed, print_schedule
+from opc.targets import cxx
+from opc.targets.ascendc.device import KernelClass, uses_workspace
 from opc.targets.ascendc.dialect import ScheduleOp
+from opc.targets.ascendc.emitter import bytes_of
 from opc.targets.ascendc.instructions import tail_field
-from opc.targets.ascendc.tiling import Soc, parameter_sources, schedules
+from opc.targets.ascendc.plans import EstimateFunction, PlanStruct, SchedulePrinter, axis_names
+from opc.targets.ascendc.socs import Soc, registered_forms
+from opc.targets.ascendc.tiling import Keys, TilingKey
 from opc.targets.operators import (
     ASCEND_TYPES,
     Attribute,
     Operator,
+    Port,
     ShapeRule,
     Templates,
     support_headers,
 )
+from opc.targets.operators.names import operator_names
 
 _HERE = Path(__file__).parent
 _HEADERS = {
-    "op_kernel": ("opc_layout.h", "opc_vector.h", "opc_copy.h"),
+    "op_kernel": (
+        "opc_layout.h",
+        "opc_vector.h",
+        "opc_arrange.h",
+        "opc_reduce.h",
+        "opc_copy.h",
+        "opc_cores.h",
+    ),
     "op_host": ("opc_search.h", "opc_context.h"),
+}
+_STYLES = {
+    "resident": "Whole rows fit a tile, so each is read and computed once.",
+    "kept": "A row's inputs are read once and stay, while it is computed in chunks.",
+    "merged": "The results are computed together, from inputs that are read once.",
+    "streamed": "For any sizes. Each pass reads the tiles that it needs.",
 }
 _BUILD_FILES = (
     "CMakeLists.txt",
@@ -47,63 +64,188 @@ def header(name: str) -> bytes:
     return (_HERE / "include" / name).read_bytes()
 
 
+@dataclass(frozen=True)
+class PrintedPhase:
+    """`name` is that of its class, and the stem of those of its plan and its estimate."""
+
+    name: str
+    ports: list[str]
+    fixed: str
+    kernel: str
+    plan: str
+    estimate: str
+
+
+@dataclass(frozen=True)
+class KeyEntry:
+    """`between` has the bytes of each tensor that passes between its phases."""
+
+    number: int
+    description: str
+    phases: list[PrintedPhase]
+    between: list[str]
+    synchronizes: bool
+
+
+@dataclass(frozen=True)
+class TypeGroup:
+    """Forms that one template serves. The kernel is built for each form, and `condition` tells those."""
+
+    forms: list[int]
+    condition: str
+    arguments: str
+    limit: str
+    entries: list[KeyEntry]
+
+
 class CoreImplementation:
-    """An operator on the AI Core. `functions[k]`, which holds one kernel, computes its form `k`."""
+    """An operator on the AI Core. `functions[k]`, which holds kernels, computes its form `k`. `tiles` has the
+    sizes that are set by hand, by the axes' names, and the number of `cores`."""
 
-    def __init__(self, operator: Operator, functions: Sequence[FuncOp], soc: Soc) -> None:
-        self.operator, self.soc, self.rule = operator, soc, ShapeRule(operator)
+    def __init__(
+        self, operator: Operator, functions: Sequence[FuncOp], socs: Sequence[Soc], tiles: Mapping[str, int]
+    ) -> None:
+        self.operator, self.socs, self.rule, self.tiles = operator, socs, ShapeRule(operator), tiles
         self.tiling_type = f"{operator.name}TilingData"
-        self.kernels = [next(op for op in f.block.ops if isinstance(op, KernelOp)) for f in functions]
-        read = {source for kernel in self.kernels for source in parameter_sources(kernel).values()}
-        self.attribute_fields: dict[str, Attribute] = {
-            f"a_{attribute.name}": attribute for attribute in operator.attributes if attribute.source in read
-        }
+        found = Keys(operator, functions, socs)
+        self.keys, self.attributes = found.keys, found.attributes
         self.tail_fields = {
-            tail_field(field): attribute
-            for field, attribute in self.attribute_fields.items()
-            if attribute.dtype is DType.f64
+            tail_field(field): element.attribute
+            for field, element in self.attributes.items()
+            if element.attribute.dtype is DType.f64
         }
-        self.schedules = [
-            (form, schedule)
-            for form, kernel in enumerate(self.kernels)
-            for schedule in schedules(kernel, soc, self.rule.fields, self._parameters(kernel))
-        ]
-
-    def _parameters(self, kernel: KernelOp) -> dict[SSAValue, str]:
-        fields = {attribute.source: field for field, attribute in self.attribute_fields.items()}
-        return {buffer: fields[source] for buffer, source in parameter_sources(kernel).items()}
-
-    def _ports(self, kernel: KernelOp) -> list[str | None]:
-        function = kernel.parent_op()
-        assert isinstance(function, FuncOp)
-        by_source = {port.source: port.name for port in self.operator.inputs}
-        names: dict[SSAValue, str | None] = {
-            x: by_source.get(name) for x, name in zip(function.block.args, function.signature.inputs)
-        }
-        names |= {x: port.name for x, port in zip(returned(function.block), self.operator.outputs)}
-        return [names[x] for x in (*kernel.operands, *kernel.results)]
+        sources = (source for op in functions[0].block.ops for source in getattr(op, "sources", ()))
+        named = [step.op.name for step in operator.ranks.steps] if operator.ranks else sources
+        self.sources = ", ".join(dict.fromkeys(named)) or "a copy"
+        self.schedules = [schedule for key in self.keys for schedule in key.schedules]
+        self.axis_count = max(1, *(len(schedule.kinds) for schedule in self.schedules))
+        self.phase_count = max(len(key.schedules) for key in self.keys)
+        self.workspace_count = max(1, *(len(key.workspace) for key in self.keys))
+        self._printed: dict[object, PrintedPhase] = {}
 
     @property
-    def sources(self) -> str:
-        return ", ".join(self.kernels[0].sources) or "a copy"
+    def axes(self) -> list[str]:
+        return list(dict.fromkeys(name for schedule in self.schedules for name in axis_names(schedule)))
+
+    @property
+    def has_unusual_name(self) -> bool:
+        """The vendor's tools differ on the snake case of a name with capitals in a row."""
+        return operator_names(self.operator.name)[0] != self.operator.name
 
     @cached_property
-    def printed(self) -> list[Printed]:
-        fields = [*self.rule.fields.values(), *self.attribute_fields, *self.tail_fields]
+    def by_form(self) -> dict[str, tuple[str, list[str]]]:
+        """The fields of the tiling data that depend on the form alone: each one's type, and its values."""
+        fields: dict[str, tuple[str, list[str]]] = {}
+        for key in self.keys:
+            own = {
+                str(bytes_of(p)): ("int32_t", [str(t.itemsize) for t in p.dtypes])
+                for p in key.generic.parameters
+            }
+            for name, numbers in key.generic.constants.items():
+                own[name] = "float", [cxx.literal(number, DType.f32) for number in numbers]
+            for name, (type, values) in own.items():
+                column = fields.setdefault(name, (type, ["0"] * len(self.operator.forms)))[1]
+                for form, value in zip(key.forms, values):
+                    column[form] = value
+        return fields
+
+    @property
+    def _fields(self) -> list[str]:
         return [
-            print_schedule(schedule, key, form, self.tiling_type, fields, self._ports(self.kernels[form]))
-            for key, (form, schedule) in enumerate(self.schedules)
+            *self.rule.fields.values(),
+            *self.attributes,
+            *self.tail_fields,
+            *self.by_form,
+            "whole_blocks",
         ]
 
+    @cached_property
+    def groups(self) -> list[TypeGroup]:
+        keys: dict[tuple[int, ...], list[tuple[int, TilingKey]]] = {}
+        for number, key in enumerate(self.keys):
+            keys.setdefault(tuple(key.forms), []).append((number, key))
+        return [self._group(own, is_only=len(keys) == 1) for own in keys.values()]
+
+    @property
+    def entries(self) -> list[KeyEntry]:
+        return [entry for group in self.groups for entry in group.entries]
+
+    @property
+    def phases(self) -> list[PrintedPhase]:
+        return list({phase.name: phase for entry in self.entries for phase in entry.phases}.values())
+
+    def _group(self, keys: Sequence[tuple[int, TilingKey]], *, is_only: bool) -> TypeGroup:
+        operator, first = self.operator, keys[0][1]
+        ports, forms = (
+            (*operator.inputs, *operator.outputs),
+            [(*f.inputs, *f.outputs) for f in operator.forms],
+        )
+        # One port of each set that has the same type in all forms.
+        telling = {column: k for k, column in reversed(list(enumerate(zip(*forms)))) if len(set(column)) > 1}
+        tests = (
+            " && ".join(
+                f"ORIG_DTYPE_{ports[k].name.upper()} == {ASCEND_TYPES[forms[form][k]].enumerator}"
+                for k in telling.values()
+            )
+            for form in first.forms
+        )
+        condition = " || ".join(dict.fromkeys(f"({test})" if "&&" in test else test or "1" for test in tests))
+        types = ", ".join(f"DTYPE_{parameter.port.upper()}" for parameter in first.generic.parameters)
+        printer = SchedulePrinter(first.schedules[0], self._fields, "")
+        limits = dict.fromkeys(
+            printer.size(limit) for _, key in keys for s in key.schedules for limit in s.limits
+        )
+        entries = [self._entry(number, key, "" if is_only else str(number)) for number, key in keys]
+        return TypeGroup(
+            first.forms,
+            condition * (not is_only and any(key.generic.parameters for key in self.keys)),
+            f"<{types}>" * bool(types),
+            " && ".join(limits),
+            entries,
+        )
+
+    def _entry(self, number: int, key: TilingKey, suffix: str) -> KeyEntry:
+        names = {name: f"tiling.{field}" for name, field in self.rule.fields.items()}
+        elements = dict(zip(key.generic.buffers, key.generic.elements))
+        names |= {name: f"tiling.{name}" for name in self.by_form}
+        between = [cxx.size(buffer.count * bytes_of(elements[buffer]), names) for buffer in key.workspace]
+        description = _STYLES[key.title] + f" It has {len(key.schedules)} phases." * (len(key.schedules) > 1)
+        types = "; ".join(str(self.operator.forms[form]) for form in key.forms)
+        phases = [self._phase(key, place, suffix) for place in range(len(key.schedules))]
+        synchronizes = any(map(uses_workspace, key.schedules))
+        return KeyEntry(number, description + f" For {types}." * bool(suffix), phases, between, synchronizes)
+
+    def _phase(self, key: TilingKey, place: int, suffix: str) -> PrintedPhase:
+        """Keys share the phases in which they agree."""
+        schedule, fields = key.schedules[place], self._fields
+        addresses = {b.name: f"workspace_address + tiling.offsets[{k}]" for k, b in enumerate(key.workspace)}
+        identity = tuple(key.forms), place, str(schedule), tuple(addresses)
+        if identity not in self._printed:
+            name = f"Kernel{key.title.capitalize()}{suffix}" + f"Phase{place + 1}" * (len(key.schedules) > 1)
+            kernel, parameters = (
+                KernelClass(schedule, fields, addresses),
+                [p.name for p in key.generic.parameters],
+            )
+            fixed = [self.tiles.get(axis, 0) for axis in axis_names(schedule)]
+            self._printed[identity] = PrintedPhase(
+                name,
+                kernel.ports,
+                f"{{{', '.join(map(str, fixed))}}}" * any(fixed),
+                kernel.print(name, f"{name}Plan", self.tiling_type, parameters),
+                PlanStruct(schedule, fields, "").print(
+                    f"{name}Plan", self.tiling_type, place, place * self.axis_count
+                ),
+                EstimateFunction(schedule, fields, "plan.").print(f"Estimate{name}", f"{name}Plan"),
+            )
+        return self._printed[identity]
+
     def ir(self) -> ModuleOp:
-        """The schedules, in the order of their tiling keys."""
-        copies: list[ScheduleOp] = [schedule.clone() for _, schedule in self.schedules]
+        """The schedules of all phases, in the order of their tiling keys."""
+        copies: list[ScheduleOp] = [schedule.clone() for schedule in self.schedules]
         return ModuleOp(copies, sym_name=StringAttr(self.operator.name))
 
     def files(self) -> dict[str, bytes]:
-        snake = self.operator.snake
-        axis_count = max(len(schedule.kinds) for _, schedule in self.schedules)
-        values = {"it": self, "op": self.operator, "rule": self.rule, "axis_count": max(axis_count, 1)}
+        snake, values = self.operator.snake, {"it": self, "op": self.operator, "rule": self.rule}
         return {
             f"op_host/{snake}.cpp": render("op_host/operator.cpp", **values),
             f"op_host/{self.rule.file}": self.rule.header.encode(),
@@ -113,62 +255,52 @@ class CoreImplementation:
             f"{snake}{'_op' * (snake == 'manifest')}.json": (
                 json.dumps([self._prototype()], indent=4) + "\n"
             ).encode(),
+            **{f"op_host/{name}": data for name, data in support_headers(self.rule.support).items()},
         }
 
     def _prototype(self) -> dict[str, Any]:
         operator = self.operator
 
-        def tensors(names: Sequence[str], forms: Sequence[Sequence[DType]]) -> list[dict[str, Any]]:
+        def tensors(ports: Sequence[Port], forms: Sequence[Sequence[DType]]) -> list[dict[str, Any]]:
             return [
                 {
-                    "name": name,
-                    "param_type": "required",
+                    "name": port.name,
+                    "param_type": "required" if port.fill is None else "optional",
                     "format": ["ND"] * len(forms),
                     "type": [ASCEND_TYPES[form[number]].word for form in forms],
                 }
-                for number, name in enumerate(names)
+                for number, port in enumerate(ports)
             ]
 
-        forms = self.type_combinations
+        forms = self.type_combinations()
         return {
             "op": operator.name,
             "language": "cpp",
-            "input_desc": tensors([port.name for port in operator.inputs], [form[0] for form in forms]),
-            "output_desc": tensors([port.name for port in operator.outputs], [form[1] for form in forms]),
+            "input_desc": tensors(operator.inputs, [form[0] for form in forms]),
+            "output_desc": tensors(operator.outputs, [form[1] for form in forms]),
             "attr": list(map(_described, operator.declared_attributes)),
         }
 
-    @property
-    def type_combinations(self) -> list[tuple[tuple[DType, ...], tuple[DType, ...]]]:
-        return list(dict.fromkeys((form.inputs, form.outputs) for form in self.operator.forms))
+    def type_combinations(self, soc: Soc | None = None) -> list[tuple[tuple[DType, ...], tuple[DType, ...]]]:
+        """Those of one SoC, or of any."""
+        forms = self.operator.forms
+        own = [forms[k] for k in registered_forms(self.operator, soc, self.socs)] if soc else forms
+        return list(dict.fromkeys((form.inputs, form.outputs) for form in own))
 
 
 def _described(attribute: Attribute) -> dict[str, Any]:
-    required = {"name": attribute.name, "param_type": "required", "type": attribute.kind.lower()}
+    required = {"name": attribute.name, "param_type": "required", "type": attribute.word}
     optional = required | {"param_type": "optional", "default_value": attribute.default}
     return required if attribute.is_required else optional
 
 
-def implement(operators: Sequence[tuple[Operator, Sequence[FuncOp]]], soc: Soc) -> list[CoreImplementation]:
-    """One error lists every kernel that the AI Core cannot run."""
-    implementations, errors = [], []
-    for operator, functions in operators:
-        try:
-            implementations.append(CoreImplementation(operator, functions, soc))
-        except UnsupportedError as error:
-            errors.append(error)
-    if errors:
-        raise combined(errors)
-    return implementations
-
-
 def files(
-    implementations: Sequence[CoreImplementation], soc: Soc, vendor: str, *, has_caller: bool
+    implementations: Sequence[CoreImplementation], vendor: str, *, has_caller: bool
 ) -> dict[str, bytes]:
-    values = {"soc": soc, "vendor": vendor, "implementations": implementations, "has_caller": has_caller}
+    values: dict[str, Any] = {"socs": implementations[0].socs if implementations else (), "vendor": vendor}
+    values |= {"implementations": implementations, "has_caller": has_caller}
     found = {name: render(name, **values) for name in (*_BUILD_FILES, "README.md")}
     found |= {f"{folder}/{name}": header(name) for folder, names in _HEADERS.items() for name in names}
-    found |= {f"op_host/{name}": data for name, data in support_headers().items()}
     for implementation in implementations:
         found |= implementation.files()
     return found

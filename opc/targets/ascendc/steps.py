@@ -1,21 +1,24 @@
-"""A model as a sequence of Ascend operators, one for each kernel, and running them in order."""
+"""A model as one Ascend operator, or where that cannot be as one for each kernel, and running those."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
+from typing import Any
 
 from opc.dialect.host import LaunchOp
 from opc.dialect.ops.creation import number_as
-from opc.errors import VerifyError
+from opc.errors import Diagnostic, UnsupportedError, VerifyError
 from opc.runtime.folder import Folder
 from opc.shapes.dtypes import Array, DType
-from opc.shapes.signature import Number, Signature
+from opc.shapes.signature import ABSENT, Signature
 from opc.shapes.types import TensorType
 from opc.targets import pipeline
-from opc.targets.ascend import AscendTarget
+from opc.targets.ascendc.options import CoreOptions
+from opc.targets.ascendc.project import CoreImplementation
+from opc.targets.ascendc.socs import socs_in
 from opc.targets.execute import HostInterpreter
 from opc.targets.interp.build import Interpreted
 from opc.targets.interp.target import Interp
@@ -24,25 +27,47 @@ from opc.targets.operators import (
     Outlined,
     can_merge,
     describe,
+    is_straight,
     outline,
+    outline_all,
     variants,
 )
 from opc.targets.operators.editions import conventions
+from opc.targets.operators.prototype import fills
 from opc.targets.target import Call, Model
 
-Launch = Callable[[Operator, Sequence[Array], Mapping[str, Number]], Sequence[Array]]
+SPLIT_FIELD = "several_operators"
+"""In a manifest: why the model is not one operator."""
+Launch = Callable[[Operator, Sequence[Array], Mapping[str, Any]], Sequence[Array]]
 """Runs an operator on arrays in the order of its inputs, and on attributes by their names."""
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """Form `k` of the operator is `launches[k]`, of the model's form `forms[k]`, and `outlined[k]` is that
-    launch's kernel as a function."""
+    """Form `k` of the operator is `outlined[k]`, from the model's form `forms[k]`. If the model is several
+    operators, that is the kernel of `launches[k]`."""
 
     operator: Operator
     forms: list[int]
     launches: list[LaunchOp]
     outlined: list[Outlined]
+    tiles: Mapping[str, int]
+    _implemented: dict[str, CoreImplementation | UnsupportedError] = field(default_factory=dict)
+
+    def on_core(self, soc: str) -> CoreImplementation | UnsupportedError:
+        """The operator on the AI Core of the SoCs, or why it cannot be."""
+        if soc not in self._implemented:
+            functions = [outlined.function for outlined in self.outlined]
+            try:
+                self._implemented[soc] = CoreImplementation(
+                    self.operator, functions, socs_in(soc), self.tiles
+                )
+            except UnsupportedError as error:
+                self._implemented[soc] = error
+        return self._implemented[soc]
+
+    def refusal(self, soc: str) -> Diagnostic | None:
+        return error.diagnostics[0] if isinstance(error := self.on_core(soc), UnsupportedError) else None
 
     def interpret(self, form: int, inputs: Mapping[str, Array]) -> list[Array]:
         """What the kernel's loops give on NumPy."""
@@ -52,28 +77,73 @@ class Step:
 
 
 class Steps:
-    """`operator` is the whole model, and `programs` has the host program of each of its forms. A `stored`
-    folder says by which conventions its operators were written."""
+    """`operator` is the whole model, and `programs` has the host program of each of its forms. `split` says
+    why it is not the one step, if so. A `stored` folder says how its operators were written."""
 
-    def __init__(self, target: AscendTarget, model: Model, stored: Folder | None = None) -> None:
+    def __init__(self, target: CoreOptions, model: Model, stored: Folder | None = None) -> None:
+        self.model = model
         self.target, self.stored, self.signature = target, stored, model.function.signature
-        self.conventions = conventions(target.op_type, True, stored)
+        self.conventions = conventions(target.op_type, True, stored, fills(self.signature, target.optional))
         self.variants = variants(model.function, target.dtypes, self.conventions.edition)
         self.operator = describe(model.name, model.function, self.variants, self.conventions)
         self.programs = [pipeline.lower(target, variant.ir()) for variant in self.variants]
-        rows = list(zip_longest(*(program.launches for program in self.programs)))
-        self.steps = [
-            step
-            for number, row in enumerate(rows)
-            for step in self._steps(
-                self.operator.snake[:32] + f"_k{number}" if rows[1:] else self.operator.snake, row
-            )
-        ]
+        self.split: str | None = None
+        whole = self._whole(model)
+        self.steps = [whole] if whole else self._by_kernel()
         self.of_launch = {
             launch: (step.operator, outlined)
             for step in self.steps
             for launch, outlined in zip(step.launches, step.outlined)
         }
+
+    def _whole(self, model: Model) -> Step | None:
+        if self.stored and (self.conventions.edition < 3 or SPLIT_FIELD in self.stored.manifest):
+            self.split = str(self.stored.manifest.get(SPLIT_FIELD, "it was compiled so"))
+            return None
+        if not all(map(is_straight, self.programs)):
+            return self._cannot_be_one("it has control flow, or a size that depends on data")
+        outlined, ranks = (
+            [outline_all(program, model.function.symbol) for program in self.programs],
+            self.operator.ranks,
+        )
+        functions, choices = [o.function for o in outlined], [variant.choices for variant in self.variants]
+        if len(functions) > 1 and not can_merge(functions, choices):
+            return self._cannot_be_one("its constants differ between the element types")
+        if ranks and any(program.weights for program in self.programs):
+            return self._cannot_be_one("it has a constant of several elements")
+        operator = Operator(model.name, functions, self.signature, choices, self.conventions, ranks)
+        for number, port in enumerate(operator.inputs):
+            is_list = (
+                operator.input_types(number) == [DType.i64] and len(port.shape) <= 1 and port.fill is None
+            )
+            if port in operator.valued_inputs and not is_list:
+                return self._cannot_be_one(
+                    f"input {port.source!r} gives sizes, and is not a required list of i64"
+                )
+        step = Step(operator, list(range(len(outlined))), [], outlined, self.target.tile_sizes)
+        if not self.stored and (refusal := step.refusal(self.target.soc)):
+            return self._cannot_be_one(refusal.message, refusal)
+        return step
+
+    def _cannot_be_one(self, reason: str, refusal: Diagnostic | None = None) -> Step | None:
+        self.split = f"{refusal.op}: {reason}" if refusal and refusal.op else reason
+        if self.operator.ranks or self.conventions.fills:
+            what = "of any rank" if self.operator.ranks else "with optional inputs"
+            message = f"a model {what} must be one operator, but {reason}"
+            found = refusal or Diagnostic("ai-core", "", op=self.operator.name)
+            raise UnsupportedError(
+                [replace(found, message=message, hint="the target aicpu has fewer limits")]
+            )
+        return None
+
+    def _by_kernel(self) -> list[Step]:
+        rows = list(zip_longest(*(program.launches for program in self.programs)))
+        stem = self.operator.snake
+        return [
+            s
+            for k, row in enumerate(rows)
+            for s in self._steps(f"{stem[:32]}_k{k}" if rows[1:] else stem, row)
+        ]
 
     def _steps(self, title: str, launches: Sequence[LaunchOp | None]) -> Iterator[Step]:
         """The forms' kernels at one place are one operator, if its types and attributes tell them apart."""
@@ -102,11 +172,15 @@ class Steps:
                 if is_numbered or self.conventions.op_type
                 else self.conventions,
             )
-            yield Step(operator, forms, [present[form] for form in forms], [outlined[form] for form in forms])
+            launched, functions = [present[form] for form in forms], [outlined[form] for form in forms]
+            yield Step(operator, forms, launched, functions, self.target.tile_sizes)
 
     def select(self, inputs: Mapping[str, Array], launch: Launch) -> Call:
         """The call for inputs of these types and sizes, which are checked here."""
         form = self.operator.form_of(inputs)
+        if self.operator.ranks or any(array is ABSENT for array in inputs.values()):
+            # Its own shape rule checks the call.
+            return partial(self._launch_whole, launch, form)
         signature = self.programs[form].signature
         shapes = {name: inputs[name].shape for name in signature.inputs}
         for port in self.operator.inputs:
@@ -121,12 +195,25 @@ class Steps:
         sizes = signature.sizes_of({name: inputs[name].reshape(shape) for name, shape in shapes.items()})
         signature.check_guards(self.programs[form].guards, sizes)
 
+        if not self.split:
+            return partial(self._launch_whole, launch, form)
+
         def call(arrays: Sequence[Array]) -> list[Array]:
             named = dict(zip(self.signature.inputs, arrays))
             run = HostInterpreter(self.programs[form], partial(self._launch, launch, named)).prepare(sizes)
             return run([named[name].reshape(shape) for name, shape in shapes.items()])
 
         return call
+
+    def _launch_whole(self, launch: Launch, form: int, arrays: Sequence[Array]) -> list[Array]:
+        (step,), named = self.steps, dict(zip(self.signature.inputs, arrays))
+        weights = self.programs[form].weights
+        named |= {name: weights[x].array for name, x in step.outlined[form].values.items() if x in weights}
+        tensors = [named[port.source] for port in step.operator.inputs]
+        for number, port in enumerate(step.operator.inputs):
+            if port.is_scalar and tensors[number].size == 1:
+                tensors[number] = tensors[number].reshape((1,) * len(port.shape))
+        return list(launch(step.operator, tensors, step.operator.attribute_values(named)))
 
     def _launch(
         self,

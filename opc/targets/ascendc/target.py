@@ -1,4 +1,4 @@
-"""The target `ascendc`: one operator for each kernel, on the AI Core or, with a fallback, on the AI CPU."""
+"""The target `ascendc`: an operator for the AI Core, and with a fallback others for the AI CPU."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from opc.errors import Diagnostic
 from opc.shapes.dtypes import Array
-from opc.targets.ascend import AscendTarget
-from opc.targets.target import Build, KernelReport, Model, option
+from opc.targets.ascendc.options import SOCS, CoreOptions
+from opc.targets.target import Build, KernelReport, Model
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -19,18 +19,15 @@ if TYPE_CHECKING:
     from opc.lowering.program import Program
     from opc.runtime.folder import Folder
 
-SOCS = ("ascend910b", "ascend310p")
+__all__ = ["SOCS", "AscendC"]
 
 
 @dataclass(frozen=True)
-class AscendC(AscendTarget):
+class AscendC(CoreOptions):
     name = "ascendc"
     listings = ("tiles",)
     has_aclnn = True
     reports_counts = True
-    soc: str = option(f"Default: {SOCS[0]}.", SOCS[0], choices=SOCS)
-    fallback: str | None = option("Where to put what the AI Core cannot run.", choices=["aicpu"])
-    vendor: str | None = option("The folder that its package installs into. Default: opc_NAME.")
 
     def preparation(self) -> Sequence[ModulePass]:
         from opc.passes.simplify import EliminateDead
@@ -51,7 +48,12 @@ class AscendC(AscendTarget):
         from opc.lowering.outline import OutlineKernels
         from opc.targets.ascendc.narrow import NarrowIntermediates
 
-        return Lower(cuts=False), NarrowIntermediates(), OutlineKernels(), PlanMemory(space="device")
+        return (
+            Lower(cuts=False, labels=True),
+            NarrowIntermediates(),
+            OutlineKernels(),
+            PlanMemory(space="device"),
+        )
 
     def own_dialects(self) -> Sequence[tuple[Dialect, Sequence[ModulePass]]]:
         from opc.targets.ascendc.dialect import TILE

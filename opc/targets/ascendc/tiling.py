@@ -1,109 +1,247 @@
-"""From a kernel of the loop IR to the schedules among which its tiling function chooses."""
+"""From the forms of an operator to its tiling keys: the ways to run it, among which a call's sizes choose."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
-from xdsl.ir import SSAValue
-
+from opc.dialect import loop as ir
 from opc.dialect.attributes import read_location
 from opc.dialect.function import FuncOp
-from opc.dialect.loop import FoldOp, KernelOp, symbols_of
-from opc.dialect.syntax import type_of
 from opc.errors import Diagnostic, UnsupportedError
+from opc.lowering.nodes import Nodes
 from opc.shapes import dims
-from opc.targets.ascendc.dialect import CopyInOp, ScheduleOp
+from opc.shapes.dims import Size
+from opc.shapes.dtypes import DType
+from opc.targets.ascendc import dialect as tile
+from opc.targets.ascendc.access import Access
 from opc.targets.ascendc.instructions import InstructionSelection
-from opc.targets.ascendc.nest import MAX_COUNT, Refusal, TileNest
+from opc.targets.ascendc.loads import can_be_kept
+from opc.targets.ascendc.nest import MAX_COUNT, TileNest
 from opc.targets.ascendc.passes import PASSES
-from opc.targets.ascendc.schedule import write_schedule
+from opc.targets.ascendc.phases import Phase, phases_of, reads, spread
+from opc.targets.ascendc.schedule import Scheduler
+from opc.targets.ascendc.socs import Soc, registered_forms
+from opc.targets.operators import Operator, ShapeRule
+from opc.targets.operators.computation import (
+    AttributeElement,
+    Computation,
+    Given,
+    GlobalBuffer,
+    Refusal,
+    of_kind,
+)
+from opc.targets.operators.generic import Generic, grouped
 
+MAX_PHASES = 16
 _SMALL_COUNT = 64
-"""Reduced axes of up to this many elements are worth a schedule without their loops."""
+"""Reduced axes of up to this many elements need no schedule with loops over them."""
+_LONG_ROW = 1024
+"""A row of up to this many elements fits the Unified Buffer with all that is computed from it."""
+Style = Literal["resident", "kept", "streamed"]
+"""Rows lie whole in a tile; or their inputs stay while chunks are computed; or each pass reads them."""
 
 
 @dataclass(frozen=True)
-class Soc:
-    """`model` is one chip of the family, as `msopgen` names it."""
+class TilingKey:
+    """A schedule for each phase of some `forms`, whose graph is `generic`."""
 
-    name: str
-    model: str
-    has_bf16: bool
-    copies_whole_blocks: bool
+    forms: list[int]
+    generic: Generic
+    title: str
+    schedules: list[tile.ScheduleOp]
 
-
-SOCS = {
-    "ascend910b": Soc("ascend910b", "Ascend910B1", has_bf16=True, copies_whole_blocks=False),
-    "ascend310p": Soc("ascend310p", "Ascend310P3", has_bf16=False, copies_whole_blocks=True),
-}
-
-
-def _copies_in(schedule: ScheduleOp) -> int:
-    return sum(isinstance(op, CopyInOp) for op in schedule.walk())
+    @property
+    def workspace(self) -> list[GlobalBuffer]:
+        """What passes between its phases."""
+        used = {k for s in self.schedules for k, tensor in enumerate(s.block.args) if tensor.first_use}
+        return [b for k, b in enumerate(self.generic.buffers) if k in used and b.role == "workspace"]
 
 
-def _candidates(
-    kernel: KernelOp, soc: Soc, symbols: Mapping[str, str], parameters: Mapping[SSAValue, str]
-) -> Iterator[ScheduleOp]:
-    def written(nest: TileNest, title: str) -> ScheduleOp:
-        selection = InstructionSelection(nest, parameters, has_bf16=soc.has_bf16)
-        return write_schedule(selection, title, whole_blocks=soc.copies_whole_blocks)
+@dataclass
+class _Layouts:
+    """The phases of one form: with bold merges if those differ, and then without."""
 
-    streamed = written(TileNest(kernel, symbols, resident=False), "streamed")
-    nest = TileNest(kernel, symbols, resident=True)
-    least, most = dims.interval(nest.whole_count)
-    if least <= MAX_COUNT and (nest.shifts or any(isinstance(op, FoldOp) for op in kernel.walk())):
-        resident = written(nest, "resident")
-        if most <= _SMALL_COUNT or _copies_in(resident) < _copies_in(streamed):
-            yield resident
-    yield streamed
+    buffers: list[GlobalBuffer]
+    layouts: list[list[Phase]] = field(default_factory=list)
 
 
-def schedules(
-    kernel: KernelOp, soc: Soc, symbols: Mapping[str, str], parameters: Mapping[SSAValue, str]
-) -> list[ScheduleOp]:
-    """The last one fits any sizes. `symbols` and `parameters` name fields of the tiling data."""
-    try:
-        found = list(_candidates(kernel, soc, symbols, parameters))
-    except Refusal as refusal:
-        raise UnsupportedError([_diagnostic(kernel, soc, refusal)]) from None
-    for schedule in found:
-        for step in PASSES:
-            step.run(schedule)
-    return found
+def _diagnostic(kernels: Sequence[ir.KernelOp], socs: Sequence[Soc], refusal: Refusal) -> Diagnostic:
+    def names(kernel: ir.KernelOp) -> list[str]:
+        return list(dict.fromkeys(source.split()[0] for source in kernel.sources))
 
-
-def _diagnostic(kernel: KernelOp, soc: Soc, refusal: Refusal) -> Diagnostic:
-    names = list(dict.fromkeys(source.split()[0] for source in kernel.sources))
-    op = refusal.function if refusal.function in names else ", ".join(names) or "copy"
-    message = f"the AI Core of {soc.name} cannot run this: {refusal.reason}"
+    kernel = next((kernel for kernel in kernels if refusal.function in names(kernel)), kernels[0])
+    op = refusal.function if refusal.function in names(kernel) else ", ".join(names(kernel)) or "copy"
+    message = f"the AI Core of {' or '.join(soc.name for soc in socs)} cannot run this: {refusal.reason}"
     hint = "--fallback aicpu runs such kernels on the AI CPU"
     return Diagnostic("ai-core", message, read_location(kernel.location), op, hint)
 
 
-def refusal(kernel: KernelOp, soc: str) -> Diagnostic | None:
-    """Why the AI Core cannot run a kernel of a function, if it cannot."""
-    sizes = (size for buffer in kernel.block.args for size in type_of(buffer).shape or ())
-    names = {*symbols_of(kernel), *(v.name for size in sizes for v in dims.variables(size))}
-    symbols = {name: f"s{number}" for number, name in enumerate(sorted(names))}
-    try:
-        schedules(kernel, SOCS[soc], symbols, parameter_fields(kernel))
-    except UnsupportedError as error:
-        return error.diagnostics[0]
-    return None
+def _renumbered(computation: Computation, layouts: Sequence[Sequence[Phase]]) -> _Layouts:
+    """Without the buffers that merging has made needless, which differ between the forms."""
+    written = [store.detail for phases in layouts for phase in phases for store in phase.stores]
+    ports = [k for k, buffer in enumerate(computation.buffers) if buffer.role != "workspace"]
+    numbers = {old: new for new, old in enumerate(dict.fromkeys([*ports, *written]))}
+
+    def change(node: Any) -> Any:
+        is_access = node.kind in (ir.LoadOp, ir.StoreOp)
+        made = computation.nodes.make
+        return made(node.kind, node.dtype, node.args, node.sizes, numbers[node.detail]) if is_access else node
+
+    buffers = [computation.buffers[old] for old in numbers]
+    return _Layouts(
+        [replace(b, name=f"work_{k - len(ports)}") if k >= len(ports) else b for k, b in enumerate(buffers)],
+        [[replace(p, stores=computation.nodes.rewrite(p.stores, change)) for p in own] for own in layouts],
+    )
 
 
-def parameter_sources(kernel: KernelOp) -> dict[SSAValue, str]:
-    """The kernel's buffers that are parameters of its function, with their names."""
-    function = kernel.parent_op()
-    assert isinstance(function, FuncOp)
-    signature = function.signature
-    names: dict[SSAValue, str] = {
-        x: n for x, n in zip(function.block.args, signature.inputs) if n in signature.defaults
-    }
-    return {buffer: names[x] for buffer, x in zip(kernel.block.args, kernel.operands) if x in names}
+def attribute_field(element: AttributeElement) -> str:
+    return f"attr_{element.attribute.name}" + ("" if element.position is None else f"_{element.position}")
 
 
-def parameter_fields(kernel: KernelOp) -> dict[SSAValue, str]:
-    return {buffer: f"a{number}" for number, buffer in enumerate(parameter_sources(kernel))}
+class Keys:
+    """`functions[k]`, which holds kernels, computes the operator's form `k`. For each form, the last of
+    `keys` fits any sizes. `attributes` are those that the kernels read, by their fields in the tiling."""
+
+    def __init__(self, operator: Operator, functions: Sequence[FuncOp], socs: Sequence[Soc]) -> None:
+        self.operator, self.socs, self._symbols = operator, socs, ShapeRule(operator).fields
+        self._nodes, self.attributes = Nodes(), dict[str, AttributeElement]()
+        copies = {soc.copies_whole_blocks for soc in socs}
+        self._whole_blocks: Size = dims.symbol("whole_blocks") if len(copies) > 1 else int(copies.pop())
+        self._forms = [self._layouts(Computation(operator, function, self._nodes)) for function in functions]
+        self.keys = [
+            key
+            for forms, generic in grouped(len(functions), self._unified)
+            for key in self._keys(forms, generic)
+        ]
+
+    def _layouts(self, computation: Computation) -> _Layouts:
+        kernels, problems = [], []
+        for kernel in computation.kernels:
+            try:
+                kernels.append(computation.stores(kernel))
+            except Refusal as refusal:
+                problems.append(_diagnostic([kernel], self.socs, refusal))
+        if problems:
+            raise UnsupportedError(problems)
+        safe = phases_of(computation, kernels, is_bold=False)
+        if self.operator.ranks:
+            return _renumbered(computation, [[spread(computation, phase) for phase in safe]])
+        if len(safe) > MAX_PHASES:
+            message = f"it needs {len(safe)} passes over memory, and one operator has at most {MAX_PHASES}"
+            raise UnsupportedError(message, code="phases")
+        bold = phases_of(computation, kernels, is_bold=True)
+        if len(bold) > len(safe) or [p.stores for p in bold] == [p.stores for p in safe]:
+            return _renumbered(computation, [safe])
+        needs_safe = self._whole_blocks != 0 or any(phase.has_few_shares for phase in bold)
+        return _renumbered(computation, [bold, safe] if needs_safe else [bold])
+
+    def _unified(self, forms: list[int]) -> Generic | None:
+        own = [self._forms[form] for form in forms]
+        if len({tuple(tuple(p.walked for p in phases) for phases in form.layouts) for form in own}) > 1:
+            return None
+        roots = [[phase.stores for phases in form.layouts for phase in phases] for form in own]
+        return Generic.of(self._nodes, [form.buffers for form in own], roots, moved_sizes=(2, 4))
+
+    def _keys(self, forms: list[int], generic: Generic) -> Iterator[TilingKey]:
+        roots, layouts = iter(generic.roots), self._forms[forms[0]].layouts
+        layouts = [[replace(phase, stores=next(roots)) for phase in phases] for phases in layouts]
+        lacking = [
+            s
+            for s in self.socs
+            if not s.has_bf16 and set(forms) & set(registered_forms(self.operator, s, self.socs))
+        ]
+        writer = _KeyWriter(self, generic, has_bf16=not lacking)
+        try:
+            if not any(soc.has_bf16 for soc in self.socs) and any(
+                DType.bf16 in p.dtypes for p in generic.parameters
+            ):
+                writer.phase = layouts[0][0]
+                raise Refusal("it has no bf16")
+            found = list(writer.styles(layouts))
+        except Refusal as refusal:
+            socs = lacking if "bf16" in refusal.reason else self.socs
+            raise UnsupportedError([_diagnostic(writer.phase.kernels, socs, refusal)]) from None
+        for title, schedules in found:
+            for sync in [
+                op for schedule in schedules for op in schedule.walk() if isinstance(op, tile.SyncOp)
+            ][:1]:
+                sync.is_first = True
+            for schedule in schedules:
+                for step in PASSES:
+                    step.run(schedule)
+            yield TilingKey(forms, generic, title, schedules)
+
+
+class _KeyWriter:
+    """`phase` is the one that it works on."""
+
+    def __init__(self, keys: Keys, generic: Generic, *, has_bf16: bool) -> None:
+        self._keys, self._generic, self._has_bf16 = keys, generic, has_bf16
+        self.phase: Phase
+        self._fields: dict[Any, str] = {name: name for name in generic.constants}
+        for node in of_kind(Given, (store for stores in generic.roots for store in stores)):
+            if isinstance(node.detail, AttributeElement):
+                self._fields[node.detail] = attribute_field(node.detail)
+                keys.attributes[attribute_field(node.detail)] = node.detail
+
+    def _written(
+        self, phase: Phase, syncs: bool, *, resident: bool = False, kept: Collection[Access] = ()
+    ) -> tuple[Scheduler, tile.ScheduleOp]:
+        self.phase = phase
+        nest = TileNest(phase, self._keys._symbols, resident=resident)
+        selection = InstructionSelection(
+            nest, self._generic, self._fields, has_bf16=self._has_bf16, kept=kept
+        )
+        scheduler = Scheduler(selection, self._keys._whole_blocks)
+        return scheduler, scheduler.write(
+            "resident" if resident else "kept" if kept else "streamed", ends_in_sync=syncs
+        )
+
+    def _styles(self, phase: Phase, syncs: bool) -> Mapping[Style, tile.ScheduleOp]:
+        streamed, schedule = self._written(phase, syncs)
+        found: dict[Style, tile.ScheduleOp] = {"streamed": schedule}
+        if not of_kind(ir.FoldOp, phase.stores):
+            return found
+        inner = [axis for axis in streamed.selection.nest.axes if axis.kind == "streamed"]
+        counts = (dims.product(a.extent for a in access.axes if a in inner) for access in streamed.reads)
+        least, most = dims.interval(dims.maximum(1, *counts, *(axis.extent for axis in inner)))
+        repeated = [a for a, count in streamed.reads.items() if count > 1 and set(a.axes) & set(inner)]
+        shared = [a for a in streamed.reads if set(a.axes) & set(inner) and not streamed.walked & set(a.axes)]
+        is_small = most <= _SMALL_COUNT and all(dims.nonnegative(axis.extent - 1) for axis in inner)
+        saves = bool(repeated or (shared and streamed.walked))
+        if least <= MAX_COUNT and (is_small or saves or phase.sums_cores):
+            found["resident"] = self._written(phase, syncs, resident=True)[1]
+        if most > _LONG_ROW and saves and (kept := list(filter(can_be_kept, repeated + shared))):
+            found["kept"] = self._written(phase, syncs, kept=kept)[1]
+        return {"resident": found["resident"]} if is_small and not phase.sums_cores else found
+
+    def styles(self, layouts: Sequence[Sequence[Phase]]) -> Iterator[tuple[str, list[tile.ScheduleOp]]]:
+        """The bold layout has the styles that save traffic, and the last one that which fits any sizes."""
+        options = [
+            [self._styles(phase, _is_awaited(phases[k:])) for k, phase in enumerate(phases)]
+            for phases in layouts
+        ]
+
+        def chosen(phases: Sequence[Mapping[Style, tile.ScheduleOp]], style: Style) -> list[tile.ScheduleOp]:
+            return [(own.get(style) or own.get("streamed") or own["resident"]).clone() for own in phases]
+
+        first, last = options[0], options[-1]
+        has_choice = [own for own in first if len(own) > 1]
+        styles: list[Style] = [s for s in ("resident", "kept") if any(s in own for own in has_choice)]
+        for style in styles:
+            yield style, chosen(first, style)
+        if (
+            first is not last
+            and "kept" not in styles
+            and ("resident" not in styles or any(p.sums_cores for p in layouts[0]))
+        ):
+            yield "merged", chosen(first, "streamed")
+        yield "streamed" if any("streamed" in own for own in last) else "resident", chosen(last, "streamed")
+
+
+def _is_awaited(phases: Sequence[Phase]) -> bool:
+    """Whether a later phase reads what the first of these writes."""
+    written = {store.detail for store in phases[0].stores}
+    return any(written & reads(later.stores) for later in phases[1:])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from opc.targets.operators.description import Attribute, Form, Operator, Port, can_merge
 from opc.targets.operators.element_types import ASCEND_TYPES, AscendType
 from opc.targets.operators.names import EDITION, FOR_AI_CORE, FOR_AI_CPU, Conventions, operator_names
-from opc.targets.operators.outline import Outlined, outline
+from opc.targets.operators.outline import Outlined, is_straight, outline, outline_all
 from opc.targets.operators.rule import ShapeRule, default_literal, guard_text, support_headers
 from opc.targets.operators.templates import Templates
 from opc.targets.operators.variants import (
@@ -37,8 +37,10 @@ __all__ = [
     "default_literal",
     "describe",
     "guard_text",
+    "is_straight",
     "operator_names",
     "outline",
+    "outline_all",
     "registered_inputs",
     "support_headers",
     "variants",

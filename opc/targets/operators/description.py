@@ -3,60 +3,86 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from opc.caching import cached_property
 from opc.dialect.function import FuncOp
+from opc.dialect.loop import KernelOp, symbols_of
 from opc.errors import UnsupportedError, VerifyError
 from opc.passes.canonicalize import guards_of
 from opc.shapes import dims
-from opc.shapes.dims import Shape
+from opc.shapes.dims import Shape, Size
 from opc.shapes.dtypes import Array, DType, as_dtype
 from opc.shapes.logic import Guard
-from opc.shapes.signature import Number, Signature
+from opc.shapes.signature import ABSENT, Number, Setting, Signature
 from opc.shapes.types import TensorType
 from opc.targets.operators.names import FOR_AI_CPU, Conventions
+from opc.targets.operators.ranks import AnyRank
 from opc.targets.operators.toolkit import survives_printing
 
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output. `name` is a safe identifier, and `source` is what the model calls it."""
+    """An input or an output. `name` is a safe identifier, and `source` is what the model calls it.
+
+    One that `is_open` has any rank, and no `shape`. An optional input stands for `fill` when it is left out.
+    """
 
     name: str
     source: str
     shape: Shape
+    is_open: bool = False
+    fill: Number | None = None
 
     @property
     def is_scalar(self) -> bool:
         """An input of one element is taken at any rank, since frameworks differ on `[]` and `[1]`."""
-        return all(size == 1 for size in self.shape)
+        return not self.is_open and all(size == 1 for size in self.shape)
 
 
 @dataclass(frozen=True)
 class Attribute:
-    """A scalar parameter. With `choices` it holds the code of an element type, and selects a form."""
+    """A parameter: a scalar, or a list of `length`. With `choices` it holds the code of an element type, and
+    selects a form."""
 
     name: str
     source: str
     dtype: DType
-    default: Number
+    default: Setting
     choices: tuple[int, ...] = ()
+    length: Size | None = None
+
+    @property
+    def element_kind(self) -> str:
+        """A `Float` has 32 bits, and an `Int` 64."""
+        return "Bool" if self.dtype.is_bool else "Float" if self.dtype.is_float else "Int"
 
     @property
     def kind(self) -> str:
-        """The vendor's name of its type. A `Float` has 32 bits, and an `Int` 64."""
-        return "Bool" if self.dtype.is_bool else "Float" if self.dtype.is_float else "Int"
+        """The vendor's name of its type."""
+        return "List" * (self.length is not None) + self.element_kind
+
+    @property
+    def word(self) -> str:
+        """The name of its type in JSON files."""
+        return "list_" * (self.length is not None) + self.element_kind.lower()
+
+    @property
+    def numbers(self) -> tuple[Number, ...]:
+        """Those of its default."""
+        return self.default if isinstance(self.default, tuple) else (self.default,)
 
     @property
     def is_required(self) -> bool:
         """Whether an `OpDef` must leave the default to its callers."""
-        return self.kind == "Float" and not survives_printing(self.default)
+        return self.element_kind == "Float" and not all(map(survives_printing, self.numbers))
 
     @property
     def cxx_type(self) -> str:
-        return {"Bool": "bool", "Float": "float", "Int": "int64_t"}[self.kind]
+        element = {"Bool": "bool", "Float": "float", "Int": "int64_t"}[self.element_kind]
+        return element if self.length is None else f"std::vector<{element}>"
 
 
 @dataclass(frozen=True)
@@ -79,6 +105,8 @@ class Operator:
 
     A `Float` has 32 bits, so each f64 parameter has an `Int` in `bits` too, by its source. That holds all 64,
     and counts if the `Float` is its rounding.
+
+    With `ranks`, the functions are cores, and the shapes are those of the function that `ranks` stands for.
     """
 
     def __init__(
@@ -88,12 +116,14 @@ class Operator:
         parameters: Signature | None = None,
         choices: Sequence[Mapping[str, int]] = (),
         conventions: Conventions = FOR_AI_CPU,
+        ranks: AnyRank | None = None,
     ) -> None:
-        self.title = title
+        self.title, self.ranks, self._functions = title, ranks, functions
         self.name, self.entry, self.snake = conventions.operator_names(title, functions[0].symbol)
         signatures = [function.signature for function in functions]
-        self.signature = signature = signatures[0]
-        self.guards: list[Guard] = [guard for guard in guards_of(functions[0]) if guard.condition != 1]
+        self.signature = signature = _open_signature(ranks) if ranks else signatures[0]
+        guards = guards_of(ranks.source if ranks else functions[0])
+        self.guards: list[Guard] = [guard for guard in guards if guard.condition != 1]
         for function in functions[1:]:
             if _sizes(function) != _sizes(functions[0]):
                 message = f"the sizes of {title} depend on its element types, so one operator cannot have all"
@@ -104,8 +134,11 @@ class Operator:
         attribute_names = [*parameters.defaults, *(f"{name}_bits" for name in doubles)]
         names = iter(conventions.identifiers([*signature.tensors], [*signature.outputs], attribute_names))
         self.inputs, self.outputs = (
-            tuple(Port(next(names), source, type.shape or ()) for source, type in side.items())
-            for side in (signature.tensors, signature.outputs)
+            tuple(
+                Port(next(names), source, type.shape or (), type.shape is None, fills.get(source))
+                for source, type in side.items()
+            )
+            for side, fills in ((signature.tensors, conventions.fills), (signature.outputs, {}))
         )
         self.attributes = tuple(
             Attribute(
@@ -114,8 +147,9 @@ class Operator:
                 _dtypes([parameters.inputs[source]])[0],
                 default=default,
                 choices=tuple(dict.fromkeys(chosen[source] for chosen in choices if source in chosen)),
+                length=next(iter(parameters.inputs[source].shape or ()), None),
             )
-            for source, default in parameters.scalars.items()
+            for source, default in parameters.defaults.items()
         )
         self.bits = {n: Attribute(next(names), n, DType.i64, _bits(parameters.scalars[n])) for n in doubles}
         self.declared_attributes = (*self.attributes, *self.bits.values())
@@ -133,18 +167,21 @@ class Operator:
 
     def form_of(self, inputs: Mapping[str, Array]) -> int:
         """The number of the form for these inputs and parameters, which go by the model's names."""
-        types = tuple(as_dtype(inputs[port.source].dtype) for port in self.inputs)
+        arrays = [inputs[port.source] for port in self.inputs]
+        types = [None if array is ABSENT else as_dtype(array.dtype) for array in arrays]
         chosen = {a.source: int(inputs[a.source]) for a in self.attributes if a.choices}
         for number, form in enumerate(self.forms):
-            if form.inputs == types and form.choices == chosen:
+            if all(given in (None, own) for given, own in zip(types, form.inputs)) and form.choices == chosen:
                 return number
-        given = ", ".join([*map(str, types), *(f"{name} = {code}" for name, code in chosen.items())])
+        given = ", ".join(
+            [*map(str, filter(None, types)), *(f"{name} = {code}" for name, code in chosen.items())]
+        )
         hint = f"it has {', '.join(map(str, self.forms))}; choose others with --dtypes"
         raise VerifyError(f"{self.name} is not registered for ({given})", code="input-type", hint=hint)
 
-    def attribute_values(self, parameters: Mapping[str, Array]) -> dict[str, Number]:
-        """Numbers by the attributes' names, for arrays by the model's."""
-        values = {a.name: parameters[a.source].astype(a.dtype.wide.dtype).item() for a in self.attributes}
+    def attribute_values(self, parameters: Mapping[str, Array]) -> dict[str, Any]:
+        """Numbers and lists by the attributes' names, for arrays by the model's."""
+        values = {a.name: parameters[a.source].astype(a.dtype.wide.dtype).tolist() for a in self.attributes}
         return values | {a.name: _bits(float(parameters[source])) for source, a in self.bits.items()}
 
     @cached_property
@@ -153,7 +190,9 @@ class Operator:
         signature = self.signature
         sizes = [guard.condition for guard in (*signature.guards, *self.guards)]
         sizes += [size for port in self.outputs for size in port.shape]
+        sizes += self.ranks.sizes if self.ranks else ()
         used = {variable.name for size in sizes for variable in dims.variables(size)}
+        used |= {name for function in self._functions for name in _symbols_in(function)}
         return [
             name
             for name, (source, _) in signature.definitions.items()
@@ -165,7 +204,20 @@ class Operator:
         """The inputs whose elements the shape rule reads."""
         sources = (self.signature.definitions[name][0] for name in self.symbols)
         read = {source.input for source in sources if source.is_element}
+        read |= set(self.ranks.lists if self.ranks else ())
         return [port for port in self.inputs if port.source in read]
+
+
+def _open_signature(ranks: AnyRank) -> Signature:
+    signature = ranks.signature
+    return replace(signature, outputs={name: replace(t, shape=None) for name, t in signature.outputs.items()})
+
+
+def _symbols_in(function: FuncOp) -> Iterator[str]:
+    """Those that a function of kernels uses, for the shapes of its tensors too."""
+    for kernel in function.block.ops:
+        if isinstance(kernel, KernelOp):
+            yield from symbols_of(kernel)
 
 
 def can_merge(functions: Sequence[FuncOp], choices: Sequence[Mapping[str, int]]) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from opc.errors import Diagnostic, Location, OpcWarning, UnsupportedError
 from opc.runtime.folder import Folder
 from opc.shapes.dtypes import DType
+from opc.shapes.signature import Number
 from opc.targets.operators.description import Operator
 from opc.targets.operators.names import EDITION, Conventions
 from opc.targets.operators.toolkit import built_in_warning, is_built_in
@@ -15,7 +16,9 @@ from opc.targets.operators.toolkit import built_in_warning, is_built_in
 EDITION_FIELD = "operator_edition"
 
 
-def conventions(op_type: str | None, has_aclnn: bool, stored: Folder | None) -> Conventions:
+def conventions(
+    op_type: str | None, has_aclnn: bool, stored: Folder | None, fills: Mapping[str, Number] | None = None
+) -> Conventions:
     """Those of a new project, or those that a stored one was written by."""
     edition = stored.manifest.get(EDITION_FIELD, 1) if stored else EDITION
     if stored and edition not in range(1, EDITION + 1):
@@ -23,7 +26,7 @@ def conventions(op_type: str | None, has_aclnn: bool, stored: Folder | None) -> 
         raise UnsupportedError(
             message, code="version", location=Location(str(stored.path)), hint="upgrade opc"
         )
-    own = Conventions(op_type, has_aclnn, edition)
+    own = Conventions(op_type, has_aclnn, edition, fills or {})
     if own.op_type and not stored and is_built_in(name := own.operator_names("")[0], has_aclnn=own.has_aclnn):
         show([built_in_warning(name, None)])
     return own

@@ -5,12 +5,13 @@ from __future__ import annotations
 import keyword
 import re
 import zlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
+from opc.shapes.signature import Number
 from opc.targets.operators.toolkit import is_built_in, rejected_names
 
-EDITION = 2
+EDITION = 3
 _MAX_LENGTH = 48
 _CXX = """
     alignas alignof and_eq asm auto bitand bitor bool case catch char char8_t char16_t char32_t co_await
@@ -58,6 +59,11 @@ def operator_names(title: str, symbol: str = "") -> tuple[str, str]:
     return "".join(word.capitalize() for word in snake.split("_")), snake
 
 
+def snake_case(op_type: str) -> str:
+    """As the vendor's tools name an operator's kernel and files."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", op_type).lower()
+
+
 def distinct_identifiers(names: Iterable[str]) -> list[str]:
     """One in snake_case for each name. They also differ without their underscores, which aclnn drops."""
     found: dict[str, str] = {}
@@ -73,15 +79,18 @@ def distinct_identifiers(names: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Conventions:
-    """How a function becomes an operator. `op_type` is the user's choice of name.
+    """How a function becomes an operator. `op_type` is the user's choice of name, and `fills` has the number
+    that each optional input stands for.
 
     A stored folder's files follow the `edition` that wrote them. The first kept the names that the toolkit
-    has, rounded f64 attributes, and left the types within a function alone.
+    has, rounded f64 attributes, and left the types within a function alone. The second made an operator of
+    each kernel on the AI Core, and respelled an `op_type`.
     """
 
     op_type: str | None = None
     has_aclnn: bool = False
     edition: int = EDITION
+    fills: Mapping[str, Number] = field(default_factory=dict)
 
     def operator_names(self, title: str, symbol: str = "") -> tuple[str, str, str]:
         """The operator's type, that type in snake case, and the stem of its files."""
@@ -91,6 +100,9 @@ class Conventions:
             checksum = zlib.crc32(title.encode(errors="surrogatepass"))
             title = f"{operator_names(title)[1][:24]} {checksum:08x}"
         name, stem = operator_names(title, symbol)
+        is_respelled = name != title and name.lower() == title.lower() and title[0].isupper()
+        if self.edition > 2 and self.op_type and is_respelled:
+            return title, snake_case(title), snake_case(title)
         # aclnn finds functions by name, custom ones first, and opc cannot know all that the toolkit has.
         may_collide = self.has_aclnn or is_built_in(name, has_aclnn=False)
         if self.edition == 1 or self.op_type or not may_collide:

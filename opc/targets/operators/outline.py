@@ -1,4 +1,4 @@
-"""One kernel of a program as a function of its own, so that it can be an operator."""
+"""A program, or one kernel of it, as a function of kernels that can be an operator."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from xdsl.ir import SSAValue
 
 from opc.dialect.builder import Builder
 from opc.dialect.context import new_module
-from opc.dialect.function import FuncOp
-from opc.dialect.host import LaunchOp
+from opc.dialect.function import FuncOp, ReturnOp
+from opc.dialect.host import HostAllocOp, HostFreeOp, HostGuardOp, LaunchOp
 from opc.dialect.loop import KernelOp, symbols_of
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
 from opc.lowering.program import Program
 from opc.shapes import dims
 from opc.shapes.dtypes import DType
+from opc.shapes.logic import Guard
 from opc.shapes.signature import Signature
 from opc.shapes.types import TensorType
 from opc.targets.operators.names import EDITION
@@ -24,7 +25,7 @@ from opc.targets.operators.names import EDITION
 
 @dataclass(frozen=True)
 class Outlined:
-    """`function` returns the results of its one kernel, and is no host program yet.
+    """`function` returns the results of its kernels, and is no host program yet.
 
     Each of its inputs is in `values`, as the program's value that it stands for, or in `sizes`: a parameter
     that is named after a symbol of the program which the operands' shapes do not give. `results` has
@@ -37,12 +38,47 @@ class Outlined:
     results: tuple[SSAValue, ...]
 
     @property
-    def kernel(self) -> KernelOp:
-        return next(op for op in self.function.block.ops if isinstance(op, KernelOp))
+    def kernels(self) -> list[KernelOp]:
+        return [op for op in self.function.block.ops if isinstance(op, KernelOp)]
 
     def ir(self) -> ModuleOp:
         """A copy, for passes to change."""
         return new_module([self.function.clone()])
+
+
+def _ensure(g: Builder, guard: Guard) -> None:
+    g.ensure(guard.condition, f"{guard.op}: {guard.message}" if guard.op else guard.message, guard.code)
+
+
+def is_straight(program: Program) -> bool:
+    """Whether it only launches kernels one after another, with no control flow and no size from data."""
+    plain = LaunchOp | HostAllocOp | HostFreeOp | HostGuardOp | ReturnOp
+    return all(isinstance(op, plain) for op in program.body)
+
+
+def outline_all(program: Program, symbol: str) -> Outlined:
+    """With the program's inputs, and then its constants."""
+    signature, g = program.signature, Builder()
+    values = dict(zip(signature.inputs, program.inputs))
+    for number, constant in enumerate(program.weights):
+        name = constant.name_hint or "constant"
+        values[
+            f"{name}_{number}" if name in (*values, *signature.outputs, *signature.definitions) else name
+        ] = constant
+    copies = {
+        x: g.input(name, TensorType(type_of(x).dtype, type_of(x).shape), signature.defaults.get(name))
+        for name, x in values.items()
+    }
+    for guard in program.guards:
+        _ensure(g, guard)
+    for launch in program.launches:
+        kernel = program.kernels[launch.kernel]
+        operands = (copies[x].ssa for x in launch.inputs)
+        g.location = kernel.location
+        copy = kernel.clone({own: ssa for own, ssa in zip(kernel.operands, operands) if ssa})
+        copies.update(zip(launch.outputs, g.append(copy)))
+    outputs = {name: copies[x] for name, x in zip(signature.outputs, program.outputs)}
+    return Outlined(g.finish(symbol, outputs), values, (), tuple(program.outputs))
 
 
 def outline(program: Program, launch: LaunchOp, edition: int = EDITION) -> Outlined:
@@ -78,9 +114,7 @@ def outline(program: Program, launch: LaunchOp, edition: int = EDITION) -> Outli
     arguments = {x: g.inputs[name].ssa for name, x in values.items()}
     for guard in program.guards:
         if {v.name for v in dims.variables(guard.condition)} <= symbols:
-            g.ensure(
-                guard.condition, f"{guard.op}: {guard.message}" if guard.op else guard.message, guard.code
-            )
+            _ensure(g, guard)
     operands = (arguments[x] for x in launch.inputs)
     copy = kernel.clone({own: ssa for own, ssa in zip(kernel.operands, operands) if ssa})
     g.location = kernel.location

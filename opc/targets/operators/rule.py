@@ -11,9 +11,13 @@ from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 from opc.shapes.logic import Guard
+from opc.shapes.signature import Number
 from opc.targets import cxx
+from opc.targets.operators.computation import presence
 from opc.targets.operators.description import Attribute, Form, Operator
 from opc.targets.operators.element_types import ASCEND_TYPES, BY_CODE
+from opc.targets.operators.names import distinct_identifiers
+from opc.targets.operators.rank_rule import RankRule, refuse
 
 _INCLUDES = (Path(__file__).with_name("include"), Path(__file__).parents[1] / "cpu" / "include")
 
@@ -41,40 +45,67 @@ def guard_text(guard: Guard) -> str:
 
 def default_literal(attribute: Attribute) -> str:
     """The default as a literal that needs no header."""
-    if attribute.kind == "Int":
-        value = min(int(attribute.default), 2**63 - 1)
-        return str(value) if value > -(2**63) else f"({value + 1} - 1)"
-    return cxx.literal(attribute.default, DType.f32 if attribute.kind == "Float" else DType.bool)
+
+    def literal(number: Number) -> str:
+        if attribute.element_kind == "Int":
+            value = min(int(number), 2**63 - 1)
+            return str(value) if value > -(2**63) else f"({value + 1} - 1)"
+        return cxx.literal(number, DType.f32 if attribute.element_kind == "Float" else DType.bool)
+
+    numbers = ", ".join(map(literal, attribute.numbers))
+    return numbers if attribute.length is None else f"{{{numbers}}}"
 
 
 class ShapeRule:
     """`header` defines, in `namespace`: `Attributes`, `Sizes`, `infer_types` and `infer_shapes`.
 
-    `fields` names the field of `Sizes` for each symbol. Dims that are -1 are passed on, and a guard that
-    needs them waits for the run.
+    `members` has those of `Sizes`, with the length of each that is an array, and `fields` says where each
+    symbol is among them. Dims that are -1 are passed on, and a guard that needs them waits for the run.
     """
 
     def __init__(self, operator: Operator) -> None:
         self.operator, self.signature = operator, operator.signature
         self.namespace, self.file = f"{operator.snake}_rule", f"{operator.snake}_rule.h"
-        self.fields = {n: f"s{k}_{cxx.identifier(n)}".rstrip("_") for k, n in enumerate(operator.symbols)}
+        own = distinct_identifiers(f"dim_{name}" for name in operator.symbols)
+        self.fields = dict(zip(operator.symbols, own))
+        self.fields |= {presence(p).name: f"has_{p.name}" for p in operator.inputs if p.fill is not None}
+        self.members = dict.fromkeys(self.fields.values(), 0)
+        if ranks := operator.ranks:
+            strided = [p for p in operator.inputs if p.source in ranks.data] + list(operator.outputs)
+            arrays = ["extents", *(f"{port.name}_strides" for port in strided)]
+            counts = [f"{port.name}_count" for port in strided]
+            self.members |= dict.fromkeys(arrays, len(ranks.slots)) | dict.fromkeys(counts, 0)
+            elements = [f"{name}[{slot}]" for name in arrays for slot in range(len(ranks.slots))]
+            self.fields |= {name: name for name in (*elements, *counts)}
+        self._attributes = {
+            attribute.source: f"attributes.{attribute.name}" for attribute in operator.attributes
+        }
         self._numbers = {port.source: number for number, port in enumerate(operator.inputs)}
         self._names = {name: f"sizes.{field}" for name, field in self.fields.items()}
         for source, _ in self.signature.axes():
-            self._names[str(source)] = f"opc::dim(inputs[{self._numbers[source.input]}], {source.position})"
+            self._names[str(source)] = (
+                f"opc::dim(inputs[{self._numbers[source.input]}], {source.position})"
+                if source.input in self._numbers
+                else f"i64({self._attributes[source.input]}.size())"
+            )
+
+    @property
+    def support(self) -> str:
+        """The header that it includes."""
+        return "opc/ranks.h" if self.operator.ranks else "opc/shape_rule.h"
 
     @cached_property
     def header(self) -> str:
         operator, out = self.operator, cxx.Writer()
         out.line(f"// The shape rule of {operator.name}. Each function returns null, or says what is wrong.")
-        out.line('#pragma once\n\n#include "opc/shape_rule.h"\n')
+        out.line(f'#pragma once\n\n#include "{self.support}"\n')
         out.line(f"namespace {self.namespace} {{\n\nusing opc::i64;\nusing opc::u64;\n")
         with out.block("struct Attributes", "};\n"):
             for attribute in operator.declared_attributes:
                 out.line(f"{attribute.cxx_type} {attribute.name} = {default_literal(attribute)};")
         with out.block("struct Sizes", "};\n"):
-            for field in self.fields.values():
-                out.line(f"i64 {field} = opc::unknown;")
+            for member, length in self.members.items():
+                out.line(f"i64 {member}[{length}] = {{}};" if length else f"i64 {member} = opc::unknown;")
         for name, result, lines in (
             ("infer_types", "int& form", self._infer_types()),
             ("infer_shapes", "Sizes& sizes", self._infer_shapes()),
@@ -95,7 +126,7 @@ class ShapeRule:
             if attribute.choices:
                 wrong = " && ".join(f"attributes.{attribute.name} != {code}" for code in attribute.choices)
                 codes = _either(f"{code} ({BY_CODE[code]})" for code in attribute.choices)
-                yield _refuse(wrong, f"attribute {attribute.name!r} must be {codes}")
+                yield refuse(wrong, f"attribute {attribute.name!r} must be {codes}")
         for number, form in enumerate(operator.forms):
             yield f"if ({self._selects(form)}) {{"
             yield f"  form = {number};"
@@ -109,6 +140,8 @@ class ShapeRule:
 
     def _selects(self, form: Form) -> str:
         tests = [f"inputs[{k}].type == {ASCEND_TYPES[dtype].code}" for k, dtype in enumerate(form.inputs)]
+        for k, port in enumerate(self.operator.inputs):
+            tests[k] = tests[k] if port.fill is None else f"(inputs[{k}].is_absent || {tests[k]})"
         tests += [
             f"attributes.{a.name} == {form.choices[a.source]}" for a in self.operator.attributes if a.choices
         ]
@@ -117,13 +150,18 @@ class ShapeRule:
     def _infer_shapes(self) -> Iterator[str]:
         operator = self.operator
         for number, port in enumerate(operator.inputs):
-            if port.is_scalar:
-                yield _refuse(
+            if port.fill is not None:
+                yield f"sizes.has_{port.name} = !inputs[{number}].is_absent;"
+            if port.is_open:
+                message = f"input {port.name!r} must have a rank of at most 8"
+                yield refuse(f"!opc::has_usable_rank(inputs[{number}])", message)
+            elif port.is_scalar:
+                yield refuse(
                     f"!opc::has_one_element(inputs[{number}])", f"input {port.name!r} must have one element"
                 )
             else:
                 rank = len(port.shape)
-                yield _refuse(
+                yield refuse(
                     f"!opc::has_rank(inputs[{number}], {rank})", f"input {port.name!r} must have rank {rank}"
                 )
         for attribute in operator.attributes:
@@ -131,38 +169,46 @@ class ShapeRule:
                 low, high = attribute.dtype.limits
                 tests = [f"attributes.{attribute.name} < {low}"]
                 tests += [f"attributes.{attribute.name} > {high}"] * (high < 2**63)
-                yield _refuse(
+                yield refuse(
                     " || ".join(tests), f"attribute {attribute.name!r} must fit in {attribute.dtype}"
                 )
         # Fixed sizes come first, since they say how many elements there are to read.
         guards = [*self._input_guards(), *operator.guards]
         fixed = [guard for guard in guards if _symbols(guard.condition).isdisjoint(self.fields)]
         yield from map(self._guard, fixed)
-        yield from (line for name in self.fields for line in self._define(name))
+        yield from (line for name in operator.symbols for line in self._define(name))
         yield from dict.fromkeys(self._guard(guard) for guard in guards if guard not in fixed)
-        for number, port in enumerate(operator.outputs):
+        if operator.ranks:
+            yield from RankRule(
+                operator, operator.ranks, lambda size: self._size(size, "opc::unknown")
+            ).lines()
+        for number, port in enumerate(() if operator.ranks else operator.outputs):
             yield f"outputs[{number}].dims = {{{', '.join(self._size(size, '-1') for size in port.shape)}}};"
             if any(isinstance(size, dims.Dim) for size in port.shape):
                 too_large = f"opc::element_count(outputs[{number}].dims) > opc::max_size"
-                yield _refuse(too_large, f"output {port.name!r} would have more than 2^56 elements")
+                yield refuse(too_large, f"output {port.name!r} would have more than 2^56 elements")
         yield "return nullptr;"
 
     def _input_guards(self) -> Iterator[Guard]:
         """That the inputs have their declared sizes, except where reading the symbols makes it so."""
         definitions = {name: size for name, (_, size) in self.signature.definitions.items()}
         for source, size in self.signature.axes():
-            port = self.operator.inputs[self._numbers[source.input]]
+            port = next((port for port in self.operator.inputs if port.source == source.input), None)
+            what = (
+                f"dim {source.position} of input {port.name!r}" if port else f"the length of {source.input!r}"
+            )
             signs = (logic.at_least(dims.Symbol(name, signed=True).dim, 0) for name in sorted(_symbols(size)))
             for condition in (logic.equal(source.size, size), *signs):
                 is_element = any(self.signature.definitions[name][0].is_element for name in _symbols(size))
-                if not port.is_scalar and (is_element or dims.substitute(condition, definitions) != 1):
-                    yield Guard(condition, f"dim {source.position} of input {port.name!r} must be {size}")
+                is_open = is_element or dims.substitute(condition, definitions) != 1
+                if is_open and not (port and port.is_scalar):
+                    yield Guard(condition, f"{what} must be {size}")
 
     def _define(self, symbol: str) -> Iterator[str]:
         field, (source, size) = self._names[symbol], self.signature.definitions[symbol]
-        if source.input in self.signature.defaults:
-            name = next(a.name for a in self.operator.attributes if a.source == source.input)
-            yield f"{field} = opc::size_max(attributes.{name}, opc::unknown + 1);"
+        if source.is_element and source.input in self.signature.defaults:
+            position = f"[{source.position}]" * (source.input not in self.signature.scalars)
+            yield f"{field} = opc::size_max({self._attributes[source.input]}{position}, opc::unknown + 1);"
         elif source.is_element:
             number = self._numbers[source.input]
             for dtype in self.operator.input_types(number):
@@ -185,7 +231,7 @@ class ShapeRule:
 
     def _guard(self, guard: Guard) -> str:
         broken = f"{self._known(guard.condition)} && !{cxx.size(guard.condition, self._names, checked=True)}"
-        return _refuse(broken, guard_text(guard))
+        return refuse(broken, guard_text(guard))
 
 
 def _symbols(size: Size) -> set[str]:
@@ -194,7 +240,3 @@ def _symbols(size: Size) -> set[str]:
 
 def _either(options: Iterable[str]) -> str:
     return " or ".join(options)
-
-
-def _refuse(condition: str, message: str) -> str:
-    return f"if ({condition}) return {cxx.string(message)};"

@@ -27,6 +27,7 @@ from opc.shapes.types import TensorType
 from opc.targets.operators.description import Operator
 from opc.targets.operators.element_types import ASCEND_TYPES
 from opc.targets.operators.names import EDITION, FOR_AI_CPU, Conventions
+from opc.targets.operators.ranks import HINT, AnyRank
 from opc.targets.operators.retyping import Retyping, following, retyping_refusal
 
 DEFAULT_TYPES = (DType.f32, DType.f16)
@@ -37,10 +38,17 @@ _ELEMENT_TYPE = OptionalElementType.__metadata__[0]  # type: ignore[attr-defined
 
 @dataclass(frozen=True)
 class Variant:
-    """`function` is at the stage `canonical`, and has lost the parameters that are in `choices`."""
+    """`function` is at the stage `canonical`, and has lost the parameters that are in `choices`. With
+    `ranks`, it is the core of a function of any rank."""
 
     function: FuncOp
     choices: Mapping[str, int]
+    ranks: AnyRank | None = None
+
+    @property
+    def whole(self) -> FuncOp:
+        """What a call computes."""
+        return self.ranks.source if self.ranks else self.function
 
     def ir(self) -> ModuleOp:
         """A copy, for passes to change."""
@@ -52,7 +60,7 @@ def describe(
 ) -> Operator:
     """The one operator for all of `variants(source, ...)`."""
     functions, choices = [v.function for v in specialised], [v.choices for v in specialised]
-    return Operator(title, functions, source.signature, choices, conventions)
+    return Operator(title, functions, source.signature, choices, conventions, specialised[0].ranks)
 
 
 def variants(source: FuncOp, dtypes: Sequence[str | DType] = (), edition: int = EDITION) -> list[Variant]:
@@ -67,8 +75,10 @@ def variants(source: FuncOp, dtypes: Sequence[str | DType] = (), edition: int = 
         if dtype and dtype.is_encoded:
             hint = "pass its bytes, or its parts, and convert them in the model"
             raise UnsupportedError(f"an operator cannot take or give {dtype}", code="dtype", hint=hint)
-    if lists := signature.defaults.keys() - signature.scalars.keys():
-        raise UnsupportedError(f"the parameter {min(lists)!r} is a list", code="parameter")
+    for name in signature.defaults.keys() - signature.scalars.keys():
+        if (element := signature.inputs[name].dtype) not in (DType.i64, DType.f32):
+            message = f"a list attribute holds i64 or f32, and the parameter {name!r} holds {element}"
+            raise UnsupportedError(message, code="parameter")
     generic, selectors = _generic_inputs(signature), type_parameters(source)
     if given and not generic and not selectors:
         raise UnsupportedError("the model has no input that could take the types of dtypes", code="dtypes")
@@ -144,15 +154,20 @@ def _variant(
         for name in [name for name, type in types.items() if type.shape is None]:
             if _is_scalar(source, types, choices, name):
                 types[name] = replace(types[name], shape=(1,))
-        is_same = types == source.signature.inputs and not choices
-        function = CanonicalizeDims().run(source if is_same else _retyped(source, types, choices, edition))
+        # A replay may respell a guard, so the variant of the declared type goes through it like the others.
+        is_same = types == source.signature.inputs and not choices and not dtypes
+        typed = source if is_same else _retyped(source, types, choices, edition)
+        function = CanonicalizeDims().run(typed)
     except OpcError as error:
         when = f", with inputs of {next(iter(dtypes.values()))}" if dtypes else ""
         raise type(error)(replace(d, message=d.message + when) for d in error.diagnostics) from None
-    hint = "an operator has fixed ranks and axes: fix the inputs with --input or --bind"
-    if problem := Openness(function).error("its type is not known until the call", hint):
+    ranks = None
+    if Openness(function).error("", HINT) or any(t.shape is None for t in types.values()):
+        ranks = AnyRank(typed)
+        function = CanonicalizeDims().run(ranks.core)
+    if problem := Openness(function).error("its type is not known until the call", HINT):
         raise problem
-    return Variant(function, choices)
+    return Variant(function, choices, ranks)
 
 
 def _is_scalar(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from opc.passes.reference import run_reference
 from opc.runtime import folder
 from opc.shapes import dims
 from opc.shapes.dtypes import Array, DType, as_dtype, from_code
+from opc.shapes.signature import ABSENT
 from opc.shapes.types import TensorType
 from opc.targets.aicpu.findings import findings
 from opc.targets.aicpu.runner import AiCpuRunner, read_sources
@@ -29,6 +30,7 @@ from opc.targets.operators import ASCEND_TYPES, FOR_AI_CORE, FOR_AI_CPU, operato
 from opc.targets.operators.editions import conventions, show
 from opc.targets.table import target_class
 from opc.tools.cases.parse import Case
+from opc.tools.check import filled
 from opc.tracing.graph import Graph
 
 _MODEL_SUFFIXES = (".mlir", ".onnx", ".pt2")
@@ -118,13 +120,11 @@ class Subjects:
 
         def trial(case: Case, inputs: Sequence[Array | None]) -> Trial:
             attributes = {name: _as_number(value) for name, value in case.attributes.items()}
-            if any(x is None for x in inputs) or not all(
-                isinstance(v, int | float) for v in attributes.values()
-            ):
-                raise UnsupportedError("the CPU API has no optional inputs, and only numbers as attributes")
-            return Trial(
-                AiCpu.name, lambda: runner.run(case.op, [x for x in inputs if x is not None], attributes)
-            )
+            numbers = (n for v in attributes.values() for n in (v if isinstance(v, list) else [v]))
+            if not all(isinstance(number, int | float) for number in numbers):
+                raise UnsupportedError("the CPU API has only numbers, and lists of them, as attributes")
+            given = [ABSENT if x is None else x for x in inputs]
+            return Trial(AiCpu.name, lambda: runner.run(case.op, given, attributes))
 
         return trial
 
@@ -132,7 +132,7 @@ class Subjects:
         self, executable: Executable, variant_types: Sequence[str], case: Case, inputs: Sequence[Array | None]
     ) -> Trial:
         module = executable.module
-        named = _by_name(module, case, inputs)
+        named = _by_name(module, case, inputs, executable._optional)
         types = {
             as_dtype(named[name].dtype)
             for name, t in module.inputs.items()
@@ -163,14 +163,17 @@ def _trial(executable: Executable, named: Mapping[str, Array]) -> Trial:
         return results if isinstance(results, tuple) else [results]
 
     source = graph_of(executable.module)
-    return Trial(executable.target, run, lambda: run_reference(with_types(source, named), named))
+    whole = filled(executable, named)
+    return Trial(executable.target, run, lambda: run_reference(with_types(source, whole), whole))
 
 
 def _as_number(value: Any) -> Any:
     return ASCEND_TYPES[value].code if isinstance(value, DType) else value
 
 
-def _by_name(module: Module, case: Case, inputs: Sequence[Array | None]) -> dict[str, Array]:
+def _by_name(
+    module: Module, case: Case, inputs: Sequence[Array | None], optional: Collection[str]
+) -> dict[str, Array]:
     """The model's inputs and parameters. A case may use its names or its operator's, or go by position."""
     signature = graph_of(module).signature
     sides = [*signature.tensors], [*signature.outputs], [*signature.defaults]
@@ -180,10 +183,12 @@ def _by_name(module: Module, case: Case, inputs: Sequence[Array | None]) -> dict
     given = [(names.get(described.name), x) for described, x in zip(case.inputs, inputs) if x is not None]
     attributes = {names.get(name, name): _as_number(value) for name, value in case.attributes.items()}
     tensors = {name: x for name, x in given if name}
-    if len(given) == len(tensors) and tensors.keys() == signature.tensors.keys():
-        arrays = gather_inputs(signature, [tensors[name] for name in signature.tensors], attributes)
+    if len(given) == len(tensors) and {*tensors, *optional} == signature.tensors.keys():
+        arrays = gather_inputs(
+            signature, [tensors.get(name) for name in signature.tensors], attributes, optional
+        )
     else:
-        arrays = gather_inputs(signature, [x for _, x in given], attributes)
+        arrays = gather_inputs(signature, [x for _, x in given], attributes, optional)
     named = dict(zip(signature.inputs, arrays))
     for name, type in signature.tensors.items():
         if type.shape is not None and dims.product(type.shape) == named[name].size == 1:

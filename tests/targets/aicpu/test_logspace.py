@@ -163,7 +163,7 @@ def test_its_unit_tests_pass_and_catch_a_broken_operator(copy):
 
     subprocess.run(["cmake", "-S", ".", "-B", "build"], cwd=copy, check=True, capture_output=True)
     assert failures() == set()
-    edit(copy / KERNEL, "{View(inputs[0]), View(inputs[1]),", "{View(inputs[0]), View(inputs[0]),")
+    edit(copy / KERNEL, "(call.inputs[1])", "(call.inputs[0])")
     edit(copy / "op_proto/log_space.cc", "\nVERIFY_FUNC_REG", "\n// VERIFY_FUNC_REG")
     assert failures() == {
         *(f"Kernel.MatchesNumPyOnSample{k}" for k in range(8)),

@@ -31,9 +31,10 @@ def test_a_mixed_graph_says_what_went_where_and_runs_from_its_folder(tmp_path):
         return result.output.splitlines()
 
     folder = tmp_path / "project"
-    first, second, _ = command("compile", model, "-t", "ascendc", "--fallback", "aicpu", "-o", folder)
+    first, second, why, _ = command("compile", model, "-t", "ascendc", "--fallback", "aicpu", "-o", folder)
     assert first.startswith("RunningK0 (cumsum): AI CPU, because ")
     assert second == "RunningK1 (exp): AI Core"
+    assert why.startswith("OpcRunning is 2 operators, not one: cumsum: ")
     (placement,) = json.loads((folder / "manifest.json").read_text())["placement"]
     assert [(step["unit"], *step["inputs"].values()) for step in placement["operators"]] == [
         ("aicpu", {"input": "x"}),

@@ -17,6 +17,13 @@ struct aclTensor {
   void* data;
 };
 
+struct aclIntArray : std::vector<int64_t> {};
+struct aclFloatArray : std::vector<float> {};
+inline aclIntArray* aclCreateIntArray(const int64_t* at, uint64_t count) { return new aclIntArray{{at, at + count}}; }
+inline aclFloatArray* aclCreateFloatArray(const float* at, uint64_t count) { return new aclFloatArray{{at, at + count}}; }
+inline int aclDestroyIntArray(const aclIntArray* list) { return delete list, 0; }
+inline int aclDestroyFloatArray(const aclFloatArray* list) { return delete list, 0; }
+
 inline int aclnnInit(const char*) { return 0; }
 inline int aclnnFinalize() { return 0; }
 inline int aclrtSetDevice(int) { return 0; }
@@ -34,8 +41,13 @@ inline aclTensor* aclCreateTensor(const int64_t* dims, uint64_t rank, aclDataTyp
 }
 
 inline void show(const aclTensor* tensor) {
+  if (!tensor) return void(printf(" -"));
   printf(" %d:", tensor->type);
   for (int64_t size : tensor->dims) printf("%ld,", size);
+}
+inline void show(const aclIntArray* list) {
+  printf(" list:");
+  for (int64_t entry : *list) printf("%ld,", entry);
 }
 inline void show(double attribute) { printf(" %g", attribute); }
 inline void show(uint64_t*) {}

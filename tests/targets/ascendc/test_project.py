@@ -1,6 +1,7 @@
 """The emitted project: its files, its host code, its caller, and what it refuses."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -81,7 +82,7 @@ def test_a_folder_runs_its_own_edited_kernel(scaled, tmp_path):
     x, y = np.float32([[1], [2]]), np.arange(16, dtype=np.float32).reshape(2, 8)
     np.testing.assert_array_equal(opc.load_compiled(scaled)(x, y, scale=3.0), (x + y) * 3)
     kernel = shutil.copytree(scaled, tmp_path / "edited") / "op_kernel" / "scaled_sum.cpp"
-    kernel.write_text(kernel.read_text().replace("AscendC::Add(", "AscendC::Sub("))
+    kernel.write_text(kernel.read_text().replace("Binary::Add>(", "Binary::Sub>("))
     np.testing.assert_array_equal(opc.load_compiled(tmp_path / "edited")(x, y), (x - y) * 2)
     kernel.write_text(kernel.read_text().replace("barrier();", ""))
     with pytest.raises(opc.VerifyError, match="scaled_sum.cpp"):
@@ -110,8 +111,11 @@ def test_the_caller_runs_the_operators_in_order(tmp_path):
     g = opc.Graph("chain")
     x, gain = g.input("x", "f32[n,3]"), g.parameter("gain", 2.0, "f32")
     g.output("total", g.sum(g.exp(x) * g.constant(np.float32([1, 2, 3])), axes=[0]) * gain)
-    g.output("signs", x > 0)
+    g.output("signs", g.broadcast_to(x[:1] > 0, g.input("shape", "i32[2]")))
     folder = saved(g.build(), tmp_path / "chain", "chain")
+    (note,) = opc.load_compiled(folder).notes
+    assert "not one: input 'shape' gives sizes" in note
+    np.save(tmp_path / "shape.npy", np.int32([5, 3]))
     fake, headers = Path(__file__).with_name("fake_acl.h"), tmp_path / "include"
     stems = sorted(path.stem for path in folder.glob("chain_k*.json"))
     texts = dict.fromkeys(["acl/acl_rt.h", "aclnn/acl_meta.h", "aclnn/aclnn_base.h"], "")
@@ -126,12 +130,14 @@ def test_the_caller_runs_the_operators_in_order(tmp_path):
     def run(array, *options):
         np.save(tmp_path / "x.npy", array)
         return subprocess.run(
-            [tmp_path / "run", tmp_path / "x.npy", tmp_path, *options], capture_output=True, text=True
+            [tmp_path / "run", tmp_path / "x.npy", tmp_path / "shape.npy", tmp_path, *options],
+            capture_output=True,
+            text=True,
         )
 
     launches = [line.split() for line in run(np.ones((5, 3), np.float32), "gain=0.5").stdout.splitlines()]
     assert [launch[0] for launch in launches] == [f"ChainK{number}" for number in range(len(stems))]
-    assert launches[-1][1:] == ["0:5,3,", "12:5,3,"]
+    assert launches[-1][1:][-1] == "12:5,3,"
     assert launches[-2][-2:] == ["0.5", "0:3,"]
     np.testing.assert_array_equal(np.load(tmp_path / "signs.npy"), np.ones((5, 3), bool), strict=True)
     refused = run(np.ones((5, 4), np.float32))
@@ -142,7 +148,7 @@ def test_the_caller_runs_the_operators_in_order(tmp_path):
     ("function", "type", "op", "reason"),
     [
         (xp.exp, "f64[n]", "exp", "cannot read a tensor of f64"),
-        (xp.negative, "i64[n]", "negative", "cannot read a tensor of i64"),
+        (xp.negative, "u64[n]", "negative", "cannot read a tensor of u64"),
         (xp.cumulative_sum, "f32[n]", "cum", "no scan"),
         (xp.sort, "f32[n]", "sort", "neither sorts"),
         (lambda x: xp.take(x, x), "i32[n]", "gather", "an index that is data"),
@@ -182,12 +188,18 @@ def test_schedules_print_parse_and_verify():
     def model(x, mask):
         return xp.softmax(xp.where(mask, xp.concat([x, xp.tile(x, (1, 2))], axis=1), -np.inf), axis=1)
 
-    context, text = new_context(), str(schedules(model, "f16[n,m]", "bool[n,1]"))
+    def with_sums(x, counts):
+        scaled = x / xp.max(x * xp.astype(counts, x.dtype), axis=1, keepdims=True)
+        return scaled, xp.sum(scaled, axis=0)
+
+    context, names = new_context(), set()
     context.load_dialect(dialect.TILE)
-    parsed = Parser(context, text).parse_module()
-    parsed.verify()
-    assert str(parsed) == text
-    assert {op.name for op in parsed.walk()} >= {op.name for op in dialect.TILE.operations}
+    for text in (schedules(model, "f16[n,m]", "bool[n,1]"), schedules(with_sums, "?[n,m]", "i64[m]")):
+        parsed = Parser(context, str(text)).parse_module()
+        parsed.verify()
+        assert str(parsed) == str(text)
+        names |= {op.name for op in parsed.walk()}
+    assert names >= {op.name for op in dialect.TILE.operations}
 
 
 def test_a_long_chain_reuses_its_buffers():
@@ -196,4 +208,21 @@ def test_a_long_chain_reuses_its_buffers():
             x = xp.exp(x) * 0.5
         return x
 
-    assert sum(isinstance(op, dialect.SlotOp) for op in schedules(chain, "f32[n]").walk()) == 1
+    # One for the chain, and one that is empty where the input needs no rearranging.
+    assert sum(isinstance(op, dialect.SlotOp) for op in schedules(chain, "f32[n]").walk()) == 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (r"(AscendC::Mul\(.*), tile_n\)", r"\1, tile_n - 64)"),
+        (r"(AscendC::Exp\()", r"if (walk.is_first) \1"),
+    ],
+    ids=["a short count", "a call for the first tile only"],
+)
+def test_a_slot_that_holds_an_earlier_value_is_stale(old, new, tmp_path):
+    module = opc.trace(lambda x: xp.exp(x) * x + 1, "f32[n]")
+    kernel = saved(module, tmp_path, "grown", tiles="n=256,cores=2") / "op_kernel" / "grown.cpp"
+    kernel.write_text(re.sub(old, new, kernel.read_text()))
+    with pytest.raises(opc.VerifyError, match="comes from a stale slot"):
+        opc.load_compiled(tmp_path)(np.ones(1024, np.float32))

@@ -27,6 +27,7 @@ _OWN_SYMBOLS = ("-fno-builtin", "-Wl,-Bsymbolic")
 _STANDS_FOR = {
     r"ascendc/host_api/tiling/template_argument\.h": "checker/template_keys.h",
     r"kernel_tiling/kernel_tiling\.h|graph/c_types\.h": "checker/pad_tiling.h",
+    r"utils/log/asc_cpu_log\.h": "checker/log.h",
     r"(register|tiling|platform|graph|exe_graph)/[\w/]+\.h": "checker/host.h",
     r"(adv_api|basic_api|lib)/[\w/]+\.h": "kernel_operator.h",
     r"kernel_(operator_\w+|tpipe|tensor|type|utils)\.h": "kernel_operator.h",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 
 from opc.errors import Location, UnsupportedError, VerifyError, suggestion
 from opc.shapes.dtypes import TYPE_CODES, DType
+from opc.targets.operators.names import snake_case
 
 UNDEFINED_TYPE = 28
 DTYPES = {code: dtype for dtype, code in TYPE_CODES.items()}
@@ -155,10 +155,6 @@ class Definition:
         hint = f"it takes {' or '.join(dict.fromkeys(map(show, variants)))}"
         message = f"the operator is not registered for {show(known)}"
         raise VerifyError(message, code="input-type", location=self.location, op=self.type, hint=hint)
-
-
-def snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
 def _parameter(record: Mapping[str, Any]) -> Parameter:

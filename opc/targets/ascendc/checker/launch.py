@@ -17,7 +17,7 @@ from opc.targets.ascendc.checker.kernel import KernelBuilds
 from opc.targets.ascendc.checker.runner import CheckerRunner
 from opc.targets.ascendc.checker.toolkit import definition_findings, project_findings
 
-_MAX_RANK = 25
+_MAX_RANK, _MAX_LIST = 25, 1024
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Launch:
     ub_capacity: int
     warnings: tuple[Diagnostic, ...]
     printed: str
+    tiling_data: bytes = b""
 
 
 class BuiltOperator:
@@ -107,9 +108,26 @@ class BuiltOperator:
                 np.fromfile(folder / f"output{index}", dtype.dtype).reshape(shape)
                 for index, (dtype, shape) in enumerate(results)
             ]
+            data = (folder / "tiling").read_bytes()
         cores = [self._counts(record) for record in answer.of_kind("core")]
         (plan,) = answer.of_kind("plan")
-        return Launch(returned, cores, plan["key"], plan["ub"], answer.warnings, printed + answer.printed)
+        return Launch(
+            returned, cores, plan["key"], plan["ub"], answer.warnings, printed + answer.printed, data
+        )
+
+    def plan(
+        self, inputs: Sequence[Array | None], attributes: Mapping[str, Any] | None = None
+    ) -> tuple[int, list[Spec]]:
+        """The tiling key of a call and its outputs' types. No kernel runs, and only short inputs are read."""
+        specs = [None if array is None else Spec(as_dtype(array.dtype), array.shape) for array in inputs]
+        self._check_inputs(specs)
+        with scratch_folder() as folder:
+            for index, array in enumerate(inputs):
+                if array is not None and array.size <= _MAX_LIST:
+                    np.ascontiguousarray(array).tofile(folder / f"input{index}")
+            results = self._infer(specs, attributes or {}, {}, folder)[0]
+            answer = self._runner.ask("tile", self._request([*specs, *results], attributes or {}), folder)
+        return answer.of_kind("plan")[0]["key"], results
 
     def _error(self, message: str, code: str, hint: str | None = None) -> VerifyError:
         return VerifyError(

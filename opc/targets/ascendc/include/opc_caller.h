@@ -86,6 +86,16 @@ bool read_option(const std::string& argument, const std::string& name, T& value)
   return true;
 }
 
+// A list is written with commas.
+template <class T>
+bool read_option(const std::string& argument, const std::string& name, std::vector<T>& list) {
+  if (argument.rfind(name + "=", 0) != 0) return false;
+  std::istringstream text(argument.substr(name.size() + 1));
+  list.clear();
+  for (std::string entry; std::getline(text, entry, ',');) read_option(name + "=" + entry, name, list.emplace_back());
+  return true;
+}
+
 // An f64 attribute travels as its rounding and its bits.
 inline bool read_option(const std::string& argument, const std::string& name, float& rounded, int64_t& bits) {
   double whole = 0;
@@ -132,6 +142,19 @@ class Tensor {
   std::shared_ptr<void> memory_;
   std::shared_ptr<aclTensor> tensor_;
 };
+
+inline std::shared_ptr<aclIntArray> list(const std::vector<int64_t>& values) {
+  return {aclCreateIntArray(values.data(), values.size()), aclDestroyIntArray};
+}
+
+inline std::shared_ptr<aclFloatArray> list(const std::vector<float>& values) {
+  return {aclCreateFloatArray(values.data(), values.size()), aclDestroyFloatArray};
+}
+
+// aclnn takes an input whose elements give sizes as a list.
+inline std::shared_ptr<aclIntArray> list(const opc::Operand& input) {
+  return {aclCreateIntArray(static_cast<const int64_t*>(input.data), opc::element_count(input.dims)), aclDestroyIntArray};
+}
 
 class Device {
  public:

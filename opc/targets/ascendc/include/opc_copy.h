@@ -1,7 +1,7 @@
-// Moving tiles between global memory and the Unified Buffer, and sharing the tiles among the cores.
+// Moving tiles between global memory and the Unified Buffer.
 #pragma once
 
-#include "opc_vector.h"
+#include "opc_reduce.h"
 
 namespace opc_tile {
 
@@ -16,40 +16,6 @@ OPC_FUNCTION GlobalTensor<T> global(GM_ADDR address, i64 count) {
   tensor.SetGlobalBuffer(reinterpret_cast<__gm__ T*>(address), u64(count));
   return tensor;
 }
-
-// This core's share of the tiles of the first `Rank` axes. The last of them changes fastest.
-template <int Rank>
-class Walk {
- public:
-  i64 origins[Rank + 1];
-  bool moved[Rank + 1];  // Whether the origin differs from that of the tile before.
-  bool is_first = true;
-
-  OPC_FUNCTION explicit Walk(const Axis* axes) : axes_(axes) {
-    i64 tiles = 1;
-    for (int a = 0; a < Rank; ++a) tiles *= axes[a].count;
-    const i64 cores = AscendC::GetBlockNum(), core = AscendC::GetBlockIdx();
-    first_ = next_ = tiles / cores * core + size_min(core, tiles % cores);
-    end_ = first_ + tiles / cores + (core < tiles % cores);
-  }
-
-  OPC_FUNCTION bool next() {
-    if (next_ == end_) return false;
-    is_first = next_ == first_;
-    i64 rest = next_++;
-    for (int a = Rank - 1; a >= 0; --a) {
-      const i64 origin = axes_[a].origin(rest % axes_[a].count);
-      moved[a] = is_first || origin != origins[a];
-      origins[a] = origin;
-      rest /= axes_[a].count;
-    }
-    return true;
-  }
-
- private:
-  const Axis* axes_;
-  i64 first_, next_, end_;
-};
 
 // `count` runs of `length` elements: `stride` apart from `at` in global memory, and `pitch` apart when staged.
 struct Bursts {
@@ -127,7 +93,7 @@ OPC_FUNCTION void write_bursts(GlobalTensor<T>& dst, const LocalTensor<T>& src, 
   constexpr i64 block = block_bytes / sizeof(T);
   const i64 whole = b.length / block * block;
   if (whole == 0) {
-    // The plan lets a row be this short only if it is the whole tensor, so no other core shares the cache line.
+    // The plan lets a row be this short only if no other core writes to its cache line.
     synchronize<HardEvent::V_S>();
     for (i64 k = 0; k < b.length; ++k) dst.SetValue(b.at + k, src.GetValue(uint32_t(k)));
     AscendC::DataCacheCleanAndInvalid<T, AscendC::CacheLine::ENTIRE_DATA_CACHE>(dst);

@@ -17,8 +17,11 @@ using i64 = int64_t;
 using u64 = uint64_t;
 
 constexpr i64 block_bytes = 32;
+constexpr i64 cache_line_bytes = 64;
 constexpr i64 repeat_bytes = 256;
 constexpr i64 scratch_bytes = 8192;
+// The workspace starts with a block for each core to count in.
+constexpr i64 flag_bytes = 2048;
 // The count form of Gather makes one instruction, of at most 255 repeats.
 constexpr i64 max_count = 254 * 64;
 
@@ -55,6 +58,8 @@ struct Slot {
 // The Unified Buffer that a plan takes. The arena starts with scratch that any one call may use.
 struct Budget {
   i64 arena = scratch_bytes, queues = 0, longest = 0;
+  i64 granule = 1;   // A core's share of the tiles is a multiple of this.
+  i64 partials = 0;  // The floats that each core has in the workspace.
 
   // Whole repeats, because Compare runs past the count.
   OPC_FUNCTION i64 bytes_for(i64 count, i64 bits) {
@@ -66,13 +71,20 @@ struct Budget {
     arena += taken.bytes;
     return taken;
   }
-  OPC_FUNCTION i64 double_buffer(i64 bytes) {
-    queues += 2 * bytes;
+  // For many tiles, so no one instruction runs over all of it.
+  OPC_FUNCTION Slot long_slot(i64 count, i64 bits) {
+    const Slot taken = {arena, round_up(size_min(count, INT32_MAX) * bits / 8, repeat_bytes)};
+    arena += taken.bytes;
+    return taken;
+  }
+  OPC_FUNCTION i64 queue(i64 buffers, i64 bytes) {
+    queues += buffers * bytes;
     return bytes;
   }
 };
 
-enum class Method { copy, splat, gather };
+// A splat repeats each element along a row, and a repeat each row.
+enum class Method { copy, splat, repeat, gather };
 
 // A position in a tile holds this digit `position / period` times. Each time it moves the source by
 // `stride`, and leaves `consumed` less of the position to the digits below it.
@@ -106,6 +118,7 @@ struct Arrangement {
     if (padding == 0) return;
     if (repeats_end && count > block) digits[digit_count++] = {int32_t(count / block * block), int32_t(padding), 0};
     count += padding;
+    is_padded_ = true;
     may_continue_ = false;
   }
 
@@ -118,15 +131,29 @@ struct Arrangement {
       method = Method::copy;
     } else if (is_plain && repeats_inner && (digit_count == 1 || has_rows)) {
       method = Method::splat;
+    } else if (is_plain && repeats_rows(itemsize)) {
+      method = Method::repeat;
     } else {
       table = budget.slot(count, 32);
     }
   }
 
-  // For a splat: how often each source element is repeated.
-  OPC_FUNCTION i64 width() const { return digit_count == 2 ? digits[1].period : count; }
+  // For a splat or a repeat: the length of a row.
+  OPC_FUNCTION i64 width() const { return digit_count >= 2 ? digits[1].period : count; }
+  // For a repeat: the elements that one row of the source fills.
+  OPC_FUNCTION i64 group() const { return digit_count == 3 ? digits[2].period : count; }
+  // The elements of a result that may stand for its source, and of an operand that may be read in place.
+  OPC_FUNCTION i64 work() const { return method == Method::copy ? 0 : count; }
+  OPC_FUNCTION i64 gathered() const { return method == Method::gather ? count : 0; }
 
  private:
+  OPC_FUNCTION bool repeats_rows(i64 itemsize) const {
+    if (digit_count < 2 || digit_count > 3 || digits[0].stride != 1 || digits[1].stride != 0) return false;
+    const bool is_plain = digits[1].consumed == digits[1].period && width() * itemsize % block_bytes == 0;
+    return is_plain && !is_padded_ && (digit_count == 2 || digits[2].stride == width());
+  }
+
+  bool is_padded_ = false;
   // An axis with this stride shares the digit of the one before.
   i64 next_stride_ = 0;
   bool may_continue_ = false;
@@ -218,10 +245,12 @@ template <int Rank>
 struct Write : Rows<Rank> {
   // By how many elements a row is too short to be written.
   i64 shortfall = 0;
+  bool is_single = false;
 
-  // Where copies move `whole_blocks` only, a row's last block overlaps the one before it.
+  // Where copies move `whole_blocks` only, a row's last block overlaps the one before it. A result that
+  // `follows_walk` may go element by element instead, since each core can have whole cache lines of it.
   OPC_FUNCTION void plan(Budget& budget, const i64 (&sizes)[Rank], const i64 (&strides)[Rank], i64 itemsize,
-                         i64 tensor_count, bool whole_blocks) {
+                         i64 tensor_count, bool whole_blocks, bool follows_walk) {
     const i64 block = block_bytes / itemsize;
     i64 packed[Rank], total = 1;
     for (int a = Rank - 1; a >= 0; --a) {
@@ -239,12 +268,24 @@ struct Write : Rows<Rank> {
     }
     this->arrangement.finish(budget, total, size_max(itemsize, 2), false);
     if (whole_blocks) shortfall = size_max(size_min(block, tensor_count) - this->span, 0);
+    is_single = shortfall > 0 && total == 1 && follows_walk;
+    if (is_single) shortfall = 0, budget.granule = size_max(budget.granule, cache_line_bytes / itemsize);
+  }
+};
+
+// Where each core leaves its sums for the others: `chunks` tiles of `count` floats.
+struct Partials {
+  i64 count, pitch, offset;
+
+  OPC_FUNCTION void plan(Budget& budget, i64 tile_count, i64 chunks) {
+    count = tile_count, pitch = round_up(count, block_bytes / 4), offset = budget.partials;
+    budget.partials += pitch * chunks;
   }
 };
 
 // Combines the middle axis of a packed (outer, length, inner) tile of 32-bit elements, as a tree.
 //
-// Long rows are first halved in place. What is left is turned so that each step of the axis is a slab of
+// Long rows are first halved. What is left is turned so that each step of the axis is a slab of
 // whole blocks, and those are halved. The order depends on `length` alone, never on the tile's position.
 struct Reduction {
   static constexpr i64 block = 8, repeat = 64;

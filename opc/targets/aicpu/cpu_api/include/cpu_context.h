@@ -49,6 +49,10 @@ class AttrValue {
   int64_t GetInt() const { return int_; }
   float GetFloat() const { return float_; }
   bool GetBool() const { return bool_; }
+  std::vector<int64_t> GetListInt() const { return ints_; }
+  std::vector<float> GetListFloat() const { return floats_; }
+  void SetListInt(const std::vector<int64_t>& list) { ints_ = list; }
+  void SetListFloat(const std::vector<float>& list) { floats_ = list; }
   void SetInt(int64_t value) { int_ = value; }
   void SetFloat(float value) { float_ = value; }
   void SetBool(bool value) { bool_ = value; }
@@ -57,6 +61,8 @@ class AttrValue {
   int64_t int_ = 0;
   float float_ = 0;
   bool bool_ = false;
+  std::vector<int64_t> ints_;
+  std::vector<float> floats_;
 };
 
 struct NodeDef;

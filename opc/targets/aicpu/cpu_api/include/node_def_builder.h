@@ -24,6 +24,8 @@ class NodeDefBuilder {
   NodeDefBuilder& Attr(std::string name, int32_t value) { return Attr(name, int64_t{value}); }
   NodeDefBuilder& Attr(std::string name, float value);
   NodeDefBuilder& Attr(std::string name, bool value);
+  NodeDefBuilder& Attr(std::string name, const std::vector<int64_t>& value);
+  NodeDefBuilder& Attr(std::string name, const std::vector<float>& value);
 
  private:
   NodeDef* node_;

@@ -47,8 +47,8 @@ graphStatus Refuse(const Node& node, const std::string& problem) {
 
 Declaration::Declaration(const char* type) : prototype_(&PrototypeOf(type)) {}
 
-Declaration& Declaration::AddInput(const char* name, const TensorType& types) {
-  return prototype_->inputs.push_back({name, types.types, {}, {}}), *this;
+Declaration& Declaration::AddInput(const char* name, const TensorType& types, bool is_optional) {
+  return prototype_->inputs.push_back({name, types.types, {}, {}, is_optional}), *this;
 }
 
 Declaration& Declaration::AddOutput(const char* name, const TensorType& types) {
@@ -58,6 +58,8 @@ Declaration& Declaration::AddOutput(const char* name, const TensorType& types) {
 Declaration& Declaration::AddAttribute(const char* name, OpInt value) { return prototype_->attributes[name] = value, *this; }
 Declaration& Declaration::AddAttribute(const char* name, OpFloat value) { return prototype_->attributes[name] = value, *this; }
 Declaration& Declaration::AddAttribute(const char* name, OpBool value) { return prototype_->attributes[name] = value, *this; }
+Declaration& Declaration::AddAttribute(const char* name, OpListInt value) { return prototype_->attributes[name] = value, *this; }
+Declaration& Declaration::AddAttribute(const char* name, OpListFloat value) { return prototype_->attributes[name] = value, *this; }
 Declaration& Declaration::Require(const char* name) { return prototype_->required.push_back(name), *this; }
 Declaration& Declaration::SetVerifier(graphStatus (*function)(Operator&)) { return prototype_->verify = function, *this; }
 Declaration& Declaration::SetInfer(graphStatus (*function)(Operator&)) { return prototype_->infer = function, *this; }
@@ -87,6 +89,10 @@ graphStatus Operator::GetInputConstData(const char* name, Tensor& data) const {
 graphStatus Operator::GetAttr(const char* name, int64_t& value) const { return Read(*node_, name, value); }
 graphStatus Operator::GetAttr(const char* name, float& value) const { return Read(*node_, name, value); }
 graphStatus Operator::GetAttr(const char* name, bool& value) const { return Read(*node_, name, value); }
+graphStatus Operator::GetAttr(const char* name, std::vector<int64_t>& value) const { return Read(*node_, name, value); }
+graphStatus Operator::GetAttr(const char* name, std::vector<float>& value) const { return Read(*node_, name, value); }
+Operator& Operator::SetAttr(const char* name, const std::vector<int64_t>& value) { return node_->attributes[name] = value, *this; }
+Operator& Operator::SetAttr(const char* name, const std::vector<float>& value) { return node_->attributes[name] = value, *this; }
 Operator& Operator::SetAttr(const char* name, int64_t value) { return node_->attributes[name] = value, *this; }
 Operator& Operator::SetAttr(const char* name, float value) { return node_->attributes[name] = value, *this; }
 Operator& Operator::SetAttr(const char* name, bool value) { return node_->attributes[name] = value, *this; }
@@ -101,6 +107,7 @@ graphStatus Operator::VerifyAllAttr(bool disable_common_verifier) {
   if (node_->verify && node_->verify(*this) != GRAPH_SUCCESS) return GRAPH_FAILED;
   if (disable_common_verifier) return GRAPH_SUCCESS;
   for (const Node::Port& input : node_->inputs) {
+    if (input.is_optional && input.desc.GetDataType() == DT_UNDEFINED) continue;
     if (!Contains(input.allowed, input.desc.GetDataType())) {
       return Refuse(*node_, "REG_OP does not list the type of input '" + input.name + "'");
     }

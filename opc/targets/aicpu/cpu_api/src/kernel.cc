@@ -81,6 +81,8 @@ NodeDefBuilder& NodeDefBuilder::Input(const InputOutputNode& input) { return nod
 NodeDefBuilder& NodeDefBuilder::Output(const InputOutputNode& output) { return node_->outputs.push_back(TensorOf(output)), *this; }
 NodeDefBuilder& NodeDefBuilder::Attr(std::string name, int64_t value) { return node_->attributes[name].SetInt(value), *this; }
 NodeDefBuilder& NodeDefBuilder::Attr(std::string name, float value) { return node_->attributes[name].SetFloat(value), *this; }
+NodeDefBuilder& NodeDefBuilder::Attr(std::string name, const std::vector<int64_t>& value) { return node_->attributes[name].SetListInt(value), *this; }
+NodeDefBuilder& NodeDefBuilder::Attr(std::string name, const std::vector<float>& value) { return node_->attributes[name].SetListFloat(value), *this; }
 NodeDefBuilder& NodeDefBuilder::Attr(std::string name, bool value) { return node_->attributes[name].SetBool(value), *this; }
 
 bool AddKernel(const char* type, CpuKernel* (*create)()) { return Kernels().emplace(type, create).second; }

@@ -15,8 +15,9 @@ struct Node {
     std::vector<DataType> allowed;
     TensorDesc desc;
     Tensor constant;
+    bool is_optional = false;
   };
-  using Value = std::variant<int64_t, float, bool, std::vector<std::string>>;
+  using Value = std::variant<int64_t, float, bool, std::vector<std::string>, std::vector<int64_t>, std::vector<float>>;
 
   std::string type;
   std::vector<Port> inputs, outputs;

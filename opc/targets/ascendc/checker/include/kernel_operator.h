@@ -7,6 +7,9 @@
 #include "checker/pipes.h"
 #include "checker/reductions.h"
 
+// Code under this may call `declare_slot` and `next_tile`.
+#define OPC_CHECKER 1
+
 // With the older tiling macros, the build declares CheckerTilingData from the host's definition.
 #define REGISTER_TILING_DEFAULT(Struct) using CheckerTilingData = Struct
 #define REGISTER_TILING_FOR_TILINGKEY(condition, Struct)

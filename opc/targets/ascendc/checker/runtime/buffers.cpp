@@ -88,6 +88,7 @@ void reset_pipe(Call call) {
     if (buffer.state != Buffer::GONE) change(buffer, Buffer::GONE);
   for (Queue& queue : core->queues) queue.holds_events = false;
   core->ub_top = 0;
+  core->tile_slots.clear();
   core->order.drain_all();
 }
 
@@ -121,6 +122,19 @@ Local init_scratch(Call call, int64_t bytes) {
   int32_t index = add_buffer(Buffer::SCRATCH, bytes, -1);
   spoil(core->buffers[index], "the buffer that InitBuffer made");
   return tensor_of(index, U8);
+}
+
+void declare_slot(Local& tensor, bool is_for_one_tile) {
+  tensor.is_slot = true;
+  const std::pair<int64_t, int64_t> range = {tensor.begin, tensor.end};
+  auto& slots = core->tile_slots;
+  if (is_for_one_tile && !std::count(slots.begin(), slots.end(), range)) slots.push_back(range);
+}
+
+void next_tile() {
+  current_call = {nullptr, Site()};
+  for (auto [begin, end] : core->tile_slots)
+    (core->ub->memory + begin).spoil(junk_from("a stale slot, which this tile has not written"), end - begin);
 }
 
 Local place_tensor(Call call, Type type, int64_t address, int64_t bytes) {

@@ -74,6 +74,7 @@ struct Core {
   int64_t ub_top = 0, stack_bytes = 0;
   std::vector<Buffer> buffers;
   std::vector<Queue> queues;
+  std::vector<std::pair<int64_t, int64_t>> tile_slots;
 
   uint64_t mask[2] = {~0ull, ~0ull};
   bool mask_counts = false;

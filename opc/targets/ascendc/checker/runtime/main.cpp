@@ -116,6 +116,8 @@ class Invocation {
     for (size_t i = 0; i < outputs_.size(); ++i)
       if (!transfer(text("output%zu", i), arguments[inputs_.size() + i], outputs_[i].GetSize(), true))
         fault("file", "cannot write a result to the temporary folder");
+    if (!transfer("tiling", plan.data.data, plan.data.size, true))
+      fault("file", "cannot write the tiling data to the temporary folder");
     report(text("{\"kind\":\"plan\",\"key\":%lu,\"ub\":%ld}", plan.key, soc.ub_bytes));
   }
 

@@ -91,6 +91,9 @@ void Walk::unpack(Bytes from, const Strided& tensor) const {
   for_each_piece(tensor, [&](int64_t offset, int64_t bytes, int64_t packed) {
     core->ub->write(tensor, offset, bytes).copy(from + packed, bytes);
   });
+  const int64_t rest = tensor.begin + total_ * tensor.size();
+  if (tensor.is_slot && is_one_step_ && rest < tensor.end)
+    (core->ub->memory + rest).spoil(junk_from("a stale slot, of which less was written"), tensor.end - rest);
 }
 
 void Walk::require_same_or_apart(const Strided& dst, const Operand& given) const {

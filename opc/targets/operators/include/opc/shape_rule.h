@@ -17,7 +17,21 @@ struct Operand {
   Dims dims;
   i32 type = 0;
   const void* data = nullptr;
+  bool is_absent = false;
 };
+
+// An optional input that a call leaves out.
+inline Operand absent() { return {{-2}, 0, nullptr, true}; }
+
+// The bytes of an element, by Ascend's code of its type.
+inline int size_of_type(i32 type) {
+  switch (type) {
+    case 2: case 4: case 12: return 1;
+    case 1: case 6: case 7: case 27: return 2;
+    case 9: case 10: case 11: return 8;
+    default: return 4;
+  }
+}
 
 // An f64 attribute from its two parts. A caller that knows only of `rounded` leaves `bits` out of step.
 inline double whole_attribute(float rounded, i64 bits) {

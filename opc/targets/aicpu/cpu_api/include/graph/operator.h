@@ -111,6 +111,10 @@ class Operator {
   graphStatus GetAttr(const char* name, int64_t& value) const;
   graphStatus GetAttr(const char* name, float& value) const;
   graphStatus GetAttr(const char* name, bool& value) const;
+  graphStatus GetAttr(const char* name, std::vector<int64_t>& value) const;
+  graphStatus GetAttr(const char* name, std::vector<float>& value) const;
+  Operator& SetAttr(const char* name, const std::vector<int64_t>& value);
+  Operator& SetAttr(const char* name, const std::vector<float>& value);
   Operator& SetAttr(const char* name, int64_t value);
   Operator& SetAttr(const char* name, int32_t value) { return SetAttr(name, int64_t{value}); }
   Operator& SetAttr(const char* name, float value);

@@ -8,6 +8,8 @@ namespace ge {
 using OpInt = int64_t;
 using OpFloat = float;
 using OpBool = bool;
+using OpListInt = std::vector<int64_t>;
+using OpListFloat = std::vector<float>;
 
 struct TensorType {
   TensorType(std::initializer_list<DataType> allowed) : types(allowed) {}
@@ -18,11 +20,13 @@ struct TensorType {
 class Declaration {
  public:
   explicit Declaration(const char* type);
-  Declaration& AddInput(const char* name, const TensorType& types);
+  Declaration& AddInput(const char* name, const TensorType& types, bool is_optional = false);
   Declaration& AddOutput(const char* name, const TensorType& types);
   Declaration& AddAttribute(const char* name, OpInt value);
   Declaration& AddAttribute(const char* name, OpFloat value);
   Declaration& AddAttribute(const char* name, OpBool value);
+  Declaration& AddAttribute(const char* name, OpListInt value);
+  Declaration& AddAttribute(const char* name, OpListFloat value);
   Declaration& Require(const char* name);
   Declaration& SetVerifier(graphStatus (*function)(Operator&));
   Declaration& SetInfer(graphStatus (*function)(Operator&));
@@ -43,6 +47,7 @@ class Declaration {
   }                                                       \
   inline const bool has_prototype_##type = Declaration(#type)
 #define INPUT(name, ...) AddInput(#name, __VA_ARGS__)
+#define OPTIONAL_INPUT(name, ...) AddInput(#name, __VA_ARGS__, true)
 #define OUTPUT(name, ...) AddOutput(#name, __VA_ARGS__)
 #define ATTR(name, kind, ...) AddAttribute(#name, Op##kind(__VA_ARGS__))
 #define REQUIRED_ATTR(name, kind) Require(#name)

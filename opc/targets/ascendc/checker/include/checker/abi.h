@@ -33,6 +33,8 @@ struct Local {
   int32_t buffer = UNSET;
   uint32_t lease = 0;
   Type type = OTHER;
+  // It holds one value, so a call that writes its start leaves the rest stale.
+  bool is_slot = false;
 };
 
 // A tensor in global memory. `origin` and `end` are what SetGlobalBuffer was given.
@@ -105,6 +107,9 @@ void barrier(Call, Pipe);
 
 void take_stack(int64_t bytes);
 uint8_t* address_of(const Local&);
+// Makes the tensor a slot. One that `is_for_one_tile` turns stale at each `next_tile`.
+void declare_slot(Local&, bool is_for_one_tile);
+void next_tile();
 void get_value(Call, const Local&, int64_t index, void* value, size_t bytes);
 void set_value(Call, const Local&, int64_t index, const void* value, size_t bytes);
 void get_value(Call, const Global&, int64_t index, void* value, size_t bytes);

@@ -47,7 +47,7 @@ struct OpParamDef {
   OpParamDef& FormatList(const checker::List<ge::Format>&) { return *this; }
   OpParamDef& UnknownShapeFormat(const checker::List<ge::Format>&) { return *this; }
   OpParamDef& ValueDepend(Option given, DependScope = DependScope::ALL) {
-    return is_value_dependent = given != IGNORE, *this;
+    return takes_strides |= is_value_dependent = given != IGNORE, *this;  // aclnn takes it as a list.
   }
   OpParamDef& Follow(const char* input, FollowType what = FollowType::ALL) {
     return follows = checker::kept(input), followed = what, *this;

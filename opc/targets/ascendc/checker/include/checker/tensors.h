@@ -78,6 +78,7 @@ class LocalTensor {
   LocalTensor operator[](int64_t offset) const {
     LocalTensor rest(view);
     rest.view.begin += offset * int64_t(sizeof(T));
+    rest.view.is_slot = false;
     return rest;
   }
   template <class U>

@@ -5,14 +5,30 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from opc.shapes.signature import Number
-from opc.targets.aicpu.samples import Sample, SampleTensor, refused_attributes, refused_shape
-from opc.targets.operators import ASCEND_TYPES, Attribute, Operator
+from opc.shapes.signature import Setting
+from opc.targets.operators.description import Attribute, Operator
+from opc.targets.operators.element_types import ASCEND_TYPES
+from opc.targets.operators.samples import Sample, SampleTensor, refused_attributes, refused_shape
+from opc.targets.operators.templates import Templates
+
+_render = Templates(Path(__file__).with_name("templates")).render
 
 
-def case_file(operator: Operator, samples: Sequence[Sample]) -> str:
+def case_files(operator: Operator, samples: Sequence[Sample], unit: str) -> dict[str, bytes]:
+    """The case file, the results that it expects, and the samples' data. `unit` names their folder."""
+    folder = f"testcases/st/{operator.snake}/{unit}"
+    tensors = (tensor for sample in samples for tensor in (*sample.inputs, *sample.outputs))
+    return {
+        f"{folder}/{operator.name}_case.json": _case_file(operator, samples).encode(),
+        f"{folder}/{operator.snake}_expect.py": _render("expect.py", op=operator, samples=samples),
+        **{f"testcases/data/{tensor.path}": tensor.array.tobytes() for tensor in tensors},
+    }
+
+
+def _case_file(operator: Operator, samples: Sequence[Sample]) -> str:
     """A case for each sample, with its stored inputs and results, then calls that must be refused."""
     cases = []
     for number, sample in enumerate(samples):
@@ -34,7 +50,7 @@ def case_file(operator: Operator, samples: Sequence[Sample]) -> str:
 
 
 def _case(
-    operator: Operator, name: str, sample: Sample, attributes: Mapping[Attribute, Number]
+    operator: Operator, name: str, sample: Sample, attributes: Mapping[Attribute, Setting]
 ) -> dict[str, Any]:
     values = {attribute: attributes.get(attribute, attribute.default) for attribute in operator.attributes}
     return {
@@ -44,9 +60,9 @@ def _case(
         "output_desc": [_described(tensor) for tensor in sample.outputs],
         # JSON has no infinity. A sample has one only as a default, which needs no mention.
         "attr": [
-            {"name": a.name, "type": a.kind.lower(), "value": v}
+            {"name": a.name, "type": a.word, "value": v}
             for a, v in values.items()
-            if math.isfinite(v)
+            if all(map(math.isfinite, v if isinstance(v, tuple) else [v]))
         ],
     }
 

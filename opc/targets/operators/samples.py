@@ -13,12 +13,14 @@ from opc.errors import OpcError
 from opc.runtime.tolerance import tolerance_for
 from opc.shapes import dims
 from opc.shapes.dtypes import Array, DType, as_dtype, convert
-from opc.shapes.signature import Number
-from opc.targets.operators import Attribute, Operator, Port
+from opc.shapes.signature import Setting
+from opc.targets.operators.description import Attribute, Operator, Port
 
 Oracle = Callable[[int, Mapping[str, Array], Mapping[str, int]], Sequence[Array]]
 """The results of a form on NumPy, for its inputs and parameters by name, and the values of its symbols."""
 
+Example = tuple[Mapping[str, dims.Shape], Mapping[str, list[int]]]
+"""At any rank: the shapes of the open inputs, and the elements of those that give sizes."""
 MAX_SAMPLE_BYTES = 1 << 26
 _SMALL_SIZES = (3, 4, 2, 8, 1, 6, 12, 16, 24, 32, 64, 128, 256)
 _AWKWARD_SIZES = (19, 7, 5, 18, 10, *_SMALL_SIZES[::-1])
@@ -52,13 +54,15 @@ class Sample:
 
     form: int
     sizes: Mapping[str, int]
-    attributes: Mapping[Attribute, Number]
+    attributes: Mapping[Attribute, Setting]
     inputs: Sequence[SampleTensor]
     outputs: Sequence[SampleTensor]
 
     def inferred(self, operator: Operator, output: int, knows_dims: bool = True) -> list[int]:
         """An output's shape when the graph is compiled: -1 where that takes values, or unknown dims."""
         signature = operator.signature
+        if operator.ranks:
+            return list(self.outputs[output].shape)
         known = {
             name
             for name, (source, _) in signature.definitions.items()
@@ -68,20 +72,22 @@ class Sample:
         return [actual if {v.name for v in dims.variables(size)} <= known else -1 for size, actual in sizes]
 
 
-def samples(operator: Operator, oracle: Oracle) -> tuple[list[Sample], list[str]]:
+def samples(
+    operator: Operator, oracle: Oracle, max_bytes: int = MAX_SAMPLE_BYTES
+) -> tuple[list[Sample], list[str]]:
     """Two for each form: small positive numbers with the default attributes, then awkward sizes, both signs
     and other attributes. There may be fewer; the second list tells of each form that has none, and why.
     """
     found: list[Sample] = []
     gaps = []
     for form, types in enumerate(operator.forms):
-        reason = (
-            f"opc found no sizes that meet the guards and give results, within {MAX_SAMPLE_BYTES >> 20} MiB"
-        )
+        reason = f"opc found no sizes that meet the guards and give results, within {max_bytes >> 20} MiB"
         for is_plain in (True, False):
-            for sizes, values in _trials(operator, form, is_plain):
+            for sizes, values, example in _examples(operator, form, is_plain, max_bytes):
                 try:
-                    found.append(_sample(operator, oracle, form, sizes, values, is_plain, len(found)))
+                    found.append(
+                        _sample(operator, oracle, form, sizes, values, example, is_plain, len(found))
+                    )
                     break
                 except OpcError as error:
                     reason = f"the reference refuses opc's inputs: {error.diagnostics[0].message}"
@@ -92,13 +98,33 @@ def samples(operator: Operator, oracle: Oracle) -> tuple[list[Sample], list[str]
     return found, gaps
 
 
+def _examples(
+    operator: Operator, form: int, is_plain: bool, max_bytes: int
+) -> Iterator[tuple[dict[str, int], dict[str, Setting], Example]]:
+    for sizes, values in _trials(operator, form, is_plain, max_bytes):
+        examples = (
+            operator.ranks.examples(_SMALL_SIZES if is_plain else _AWKWARD_SIZES)
+            if operator.ranks
+            else [({}, {})]
+        )
+        yield from ((sizes, values, example) for example in examples)
+
+
 def _trials(
-    operator: Operator, form: int, is_plain: bool
-) -> Iterator[tuple[dict[str, int], dict[str, Number]]]:
+    operator: Operator, form: int, is_plain: bool, max_bytes: int
+) -> Iterator[tuple[dict[str, int], dict[str, Setting]]]:
     """Values of the symbols and of the parameters that meet the guards, the likeliest to be useful first."""
     signature, trial_sizes = operator.signature, _SMALL_SIZES if is_plain else _AWKWARD_SIZES
     generator = np.random.default_rng(0)
-    symbols = [name for name in operator.symbols if not is_plain or name not in signature.defaults]
+    lists = {name: value for name, value in signature.defaults.items() if isinstance(value, tuple)}
+    listed = signature.bind(
+        {name: (len(value),) for name, value in lists.items()},
+        {n: tuple(map(int, v)) for n, v in lists.items() if signature.element_symbols(n)},
+    )
+    keeps_defaults = is_plain or operator.ranks
+    symbols = [
+        n for n in operator.symbols if n not in listed and not (keeps_defaults and n in signature.defaults)
+    ]
     shapes = [port.shape for port in (*operator.inputs, *operator.outputs)]
     # Distinct sizes show a swapped pair of dims. Equal ones meet most guards, and random ones the rest.
     attempts = [
@@ -109,27 +135,23 @@ def _trials(
     left = 4
     for attempt in dict.fromkeys(map(tuple, attempts)):
         sizes = {n: int(d) for n, d in signature.scalars.items() if n in signature.definitions}
-        sizes |= dict(zip(symbols, attempt))
+        sizes |= dict(zip(symbols, attempt)) | {name: int(size) for name, size in listed.items()}
         if any(dims.substitute(guard.condition, sizes) != 1 for guard in operator.guards):
             continue
         concrete = [[int(dims.substitute(size, sizes)) for size in shape] for shape in shapes]
         types = (*operator.forms[form].inputs, *operator.forms[form].outputs)
         total = sum(math.prod(shape) * dtype.itemsize for shape, dtype in zip(concrete, types))
         has_results = any(map(math.prod, concrete[len(operator.inputs) :]))
-        if (
-            total <= MAX_SAMPLE_BYTES
-            and has_results
-            and all(size >= 0 for shape in concrete for size in shape)
-        ):
+        if total <= max_bytes and has_results and all(size >= 0 for shape in concrete for size in shape):
             yield (
                 sizes,
-                {n: sizes.get(n, d if is_plain else _another(d)) for n, d in signature.scalars.items()},
+                {n: sizes.get(n, d if is_plain else _another(d)) for n, d in signature.defaults.items()},
             )
             if not (left := left - 1):
                 return
 
 
-def _another(default: Number) -> Number:
+def _another(default: Setting) -> Setting:
     if isinstance(default, float):
         return float(number_as(default / 4 or 0.25, DType.f32)) if math.isfinite(default) else default
     return not default if isinstance(default, bool) else default
@@ -140,14 +162,15 @@ def _sample(
     oracle: Oracle,
     form: int,
     sizes: Mapping[str, int],
-    values: Mapping[str, Number],
+    values: Mapping[str, Setting],
+    example: Example,
     is_plain: bool,
     number: int,
 ) -> Sample:
     signature, generator = operator.signature, np.random.default_rng(number)
     arrays = {}
     for port, dtype in zip(operator.inputs, operator.forms[form].inputs):
-        shape = tuple(int(dims.substitute(size, sizes)) for size in port.shape)
+        shape = tuple(int(dims.substitute(size, sizes)) for size in example[0].get(port.source, port.shape))
         # Integers are often indices, and 0 and 1 are the likeliest to be valid.
         floats = generator.uniform(0.1 if is_plain else -2, 2, shape)
         array = np.array(convert(floats if dtype.is_float else generator.integers(0, 2, shape), dtype))
@@ -155,9 +178,11 @@ def _sample(
             array.flat[position] = (
                 number_as(sizes[symbol], dtype) if symbol in sizes else array.flat[position]
             )
+        if (entries := example[1].get(port.source)) is not None:
+            array = np.array(entries, dtype.dtype).reshape(-1 if port.shape else ())
         arrays[port.source] = array
     parameters = {
-        a.source: number_as(values[a.source], a.dtype) for a in operator.attributes if not a.choices
+        a.source: convert(np.asarray(values[a.source]), a.dtype) for a in operator.attributes if not a.choices
     }
     with np.errstate(all="ignore"):
         results = oracle(form, arrays | parameters, sizes)
@@ -175,7 +200,7 @@ def _sample(
 
 
 def refused_shape(port: Port) -> list[int]:
-    return [2, 3] if port.is_scalar else [2] * (len(port.shape) + 1)
+    return [1] * 9 if port.is_open else [2, 3] if port.is_scalar else [2] * (len(port.shape) + 1)
 
 
 def refused_attributes(operator: Operator, sample: Sample) -> dict[Attribute, int]:
