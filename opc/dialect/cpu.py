@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from xdsl.ir import Block, Dialect, Operation
@@ -9,7 +10,7 @@ from xdsl.irdl import operand_def, traits_def, var_operand_def
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from opc.dialect import loop as ir
-from opc.dialect.attributes import CountAttr, FlagAttr, SizeAttr, TextAttr, TextsAttr, TypeAttr
+from opc.dialect.attributes import CountAttr, FlagAttr, SizeAttr, SizesAttr, TextAttr, TextsAttr, TypeAttr
 from opc.dialect.plain import Property
 from opc.shapes.dims import Shape
 
@@ -131,74 +132,38 @@ class PrefetchOp(ir.KernelPart):
         self.require_buffers(self.buffer)
 
 
-class ProductOp(ir.KernelPart):
-    """A block of a matrix product, by a microkernel that has `vectors` of `lanes` to a panel.
+class MicrokernelOp(ir.KernelPart):
+    """Calls a `function` of a header in `opc/targets/cpu/include/opc/microkernels/`, which describes it.
 
-    The `tables` are row offsets, and perhaps depth offsets. `result[r*width + c]` becomes the sum over
-    `k < depth` of `left[row_offsets[r] + k*left_stride]`, or `+ depth_offsets[k]`, times
-    `right[at + panel*panel_stride + k*stride + column]`, where `c` is that column of that panel.
+    Its arguments are the buffers from their `offsets` on, then the `sizes`. It writes the first buffer, in
+    about `work` instructions.
     """
 
-    name = "cpu.product"
-    result = operand_def(TypeAttr)
-    left = operand_def(TypeAttr)
-    right = operand_def(TypeAttr)
-    tables = var_operand_def(TypeAttr)
-    rows = Property(SizeAttr)
-    columns = Property(SizeAttr)
-    depth = Property(SizeAttr)
-    left_stride = Property(SizeAttr, 0)
-    at = Property(SizeAttr)
-    stride = Property(SizeAttr)
-    panel_stride = Property(SizeAttr)
-    width = Property(CountAttr)
-    lanes = Property(CountAttr)
-    vectors = Property(CountAttr)
+    name = "cpu.microkernel"
+    buffers = var_operand_def(TypeAttr)
+    function = Property(TextAttr)
+    parameters = Property(TextsAttr)
+    offsets = Property(SizesAttr)
+    sizes = Property(SizesAttr)
+    work = Property(SizeAttr)
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
     @property
     def expressions(self) -> Shape:
-        return self.rows, self.columns, self.depth, self.left_stride, self.at, self.stride, self.panel_stride
-
-    def check(self) -> None:
-        super().check()
-        self.require_buffers(self.result, written=True)
-        self.require_buffers(*self.operands[1:])
-        self.require(len(self.tables) in (1, 2), "it takes one or two tables")
-        self.require(len(set(map(ir.dtype_of, self.operands[:3]))) == 1, "its matrices need one element type")
-
-
-class PackOp(ir.KernelPart):
-    """One panel of a product's right operand, by a microkernel. One of the two strides is 1.
-
-    `result[to + k*width + c]` becomes `source[at + k*depth_stride + c*column_stride]` for `k < depth` and
-    `c < columns`, and 0 in the other columns.
-    """
-
-    name = "cpu.pack"
-    result = operand_def(TypeAttr)
-    source = operand_def(TypeAttr)
-    to = Property(SizeAttr)
-    at = Property(SizeAttr)
-    depth = Property(SizeAttr)
-    columns = Property(SizeAttr)
-    depth_stride = Property(SizeAttr)
-    column_stride = Property(SizeAttr)
-    width = Property(CountAttr)
-    lanes = Property(CountAttr)
-    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+        return *self.offsets, *self.sizes, self.work
 
     @property
-    def expressions(self) -> Shape:
-        return self.to, self.at, self.depth, self.columns, self.depth_stride, self.column_stride
+    def instance(self) -> str:
+        return f"{self.function}<{', '.join(self.parameters)}>"
 
     def check(self) -> None:
         super().check()
-        self.require_buffers(self.result, written=True)
-        self.require_buffers(self.source)
-        self.require(ir.dtype_of(self.result) is ir.dtype_of(self.source), "it needs one element type")
-        self.require(1 in (self.depth_stride, self.column_stride), "one of its strides must be 1")
-        self.require(self.lanes and self.width % self.lanes == 0, "its width must be whole vectors")
+        self.require(len(self.offsets) == len(self.buffers) > 0, "it needs buffers, and an offset for each")
+        self.require(
+            re.fullmatch(r"\w+::\w+<[\w, ]+>", self.instance), "its function and parameters must be names"
+        )
+        self.require_buffers(*self.buffers[:1], written=True)
+        self.require_buffers(*self.buffers[1:])
 
 
 def loops_in(block: Block) -> Iterator[CpuLoop]:
@@ -215,5 +180,5 @@ def vector_loop_of(op: Operation) -> CpuLoop | None:
 
 
 CPU = Dialect(
-    "cpu", [CpuForOp, CpuFoldOp, VectorLoadOp, VectorStoreOp, StackScratchOp, PrefetchOp, ProductOp, PackOp]
+    "cpu", [CpuForOp, CpuFoldOp, VectorLoadOp, VectorStoreOp, StackScratchOp, PrefetchOp, MicrokernelOp]
 )

@@ -17,7 +17,7 @@ from opc.dialect import syntax
 from opc.dialect.arguments import REGION, TENSOR, TENSORS
 from opc.dialect.attributes import ArgumentAttr, TypeAttr
 from opc.dialect.body import BuiltRegion
-from opc.dialect.definition import Op, is_default
+from opc.dialect.definition import Op, definition, is_default
 from opc.dialect.syntax import type_of
 from opc.dialect.value import Value
 from opc.errors import OpcError, VerifyError
@@ -242,3 +242,10 @@ def _new_class(definition: type[Op]) -> type[GraphOp]:
     traits = (InfersShapes(), Pure()) if is_pure else (InfersShapes(),)
     members = {"name": f"opc.{definition.name}", "definition": definition, "traits": OpTraits(lambda: traits)}
     return type(f"{definition.__name__}Op", (GraphOp,), members | {"__doc__": definition.__doc__})
+
+
+def new_operation(name: str, /, **arguments: Any) -> Operation:
+    """A primitive on values of the IR, for a pass that changes a function in place."""
+    op = definition(name).bind((), arguments, value_of)
+    op.check()
+    return operation_class(type(op)).of(op, [TypeAttr(type) for type in op.results])

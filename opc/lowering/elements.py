@@ -21,8 +21,11 @@ from opc.dialect.loop import (
     dtype_of,
 )
 from opc.dialect.operation import GraphOp, value_of
+from opc.dialect.ops.joining import Border
+from opc.dialect.ops.reshape import Transpose
 from opc.dialect.primitives import Assertion, Generator, Indirection, Map, Primitive, Read, Reduction, Scan
 from opc.dialect.value import Literal
+from opc.lowering.axes import Nest
 from opc.lowering.nodes import After, Nodes, Origin, ScalarNode
 from opc.passes.indices import indices_in, is_relabelling, loops_of
 from opc.shapes import dims, logic
@@ -31,6 +34,8 @@ from opc.shapes.dtypes import DType
 from opc.shapes.types import flat_index
 
 _KEEPS_BITS = ("where", "cast", "bitcast")
+Splits = Mapping[Index, tuple[Index, ...]]
+"""For some loops, the nested ones that take their place."""
 
 
 class Elements:
@@ -56,26 +61,66 @@ class Elements:
                         own.origin, name = Origin(value.owner.location, name), None
                         pending += own.args
 
-    def stores(self) -> tuple[tuple[Index, ...], list[ScalarNode]]:
-        """The kernel's loop indices, and the stores of one step."""
-        root, *others = returned(self.fusion.block)
-        op = self._ops[root]
+    def stores(self, splits: Splits | None = None) -> tuple[tuple[Index, ...], list[ScalarNode]]:
+        """The kernel's loop indices, and the stores of one step. They leave out the `borders`."""
+        results = returned(self.fusion.block)
+        first, order = self._untransposed(results[0])
+        op, root = self._ops[first], first
         assert isinstance(op, Primitive)
-        if is_relabelling(op) and op.tensors[0].ssa:
-            root = op.tensors[0].ssa
-        index = self.nodes.pool.over(value_of(root).shape)
-        stores = [self._store(0, root, index)]
-        # A result that none of the others reads has the first one's shape.
-        stores += [
-            self._store(k, value, self._read_at.get(value, index)) for k, value in enumerate(others, 1)
-        ]
-        return loops_of(index), stores
+        if isinstance(op, Border) or (is_relabelling(op) and first is results[0]):
+            root = op.tensors[0].ssa or root
+        shape = value_of(root).shape
+        index = self.nodes.pool.over(shape)
+        parts = {loop: (splits or {}).get(loop, (loop,)) for loop in loops_of(_permuted(index, order))}
+        whole = {
+            loop: flat_index(tuple(p.dim for p in own), tuple(p.extent for p in own))
+            for loop, own in parts.items()
+        }
+        index = tuple(dims.substitute(i, whole) for i in index)
+        if isinstance(op, Border):
+            at = self._address(first, tuple(i + low for i, low in zip(index, op.low)), order)
+        else:
+            at = self._address(root, index, order)
+        stores = [self._store(0, self.element(root, index, 1), at)]
+        for number, result in enumerate(results[1:], 1):
+            value, own_order = (result, None) if result in self._read_at else self._untransposed(result)
+            # A result that none of the others reads has the first one's shape.
+            own = self._read_at.get(value, index)
+            stores.append(
+                self._store(number, self.element(value, own, 1), self._address(value, own, own_order))
+            )
+        return tuple(part for own in parts.values() for part in own), stores
 
-    def _store(self, number: int, value: SSAValue, index: Shape) -> ScalarNode:
-        at = flat_index(index, value_of(value).shape)
-        return self.nodes.make(
-            StoreOp, None, [self.element(value, index, 1)], (at,), len(self.buffers) + number
-        )
+    def borders(self) -> list[Nest]:
+        """Where the result is a `border`, the nests that write its value around the rest."""
+        value, order = self._untransposed(returned(self.fusion.block)[0])
+        if not isinstance(op := self._ops[value], Border):
+            return []
+        fill, nests = self._read(Read(op.value, ()), 1), []
+        starts, counts = list[Size]([0] * op.x.rank), list(op.out_shape)
+        for axis in order or range(op.x.rank):
+            low, size = op.low[axis], op.x.shape[axis]
+            for side in ((0, low), (low + size, op.high[axis])):
+                starts[axis], counts[axis] = side
+                if 0 not in counts:
+                    index = self.nodes.pool.over(tuple(counts))
+                    at = self._address(value, tuple(i + start for i, start in zip(index, starts)), order)
+                    nests.append(
+                        Nest(self.nodes, loops_of(_permuted(index, order)), (self._store(0, fill, at),))
+                    )
+            starts[axis], counts[axis] = low, size
+        return [nest.simplified() for nest in nests]
+
+    def _untransposed(self, value: SSAValue) -> tuple[SSAValue, Sequence[int] | None]:
+        """What a result transposes, if the fusion computes that, and the order of its axes in memory."""
+        op = self._ops[value]
+        return (op.x.ssa, op.order) if isinstance(op, Transpose) and op.x.ssa in self._ops else (value, None)
+
+    def _address(self, value: SSAValue, index: Shape, order: Sequence[int] | None) -> Size:
+        return flat_index(_permuted(index, order), _permuted(value_of(value).shape, order))
+
+    def _store(self, number: int, element: ScalarNode, at: Size) -> ScalarNode:
+        return self.nodes.make(StoreOp, None, [element], (at,), len(self.buffers) + number)
 
     def loads_of(self, value: SSAValue) -> dict[ScalarNode, Shape]:
         """The nodes made so far that read a buffer, each with its index."""
@@ -114,7 +159,9 @@ class Elements:
             for read, arg in reversed(list(zip(reads, args))):
                 chosen = self._compute("where", dtype, self._scalar(read.condition, DType.bool), arg, chosen)
             return chosen
-        args = [self._cast(arg, arg.dtype and arg.dtype.wide) for arg in args]
+        args = [
+            self._cast(x, dtype.wide if isinstance(op, Reduction) else x.dtype and x.dtype.wide) for x in args
+        ]
         if isinstance(op, Reduction):
             node = self.nodes.make(FoldOp, dtype.wide, args, (), op.combiner, loops_of(inner))
         elif isinstance(op, Scan):
@@ -202,6 +249,10 @@ class Elements:
         if node.kind is ScalarOp and not node.sizes and node.dtype and node.dtype.wide is dtype:
             return self._scalar(node.detail, dtype)
         return self._compute("cast", dtype, node)
+
+
+def _permuted(entries: Shape, order: Sequence[int] | None) -> Shape:
+    return entries if order is None else tuple(entries[axis] for axis in order)
 
 
 def _is_within(position: Size, extent: Size, dtype: DType | None) -> bool:

@@ -100,7 +100,8 @@ def launches_at_load(main: Block, facts: Facts) -> list[LaunchOp]:
         is_constant = all(_is(x.owner, Constant) or x.owner in chosen for x in launch.operands)
         kernel = facts[launch.kernel]
         if is_constant and not kernel.symbols and not kernel.can_fail and outputs.isdisjoint(launch.results):
-            weights = (byte_count(x) for x in launch.operands if isinstance(x.owner, GraphOp))
+            # A weight of 4 bits that no microkernel unpacks grows eightfold.
+            weights = (8 * byte_count(x) for x in launch.operands if isinstance(x.owner, GraphOp))
             size = dims.maximum(dims.total(map(byte_count, launch.results)) - dims.total(weights), 0)
             if size <= budget:
                 chosen[launch], budget = launch, budget - size

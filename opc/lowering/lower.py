@@ -76,6 +76,8 @@ class Lower(BodyPass):
             loops, stores = elements.stores()
             if self.labels:
                 elements.label()
+            for border in elements.borders():
+                writer.parallel(border, writer.top)
             scanned = writer.scanned = elements.scanned
             nest = Nest(elements.nodes, loops, tuple(stores)).simplified(scanned).ordered(scanned)
             writer.parallel(self.arrange(nest, writer), writer.top)

@@ -13,11 +13,11 @@ from itertools import islice
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from opc.dialect.definition import definition
 from opc.dialect.function import FuncOp, FusionOp, ReturnOp, blocks_in, ops_in, returned
-from opc.dialect.operation import GraphOp, operation_class, value_of
+from opc.dialect.operation import GraphOp, new_operation, value_of
 from opc.dialect.ops.contraction import Contract
 from opc.dialect.ops.creation import Constant
+from opc.dialect.ops.joining import Border, Concat
 from opc.dialect.ops.reduction import Reduce
 from opc.dialect.primitives import EXPENSIVE, Generator, Indirection, Map, Primitive, Reduction, Scan, View
 from opc.dialect.routine import Routine
@@ -39,6 +39,8 @@ FEW_RESULTS = 16
 """A reduction with fewer results cannot occupy the threads, so it does not absorb a long one."""
 LONG = 1 << 16
 MAX_SHARED = 8
+LEAST_UNPACKED = 1 << 14
+"""The bytes from which a weight is worth keeping narrow."""
 _WHOLE = "sorting and updating work on whole tensors"
 
 
@@ -70,6 +72,8 @@ class _Access:
     site: Operation | None = None
     is_scattered: bool = False
     is_factor: bool = False
+    unpacks: bool = False
+    """Whether it is on the way from a narrow weight to the product or the lookup that reads it."""
 
     @property
     def free(self) -> frozenset[Index]:
@@ -108,16 +112,25 @@ def _are_disjoint(accesses: Sequence[_Access], shape: Shape) -> bool:
 @dataclass(frozen=True)
 class _Facts:
     """About the ops upstream of a value: their cost up to any reduction, whether they read inputs, and the
-    nearest of them that are large and have several readers."""
+    nearest of them that are large and have several readers, and the weights that a constant is made of."""
 
     cost: int = 0
     reduces: bool = False
     is_constant: bool = False
     shared: tuple[SSAValue, ...] = ()
+    weights: frozenset[SSAValue] = frozenset()
+
+
+def _loops_over_operand(op: Primitive) -> bool:
+    return is_relabelling(op) or isinstance(op, Border)
 
 
 def _is_large(value: SSAValue) -> bool:
     return dims.interval(value_of(value).size)[1] >= LONG // 4
+
+
+def _bytes(value: SSAValue) -> dims.Size:
+    return value_of(value).size * value_of(value).dtype.itemsize
 
 
 def _reads_columns(op: Reduce) -> bool:
@@ -155,16 +168,23 @@ class _Fuser:
         shared = [x for x in operation.operands if not x.has_one_use() and _is_large(x)]
         shared += (x for facts in upstream for x in facts.shared)
         reduces = isinstance(op, Reduction | Scan | Routine)
+        is_constant = op.is_fixed and self.constants.issuperset(operation.operands)
+        weights = (self.facts[x].weights if x.owner in self.primitives else {x} for x in operation.operands)
         self.facts[operation.results[0]] = _Facts(
             0 if reduces else min(op.cost + sum(facts.cost for facts in upstream), 1000),
             reduces or any(facts.reduces for facts in upstream),
-            op.is_fixed and self.constants.issuperset(operation.operands),
+            is_constant,
             tuple(dict.fromkeys(shared))[:MAX_SHARED],
+            frozenset().union(*weights) if is_constant else frozenset(),
         )
-        if self.facts[operation.results[0]].is_constant:
+        if is_constant:
             self.constants.add(operation.results[0])
         if isinstance(op, Routine):
             self.read_whole.update(dict.fromkeys(operation.operands, _WHOLE))
+        if isinstance(op, Border):
+            fill = operation.operands[1]
+            if not (isinstance(fill.owner, GraphOp) and issubclass(fill.owner.definition, Generator)):
+                self.read_whole[fill] = "it fills a border"
         if not isinstance(op, Constant):
             self.primitives[operation] = op
 
@@ -174,6 +194,10 @@ class _Fuser:
             accesses = list(dict.fromkeys(access.hoisted() for access in self.accesses.pop(value, ())))
             if isinstance(op, Routine) or value in self.read_whole:
                 accesses = self._start_kernel(operation, self.read_whole.get(value, _WHOLE))
+            elif isinstance(op, Border):
+                accesses = self._start_kernel(operation, "windows read it with its border")
+            elif self._stays_narrow(operation, accesses):
+                accesses = [replace(access, unpacks=True) for access in accesses]
             elif op.has_effect:
                 accesses = self._start_kernel(operation, "it is an assertion")
             elif reason := "it is a result" if value in self.outputs else self._obstacle(operation, accesses):
@@ -193,6 +217,30 @@ class _Fuser:
                 ):
                     access.kernel.outer.add(access.parallel)
                 self._read_operands(operation, access)
+
+    def _stays_narrow(self, operation: Operation, accesses: Sequence[_Access]) -> bool:
+        """Whether storing the value would swell a weight that its readers can unpack."""
+        op, value = self.primitives[operation], operation.results[0]
+        facts = self.facts[value]
+        if not (self.limits.unpacks and facts.is_constant and isinstance(op, Map | Indirection | Concat)):
+            return False
+        if facts.reduces or value in self.outputs or not 0 < len(accesses) <= MAX_COPIES:
+            return False
+        if self.depths[value] > self.limits.max_depth:
+            return False
+        if all(access.unpacks for access in accesses):
+            return True
+        narrow, wide = int(dims.total(map(_bytes, facts.weights))), int(_bytes(value))
+        return max(1.5 * narrow, LEAST_UNPACKED) <= wide <= 16 * narrow and all(
+            map(self._can_unpack, accesses)
+        )
+
+    def _can_unpack(self, access: _Access) -> bool:
+        if access.is_scattered or not (access.is_factor and access.site):
+            return access.is_scattered
+        # A depthwise convolution has no panels to unpack.
+        product = self.primitives[access.site]
+        return isinstance(product, Contract) and not product.is_depthwise
 
     def _is_hoisted(self, operation: Operation, access: _Access) -> bool:
         """Whether the loops that the access depends on will be the outermost."""
@@ -303,7 +351,7 @@ class _Fuser:
 
     def _start_kernel(self, operation: Operation, reason: str) -> list[_Access]:
         op, value = self.primitives[operation], operation.results[0]
-        index = self.pool.over(op.tensors[0].shape if is_relabelling(op) else op.out_shape)
+        index = self.pool.over(op.tensors[0].shape if _loops_over_operand(op) else op.out_shape)
         loops = loops_of(index)
         kernel = _Kernel(loops, self.facts[value].is_constant, isinstance(op, Scan), reason, stored=[value])
         if isinstance(op, Scan):
@@ -315,8 +363,10 @@ class _Fuser:
         op = self.primitives[operation]
         for operand in operation.operands:
             self.depths[operand] = max(self.depths[operand], self.depths[operation.results[0]] + 1)
-        if operation in self.kernels and is_relabelling(op):
+        if operation in self.kernels and _loops_over_operand(op):
             self.accesses[operation.operands[0]][access] = None
+            for fill in operation.operands[1:]:
+                self.accesses[fill][_Access(access.kernel, (), frozenset())] = None
             return
         if not access.reducing and not self._is_hoisted(operation, access) and not isinstance(op, View):
             access = replace(access, parallel=frozenset(access.kernel.loops) | access.parallel)
@@ -357,14 +407,9 @@ class _Fuser:
 
     def _placeholder(self, value: SSAValue, local: dict[SSAValue, SSAValue]) -> Operation:
         """Stands for an operand that is never read: a part of a concat that a slice leaves out."""
-        operation = _operation("full", value, shape=type_of(value).shape, value=0, dtype=type_of(value).dtype)
+        operation = new_operation("full", shape=type_of(value).shape, value=0, dtype=type_of(value).dtype)
         local[value] = operation.results[0]
         return operation
-
-
-def _operation(name: str, like: SSAValue, /, **arguments: object) -> Operation:
-    op = definition(name).bind((), arguments, value_of)
-    return operation_class(type(op)).of(op, [like.type])
 
 
 def _copy_borrowed_outputs(block: Block) -> None:
@@ -373,7 +418,7 @@ def _copy_borrowed_outputs(block: Block) -> None:
     assert terminator is not None
     for number, value in enumerate(list(terminator.operands)):
         if value in seen or not isinstance(value.owner, GraphOp) or value.owner.definition is Constant:
-            copy = _operation("reshape", value, x=value_of(value), shape=type_of(value).shape)
+            copy = new_operation("reshape", x=value_of(value), shape=type_of(value).shape)
             block.insert_op_before(copy, terminator)
             terminator.operands[number] = copy.results[0]
         seen.add(value)
@@ -382,10 +427,12 @@ def _copy_borrowed_outputs(block: Block) -> None:
 @dataclass(frozen=True)
 class Fuse(FunctionPass):
     """Groups primitives into the fusions that become kernels, each of at most `max_ops` ops and `max_depth`
-    in a row. `precomputes` is for targets that can run a kernel once, when the model is loaded."""
+    in a row. `precomputes` is for targets that can run a kernel once, when the model is loaded, and `unpacks`
+    for those whose products read narrow weights."""
 
     name = "opc-fuse"
     precomputes: bool = True
+    unpacks: bool = False
     max_ops: int = 256
     max_depth: int = 64
 

@@ -47,11 +47,12 @@ class Cpu:
 
     @property
     def flags(self) -> list[str]:
-        return [f"-m{feature}" for feature in self.features]
+        spelling = "-m{}" if self.architecture == "x86_64" else "-march=armv8.2-a+{}"
+        return [spelling.format(feature) for feature in self.features]
 
     @property
     def architecture(self) -> str:
-        return "x86_64" if self.name.startswith("x86") else self.name
+        return "x86_64" if self.name.startswith("x86") else "aarch64"
 
     def runs(self, other: Cpu) -> bool:
         return self.architecture == other.architecture and set(other.features) <= set(self.features)
@@ -60,9 +61,11 @@ class Cpu:
 CPUS = {
     cpu.name: cpu
     for cpu in (
+        Cpu("x86-64-v4-vnni", 64, 32, (*_X86_V4, "avx512vnni")),
         Cpu("x86-64-v4", 64, 32, _X86_V4),
         Cpu("x86-64-v3", 32, 16, _X86_V3),
         Cpu("x86-64", 16, 16),
+        Cpu("aarch64-dotprod", 16, 32, ("dotprod",)),
         Cpu("aarch64", 16, 32),
     )
 }
@@ -71,15 +74,18 @@ CPUS = {
 @cache
 def host_cpu() -> Cpu | None:
     machine = platform.machine().lower() if os.name == "posix" else ""
-    if machine not in ("x86_64", "amd64"):
-        return CPUS["aarch64"] if machine in ("aarch64", "arm64") else None
+    if machine not in ("x86_64", "amd64", "aarch64", "arm64"):
+        return None
     # NumPy's table is private, but `archspec` would add 15 ms to every start.
     from numpy._core._multiarray_umath import __cpu_features__ as has  # type: ignore[import-not-found]
 
-    if all(has.get(feature) for feature in ("AVX2", "FMA3", "F16C")):
-        has_512 = all(has.get(f"AVX512{part}") for part in ("F", "VL", "BW", "DQ"))
-        return CPUS["x86-64-v4" if has_512 else "x86-64-v3"]
-    return CPUS["x86-64"]
+    if machine in ("aarch64", "arm64"):
+        return CPUS["aarch64-dotprod" if has.get("ASIMDDP") else "aarch64"]
+    if not all(has.get(feature) for feature in ("AVX2", "FMA3", "F16C")):
+        return CPUS["x86-64"]
+    if not all(has.get(f"AVX512{part}") for part in ("F", "VL", "BW", "DQ")):
+        return CPUS["x86-64-v3"]
+    return CPUS["x86-64-v4-vnni" if has.get("AVX512VNNI") else "x86-64-v4"]
 
 
 def find_compiler() -> list[str] | None:

@@ -13,7 +13,7 @@ from opc.passes.canonicalize import CanonicalizeDims, InferShapes, Inline, Unify
 from opc.passes.encode import EncodeTypes
 from opc.passes.gradient import Differentiate
 from opc.passes.lasting import ForgetUpdates, StoreState
-from opc.passes.simplify import Decompose, EliminateCommon, EliminateDead, Simplify
+from opc.passes.simplify import EliminateCommon, EliminateDead, Simplify
 from opc.passes.split import SplitReductions
 from opc.runtime import progress
 from opc.targets.target import STAGES, Model, Target
@@ -28,7 +28,14 @@ def stages(target: Target) -> dict[str, Sequence[ModulePass]]:
         "canonical": [CanonicalizeDims(), *forgetting, EliminateDead()],
         # Equal sizes must look equal before shape ops can merge and loops can fuse.
         "primitive": [
-            *(UnifyDims(), Decompose(), EncodeTypes(), *storing, EliminateCommon(), SplitReductions()),
+            *(
+                UnifyDims(),
+                target.decomposition(),
+                EncodeTypes(),
+                *storing,
+                EliminateCommon(),
+                SplitReductions(),
+            ),
             *(*target.preparation(), EliminateDead()),
         ],
         "fused": [target.fusion()],

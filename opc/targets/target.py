@@ -166,6 +166,12 @@ class Target:
     def warm_up(self) -> None:
         """Does what any build would need. It runs in a thread of its own while a large model is read."""
 
+    def decomposition(self) -> ModulePass:
+        """The pass that leaves only primitives."""
+        from opc.passes.simplify import Decompose
+
+        return Decompose()
+
     def preparation(self) -> Sequence[ModulePass]:
         """Its rewrites of the graph of primitives."""
         return ()

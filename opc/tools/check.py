@@ -138,11 +138,12 @@ def filled(executable: Executable, inputs: Mapping[str, Array]) -> dict[str, Arr
 def compare_with_reference(module: Module, inputs: Mapping[str, Array], results: Sequence[Array]) -> None:
     """Raise if a result differs from the unoptimised graph's on NumPy. `inputs` has the parameters too."""
     function = with_types(graph_of(module), inputs)
+    may_round = any("may_round" in op.properties for op in function.walk())
     for name, result, expected in zip(module.outputs, results, run_reference(function, inputs)):
         if (found := TensorType.of(result)) != (wanted := TensorType.of(expected)):
             raise VerifyError(f"{name!r} is {found}, but the reference is {wanted}", code="check")
         wrong = result != expected
-        relative, absolute = tolerance_for(expected)
+        relative, absolute = tolerance_for(expected, may_round)
         if (dtype := as_dtype(expected.dtype)).is_inexact:
             wide = np.complex128 if dtype.is_complex else np.float64
             result, expected = result.astype(wide), expected.astype(wide)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import click
 
 from opc.runtime.toolchain import find_compiler
-from tests.fuzz import control, layers
+from tests.fuzz import control, layers, products
 from tests.fuzz.checks import find_iree_opt, problems
 from tests.fuzz.graphs import generate
 from tests.fuzz.shrink import shrink
@@ -47,6 +47,7 @@ PLANS = {
     "large": Plan(500, 10, steps=6, usual=2, is_native=True, is_large=True),
     "control": Plan(300, 6, is_native=True),
     "layers": Plan(320, 16, is_native=True),
+    "products": Plan(400, 8, is_native=True),
     "aicpu": Plan(300, 25, is_native=True),
     "ascend910b": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
     "ascend310p": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
@@ -92,8 +93,8 @@ def failures(check, cases, attempts):
 def run_seeds(check, seeds, attempts, steps=None):
     if check == "layers":
         return [*layers.failures(seeds, "interp"), *layers.failures(seeds, "cpp")]
-    if check == "control":
-        return control.run_seeds(seeds)
+    if own := {"control": control, "products": products}.get(check):
+        return own.run_seeds(seeds)
     plan = PLANS[check]
     cases = [generate(seed, steps or plan.steps, plan.slack, plan.usual, plan.is_large) for seed in seeds]
     batches = (cases[k : k + plan.batch] for k in range(0, len(cases), plan.batch))

@@ -221,6 +221,7 @@ _add(
         "update_slice": _update_slice,
         "strided": _strided,
         "pad": windows.pad,
+        "border": lambda x, value, low, high: np.pad(x, [*zip(low, high)], constant_values=value),
         "windows": windows.windows,
         "gather": lambda x, i, axis, mode: np.take(x, _index(i, x.shape[axis], mode), axis),
         "take_along_axis": lambda x, i, axis, mode: np.take_along_axis(

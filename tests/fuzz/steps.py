@@ -178,6 +178,8 @@ def padding(d, x):
     need(x.ndim)
     mode = d.pick("constant", "constant", "edge", "reflect", "wrap")
     low, high = ([d.pick(0, 0, 1, 2, *[-1] * (mode == "constant")) for _ in x.dims] for _ in range(2))
+    if mode == "constant" and min(low + high) >= 0 and d.flip(0.5):
+        return f"g.border({x}, {d.given(x.dtype, [])}, low={low}, high={high})"
     more = f", value={d.pick(0, 1)}, interior={d.pick(None, None, [d.pick(0, 1, 2) for _ in x.dims])}"
     return f"g.pad({x}, low={low}, high={high}, mode={mode!r}{more * (mode == 'constant')})"
 

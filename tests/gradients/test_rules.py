@@ -211,6 +211,7 @@ def control_flow():
     for steps, reverse in ((4, False), (4, True), (0, False)):
         yield custom("scan", partial(recurrence, reverse=reverse), (2,), (steps, 2), (2, 2))
     yield custom("scan", nested, (2,), (3,))
+    yield case("border", (3, 2), (), low=[1, 0], high=[2, 1])
     yield case("overwrite", (3, 4), (3, 2), axis=1, start=1)
     yield case("append", (3, 2), (1, 2))
     yield case("dynamic_update_slice", (3, 4), (2, 2), starts=[np.array(5), np.array(1)])

@@ -7,32 +7,43 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opc.dialect.arguments import Integer, Tensor
+from opc.dialect.arguments import Flag, Integer, OptionalElementType, Tensor
 from opc.dialect.builder import Builder
 from opc.dialect.definition import Op
 from opc.dialect.ops.broadcast import broadcast_shapes
 from opc.dialect.primitives import Read, Reduction
 from opc.dialect.value import Value, common_dtype
-from opc.shapes import dtypes
+from opc.shapes import dims, dtypes
 from opc.shapes.dims import Shape
 from opc.shapes.dtypes import Array, DType
 
 
 class Contract(Reduction):
     """`[B, M, K]` times `[B, K, N]` gives `[B, M, N]`, where B is `batch` axes, K is `inner` axes, and M
-    and N are the rest. It stays one op so that a target can give it a kernel of its own."""
+    and N are the rest. Integers are multiplied and summed in `dtype`, if that is given. With `may_round`, a
+    target may round `x` to 8 bits, in chunks that share a scale, where `y` is a weight of 4 bits."""
 
     cost = 1
     x: Tensor
     y: Tensor
     batch: Integer = 0
     inner: Integer = 1
+    dtype: OptionalElementType = None
+    may_round: Flag = False
 
     @property
     def combiner(self) -> str:
         return "any" if self.x.dtype.is_bool else "sum"
 
     def result_dtype(self) -> DType:
+        if self.dtype is not None:
+            are_integers = all(
+                t.is_integer and not t.is_narrow for t in (self.x.dtype, self.y.dtype, self.dtype)
+            )
+            self.require(
+                are_integers, "dtype", "with a dtype, all three types must be integers of whole bytes"
+            )
+            return self.dtype
         self.require(self.x.dtype is self.y.dtype, "dtype", "the operands need one element type")
         return self.x.dtype
 
@@ -44,6 +55,12 @@ class Contract(Reduction):
             self.same_size(pair, "the inner size")
         shared = (self.same_size(pair, "the batch size") for pair in zip(x[:batch], y))
         return (*shared, *x[batch : len(x) - inner], *y[batch + inner :])
+
+    @property
+    def is_depthwise(self) -> bool:
+        """Whether one operand is only a vector for each of several entries of the batch."""
+        own = self.x.shape[self.batch : self.x.rank - self.inner], self.y.shape[self.batch + self.inner :]
+        return dims.product(self.x.shape[: self.batch]) != 1 and 1 in map(dims.product, own)
 
     def inner_extents(self) -> Shape:
         return self.x.shape[self.x.rank - self.inner :]

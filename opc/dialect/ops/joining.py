@@ -122,7 +122,7 @@ class Pad(Op):
     interior: OptionalIntegers = None
     axes: OptionalIntegers = None
 
-    def _amounts(self) -> list[tuple[int, Size, Size, int]]:
+    def amounts(self) -> list[tuple[int, Size, Size, int]]:
         axes = self.axes_in(self.axes, self.x.rank)
         interior = (0,) * len(axes) if self.interior is None else self.interior
         equally_many = len(axes) == len(self.low) == len(self.high) == len(interior)
@@ -137,7 +137,7 @@ class Pad(Op):
     def result_shape(self) -> Shape:
         require_scalar(self, self.value, "value")
         shape = self.x.shape
-        for axis, low, high, interior in self._amounts():
+        for axis, low, high, interior in self.amounts():
             size = shape[axis] + dims.maximum(shape[axis] - 1, 0) * interior + low + high
             if self.mode != "constant":
                 fillable = logic.any_of(logic.unequal(shape[axis], 0), logic.equal(size, 0))
@@ -147,7 +147,7 @@ class Pad(Op):
 
     def decompose(self, g: Builder) -> Value:
         x, value = self.x, g.coerce(as_scalar(g, self.value), self.out_dtype)
-        for axis, low, high, interior in self._amounts():
+        for axis, low, high, interior in self.amounts():
             count = self.out_shape[axis]
             if interior:
                 size = x.shape[axis]
@@ -169,6 +169,43 @@ class Pad(Op):
         if self.mode == "symmetric":
             return g.minimum(position % (2 * size), (-1 - position) % (2 * size))
         return g.remainder(position, size) if self.mode == "wrap" else position
+
+
+class Border(Selection):
+    """`x` with `low` copies of the scalar `value` before each axis, and `high` after it. Unlike a `pad` it
+    is always stored, and by the kernel that computes `x`."""
+
+    x: Tensor
+    value: Tensor
+    low: Sizes
+    high: Sizes
+
+    def result_dtype(self) -> DType:
+        self.require(self.value.dtype is self.x.dtype, "dtype", "the operands need one element type")
+        return self.x.dtype
+
+    def result_shape(self) -> Shape:
+        self.require(self.value.rank == 0, "rank", "the value needs rank 0")
+        self.require(len(self.low) == len(self.high) == self.x.rank, "rank", "it needs amounts for each axis")
+        amounts = ([require_size(self, size, "an amount") for size in side] for side in (self.low, self.high))
+        return tuple(map(dims.total, zip(self.x.shape, *amounts)))
+
+    def reads(self, index: Shape, inner: Shape) -> Sequence[Read]:
+        own = tuple(i - low for i, low in zip(index, self.low))
+        inside = logic.all_of(
+            *(logic.at_least(i, 0) for i in own), *(logic.less(i, size) for i, size in zip(own, self.x.shape))
+        )
+        return [Read(self.x, own, inside), Read(self.value, (), logic.negation(inside))]
+
+    def gradient(self, g: Builder, wrt: int, z: Value, dz: Value) -> Value:
+        if wrt == 0:
+            return g.strided(dz, self.low, self.x.shape, [1] * dz.rank)
+        return g.reduce(g.where(g.pad(g.full(self.x.shape, True), self.low, self.high), 0, dz), "sum")
+
+    def reference(self, *operands: Array) -> Array:
+        result = np.full(self.fixed_shape, operands[1])
+        result[tuple(slice(low, low + size) for low, size in zip(self.low, self.x.shape))] = operands[0]
+        return result
 
 
 def _bordered(g: Builder, x: Value, axis: int, low: Size, high: Size, value: Value) -> Value:

@@ -256,10 +256,9 @@ class Conv(Sliding):
         patches = slide(g, self.require, x, self._sweeps(window, self.strides, False), 0)
         places = patches.shape[2 : 2 + count]
         patches = g.reshape(patches, (batch, groups, depth, *patches.shape[2:]))
-        patches = g.transpose(patches, [0, 1, 2, *range(3 + count, 3 + 2 * count), *range(3, 3 + count)])
-        filters = (groups, outputs // groups, depth, *window)
-        weight = g.broadcast_to(g.reshape(weight, filters), (batch, *filters))
-        y = g.reshape(g.contract(weight, patches, batch=2, inner=1 + count), (batch, outputs, *places))
+        patches = g.transpose(patches, [1, 2, *range(3 + count, 3 + 2 * count), 0, *range(3, 3 + count)])
+        y = g.contract(g.reshape(weight, (groups, outputs // groups, depth, *window)), patches, 1, 1 + count)
+        y = g.reshape(g.transpose(y, [2, 0, 1, *range(3, 3 + count)]), (batch, outputs, *places))
         return y if self.bias is None else g.coerce(biased(self, g, y, self.bias), dtype)
 
 

@@ -7,33 +7,24 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from xdsl.ir import Operation
-
 from opc.caching import cached_property
-from opc.dialect.cpu import PackOp, ProductOp
 from opc.errors import BuildError
 from opc.lowering.program import Program
 from opc.runtime import toolchain
 from opc.runtime.native import NativeModel, NativeSession
 from opc.shapes.dtypes import Array
-from opc.targets.cpp.linking import Linker, SupportUnit
+from opc.targets.cpp.linking import Linker
 from opc.targets.cpu.library import Library
 from opc.targets.target import Build, Call, Target
 from opc.weights import Weight
 
 
-def _support_for(op: Operation) -> SupportUnit:
-    if isinstance(op, ProductOp):
-        return SupportUnit.TABLED_PRODUCT if op.tables[1:] else SupportUnit.STRIDED_PRODUCT
-    return SupportUnit.PACK if isinstance(op, PackOp) else SupportUnit.RUNTIME
-
-
 class Compiled(Build):
     def __init__(self, target: Target, library: Library, compiler: list[str]) -> None:
         self.target, self.library, self._compiler = target, library, compiler
-        ops = (op for kernel in library.program.kernels.values() for op in kernel.walk())
-        units = {SupportUnit.RUNTIME, *map(_support_for, ops)}
-        self.binary = Linker(compiler, library.cpu).library(library.source, library.parts, sorted(units))
+        self.binary = Linker(compiler, library.cpu).library(
+            library.source, library.parts, library.microkernels
+        )
 
     @cached_property
     def model(self) -> NativeModel:

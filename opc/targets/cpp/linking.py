@@ -3,23 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from enum import IntEnum
 from functools import partial
 from pathlib import Path
 
 from opc.errors import BuildError
 from opc.runtime import toolchain
 from opc.runtime.cache import Binary
-from opc.targets.cpu import INCLUDE
-
-
-class SupportUnit(IntEnum):
-    """The objects of `support.cpp`."""
-
-    RUNTIME = 0
-    STRIDED_PRODUCT = 1
-    PACK = 2
-    TABLED_PRODUCT = 3
+from opc.targets.cpu import INCLUDE, microkernel_declarations
 
 
 class Linker:
@@ -27,17 +17,25 @@ class Linker:
         hint = "opc needs g++ 12 or clang++ 14 at least; the target interp needs none"
         flags = [*toolchain.FLAGS, *cpu.flags, "-fPIC", "-pthread", "-pipe", "-DOPC_LINKS_SUPPORT"]
         self._compiler = toolchain.Compiler([*command, *flags], hint)
-        self._support = Path(__file__).with_name("support.cpp").read_bytes()
-        self._key = cpu.name, toolchain.sources_digest(INCLUDE), self._support
+        self._runtime = Path(__file__).with_name("support.cpp").read_bytes()
+        self._key = cpu.name, toolchain.sources_digest(INCLUDE)
 
-    def support(self, unit: SupportUnit) -> Path:
+    def _object(self, source: bytes) -> Path:
         def steps(folder: Path) -> Path:
-            arguments = ["-I", str(INCLUDE), "-c", f"-DOPC_UNIT={unit:d}", str(folder / "support.cpp")]
-            return self._compiler.run(arguments, folder / "support.o")
+            return self._compiler.run(
+                ["-I", str(INCLUDE), "-c", folder / "support.cpp"], folder / "support.o"
+            )
 
-        return self._compiler.build((*self._key, unit), {"support.cpp": self._support}, steps)
+        return self._compiler.build(self._key, {"support.cpp": source}, steps)
 
-    def library(self, source: str, parts: int, units: Iterable[SupportUnit]) -> Binary:
+    def runtime(self) -> Path:
+        return self._object(self._runtime)
+
+    def microkernel(self, instance: str) -> Path:
+        declaration = microkernel_declarations([instance], "template")
+        return self._object(f'#include "opc/options.h"\n{declaration}'.encode())
+
+    def library(self, source: str, parts: int, microkernels: Iterable[str]) -> Binary:
         """For a source that splits into at most `parts`, from the cache if it is there."""
         # Each part reads the headers again, so there are more than cores only where a part would be large.
         count, run = min(parts, max(toolchain.cores(), parts // 16)), self._compiler.run
@@ -45,10 +43,11 @@ class Linker:
         def steps(folder: Path) -> Path:
             split = ["-I", str(INCLUDE), str(folder / "model.cpp"), "-c", f"-DOPC_PARTS={count}"]
             jobs = [partial(run, [*split, f"-DOPC_PART={k}"], folder / f"part{k}.o") for k in range(count)]
-            objects = toolchain.in_parallel([*jobs, *(partial(self.support, unit) for unit in units)])
+            support = (partial(self.microkernel, instance) for instance in microkernels)
+            objects = toolchain.in_parallel([*jobs, *support, self.runtime])
             return run(["-shared", *objects], folder / "model.so")
 
-        path = self._compiler.build(self._key, {"model.cpp": source.encode()}, steps)
+        path = self._compiler.build((*self._key, self._runtime), {"model.cpp": source.encode()}, steps)
         try:
             return Binary(path.read_bytes(), path)
         except OSError as error:

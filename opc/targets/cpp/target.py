@@ -68,10 +68,13 @@ class Cpp(CpuTarget):
             raise BuildError(cause, hint="install g++ or clang++, set CXX, or use -t interp")
 
     def warm_up(self) -> None:
-        from opc.targets.cpp.linking import Linker, SupportUnit
+        from opc.targets.cpp.linking import Linker
 
-        for unit in SupportUnit if (compiler := self._compiler()) else ():
-            Linker(compiler or [], self.machine).support(unit)
+        if compiler := self._compiler():
+            linker, lanes = Linker(compiler, self.machine), self.machine.vector_bytes // 4
+            linker.runtime()
+            linker.microkernel(f"floats::product<f32, {lanes}, {self.machine.registers // 8}>")
+            linker.microkernel(f"floats::pack<f32, {lanes}>")
 
     def build(self, model: Model, ir: ModuleOp) -> Build:
         from opc.targets import pipeline

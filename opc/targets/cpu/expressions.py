@@ -157,20 +157,8 @@ def routine(op: ir.RoutineOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
     return f"opc::{op.function}(call, {', '.join(args)});"
 
 
-def product(op: cpu.ProductOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
-    result, left, right, offsets, *table = (frame.names[x] for x in op.operands)
-    rows, columns, depth, left_stride, at, stride, panel_stride = (
-        frame.size(s, copy) for s in ir.expressions(op)
+def microkernel(op: cpu.MicrokernelOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    buffers = (
+        frame.address(x, at, copy) if at != 0 else frame.names[x] for x, at in zip(op.buffers, op.offsets)
     )
-    steps = f"opc::Tabled{{{table[0]}}}" if table else f"opc::Strided{{{left_stride}}}"
-    shape = f"vec<{ir.dtype_of(op.operands[0])}, {op.lanes}>, {op.vectors}, {op.width}"
-    panels = f"{{{right} + ({at}), {stride}, {panel_stride}}}"
-    return (
-        f"opc::product<{shape}>({result}, {left}, {offsets}, {rows}, {steps}, {depth}, {panels}, {columns});"
-    )
-
-
-def pack(op: cpu.PackOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
-    addresses = frame.address(op.result, op.to, copy), frame.address(op.source, op.at, copy)
-    sizes = (frame.size(size, copy) for size in (op.width, *op.expressions[2:]))
-    return f"opc::pack<vec<{ir.dtype_of(op.result)}, {op.lanes}>>({', '.join((*addresses, *sizes))});"
+    return f"opc::{op.instance}({', '.join((*buffers, *(frame.size(size, copy) for size in op.sizes)))});"

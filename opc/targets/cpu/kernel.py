@@ -31,8 +31,7 @@ _STATEMENTS: Mapping[type, Callable[..., str]] = {
     cpu.VectorStoreOp: expressions.vector_store,
     ir.CheckOp: expressions.check,
     cpu.PrefetchOp: expressions.prefetch,
-    cpu.PackOp: expressions.pack,
-    cpu.ProductOp: expressions.product,
+    cpu.MicrokernelOp: expressions.microkernel,
     ir.RoutineOp: expressions.routine,
 }
 

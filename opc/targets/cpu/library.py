@@ -9,12 +9,13 @@ from pathlib import Path
 from string import Template
 
 from opc.caching import cached_property
+from opc.dialect.cpu import MicrokernelOp
 from opc.dialect.host import HostWhileOp
 from opc.dialect.operation import value_of
 from opc.lowering.program import Program
 from opc.runtime.toolchain import FLAGS, Cpu
 from opc.targets import cxx
-from opc.targets.cpu import INCLUDE
+from opc.targets.cpu import INCLUDE, microkernel_declarations
 from opc.targets.cpu.host import HostPrinter
 from opc.targets.cpu.names import c_name
 
@@ -49,6 +50,11 @@ class Library:
     def parts(self) -> int:
         """How many translation units would each have enough to do."""
         return max(min(len(self.functions), sum(map(len, self.functions)) // PART_BYTES), 1)
+
+    @cached_property
+    def microkernels(self) -> list[str]:
+        ops = (op for kernel in self.program.kernels.values() for op in kernel.walk())
+        return sorted({op.instance for op in ops if isinstance(op, MicrokernelOp)})
 
     def files(self) -> dict[str, bytes]:
         """What a compiled folder needs to build the library without opc."""
@@ -126,6 +132,7 @@ class Library:
             name=self.name,
             title=cxx.comment(self.title),
             cpu=self.cpu.name,
+            microkernels=microkernel_declarations(self.microkernels, "extern template"),
             timers=times * self.timed,
             kept_count=len(host.kept),
             weight_count=len(self.weights),

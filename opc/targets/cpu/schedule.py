@@ -14,6 +14,7 @@ from opc.dialect.primitives import Primitive
 from opc.passes.indices import indices_in
 from opc.shapes import dims
 from opc.shapes.dims import Size
+from opc.shapes.dtypes import DType
 from opc.targets.cpu.passes import CpuPass
 
 ASSUMED_SIZE = 256
@@ -45,9 +46,9 @@ def _at_first_step(size: Size) -> Size:
 
 
 def _is_block_loop(loop: cpu.CpuLoop) -> bool:
-    """Whether its steps have scratch memory, a panel or loops of their own lengths, and cannot interleave."""
+    """Whether its steps have scratch memory, a microkernel or loops of their own lengths."""
     return any(
-        isinstance(op, ir.ScratchOp | cpu.PackOp)
+        isinstance(op, ir.ScratchOp | cpu.MicrokernelOp)
         or (isinstance(op, cpu.CpuLoop) and loop.variable in indices_in([op.extent]))
         for op in loop.block.walk()
     )
@@ -59,9 +60,9 @@ def _can_interleave(loop: cpu.CpuForOp) -> bool:
 
 def _fills_table(loop: cpu.CpuLoop) -> bool:
     """A product's offsets take no time beside it, but vectors of them would be slow to compile."""
-    stores = (op for op in loop.block.walk() if isinstance(op, ir.StoreOp))
-    uses = (use.operation for store in stores for use in store.operands[0].uses if use.index >= 3)
-    return any(isinstance(op, cpu.ProductOp) for op in uses)
+    tables = (op.buffer for op in loop.block.walk() if isinstance(op, ir.StoreOp))
+    uses = (use for table in tables if ir.dtype_of(table) is DType.i64 for use in table.uses)
+    return any(isinstance(use.operation, cpu.MicrokernelOp) for use in uses)
 
 
 def _is_alone(loop: cpu.CpuLoop) -> bool:
@@ -220,13 +221,7 @@ def _short_rows(outer: cpu.CpuForOp) -> int:
 def _work(loop: cpu.CpuLoop) -> Size:
     """Roughly the instructions of the whole loop."""
     step = 1 + sum(map(instruction_count, loop.block.ops)) + dims.total(map(_work, cpu.loops_in(loop.block)))
-    products = (op for op in loop.block.ops if isinstance(op, cpu.ProductOp))
-    step += dims.total(
-        _at_first_step(op.rows * dims.ceildiv(op.columns, op.lanes) * op.depth) for op in products
-    )
-    step += dims.total(
-        op.depth * (3 * op.width // op.lanes) for op in loop.block.ops if isinstance(op, cpu.PackOp)
-    )
+    step += dims.total(_at_first_step(op.work) for op in loop.block.ops if isinstance(op, cpu.MicrokernelOp))
     return dims.ceildiv(_at_first_step(loop.extent), loop.lanes) * step
 
 
@@ -271,5 +266,10 @@ class Parallelize(CpuPass):
 
     def schedule(self, kernel: ir.KernelOp) -> None:
         for nest in cpu.loops_in(kernel.block):
-            if isinstance(nest, cpu.CpuForOp) and dims.interval(_work(nest))[1] >= SMALL_WORK:
+            is_table = _fills_table(nest) and not _is_block_loop(nest)
+            if (
+                isinstance(nest, cpu.CpuForOp)
+                and not is_table
+                and dims.interval(_work(nest))[1] >= SMALL_WORK
+            ):
                 _share(nest)

@@ -23,6 +23,16 @@ class CpuTarget(Target):
     def machine(self) -> Cpu:
         raise NotImplementedError
 
+    def decomposition(self) -> ModulePass:
+        from opc.targets.cpu.factors import DecomposeForCpu
+
+        return DecomposeForCpu()
+
+    def fusion(self) -> ModulePass:
+        from opc.passes.fuse import Fuse
+
+        return Fuse(unpacks=True)
+
     def preparation(self) -> Sequence[ModulePass]:
         from opc.targets.cpu.columns import BlockColumns
 
@@ -31,11 +41,13 @@ class CpuTarget(Target):
     def lowering(self) -> Sequence[ModulePass]:
         from opc.lowering.memory import PlanMemory
         from opc.lowering.outline import OutlineKernels
+        from opc.targets.cpu.layouts import ChooseLayouts
         from opc.targets.cpu.nests import LowerForCpu
         from opc.targets.cpu.tiling import MergeForCpu, TileProducts
 
         vectors = self.machine.vector_bytes, self.machine.registers
-        return MergeForCpu(*vectors), TileProducts(*vectors), LowerForCpu(), OutlineKernels(), PlanMemory()
+        tiling = MergeForCpu(*vectors), TileProducts(*vectors)
+        return ChooseLayouts(), *tiling, LowerForCpu(), OutlineKernels(), PlanMemory()
 
     def schedule(self) -> Sequence[ModulePass]:
         from opc.targets.cpu.accesses import ChooseAccesses

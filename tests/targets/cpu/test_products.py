@@ -10,6 +10,7 @@ import scipy.special
 import opc
 import opc.array_api as xp
 from tests.batch import Batch, normal, sample
+from tests.fuzz.products import correlate, run_seeds
 from tests.stages import emit_stage
 
 
@@ -18,7 +19,7 @@ def kernels(module):
 
 
 def tiled(module):
-    return [kernel for kernel in kernels(module) if "cpu.product(" in kernel]
+    return [kernel for kernel in kernels(module) if re.search(r"function=\S*product", kernel)]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
@@ -67,7 +68,7 @@ def test_weights_are_packed_once_and_the_epilogue_is_fused():
         lambda x, r: xp.tanh(x @ xp.asarray(w) + xp.asarray(bias)) + r, "f32[b,s,96]", "f32[b,s,800]"
     )
     packing, product = kernels(module)
-    assert "pack" in packing and "cpu.product(" in product and "tanh" in product
+    assert "pack" in packing and "floats::product" in product and "tanh" in product
     assert re.search(r"host.setup.*\n.*\n.*host.launch.*sources=\[pack\]", emit_stage(module, "loops"))
 
 
@@ -93,13 +94,6 @@ def test_attention_keeps_its_scores_out_of_memory():
         np.testing.assert_allclose(run(*inputs), expected, atol=1e-5, rtol=1e-4)
 
 
-def correlate(x, w, stride, padding, groups):
-    x = np.pad(x, [(0, 0), (0, 0), (padding,) * 2, (padding,) * 2])
-    patches = np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], (2, 3))[:, :, ::stride, ::stride]
-    parts = zip(np.split(patches, groups, 1), np.split(w, groups))
-    return np.concatenate([np.einsum("nchwij,ocij->nohw", p, f) for p, f in parts], 1)
-
-
 @pytest.mark.parametrize("type", ["f32[2,12,15,13]", "f32[n,12,h,w]"])
 def test_convolutions_are_tiled_without_a_buffer_of_patches(type):
     g, x = opc.Graph(), sample((2, 12, 15, 13))
@@ -120,8 +114,60 @@ def test_convolutions_are_tiled_without_a_buffer_of_patches(type):
 @pytest.mark.parametrize("dtype", ["f32", "f64"])
 def test_panels_are_packed_from_rows_and_from_columns(dtype):
     module = opc.trace(lambda x, y, z: (x @ y, x @ z.T), f"{dtype}[m,k]", f"{dtype}[k,n]", f"{dtype}[n,k]")
-    assert sum("cpu.pack(" in kernel for kernel in kernels(module)) == 2
+    assert sum("floats::pack" in kernel for kernel in kernels(module)) == 2
     run, rng = opc.compile(module), np.random.default_rng(0)
     for k, n in itertools.product((0, 1, 3, 7, 8, 9, 16, 17, 41), (1, 7, 8, 13, 16, 33, 64, 65, 139)):
         x, y = (rng.integers(-9, 9, shape).astype(run.inputs["x"].dtype.dtype) for shape in ((5, k), (k, n)))
         np.testing.assert_array_equal(run(x, y, y.T.copy()), [x @ y] * 2)
+
+
+def microkernels(module):
+    return set(re.findall(r"\w+::\w+", emit_stage(module, "loops")))
+
+
+def test_random_products_match_numpy():
+    assert not run_seeds(range(16))
+
+
+def test_integer_sums_are_exact_at_every_level_of_saturation():
+    """A step has one magnitude, on either side of those from which one or two steps overflow 16 bits."""
+    magnitudes = np.random.default_rng(0).choice([1, 32, 33, 64, 65, 127], 66).repeat(4)[:-1]
+    w = np.stack([magnitudes, -magnitudes, ~magnitudes, *[magnitudes * (-1) ** np.arange(263)] * 30], 1)
+    g = opc.Graph()
+    g.output("y", g.contract(g.input("a", "u8[m,263]"), w.astype(np.int8), dtype="i32"))
+    module = g.build()
+    assert "bytes::product" in microkernels(module)
+    a = np.random.default_rng(1).choice(np.uint8([0, 254, 255]), (9, 263))
+    a[0] = 255
+    for target in ("cpp", "interp"):
+        np.testing.assert_array_equal(opc.compile(module, target)(a), a.astype(np.int64) @ w)
+
+
+def test_winograd_is_accurate_and_keeps_what_is_not_finite_in_its_place():
+    w, g = normal((40, 33, 3, 3)), opc.Graph()
+    g.output("y", g.conv(g.input("x", "f32[n,33,h,w]"), w, padding=[1]))
+    module = g.build()
+    assert "winograd::product" in microkernels(module)
+    run = opc.compile(module)
+    for shape in [(2, 33, 21, 18), (1, 33, 1, 1), (1, 33, 3, 9), (0, 33, 4, 4)]:
+        expected = correlate((x := normal(shape)).astype(float), w, padding=1)
+        np.testing.assert_allclose(run(x), expected, atol=1e-5 * 33**0.5 * 3)
+    x = normal((2, 33, 21, 18))
+    x[0, 5, 7, 7], x[0, 1, 20, 17], x[1, 0, 0, 0], x[1, 2, 13, 3] = np.inf, np.nan, -np.inf, 5e37
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(run(x), correlate(x.astype(float), w, padding=1), atol=2e-4, rtol=1e-5)
+
+
+def test_heads_that_share_keys_read_them_once_and_in_place():
+    def attend(xp, softmax, q, k, v):
+        k, v = (
+            xp.reshape(xp.broadcast_to(x[:, None], (2, 3, *x.shape[1:])), (6, *x.shape[1:])) for x in (k, v)
+        )
+        return softmax((q * 0.5) @ (xp.matrix_transpose(k) * 0.5), axis=-1) @ v
+
+    module = opc.trace(lambda *xs: attend(xp, xp.softmax, *xs), "f32[6,s,20]", "f32[2,t,20]", "f32[2,t,24]")
+    assert microkernels(module) == {"floats::direct_product"} and "[6,t," not in emit_stage(module, "loops")
+    run = opc.compile(module)
+    for s, t in [(1, 601), (19, 5)]:
+        inputs = normal((6, s, 20)), normal((2, t, 20), seed=1), normal((2, t, 24), seed=2)
+        np.testing.assert_allclose(run(*inputs), attend(np, scipy.special.softmax, *inputs), atol=1e-5)

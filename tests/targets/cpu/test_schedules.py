@@ -105,7 +105,7 @@ def test_a_hoisted_reciprocal_keeps_the_special_values():
 
 
 WIDE_VECTORS = """
-#include "opc/product.h"
+#include "opc/microkernels/floats.h"
 #include "opc/shuffles.h"
 using namespace opc;
 template <class T, int N, int... K> bool shuffles_work(detail::LaneList<K...>) {

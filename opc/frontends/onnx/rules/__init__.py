@@ -12,6 +12,7 @@ from opc.frontends.onnx.rules import (  # noqa: F401  (defining a rule registers
     indexing,
     layers,
     quantization,
+    quantized_layers,
     random,
     recurrent,
     reductions,

@@ -135,7 +135,7 @@ def _max_pool(node: OpNode, x: Value, *, storage_order: int = 0, **attributes: A
 
 
 @rule("AveragePool")
-def _average_pool(node: OpNode, x: Value, *, count_include_pad: int, **attributes: Any) -> Value:
+def average_pool(node: OpNode, x: Value, *, count_include_pad: int, **attributes: Any) -> Value:
     return node.g.avg_pool(x, count_include_pad=bool(count_include_pad), **_pooling(node, x, **attributes))
 
 

@@ -1,4 +1,4 @@
-"""Matrix products, convolutions and attention, as blocks of `opc.product` with their epilogues."""
+"""Matrix products, convolutions and attention, as blocks of microkernels with their epilogues."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from opc.dialect.host import KernelFuncOp
 from opc.lowering.merge import Group, MergeFusions, canonical_form, constants_in
 from opc.passes.base import BodyPass
 from opc.targets.cpu.tiling.attention import chain_to, plan_attention
-from opc.targets.cpu.tiling.blocks import Machine, tile_product
+from opc.targets.cpu.tiling.choice import tile_product
 from opc.targets.cpu.tiling.products import has_contraction
+from opc.targets.cpu.tiling.tiler import Machine
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class MergeForCpu(MergeFusions):
 
 @dataclass(frozen=True)
 class TileProducts(BodyPass):
-    """Lowers the fusions that hold a product of floats large enough to repay tiles."""
+    """Lowers the fusions that hold a product large enough to repay tiles."""
 
     name = "opc-tile-products"
     vector_bytes: int = 32

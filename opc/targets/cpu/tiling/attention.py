@@ -15,15 +15,26 @@ from opc.dialect.function import FusionOp, returned
 from opc.dialect.operation import GraphOp, value_of
 from opc.dialect.primitives import Scan
 from opc.lowering.axes import Nest
-from opc.lowering.elements import Elements
+from opc.lowering.elements import Elements, Splits
 from opc.lowering.lower import operands_of, routine_of
 from opc.lowering.nodes import ScalarNode
+from opc.lowering.writer import Scope
 from opc.passes.indices import indices_in, loops_of
+from opc.shapes import dims
 from opc.shapes.dims import Index, Shape
-from opc.targets.cpu.tiling.blocks import TILE_ROWS, Machine, Tiler
-from opc.targets.cpu.tiling.products import Product, has_contraction, plain_load, products_in
+from opc.targets.cpu.tiling.choice import repays
+from opc.targets.cpu.tiling.floats import Direct, Floats
+from opc.targets.cpu.tiling.products import (
+    Product,
+    flattened,
+    has_contraction,
+    plain_load,
+    products_in,
+    steps_of,
+)
+from opc.targets.cpu.tiling.tiler import Machine, Tiler
 
-BLOCK_ROWS = 4 * TILE_ROWS
+BLOCK_ROWS = 24
 MAX_STAGES = 4
 
 
@@ -79,30 +90,56 @@ def _stages(tiler: Tiler, last: Elements, loops: set[Index]) -> list[_Stage] | N
     return stages
 
 
+def _second_product(last: Elements, weights: SSAValue, splits: Splits) -> tuple[Nest, Product] | None:
+    loops, stores = last.stores(splits)
+    loads = last.loads_of(weights)
+    found = (p for p in products_in(loops, stores) if p.left in loads and p.rows and p.dtype.is_float)
+    second = next(found, None) if len(loads) == 1 else None
+    return (Nest(last.nodes, loops, tuple(stores)), second) if second else None
+
+
+def _groups_of_heads(tiler: Tiler, second: Product) -> Splits:
+    """Heads that share their keys and values get a loop of their own, and so become rows of one product."""
+    splits, pool, heads = {}, tiler.nodes.pool, second.fold.free - {second.column}
+    for application in (found for size in second.right.sizes for found in dims.applications(size)):
+        head, count = dims.atom_of(application.args[0]), application.args[-1]
+        divides = application.function is dims.FLOORDIV and isinstance(count, int) and count > 1
+        if divides and isinstance(head, Index) and head in heads and head.extent % count == 0:
+            splits[head] = pool.unique(head.extent // count), pool.unique(count)
+    return splits
+
+
 def plan_attention(
     chain: Sequence[FusionOp], machine: Machine, constants: Collection[SSAValue]
 ) -> Callable[[], None] | None:
     """What writes the chain as one kernel, if it is an attention."""
-    tiler = Tiler(chain, machine, constants)
+    tiler, weights = Tiler(chain, machine, constants), chain[-2].results[0]
     nodes, writer, last = tiler.nodes, tiler.writer, tiler.elements(chain[-1])
-    loops, stores = last.stores()
-    weights = last.loads_of(chain[-2].results[0])
-    second = next((p for p in products_in(loops, stores) if plain_load(p.left) in weights and p.rows), None)
-    if second is None or len(weights) > 1 or not tiler.repays(second) or tiler.is_constant(second.right):
+    if (found := _second_product(last, weights, {})) and (splits := _groups_of_heads(tiler, found[1])):
+        found = _second_product(last := tiler.elements(chain[-1]), weights, splits)
+    if found is None or last.borders():
         return None
-    row = second.rows[-1]
-    outer = [loop for loop in loops if loop not in (row, second.column)]
-    stages = _stages(tiler, last, {*outer, row})
-    if not stages or second.left not in weights:
+    nest, second = found
+    if not repays(tiler, second, uses_once=True) or tiler.is_constant(second.right):
         return None
-    rows = writer.blocks(row.extent, BLOCK_ROWS)
+    if not (stages := _stages(tiler, last, set(nest.loops) - {second.column})):
+        return None
 
-    def first_product(store: ScalarNode) -> Product | None:
-        found = products_in([row, stages[0].column], [store])
-        return next((p for p in found if p.rows == (row,) and p.column == stages[0].column), None)
-
-    if first_product(tiler.store(0, stages[0].element, row.dim + stages[0].column.dim)) is None:
+    inner = [*second.rows, stages[0].column]
+    firsts = products_in(inner, [tiler.store(0, stages[0].element, flattened(inner))])
+    first = next((p for p in firsts if p.rows and p.column == stages[0].column and p.dtype.is_float), None)
+    if first is None:
         return None
+    row_loops = first.rows
+    rows = writer.blocks(steps_of(row_loops), BLOCK_ROWS)
+    outer = [loop for loop in nest.loops if loop not in (*row_loops, second.column)]
+
+    def multiply(product: Product, stores: Sequence[ScalarNode], scope: Scope) -> None:
+        columns = tiler.column_blocks(product)
+        with writer.loops(columns.outer, scope) as inner:
+            (Floats if tiler.is_constant(product.right) else Direct)(tiler, product).write(
+                stores, rows, columns, inner
+            )
 
     def write() -> None:
         with writer.loops([*outer, *rows.outer], writer.top) as scope:
@@ -119,17 +156,12 @@ def plan_attention(
                 staged = {
                     load: tiler.load(buffer, dtype, start + index[-1]) for load, index in stage.loads.items()
                 }
-                if stage is not stages[0]:
-                    body = nodes.substitute([store], {row: rows.position})
+                if stage is stages[0]:
+                    multiply(first, [store], scope)
+                else:
+                    body = nodes.substitute([store], Floats(tiler, first).row_loops(rows))
                     writer.parallel(Nest(nodes, (rows.inner, stage.column), body), scope)
-                elif first := first_product(store):
-                    columns = tiler.column_blocks(first)
-                    with writer.loops(columns.outer, scope) as inner:
-                        tiler.write(first, [store], rows, columns, inner)
-            product = replace(second, left=staged[second.left], rows=(row,))
-            columns = tiler.column_blocks(product)
-            with writer.loops(columns.outer, scope) as inner:
-                tiler.write(product, stores, rows, columns, inner)
+            multiply(replace(second, left=staged[second.left], rows=row_loops), nest.body, scope)
         tiler.finish()
 
     return write

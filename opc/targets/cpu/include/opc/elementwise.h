@@ -21,6 +21,12 @@ template <class T, class V> OPC_INLINE like<T, V> resize(V x) {
     else if constexpr (is_signed<V>) __asm__("vpmovsxwd %1, %0" : "=v"(wide) : "v"(whole));
     else __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "v"(whole));
     return wide;
+  } else if constexpr (lanes<V> == 8 && from == 4 && to == 1) {
+    using Bytes = vec<u8, 32>;
+    const auto words = vec<u32, 8>(__builtin_shuffle(Bytes(x), Bytes{0, 4, 8, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+                                                                     16, 20, 24, 28, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16}));
+    const auto joined = __builtin_shufflevector(detail::low_half(words), detail::high_half(words), 0, 4, 1, 5);
+    return bit_cast<like<T, V>>(vec<u64, 2>(joined)[0]);
   }
 #endif
   if constexpr (!is_vector<V> || (to <= 2 * from && from <= 2 * to)) {
@@ -82,17 +88,25 @@ template <class V> OPC_INLINE V multiply_add(V a, V b, V sum) {
   else return add(multiply(a, b), sum);
 }
 
-template <bool Largest, class V> OPC_INLINE V extreme(V a, V b) {
+// The greater or the lesser, and `b` where either is NaN.
+template <bool Largest, class V> OPC_INLINE V bounded(V a, V b) {
 #if defined(__AVX__)
-  // The instruction passes on a NaN in `a`. One in `b` sets all bits, which is a NaN too.
   if constexpr (is_vector<V> && same<element<V>, f32> && sizeof(V) >= 16) {
     V result;
-    if constexpr (Largest) __asm__("vmaxps %2, %1, %0" : "=v"(result) : "v"(b), "v"(a));
-    else __asm__("vminps %2, %1, %0" : "=v"(result) : "v"(b), "v"(a));
-    return V(signed_like<V>(result) | (b != b));
+    if constexpr (Largest) __asm__("vmaxps %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+    else __asm__("vminps %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+    return result;
   }
 #endif
-  const V chosen = Largest ? (b > a ? b : a) : (b < a ? b : a);
+  return Largest ? (a > b ? a : b) : (a < b ? a : b);
+}
+
+template <bool Largest, class V> OPC_INLINE V extreme(V a, V b) {
+  const V chosen = bounded<Largest>(b, a);
+#if defined(__AVX__)
+  // All bits set are a NaN too.
+  if constexpr (is_vector<V> && same<element<V>, f32> && sizeof(V) >= 16) return V(signed_like<V>(chosen) | (b != b));
+#endif
   if constexpr (is_float<V>) return b != b ? b : chosen;
   else return chosen;
 }
@@ -150,11 +164,14 @@ template <class T, class V> OPC_INLINE like<T, V> saturate(V x) {
   using R = like<T, V>;
   constexpr int bits = 8 * sizeof(T) - is_signed<T>;
   constexpr element<V> beyond = 2 * element<V>(u64(1) << (bits - 1)), lowest = is_signed<T> ? -beyond : 0;
-  V inside = x < splat<V>(beyond) ? (x > splat<V>(lowest) ? x : splat<V>(lowest)) : V{};
-  R result;
-  if constexpr (sizeof(T) < 4) result = resize<T>(convert<like<i32, V>>(inside));
-  else result = convert<R>(inside);
-  return where(x >= splat<V>(beyond), splat<R>(T(~u64(0) >> (64 - bits))), result);
+  if constexpr (sizeof(T) < 4) {
+    const V low = splat<V>(lowest), high = splat<V>(beyond - 1);
+    if constexpr (is_signed<T>) x = x == x ? x : V{};
+    return resize<T>(convert<like<i32, V>>(bounded<false>(bounded<true>(x, low), high)));
+  } else {
+    const V inside = x < splat<V>(beyond) ? (x > splat<V>(lowest) ? x : splat<V>(lowest)) : V{};
+    return where(x >= splat<V>(beyond), splat<R>(T(~u64(0) >> (64 - bits))), convert<R>(inside));
+  }
 }
 
 template <class T, class V> OPC_INLINE like<T, V> cast(V x) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #ifdef OPC_LINKS_SUPPORT
-#define OPC_SUPPORT_NAMESPACE inline namespace __attribute__((visibility("hidden"))) linked
+#define OPC_SUPPORT_NAMESPACE inline namespace linked __attribute__((visibility("hidden")))
 #else
 #define OPC_SUPPORT_NAMESPACE namespace
 #endif
