@@ -20,6 +20,7 @@ QUICK = {
     "mlir": 10,
     "cpp": 10,
     "large": 5,
+    "products": 16,
     "control": 6,
     "layers": 16,
     "aicpu": 4,

@@ -127,7 +127,7 @@ def test_weights_of_few_bits_stay_narrow(settings, microkernel, error):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"bits": 2, "depth": 64}, {"more": ", real"}, {"more": ", packed, order", "depth": 64}]
+    "settings", [{"bits": 2, "depth": 64}, {"more": ", real"}, {"more": ", real, order", "depth": 64}]
 )
 def test_the_rarer_forms_of_few_bits(settings):
     check(*in_bits(**settings))

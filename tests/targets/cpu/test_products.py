@@ -10,7 +10,7 @@ import scipy.special
 import opc
 import opc.array_api as xp
 from tests.batch import Batch, normal, sample
-from tests.fuzz.products import correlate, run_seeds
+from tests.fuzz.products import correlate
 from tests.stages import emit_stage
 
 
@@ -123,10 +123,6 @@ def test_panels_are_packed_from_rows_and_from_columns(dtype):
 
 def microkernels(module):
     return set(re.findall(r"\w+::\w+", emit_stage(module, "loops")))
-
-
-def test_random_products_match_numpy():
-    assert not run_seeds(range(16))
 
 
 def test_integer_sums_are_exact_at_every_level_of_saturation():
