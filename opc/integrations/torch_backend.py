@@ -18,6 +18,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.autograd import forward_ad
 from torch.fx._lazy_graph_module import _LazyGraphModule
+from torch.utils.checkpoint import CheckpointPolicy
 
 from opc.api.executable import compile
 from opc.api.module import module_of
@@ -60,7 +61,7 @@ def backend(
     trace = aot_autograd(
         fw_compiler=partial(_compile_forward, options=options),
         bw_compiler=lambda backward, examples: _boxed(_compile(backward, options).forward),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_split_passes,
         decompositions=without_rules(core_aten_decompositions()) | torch_dropout.DECOMPOSITIONS,
     )
     try:
@@ -101,6 +102,14 @@ def _remove_idle_dropout(root: fx.GraphModule) -> None:
             node.replace_all_uses_with(cast(fx.Node, node.args[0] if node.args else node.kwargs["input"]))
             module.graph.erase_node(node)
         module.recompile()
+
+
+def _split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """The backward pass computes again what is cheaper than to save. A dropout's key is saved even in a
+    checkpoint, which then need not replay the generator."""
+    for node in filter(torch_dropout.draws_key, joint.graph.nodes):
+        node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return min_cut_rematerialization_partition(joint, *args, **kwargs)
 
 
 def _boxed(function: Callable[..., Any]) -> Callable[[list[Any]], Any]:

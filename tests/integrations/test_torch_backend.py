@@ -195,7 +195,7 @@ def test_errors_are_eager_pytorchs(function):
     assert errors[0] == errors[1]
 
 
-@pytest.mark.parametrize("norm", [nn.LayerNorm(16), nn.GroupNorm(2, 16)])
+@pytest.mark.parametrize("norm", [nn.LayerNorm(16), nn.GroupNorm(2, 16), nn.BatchNorm1d(16)])
 def test_a_training_step_under_autocast(compiled, norm):
     model, x = nn.Sequential(nn.Linear(8, 16), norm), torch.randn(4, 8)
     with torch.autocast("cpu"):

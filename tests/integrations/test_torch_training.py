@@ -1,11 +1,12 @@
 """Training through `torch.compile`, with nothing left to PyTorch."""
 
 import copy
+from functools import partial
 
 import pytest
 
 torch = pytest.importorskip("torch")
-nn, F = torch.nn, torch.nn.functional
+nn, F, checkpoint = torch.nn, torch.nn.functional, pytest.importorskip("torch.utils.checkpoint").checkpoint
 pytestmark = pytest.mark.filterwarnings("error:opc leaves")
 INTERP = {"backend": "opc", "options": {"target": "interp"}}
 
@@ -79,7 +80,9 @@ def test_the_backward_pass_of_each_layer():
     torch.testing.assert_close(*(torch.autograd.grad(y, inputs) for y in results), atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("dropout", [nn.Dropout(0.25), nn.Dropout1d(0.25)])
+@pytest.mark.parametrize(
+    "dropout", [nn.Dropout1d(0.25), partial(checkpoint, nn.Dropout(0.25), use_reentrant=False)]
+)
 def test_dropout_follows_the_seed_and_its_gradient_has_the_same_mask(dropout):
     fast, x = (
         torch.compile(lambda x: (dropout(x), dropout(x)), **INTERP),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from opc.dialect.value import Value
 from opc.frontends.mapping import OpNode
 from opc.frontends.torch.table import TABLE, Operand, aten, convert, default_float, fitted, result_type
@@ -112,3 +114,11 @@ def copy(node: OpNode, x: Value, source: Operand) -> Value:
 @aten("alias clone contiguous detach detach_ lift_fresh lift_fresh_copy positive resolve_conj resolve_neg")
 def identity(node: OpNode, x: Value) -> Value:
     return x
+
+
+@aten("tril_indices triu_indices")
+def triangle_indices(node: OpNode, rows: Size, columns: Size, offset: Size, dtype: DType | None) -> Value:
+    if not (isinstance(rows, int) and isinstance(columns, int) and isinstance(offset, int)):
+        node.refuse("the size of the matrix is dynamic", "export it with a fixed size")
+    indices = np.tril_indices if node.call.op == "aten.tril_indices" else np.triu_indices
+    return node.g.constant(np.array(indices(rows, offset, columns), (dtype or DType.i64).dtype))

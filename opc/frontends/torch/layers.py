@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -161,16 +162,34 @@ def stateless_batch_norm(node: OpNode, x: Value, weight: Any, bias: Any, *rest: 
 
 @aten("_native_batch_norm_legit_functional")
 def training_batch_norm(
-    node: OpNode, x: Value, weight: Any, bias: Any, mean: Value, variance: Value, trains: bool, *rest: Any
+    node: OpNode,
+    x: Value,
+    weight: Any,
+    bias: Any,
+    mean: Value,
+    variance: Value,
+    trains: bool,
+    *rest: Any,
+    dtypes: Sequence[DType] = (),
 ) -> list[Value]:
-    """After the usual three results come the running statistics, whose variance is the unbiased one."""
+    """After the usual three results come the running statistics, whose variance is the unbiased one. `dtypes`
+    are those that tracing gave the results."""
     g, momentum, three = node.g, rest[0], replace(node, call=replace(node.call, count=3))
-    if not trains:
-        return [*batch_norm(three, x, weight, bias, mean, variance, False, *rest), mean, variance]
-    wide, axes = g.coerce(x, x.dtype.wide), [0, *range(2, x.rank)]
-    pairs = (mean, g.mean(wide, axes)), (variance, g.var(wide, axes, correction=1))
-    running = (
-        g.coerce(new * momentum + g.coerce(old, wide.dtype) * (1 - momentum), old.dtype) for old, new in pairs
-    )
-    y, *saved = batch_norm(three, x, weight, bias, None, None, True, *rest)
-    return [y, *(g.coerce(each, (weight or mean).dtype) for each in saved), *running]
+    results = [*batch_norm(three, x, weight, bias, mean, variance, False, *rest), mean, variance]
+    if trains:
+        wide, axes = g.coerce(x, x.dtype.wide), [0, *range(2, x.rank)]
+        pairs = (mean, g.mean(wide, axes)), (variance, g.var(wide, axes, correction=1))
+        results = [
+            *batch_norm(three, x, weight, bias, None, None, True, *rest),
+            *(new * momentum + g.coerce(old, wide.dtype) * (1 - momentum) for old, new in pairs),
+        ]
+    return list(map(g.coerce, results, dtypes or [x.dtype, *[mean.dtype] * 4]))
+
+
+@aten("_batch_norm_with_update_functional")
+def updating_batch_norm(node: OpNode, *operands: Any, dtypes: Sequence[DType] = ()) -> list[Value]:
+    """The fourth result is scratch memory for a GPU."""
+    x, weight, bias, mean, variance, *rest = operands
+    dtypes = [*dtypes[:3], *dtypes[4:]]
+    results = training_batch_norm(node, x, weight, bias, mean, variance, True, *rest, dtypes=dtypes)
+    return [*results[:3], node.g.full([0], 0, DType.u8), *results[3:]]

@@ -69,6 +69,8 @@ def traced_facts(node: fx.Node) -> dict[str, Any]:
     if op in ("aten.native_layer_norm", "aten.native_group_norm"):
         # Where the weights are wider than the input, tracing and the kernel differ on the statistics' type.
         return {"dtype": DTYPES.get(node.meta["val"][1].dtype)}
+    if "batch_norm" in op and op.endswith("_functional"):
+        return {"dtypes": [DTYPES.get(result.dtype) for result in node.meta["val"]]}
     return {"dtype": DTYPES.get(node.meta["val"].dtype)} if op == "aten.einsum" else {}
 
 
