@@ -29,6 +29,11 @@ def op_name(target: Any) -> str:
     return f"higher_order.{name}" if isinstance(target, OperatorBase) else f"python.{name}"
 
 
+def _default(declared: Any) -> Any:
+    """A schema gives an element type by its code. The only one that is a default is `long`."""
+    return torch.int64 if declared.name == "dtype" and declared.default_value == 4 else declared.default_value
+
+
 def schema_call(node: fx.Node) -> tuple[list[Any], dict[str, Any]]:
     """The arguments as a rule takes them."""
     if not isinstance(node.target, OpOverload):
@@ -40,9 +45,9 @@ def schema_call(node: fx.Node) -> tuple[list[Any], dict[str, Any]]:
         if position < len(node.args):
             args.append(node.args[position])
         elif declared.kwarg_only:
-            kwargs[declared.name] = node.kwargs.get(declared.name, declared.default_value)
+            kwargs[declared.name] = node.kwargs.get(declared.name, _default(declared))
         else:
-            args.append(node.kwargs.get(declared.name, declared.default_value))
+            args.append(node.kwargs.get(declared.name, _default(declared)))
     return args, kwargs
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import fx
 from torch._ops import OperatorBase
 from torch.export import ExportedProgram, _patches
+from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 
 from opc.frontends.torch import foreach
 from opc.frontends.torch.control import CONTROL
@@ -121,6 +122,9 @@ def rewritten(program: ExportedProgram) -> Rewritten:
             environment = shape_environment(own)
             known = len(environment.guards) if environment else 0
             result = own.run_decompositions(_decompositions(nodes))
+            if result.graph_signature.input_tokens:
+                # Tokens only order the ops that have effects, such as the check that a matrix is regular.
+                result = _remove_effect_tokens(result)
     except Exception as error:  # Retracing runs arbitrary op implementations.
         reason = str(error).strip().partition("\n")[0]
         return Rewritten(program, failure=f"{type(error).__name__}: {reason}")

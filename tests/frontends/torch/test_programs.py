@@ -407,3 +407,16 @@ def test_as_strided_addresses_the_storage_of_a_view():
 
     x = torch.arange(16.0).view(4, 4)[1:]
     np.testing.assert_array_equal(opc.compile(export(Function(function), (x,)), "interp")(x), function(x))
+
+
+def test_a_solve_checks_its_matrix_at_each_call():
+    a, model = torch.tensor([[0.0, 2], [1, 3]]), Function(lambda a: torch.linalg.solve(a, torch.ones(2)))
+    run = opc.compile(export(model, (a,)), "interp")
+    np.testing.assert_allclose(run(a), model(a))
+    with pytest.raises(opc.VerifyError, match="singular"):
+        run(a * 0)
+
+
+def test_the_indices_of_a_triangle_have_the_schemas_default_type():
+    model, x = Function(lambda x: x[*torch.tril_indices(3, 4, -1)]), torch.randn(3, 4)
+    np.testing.assert_array_equal(opc.compile(export(model, (x,)), "interp")(x), model(x))
