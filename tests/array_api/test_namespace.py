@@ -195,3 +195,9 @@ def test_the_eager_target_can_be_cpp(monkeypatch):
     monkeypatch.setenv("OPC_EAGER_TARGET", "cpp")
     monkeypatch.delattr(HostInterpreter, "_call")
     assert_same(np.asarray(xp.flip(xp.asarray(X) * 2)), np.flip(X * 2))
+
+
+def test_tanh_far_out_needs_a_finite_angle():
+    z = np.array([complex(30, np.inf), complex(1e300, np.nan), complex(np.inf, np.nan), 30 + 1j])
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(np.asarray(xp.tanh(z)).real, np.tanh(z).real)

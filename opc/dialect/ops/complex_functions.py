@@ -180,7 +180,7 @@ def _cosh(g: Builder, z: Value) -> Value:
 @_on_complex
 def _tanh(g: Builder, z: Value) -> Value:
     a, b = parts(g, z)
-    is_far, slope = abs(a) > 20, g.tan(b)
+    is_far, slope = (abs(a) > 20) & (g.isinf(a) | g.isfinite(b)), g.tan(b)
     near = g.where(is_far, 0, a)
     stretched = (1 + slope * slope) * g.sinh(near)
     below = 1 + stretched * g.sinh(near)
