@@ -110,8 +110,7 @@ def _solved(store: ScalarNode, at: Size) -> dict[Index, Size] | None:
             return None
         values[index] = value = rest // stride
         rest -= value * stride
-    is_plain = all(not list(dims.applications(value)) or dims.atom_of(value) for value in values.values())
-    is_plain &= not any(indices_in(a.args) for value in values.values() for a in dims.applications(value))
+    is_plain = not any(indices_in(a.args) for value in values.values() for a in dims.applications(value))
     are_within = all(dims.nonnegative(v) and dims.nonnegative(i.extent - 1 - v) for i, v in values.items())
     return values if rest == 0 and is_plain and are_within and store.free <= values.keys() else None
 

@@ -40,7 +40,7 @@ class SchedulePrinter:
         self.layouts = {op.symbol: op for op in schedule.block.ops if isinstance(op, tile.LayoutOp)}
         self.walked = schedule.kinds.count("walked")
         self.names = {field: f"tiling.{field}" for field in fields}
-        self.names |= {"first": "walk.is_first", "owns": "team.owns(0)"}
+        self.names |= {"first": "walk.is_first", "owns": "team.owns(0, 1)"}
         for number, (kind, name) in enumerate(zip(schedule.kinds, axis_names(schedule))):
             axis, chunk = f"{plan}axes[{number}]", f"chunk_{name}"
             is_last = f"at_{name} + tile_{name} == {axis}.extent"
@@ -51,7 +51,7 @@ class SchedulePrinter:
                 f"chunk{number}": chunk,
                 f"chunks{number}": f"{axis}.count",
                 f"moved{number}": f"walk.moved[{number}]",
-                f"owns{number}": f"team.owns({chunk})",
+                f"owns{number}": f"team.owns({chunk}, {axis}.count)",
                 f"overlaps{number}": f"({is_last} && {axis}.overlap() > 0)",
                 f"carries{number}": f"({chunk} % {_CHUNKS_PER_CARRY} == {_CHUNKS_PER_CARRY - 1})",
             }

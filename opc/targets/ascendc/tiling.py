@@ -242,6 +242,8 @@ class _KeyWriter:
 
 
 def _is_awaited(phases: Sequence[Phase]) -> bool:
-    """Whether a later phase reads what the first of these writes."""
+    """Whether a later phase reads what the first of these writes, or would overwrite its cores' sums."""
+    if phases[0].sums_cores and any(later.sums_cores for later in phases[1:]):
+        return True
     written = {store.detail for store in phases[0].stores}
     return any(written & reads(later.stores) for later in phases[1:])

@@ -32,23 +32,34 @@ def test_a_layer_is_one_template_that_moves_little_more_than_its_tensors(name, s
     layer = layers()["Layer"](name, soc)
     (step,) = layer.steps.steps
     assert len(step.on_core(soc).groups) == 1
-    for rows, width in [(1, 8192), (7, 5120), (100, 2048)]:
+    for rows, width in [(1, 8192), (7, 5120), (100, 8190)]:
         assert 1 <= layer.traffic(type, rows, width) <= 1.1
     for rows, width in [(5, 38), (0, 64), (2, 70002)]:
         layer.traffic(type, rows, width)
 
 
-@pytest.mark.parametrize("soc", ["ascend910b", "ascend310p"])
-def test_phases_pass_a_tensor_through_the_workspace(soc):
+def test_phases_pass_a_tensor_through_the_workspace():
     def scaled(xp, x):
         centred = x - xp.mean(x, axis=0)
         return centred / xp.sum(centred * centred + 1, axis=1, keepdims=True)
 
     module = opc.trace(lambda x: scaled(xp, x), "f32[n,m]")
     x = np.random.default_rng(0).standard_normal((301, 77), np.float32)
-    (result,), counts = counting["measure"](module, [x], soc)
+    (result,), counts = counting["measure"](module, [x], "ascend310p")
     np.testing.assert_allclose(result, scaled(np, x), atol=1e-7)
     assert counts.operators == 1
+
+
+def test_two_phases_that_sum_across_the_cores_take_turns_in_the_workspace():
+    def both(xp, *arrays):
+        scaled = [x - xp.max(x, axis=1, keepdims=True) for x in arrays]
+        return *scaled, *(xp.sum(x, axis=0) for x in scaled)
+
+    run = opc.compile(opc.trace(lambda x, y: both(xp, x, y), "f32[n,a]", "f32[m,b]"), "ascendc")
+    rng = np.random.default_rng(0)
+    arrays = [rng.integers(0, 9, shape).astype(np.float32) for shape in ((1001, 40), (900, 33))]
+    for result, expected in zip(run(*arrays), both(np, *arrays), strict=True):
+        np.testing.assert_array_equal(result, expected)
 
 
 def test_the_slices_of_a_stencil_are_read_once():

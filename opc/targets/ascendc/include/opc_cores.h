@@ -84,10 +84,13 @@ class Team {
     sync(arena);
   }
 
-  OPC_FUNCTION bool owns(i64 chunk) const { return chunk % cores_ == AscendC::GetBlockIdx(); }
+  // Each owner adds in an order of its own, so the last two chunks, which may overlap, have the same one.
+  OPC_FUNCTION bool owns(i64 chunk, i64 chunks) const {
+    return size_min(chunk, size_max(chunks - 2, 0)) % cores_ == AscendC::GetBlockIdx();
+  }
 
   OPC_FUNCTION void publish(const LocalTensor<float>& sums, const Partials& partials, i64 chunk) {
-    if (owns(chunk) || AscendC::GetBlockIdx() >= cores_) return;
+    if (owns(chunk, partials.chunks) || AscendC::GetBlockIdx() >= cores_) return;
     synchronize<HardEvent::V_MTE3>();
     AscendC::DataCopy(at(AscendC::GetBlockIdx(), partials, chunk), sums, uint32_t(partials.pitch));
     synchronize<HardEvent::MTE3_V>();

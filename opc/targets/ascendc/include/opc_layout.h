@@ -275,10 +275,10 @@ struct Write : Rows<Rank> {
 
 // Where each core leaves its sums for the others: `chunks` tiles of `count` floats.
 struct Partials {
-  i64 count, pitch, offset;
+  i64 count, chunks, pitch, offset;
 
-  OPC_FUNCTION void plan(Budget& budget, i64 tile_count, i64 chunks) {
-    count = tile_count, pitch = round_up(count, block_bytes / 4), offset = budget.partials;
+  OPC_FUNCTION void plan(Budget& budget, i64 tile_count, i64 tiles) {
+    count = tile_count, chunks = tiles, pitch = round_up(count, block_bytes / 4), offset = budget.partials;
     budget.partials += pitch * chunks;
   }
 };
