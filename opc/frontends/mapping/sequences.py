@@ -82,7 +82,8 @@ def _row(g: Builder, start: Size, shape: Shape) -> Value:
 
 def packed(g: Builder, sequence: TensorList, pattern: Pattern | None = None) -> Packed:
     if (pattern := common(sequence.pattern, pattern)) is None:
-        raise VerifyError("the sequence is empty", code="index")
+        hint = "in a loop, put a first tensor in it beforehand"
+        raise UnsupportedError("the sequence holds no tensor yet, so its type is not known", hint=hint)
     if isinstance(sequence, Packed):
         return replace(sequence, pattern=pattern)
     parts, rows = [g.full([0], 0, pattern.dtype)], [g.full([0, 1 + len(pattern.shape)], 0)]

@@ -260,6 +260,19 @@ class GraphWalker:
             for a in node.attribute
             if not a.name.startswith("__")
         }
+        graphs = [each for each in arguments.values() if isinstance(each, NestedGraph)]
+        operands = [*filter(None, call.args), *(x for graph in graphs for x in graph.outer.values())]
+        is_plain = all(isinstance(x, Value) for x in operands) and not any(
+            g.may_give_containers for g in graphs
+        )
+        # A branch can leave its types open, but the rows that a loop stacks cannot.
+        if (
+            call.op != "If"
+            and is_plain
+            and self.importer.g.block
+            and not all(x.type.is_known for x in operands)
+        ):
+            return self.wait(node, call, scope, location)
         return CONTROL[call.op](OpNode(self.importer.g, call), *call.args, **arguments)
 
     def wait(self, node: onnx.NodeProto, call: Call, scope: GraphScope, location: Location) -> Inputs:

@@ -1,4 +1,4 @@
-"""A node whose function ONNX defines only for known types. It waits in the IR as a model of its own."""
+"""A function or a loop that needs types which only the call gives. It waits as a model of its own."""
 
 from __future__ import annotations
 

@@ -45,6 +45,8 @@ PROGRAMS = {
         "d = Add(c, c)  most = Constant <value_float = 50.0> ()  on = Less(d, most)  o = Mul(x, d)",
         "d, o",
     ),
+    "open rank": f"h = {branch('a = Identity(x)', 'b = Identity(total)')}  last, y = "
+    + loop("rows, yes, h", "c", "on = Identity(go)  d = Add(c, c)  o = Neg(d)", "d, o"),
     "growing carry": "y = "
     + loop("rows, yes, x", "c", f"{PREFIX}  on = Identity(go)  d = Concat <axis = 0> (c, part)", "d"),
     "sliced rows": "last, y = "
