@@ -9,6 +9,7 @@ from jax import lax, random
 import opc
 
 X = np.linspace(-1, 2, 12, dtype=np.float32).reshape(4, 3)
+put = lax.dynamic_update_index_in_dim
 
 
 def cell(carry, row):
@@ -25,7 +26,10 @@ DIFFERENTIABLE = {
     "scan": lambda x: lax.scan(cell, x[0], x)[1],
     "reversed": lambda x: lax.scan(cell, x[0], x, reverse=True)[1],
     "nested": nested,
-    "reads its stack": lambda x: lax.fori_loop(0, 4, lambda i, y: y.at[i].set(y[i] * y[0] + i), x),
+    "reads its stack": lambda x: lax.fori_loop(0, 4, lambda i, y: put(y, y[i] * y[0] + i, i, 0), x),
+    "keeps its stack": lambda x: lax.fori_loop(0, 4, lambda i, c: (put(c[0], 2 * x[i], i, 0), c[0]), (x, x))[
+        1
+    ],
     "switch": lambda x: lax.map(lambda r: lax.switch(r[0].astype(int), [jnp.sin, jnp.sqrt, jnp.exp], r), x),
 }
 OTHERS = {
@@ -55,7 +59,7 @@ def test_a_scan_keeps_its_rows_at_any_length(name, shape):
     module = opc.load(
         jax.export.export(function)(jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), X.dtype))
     )
-    assert "xs=[%x, " in str(module) and str(*module.outputs.values()) == f"f32[{shape.replace(' ', '')}]"
+    assert "xs=[%arg0, " in str(module) and str(*module.outputs.values()) == f"f32[{shape.replace(' ', '')}]"
     np.testing.assert_allclose(opc.compile(module, "interp")(X[1:]), function(X[1:]), rtol=1e-5, atol=1e-6)
 
 

@@ -37,10 +37,9 @@ def common(*patterns: Pattern | None) -> Pattern | None:
 
 @dataclass(frozen=True)
 class Listed:
-    """A sequence whose tensors the import knows one by one. `dtype` serves while it is empty."""
+    """A sequence whose tensors the import knows one by one."""
 
     items: tuple[Value, ...] = ()
-    dtype: DType | None = None
 
     @property
     def pattern(self) -> Pattern | None:
@@ -195,7 +194,7 @@ def written(g: Builder, sequence: TensorList, x: Value, position: Value) -> Tens
 
 def erased(g: Builder, sequence: TensorList, position: Value) -> TensorList:
     if isinstance(sequence, Listed) and (index := _fixed_index(sequence, position)) is not None:
-        return Listed(sequence.items[:index] + sequence.items[index + 1 :], sequence.items[0].type.dtype)
+        return Listed(sequence.items[:index] + sequence.items[index + 1 :])
     own = packed(g, sequence)
     gap, place = _index(g, position, own.count), g.iota([dims.maximum(own.count - 1, 0)])
     return replace(own, table=g.gather(own.table, g.where(place < gap, place, place + 1), mode="clamp"))

@@ -157,7 +157,8 @@ class _While:
             for k in own:
                 x, row = survey.writes.get(results[k], (None, None))
                 is_unread = (ssa := results[k].ssa) is not None and ssa.first_use is None
-                if x is carries[k] and _has_one_use(x) and is_unread and results.count(results[k]) == 1:
+                is_shared = x in results or results.count(results[k]) > 1
+                if x is carries[k] and _has_one_use(x) and is_unread and not is_shared:
                     written[k] = row
 
         own = {k: self.initial[k] for k in self.changing if k != counter}

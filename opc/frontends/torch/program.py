@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch._prims_common import is_contiguous_or_false
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind, OutputSpec
 
+from opc.dialect.builder import Builder
 from opc.dialect.value import Value
 from opc.errors import UnsupportedError
 from opc.frontends import Imported, Rejected
@@ -37,14 +38,15 @@ def _declare(walker: Walker, program: ExportedProgram) -> tuple[list[Any], dict[
         if spec.kind is InputKind.USER_INPUT
     }
     stored = {**program.constants, **program.state_dict}
-    changed = {spec.target for spec in program.graph_signature.output_specs} - {None}
-    weights = {
-        node: (walker.input if spec.target in changed else walker.constant)(
-            spec.target or node.name, stored.get(spec.target or "")
-        )
-        for spec, node in pairs
-        if node not in given and (node.users or spec.target in changed)
-    }
+    outputs = program.graph_signature.output_specs
+    changed = {spec.target for spec in outputs if spec.kind is not OutputKind.USER_INPUT_MUTATION} - {None}
+    weights = {}
+    for spec, node in pairs:
+        name, tensor = spec.target or node.name, stored.get(spec.target or "")
+        if spec.target in changed:
+            weights[node] = walker.input(distinct([*walker.g.inputs, name])[-1], tensor)
+        elif node not in given and node.users:
+            weights[node] = walker.constant(name, tensor)
     return [given.get(node, weights.get(node)) for _, node in pairs], given
 
 
@@ -71,18 +73,24 @@ def _paths(tree: Any) -> list[tuple[str | int, ...]]:
     return [(name, *path) for name, child in zip(names, tree.children()) for path in _paths(child)]
 
 
-def _mark_write(walker: Walker, program: ExportedProgram, spec: OutputSpec, output: str) -> None:
-    """Say which input an output is the new value of."""
-    g, name = walker.g, spec.target or ""
-    if name not in g.inputs:
-        raise UnsupportedError(f"the program has an output of the kind {spec.kind.name}", code="mutation")
+def _written(program: ExportedProgram, spec: OutputSpec, arguments: list[Any]) -> Value:
+    """The input that an output is the new value of."""
+    is_given = spec.kind is OutputKind.USER_INPUT_MUTATION
+    for source, value in zip(program.graph_signature.input_specs, arguments):
+        if spec.target and (source.arg.name if is_given else source.target) == spec.target:
+            return cast(Value, value)
+    raise UnsupportedError(f"the program has an output of the kind {spec.kind.name}", code="mutation")
+
+
+def _mark_write(g: Builder, program: ExportedProgram, spec: OutputSpec, old: Value, output: str) -> None:
     if spec.kind is OutputKind.USER_INPUT_MUTATION:
-        g.write_back(g.inputs[name], output)
+        g.write_back(old, output)
         return
+    name = spec.target or ""
     first = as_array({**program.constants, **program.state_dict}[name].detach().cpu(), name)
     octets = first.reshape(-1, 1).view(np.uint8)
     is_uniform = first.size > 0 and (octets == octets[0]).all()
-    g.keep(g.inputs[name], output, first.reshape(-1)[:1].reshape(()) if is_uniform else first)
+    g.keep(old, output, first.reshape(-1)[:1].reshape(()) if is_uniform else first)
 
 
 def _warn_of_fixed_dims(walker: Walker, exported: ExportedProgram, inputs: dict[fx.Node, Any]) -> None:
@@ -118,8 +126,8 @@ def convert(exported: ExportedProgram, file: str | None = None) -> Imported | Re
         if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.TOKEN):
             name = distinct([*outputs, f"new_{spec.target}"])[-1]
             with importer.reporting(importer.place(spec.target)):
-                _mark_write(walker, program, spec, name)
-                old = walker.g.inputs[spec.target or ""]
+                old = _written(program, spec, arguments)
+                _mark_write(walker.g, program, spec, old, name)
                 outputs[name] = walker.g.coerce(result, old.dtype, old.shape)
     return importer.finish(outputs)
 

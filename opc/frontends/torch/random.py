@@ -92,7 +92,7 @@ def cauchy(node: OpNode, x: Value, median: Operand, scale: Operand, *, generator
     return node.g.coerce(node.g.tan(angles) * scale + median, x.dtype)
 
 
-@aten("bernoulli.|p|Tensor|float")
+@aten("bernoulli.|p|Tensor")
 def bernoulli(node: OpNode, x: Value, chance: Operand | None = None, *, generator: Any) -> Value:
     chance = x if chance is None else chance
     if isinstance(chance, Value):

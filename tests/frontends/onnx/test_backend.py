@@ -113,6 +113,12 @@ def test_further_ops_on_interp(cases):
     assert len(selected) > 100 and misses_alone(selected[::3]) == []
 
 
+def test_loops_recurrent_layers_and_sizes_from_data(cases):
+    ops = {"Compress", "GRU", "LSTM", "Loop", "NonMaxSuppression", "NonZero", "RNN", "Scan", "Unique"}
+    selected = using(cases, ops)
+    assert len(selected) > 30 and misses_alone(selected) == []
+
+
 def test_the_backend_api():
     node = onnx.helper.make_node("Split", ["x"], ["a", "b"], axis=0)
     results = onnx_backend.run_node(node, [np.arange(4)], opset_version=13, target="interp")

@@ -148,15 +148,15 @@ class Cache(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.register_buffer("keys", torch.zeros(2, 5, 3))
-        self.register_buffer("totals", torch.arange(3.0))
+        self.register_buffer("key", torch.arange(3.0))
         self.register_buffer("length", torch.tensor(0))
 
     def forward(self, key):
         self.keys.index_copy_(1, self.length[None], key)
-        self.totals += key[0, 0]
+        self.key += key[0, 0]
         self.length += 1
         key.mul_(2)
-        return self.keys.sum(1) * self.totals
+        return self.keys.sum(1) * self.key
 
 
 @pytest.mark.parametrize("target", ["interp", "cpp"])

@@ -10,7 +10,6 @@ from opc.errors import VerifyError
 from opc.frontends.mapping import OpNode, idioms, sequences
 from opc.frontends.mapping.regions import Item
 from opc.frontends.mapping.sequences import Listed, Maybe, Packed, Pattern, TensorList
-from opc.frontends.onnx.protos import dtype_of
 from opc.frontends.onnx.rules.table import rule
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
@@ -42,7 +41,7 @@ def as_tensor(item: Item) -> Value:
 
 @rule("SequenceEmpty", is_direct=True)
 def _empty(node: OpNode, *, dtype: int = 1) -> Listed:
-    return Listed((), dtype_of(dtype))
+    return Listed()
 
 
 @rule("SequenceConstruct", is_direct=True)
@@ -105,7 +104,7 @@ def _split(node: OpNode, x: Value, split: Value | None = None, *, axis: int, kee
             return Packed(parts.data, table, Pattern(x.dtype, tuple(x.shape[k] for k in kept)))
         lengths = [dims.minimum(size - k * chunk, chunk) for k in range(count)]
     items = idioms.split(node, x, axis, lengths)
-    return Listed(tuple(g.squeeze(item, [axis]) if drops_axis else item for item in items), x.dtype)
+    return Listed(tuple(g.squeeze(item, [axis]) if drops_axis else item for item in items))
 
 
 @rule("Optional", is_direct=True)
