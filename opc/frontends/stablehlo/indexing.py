@@ -92,15 +92,15 @@ def static_slice(node: HloNode, x: Value) -> Value:
 @rule("stablehlo.real_dynamic_slice")
 def real_dynamic_slice(node: HloNode, x: Value, starts: Value, limits: Value, steps: Value) -> Value:
     g, total = node.g, node.g.producer(limits)
-    if not _follows_from_sizes(starts) and total and total.name == "add" and starts in total.tensors:
+    is_known = _follows_from_sizes(starts)
+    if (g.depth or not is_known) and total and total.name == "add" and starts in total.tensors:
         # JAX's dynamic_slice of symbolic size: the limits are the starts plus the sizes.
         sizes = node.elements(total.tensors[total.tensors[0] is starts], "limit_indices", x.rank)
         if set(node.elements(steps, "strides", x.rank)) == {1}:
             check_fits(node, x, sizes)
             entries = _entries(g, starts)
-            return node.frame.rows.read(x, entries, sizes) or _take_slices(
-                g, x, dict(enumerate(entries)), (), sizes
-            )
+            row = node.frame.rows.read(x, entries, sizes)
+            return row or _take_slices(g, x, dict(enumerate(entries)), (), sizes)
     named = {"start_indices": starts, "limit_indices": limits, "strides": steps}
     return _slice(node, x, *(node.elements(value, name, x.rank) for name, value in named.items()))
 

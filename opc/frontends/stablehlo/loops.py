@@ -167,13 +167,14 @@ class _While:
         written = {
             k: row for k, row in written.items() if own[k].shape[:1] == (count,) and own[k] not in read
         }
-        is_reversed = count - 1 - step in (
-            *written.values(),
-            *(row for rows in read.values() for row in rows),
+        # JAX may have clamped the row to the tensor.
+        forwards, backwards = (
+            {at, dims.minimum(dims.maximum(at, 0), count - 1)} for at in (step, count - 1 - step)
         )
-        at = count - 1 - step if is_reversed else step
-        xs = [x for x, rows in read.items() if rows == {at}] if g.block else []
-        return xs, [k for k, row in written.items() if row == at], is_reversed
+        is_reversed = bool((backwards - forwards) & set(written.values()).union(*read.values()))
+        own_row = backwards if is_reversed else forwards
+        xs = [x for x, rows in read.items() if rows <= own_row] if g.block else []
+        return xs, [k for k, row in written.items() if row in own_row], is_reversed
 
     def counted(self, counter: int, count: Size) -> Carries:
         g, start = self.g, self.initial[counter]
