@@ -261,7 +261,10 @@ class GraphWalker:
             if not a.name.startswith("__")
         }
         graphs = [each for each in arguments.values() if isinstance(each, NestedGraph)]
-        operands = [*filter(None, call.args), *(x for graph in graphs for x in graph.outer.values())]
+        operands: list[Any] = [
+            *filter(None, call.args),
+            *(x for graph in graphs for x in graph.outer.values()),
+        ]
         is_plain = all(isinstance(x, Value) for x in operands) and not any(
             g.may_give_containers for g in graphs
         )
