@@ -26,7 +26,10 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/compiler.py
 
 bench-models: $(VENV)/.bench
+	$(BIN)/pip install --quiet --no-deps openvino
 	$(BIN)/python benchmarks/models.py --rounds 3
+	$(BIN)/python benchmarks/models.py --rounds 3 --zoo benchmarks/more_models.py
+	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/loading.py
 
 docs: $(VENV)/.base

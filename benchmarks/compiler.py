@@ -126,7 +126,7 @@ def verify_of(path):
 
 
 def minilm():
-    from models import minilm_path
+    from zoo import minilm_path
 
     print(f"MiniLM: verify {in_child(verify_of, minilm_path(), cache=''):.2f} s")
 

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from models import minilm_path
+from zoo import minilm_path
 
 
 def load(peer, path):

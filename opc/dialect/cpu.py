@@ -136,7 +136,7 @@ class MicrokernelOp(ir.KernelPart):
     """Calls a `function` of a header in `opc/targets/cpu/include/opc/microkernels/`, which describes it.
 
     Its arguments are the buffers from their `offsets` on, then the `sizes`. It writes the first buffer, in
-    about `work` instructions.
+    about `work` instructions. All its calls together take no less time than `multiply_adds` of f32.
     """
 
     name = "cpu.microkernel"
@@ -146,6 +146,7 @@ class MicrokernelOp(ir.KernelPart):
     offsets = Property(SizesAttr)
     sizes = Property(SizesAttr)
     work = Property(SizeAttr)
+    multiply_adds = Property(SizeAttr, 0)
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
     @property

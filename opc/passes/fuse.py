@@ -19,6 +19,7 @@ from opc.dialect.ops.contraction import Contract
 from opc.dialect.ops.creation import Constant
 from opc.dialect.ops.joining import Border, Concat
 from opc.dialect.ops.reduction import Reduce
+from opc.dialect.ops.reshape import Transpose
 from opc.dialect.primitives import EXPENSIVE, Generator, Indirection, Map, Primitive, Reduction, Scan, View
 from opc.dialect.routine import Routine
 from opc.dialect.syntax import type_of
@@ -119,6 +120,8 @@ class _Facts:
     is_constant: bool = False
     shared: tuple[SSAValue, ...] = ()
     weights: frozenset[SSAValue] = frozenset()
+    is_epilogue: bool = False
+    """Whether it is a product, or all that is made of one, element by element."""
 
 
 def _loops_over_operand(op: Primitive) -> bool:
@@ -176,6 +179,7 @@ class _Fuser:
             is_constant,
             tuple(dict.fromkeys(shared))[:MAX_SHARED],
             frozenset().union(*weights) if is_constant else frozenset(),
+            isinstance(op, Contract) or any(self._continues_epilogue(op, x) for x in operation.operands),
         )
         if is_constant:
             self.constants.add(operation.results[0])
@@ -187,6 +191,10 @@ class _Fuser:
                 self.read_whole[fill] = "it fills a border"
         if not isinstance(op, Constant):
             self.primitives[operation] = op
+
+    def _continues_epilogue(self, op: Primitive, operand: SSAValue) -> bool:
+        is_in_step = isinstance(op, Map | Transpose) or is_relabelling(op)
+        return is_in_step and self.facts[operand].is_epilogue and operand.has_one_use()
 
     def decide(self) -> None:
         for operation, op in reversed(self.primitives.items()):
@@ -222,7 +230,7 @@ class _Fuser:
         """Whether storing the value would swell a weight that its readers can unpack."""
         op, value = self.primitives[operation], operation.results[0]
         facts = self.facts[value]
-        if not (self.limits.unpacks and facts.is_constant and isinstance(op, Map | Indirection | Concat)):
+        if not (self.limits.tiles and facts.is_constant and isinstance(op, Map | Indirection | Concat)):
             return False
         if facts.reduces or value in self.outputs or not 0 < len(accesses) <= MAX_COPIES:
             return False
@@ -286,6 +294,12 @@ class _Fuser:
                 if repeated
                 else self._nesting_obstacle(op, accesses)
             )
+        if (
+            self.limits.tiles
+            and facts.is_epilogue
+            and (repeated or not _are_disjoint(accesses, op.out_shape))
+        ):
+            return "it ends a product, and each element is read more than once"
         is_cheap = facts.cost <= MAX_RECOMPUTED_COST or (
             not repeated and _are_disjoint(accesses, op.out_shape)
         )
@@ -427,12 +441,12 @@ def _copy_borrowed_outputs(block: Block) -> None:
 @dataclass(frozen=True)
 class Fuse(FunctionPass):
     """Groups primitives into the fusions that become kernels, each of at most `max_ops` ops and `max_depth`
-    in a row. `precomputes` is for targets that can run a kernel once, when the model is loaded, and `unpacks`
-    for those whose products read narrow weights."""
+    in a row. `precomputes` is for targets that can run a kernel once, when the model is loaded, and `tiles`
+    for those whose products read narrow weights and have epilogues."""
 
     name = "opc-fuse"
     precomputes: bool = True
-    unpacks: bool = False
+    tiles: bool = False
     max_ops: int = 256
     max_depth: int = 64
 

@@ -20,7 +20,8 @@ from opc.shapes.signature import Signature
 POOLED_BYTES = 1 << 17
 """From this size on, fresh memory costs more in page faults than most kernels take to fill it."""
 MAX_POOL_BYTES = 1 << 28
-_MAX_POOL_BLOCKS = 32
+_MAX_POOL_BLOCKS = 256
+"""A decoder returns two caches for each layer."""
 _ALIGNMENT = 4096
 """A result that lies just ahead of an input within the page makes each load wait for the store before it.
 Large arrays start a few bytes into a page, so results start with the page."""

@@ -222,7 +222,7 @@ def test_the_op_reference_is_current():
 def test_bench_lists_each_kernel_with_its_source_ops():
     lines = opc("bench model.mlir --dim batch=100 --seconds 0").stdout.splitlines()
     assert "f32[100,1]" in lines[0] and "GB/s" in lines[1] and "whole call on cpp" in lines[-1]
-    assert "logspace" in lines[2] and "softmax" in lines[3]
+    assert "roof, us" in lines[1] and "logspace" in lines[2] and "softmax" in lines[3]
 
 
 @pytest.mark.skipif(not shutil.which("aarch64-linux-gnu-g++"), reason="needs a cross compiler")

@@ -31,7 +31,7 @@ class CpuTarget(Target):
     def fusion(self) -> ModulePass:
         from opc.passes.fuse import Fuse
 
-        return Fuse(unpacks=True)
+        return Fuse(tiles=True)
 
     def preparation(self) -> Sequence[ModulePass]:
         from opc.targets.cpu.columns import BlockColumns

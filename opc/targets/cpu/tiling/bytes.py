@@ -26,9 +26,7 @@ def is_of_bytes(product: Product) -> bool:
 
 
 class Bytes(Method):
-    @property
-    def tile_rows(self) -> int:
-        return 4
+    tile_rows, at_once = 4, 4
 
     def multiply(self, block: Block) -> None:
         depth, (left, run) = self.product.depth, self._left()

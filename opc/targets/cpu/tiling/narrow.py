@@ -157,9 +157,7 @@ class Codes(Floats):
 class Rounded(Codes):
     """The activations are rounded to 8 bits first, so that the products are of integers."""
 
-    @property
-    def tile_rows(self) -> int:
-        return 4
+    tile_rows, at_once = 4, 4
 
     def multiply(self, block: Block) -> None:
         tiler, product, load = self.tiler, self.product, self.product.left

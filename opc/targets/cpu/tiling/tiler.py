@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -135,6 +136,7 @@ def call(
     buffers: Sequence[Address],
     sizes: Sequence[Size],
     work: Size,
+    multiply_adds: Size = 0,
 ) -> None:
     """`function` is a microkernel's name, then its parameters."""
     scope.add(
@@ -146,11 +148,16 @@ def call(
         offsets=tuple(scope.size(at) for _, at in buffers),
         sizes=tuple(map(scope.size, sizes)),
         work=scope.size(work),
+        multiply_adds=multiply_adds,
     )
 
 
 class Method:
     """A way to compute the blocks of a product, by the microkernels of one header."""
+
+    tile_rows: ClassVar[int] = 6
+    at_once: ClassVar[int] = 1
+    """The most terms of the sums for which one multiplication in a lane stands."""
 
     def __init__(self, tiler: Tiler, product: Product) -> None:
         self.tiler, self.product, self.pool = tiler, product, tiler.nodes.pool
@@ -160,8 +167,10 @@ class Method:
         self.length = steps_of(product.depth)
 
     @property
-    def tile_rows(self) -> int:
-        return 6
+    def multiply_adds(self) -> Size:
+        return (
+            steps_of(self.product.fold.free) * self.length * self.product.dtype.itemsize // (4 * self.at_once)
+        )
 
     def multiply(self, block: Block) -> None:
         raise NotImplementedError
@@ -217,14 +226,8 @@ class Method:
         rows, columns = block.rows.count, block.columns.count
         # Reading a panel takes as long as a few rows do.
         work = (rows + 3) * dims.ceildiv(columns, self.lanes) * self.length
-        call(
-            self.tiler.writer,
-            block.scope,
-            function,
-            [(block.sums, 0), *buffers],
-            (rows, columns, *sizes),
-            work,
-        )
+        buffers, sizes = [(block.sums, 0), *buffers], (rows, columns, *sizes)
+        call(self.tiler.writer, block.scope, function, buffers, sizes, work, self.multiply_adds)
 
     def packed(
         self,

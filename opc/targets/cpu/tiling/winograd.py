@@ -55,6 +55,8 @@ def suits_winograd(product: Product) -> bool:
 
 
 class Winograd(Method):
+    at_once = 4
+
     def write_all(self, nest: Nest) -> None:
         tiler, product, writer = self.tiler, self.product, self.tiler.writer
         (*images, row, place), column, channels = product.rows, product.column, product.depth[2].extent
@@ -97,7 +99,15 @@ class Winograd(Method):
             )
             buffers = [(sums, 0), (product.left.detail, start), (packed, number * size), weights]
             work = tiles.count * POINTS * channels * (WIDTH // self.lanes)
-            call(writer, scope, ("winograd::product", self.lanes, self.vectors), buffers, sizes, work)
+            call(
+                writer,
+                scope,
+                ("winograd::product", self.lanes, self.vectors),
+                buffers,
+                sizes,
+                work,
+                self.multiply_adds,
+            )
             corner, within = unflatten(tiles.position, grid), (self.pool.unique(SIDE), self.pool.unique(SIDE))
             values = dict(zip(images, corner)) | {column: columns.position}
             for loop, first, step in zip((row, place), corner[-2:], within):

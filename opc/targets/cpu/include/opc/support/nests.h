@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "../threads.h"
+#include "quota.h"
 
 namespace opc {
 OPC_SUPPORT_NAMESPACE {
@@ -23,7 +24,9 @@ inline i64 wanted_threads() {
   if (count > 0) return count;
 #if defined(__linux__)
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    return size_min(CPU_COUNT(&allowed), cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
+  }
 #endif
   return sysconf(_SC_NPROCESSORS_ONLN);
 }
