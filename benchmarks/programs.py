@@ -3,7 +3,7 @@
 
     python programs.py [NAME ...]
 
-Each contender runs in a process of its own. Times are medians, the best of 3 rounds, and the results must agree.
+Each contender runs in a process of its own. Times are medians, the best of 3 rounds. The results must agree.
 """
 
 import io

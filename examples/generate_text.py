@@ -2,8 +2,8 @@
 
     python examples/generate_text.py "The capital of France is"
 
-It needs torch, onnxscript and transformers, and downloads the model. It leaves the compiled folder `smollm2` for
-generate_text.c, and checks its tokens against those of transformers.
+It needs torch, onnxscript and transformers, and downloads the model. It leaves the compiled folder `smollm2`
+for generate_text.c, and checks its tokens against those of transformers.
 """
 
 import sys

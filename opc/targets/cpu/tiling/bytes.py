@@ -14,7 +14,7 @@ from opc.targets.cpu.tiling.products import (
     steps_of,
     stride_along,
 )
-from opc.targets.cpu.tiling.tiler import Block, Method
+from opc.targets.cpu.tiling.tiler import ProductBlock, Method
 
 STEP = 4
 """The adjacent bytes that an instruction multiplies and adds in each lane."""
@@ -28,7 +28,7 @@ def is_of_bytes(product: Product) -> bool:
 class Bytes(Method):
     tile_rows, at_once = 4, 4
 
-    def multiply(self, block: Block) -> None:
+    def multiply(self, block: ProductBlock) -> None:
         depth, (left, run) = self.product.depth, self._left()
         runs, length = depth[: -len(run)], steps_of(run)
         step = self.pool.unique(dims.ceildiv(length, STEP))

@@ -9,14 +9,14 @@ from opc.shapes.dims import Size
 from opc.targets import cxx
 from opc.targets.cpu.schedule import estimate
 from opc.targets.cpu.tiling.products import plain_load, stride_along
-from opc.targets.cpu.tiling.tiler import Address, Block, Method
+from opc.targets.cpu.tiling.tiler import Address, ProductBlock, Method
 
 NEAR_BYTES = 1 << 16
 """A right operand that spans no more than this stays in the cache without packing."""
 
 
 class Floats(Method):
-    def multiply(self, block: Block) -> None:
+    def multiply(self, block: ProductBlock) -> None:
         product, (right, *strides) = self.product, self._right(block)
         left, rows, deep = self.left(block)
         shape, sizes = (product.dtype, self.lanes, self.vectors), (self.length, *strides)
@@ -26,7 +26,7 @@ class Floats(Method):
             buffers = [left, right, rows, self.depth_table(product.depth, deep)]
             self.call(block, ("floats::tabled_product", *shape), buffers, *sizes)
 
-    def left(self, block: Block) -> tuple[Address, Address, Size]:
+    def left(self, block: ProductBlock) -> tuple[Address, Address, Size]:
         """Its buffer, in the product's type; the table of its rows; and the offset that the depth adds."""
         tiler, load, address = self.tiler, plain_load(self.product.left), self.product.left_address
         assert load is not None and address is not None
@@ -47,7 +47,7 @@ class Floats(Method):
             return None
         return stride if abs(estimate(stride * self.length)) * product.dtype.itemsize <= NEAR_BYTES else None
 
-    def _right(self, block: Block) -> tuple[Address, Size, Size]:
+    def _right(self, block: ProductBlock) -> tuple[Address, Size, Size]:
         """Where the block's panels start, and the strides of their steps and from one to the next."""
         product, right, size = self.product, self.product.right, self.length * self.width
         if (stride := self.stride_in_place) is not None:
@@ -71,7 +71,7 @@ class Floats(Method):
 class Direct(Floats):
     """Reads the right operand where it is, if it lies in rows or in columns."""
 
-    def multiply(self, block: Block) -> None:
+    def multiply(self, block: ProductBlock) -> None:
         product, right, address = self.product, self.product.right, self.product.left_address
         if address is None or plain_load(right) is not right:
             return super().multiply(block)

@@ -14,7 +14,7 @@ from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType, unflatten
 from opc.targets.cpu.tiling.floats import Floats
 from opc.targets.cpu.tiling.products import Product, flattened, in_order, steps_of, stride_along
-from opc.targets.cpu.tiling.tiler import Address, Block, Tiler, call
+from opc.targets.cpu.tiling.tiler import Address, ProductBlock, Tiler, call
 
 BLOCK_SIZES = (1024, 512, 256, 128, 64, 32, 16, 8)
 CHUNK, CHUNK_WORDS = 32, 10
@@ -24,7 +24,7 @@ _EXACT = 2**24
 
 
 class Halves(Floats):
-    def multiply(self, block: Block) -> None:
+    def multiply(self, block: ProductBlock) -> None:
         (left, rows, deep), weight = self.left(block), self.product.right.args[0]
         right = self.panels_of(weight), self.first_panel(block) * self.length * self.width
         function = "narrow::halves", int(weight.dtype is DType.bf16), self.lanes, self.vectors
@@ -125,12 +125,12 @@ class Codes(Floats):
         super().__init__(tiler, product)
         self.weight = weight
 
-    def multiply(self, block: Block) -> None:
+    def multiply(self, block: ProductBlock) -> None:
         (left, rows, deep), (right, sizes) = self.left(block), self.right(block)
         function = "narrow::codes", self.weight.bits, self.lanes, self.vectors
         self.call(block, function, [left, *right, rows, self.depth_table(self.product.depth, deep)], *sizes)
 
-    def right(self, block: Block) -> tuple[list[Address], list[Size]]:
+    def right(self, block: ProductBlock) -> tuple[list[Address], list[Size]]:
         """Where the block's codes, scales and zeros start, and the sizes that describe them."""
         tiler, weight, i32, in_word = self.tiler, self.weight, DType.i32, 32 // self.weight.bits
         word = self.pool.unique(weight.step.extent // in_word)
@@ -159,7 +159,7 @@ class Rounded(Codes):
 
     tile_rows, at_once = 4, 4
 
-    def multiply(self, block: Block) -> None:
+    def multiply(self, block: ProductBlock) -> None:
         tiler, product, load = self.tiler, self.product, self.product.left
         outer = in_order(load.free - {*product.rows, *product.depth})
         loops, pitch = [*outer, *product.rows], dims.ceildiv(self.length, CHUNK) * CHUNK_WORDS

@@ -49,7 +49,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Block:
+class ProductBlock:
     """Some rows and columns of a product, whose sums go to the scratch buffer `sums`."""
 
     rows: Blocks
@@ -172,7 +172,7 @@ class Method:
             steps_of(self.product.fold.free) * self.length * self.product.dtype.itemsize // (4 * self.at_once)
         )
 
-    def multiply(self, block: Block) -> None:
+    def multiply(self, block: ProductBlock) -> None:
         raise NotImplementedError
 
     def outer_loops(self, nest: Nest) -> list[Index]:
@@ -196,7 +196,7 @@ class Method:
         tiler, product, width = self.tiler, self.product, BLOCK_BYTES // self.product.dtype.itemsize
         height = dims.ceildiv(rows.inner.extent, WHOLE_TILES) * WHOLE_TILES
         sums = tiler.writer.scratch(scope, product.dtype, height * width)
-        self.multiply(Block(rows, columns, sums, scope))
+        self.multiply(ProductBlock(rows, columns, sums, scope))
         total = tiler.load(sums, product.dtype, rows.inner.dim * width + columns.inner.dim)
         body = tiler.nodes.replace(stores, {product.fold: total})
         body = tiler.nodes.substitute(body, {**self.row_loops(rows), product.column: columns.position})
@@ -208,7 +208,7 @@ class Method:
         loops = self.product.rows
         return dict(zip(loops, unflatten(rows.position, tuple(loop.extent for loop in loops))))
 
-    def row_table(self, block: Block, offset: Size) -> Address:
+    def row_table(self, block: ProductBlock, offset: Size) -> Address:
         offset = dims.substitute(offset, self.row_loops(block.rows))
         return self.tiler.table(self.tiler.writer, block.scope, [block.rows.inner], offset)
 
@@ -216,12 +216,12 @@ class Method:
         """All blocks share it."""
         return self.tiler.table(self.tiler.writer, self.tiler.writer.top, loops, offset)
 
-    def first_panel(self, block: Block) -> Size:
+    def first_panel(self, block: ProductBlock) -> Size:
         """Its number among those of all matrices."""
         return flattened(self.product.matrices) * self.panels + block.columns.start // self.width
 
     def call(
-        self, block: Block, function: tuple[object, ...], buffers: Sequence[Address], *sizes: Size
+        self, block: ProductBlock, function: tuple[object, ...], buffers: Sequence[Address], *sizes: Size
     ) -> None:
         rows, columns = block.rows.count, block.columns.count
         # Reading a panel takes as long as a few rows do.
