@@ -11,7 +11,7 @@ from opc.errors import ParseError
 from opc.frontends.mapping import OpNode, regions
 from opc.frontends.mapping.regions import Item, ItemLoop, Items
 from opc.frontends.paddle.memory import VIEWS, SharedMemory, shared_operand
-from opc.frontends.paddle.program import Block, Operation, with_nested
+from opc.frontends.paddle.program import Operation, PaddleBlock, with_nested
 from opc.shapes import logic
 from opc.shapes.dims import Size
 
@@ -32,7 +32,7 @@ def _written(operation: Operation) -> list[int]:
     return list(written)
 
 
-def _yielded(block: Block, count: int) -> list[int]:
+def _yielded(block: PaddleBlock, count: int) -> list[int]:
     is_ended = bool(block.operations) and block.operations[-1].name == "cf.yield"
     ids = block.operations[-1].operands if is_ended else []
     if len(ids) != count:
@@ -60,7 +60,7 @@ class ControlFlow:
     def __init__(self, node: OpNode, memory: SharedMemory, run: Run, used: Collection[int]) -> None:
         self._node, self._memory, self._run, self._used = node, memory, run, used
 
-    def _block(self, block: Block, given: dict[int, Item], wanted: Sequence[int]) -> list[Item]:
+    def _block(self, block: PaddleBlock, given: dict[int, Item], wanted: Sequence[int]) -> list[Item]:
         with self._memory.restored():
             for id, item in given.items():
                 self._memory.write(id, item)
@@ -75,7 +75,7 @@ class ControlFlow:
         # A variable that only one branch sets has a filler in the other, and nothing reads it.
         kept = [k for k, result in enumerate(operation.results) if result.id in self._used]
 
-        def region(block: Block) -> Callable[[], Any]:
+        def region(block: PaddleBlock) -> Callable[[], Any]:
             ids = _yielded(block, len(operation.results))
             return lambda: self._block(block, {}, [*written, *(ids[k] for k in kept)])
 

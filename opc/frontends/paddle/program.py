@@ -39,11 +39,11 @@ class Operation:
     results: list[Result]
     attributes: dict[str, Any]
     keywords: tuple[str, ...] = ()
-    blocks: tuple[Block, ...] = ()
+    blocks: tuple[PaddleBlock, ...] = ()
 
 
 @dataclass(frozen=True)
-class Block:
+class PaddleBlock:
     arguments: list[int]
     operations: list[Operation]
 
@@ -112,17 +112,17 @@ def _attribute(entry: Any) -> tuple[str, Any]:
     _malformed("an attribute", entry)
 
 
-def _blocks(regions: Any) -> tuple[Block, ...]:
+def _blocks(regions: Any) -> tuple[PaddleBlock, ...]:
     return tuple(map(_block, regions)) if isinstance(regions, list) else _malformed("the regions", regions)
 
 
-def _block(region: Any) -> Block:
+def _block(region: Any) -> PaddleBlock:
     match region:
         case {"blocks": []}:
-            return Block([], [])
+            return PaddleBlock([], [])
         case {"blocks": [{"args": list(arguments), "ops": list(entries)}]}:
             ids = [_operand({"%": each.get("#")} if isinstance(each, dict) else each) for each in arguments]
-            return Block(ids, list(map(_operation, entries)))
+            return PaddleBlock(ids, list(map(_operation, entries)))
     _malformed("a region", region)
 
 

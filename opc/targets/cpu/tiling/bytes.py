@@ -14,7 +14,7 @@ from opc.targets.cpu.tiling.products import (
     steps_of,
     stride_along,
 )
-from opc.targets.cpu.tiling.tiler import ProductBlock, Method
+from opc.targets.cpu.tiling.tiler import Method, ProductBlock
 
 STEP = 4
 """The adjacent bytes that an instruction multiplies and adds in each lane."""

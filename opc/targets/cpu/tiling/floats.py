@@ -9,7 +9,7 @@ from opc.shapes.dims import Size
 from opc.targets import cxx
 from opc.targets.cpu.schedule import estimate
 from opc.targets.cpu.tiling.products import plain_load, stride_along
-from opc.targets.cpu.tiling.tiler import Address, ProductBlock, Method
+from opc.targets.cpu.tiling.tiler import Address, Method, ProductBlock
 
 NEAR_BYTES = 1 << 16
 """A right operand that spans no more than this stays in the cache without packing."""
