@@ -180,7 +180,9 @@ class Emitter:
         (count,) = type_of(self.top.args[access.buffer]).shape or ()
         walked = [axis for axis in self.nest.axes if axis.kind == "walked"]
         in_walk_order = flat_index(tuple(a.index.dim for a in walked), tuple(a.extent for a in walked))
-        return self._rows("Write", access, count, self.whole_blocks, int(access.at == in_walk_order))
+        # Only where each result takes a row's work can it be worth a scalar store.
+        may_go_singly = access.at == in_walk_order and len(walked) < len(self.nest.axes)
+        return self._rows("Write", access, count, self.whole_blocks, int(may_go_singly))
 
     def _queue_count(self, position: str) -> int:
         return sum(own == position for own, _ in self._queues)
