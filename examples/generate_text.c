@@ -1,7 +1,7 @@
 /* Continues a list of tokens with the folder that generate_text.py leaves:
  *
  *   cc examples/generate_text.c -I smollm2 -L smollm2 -lsmollm2 -Wl,-rpath,smollm2 -o generate
- *   ./generate smollm2/model.safetensors 504 3575 282 4649 314
+ *   ./generate smollm2/model.weights.safetensors 504 3575 282 4649 314
  */
 #include <stdio.h>
 #include <stdlib.h>

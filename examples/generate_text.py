@@ -46,7 +46,8 @@ def main(prompt):
         dynamic_shapes=({1: new}, tuple({2: old} for _ in state)),
         verbose=False,
     )
-    run = opc.compile(program.model_proto, state=state, name="smollm2")
+    program.save("smollm2.onnx")
+    run = opc.compile("smollm2.onnx", state=state)
     run.save("smollm2")
 
     session = run.session(**dict.fromkeys(state, np.zeros((1, heads, 0, width), np.float32)))
