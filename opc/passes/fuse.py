@@ -120,8 +120,8 @@ class _Facts:
     is_constant: bool = False
     shared: tuple[SSAValue, ...] = ()
     weights: frozenset[SSAValue] = frozenset()
-    is_epilogue: bool = False
-    """Whether it is a product, or all that is made of one, element by element."""
+    epilogue_bytes: int = 0
+    """If it is a product, or all that is made of one element by element: the narrowest element on the way."""
 
 
 def _loops_over_operand(op: Primitive) -> bool:
@@ -173,13 +173,18 @@ class _Fuser:
         reduces = isinstance(op, Reduction | Scan | Routine)
         is_constant = op.is_fixed and self.constants.issuperset(operation.operands)
         weights = (self.facts[x].weights if x.owner in self.primitives else {x} for x in operation.operands)
+        epilogue = self._epilogue_bytes(op, operation.operands)
+        # An epilogue is stored at its end or where it narrows, so its cost counts no further.
+        costs = (
+            facts.cost for facts in upstream if not facts.epilogue_bytes or facts.epilogue_bytes == epilogue
+        )
         self.facts[operation.results[0]] = _Facts(
-            0 if reduces else min(op.cost + sum(facts.cost for facts in upstream), 1000),
+            0 if reduces else min(op.cost + sum(costs), 1000),
             reduces or any(facts.reduces for facts in upstream),
             is_constant,
             tuple(dict.fromkeys(shared))[:MAX_SHARED],
             frozenset().union(*weights) if is_constant else frozenset(),
-            isinstance(op, Contract) or any(self._continues_epilogue(op, x) for x in operation.operands),
+            epilogue,
         )
         if is_constant:
             self.constants.add(operation.results[0])
@@ -192,9 +197,12 @@ class _Fuser:
         if not isinstance(op, Constant):
             self.primitives[operation] = op
 
-    def _continues_epilogue(self, op: Primitive, operand: SSAValue) -> bool:
-        is_in_step = isinstance(op, Map | Transpose) or is_relabelling(op)
-        return is_in_step and self.facts[operand].is_epilogue and operand.has_one_use()
+    def _epilogue_bytes(self, op: Primitive, operands: Sequence[SSAValue]) -> int:
+        own = op.out_dtype.itemsize
+        if isinstance(op, Contract) or not (isinstance(op, Map | Transpose) or is_relabelling(op)):
+            return own * (self.limits.tiles and isinstance(op, Contract))
+        earlier = max((self.facts[x].epilogue_bytes for x in operands if x.has_one_use()), default=0)
+        return min(earlier, own)
 
     def decide(self) -> None:
         for operation, op in reversed(self.primitives.items()):
@@ -294,12 +302,11 @@ class _Fuser:
                 if repeated
                 else self._nesting_obstacle(op, accesses)
             )
-        if (
-            self.limits.tiles
-            and facts.is_epilogue
-            and (repeated or not _are_disjoint(accesses, op.out_shape))
-        ):
-            return "it ends a product, and each element is read more than once"
+        if facts.epilogue_bytes == op.out_dtype.itemsize:
+            if repeated or not _are_disjoint(accesses, op.out_shape):
+                return "it ends a product, and each element is read more than once"
+            if any(a.condition != 1 or a.reducing or a.kernel.reductions for a in accesses):
+                return "it ends a product, which the kernel that reads it cannot hold"
         is_cheap = facts.cost <= MAX_RECOMPUTED_COST or (
             not repeated and _are_disjoint(accesses, op.out_shape)
         )

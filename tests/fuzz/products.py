@@ -51,7 +51,7 @@ class Maker:
 
     def bytes(self, shape):
         """At the ends of their range, or near the magnitudes from which 16 bits would saturate."""
-        spread = self.pick("ends", "any", 20, 32, 33, 64, 65)
+        spread = self.pick("ends", "any", 16, 17, 32, 33, 64, 65)
         if isinstance(spread, int):
             numbers = self.rng.choice(
                 [-spread, spread, spread - 1], shape, p=self.pick([0.1, 0.8, 0.1], [0.9, 0.1, 0])

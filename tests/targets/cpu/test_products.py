@@ -126,8 +126,8 @@ def microkernels(module):
 
 
 def test_integer_sums_are_exact_at_every_level_of_saturation():
-    """A step has one magnitude, on either side of those from which one or two steps overflow 16 bits."""
-    magnitudes = np.random.default_rng(0).choice([1, 32, 33, 64, 65, 127], 66).repeat(4)[:-1]
+    """Three steps share a magnitude, near one from which 1, 2 or 4 steps overflow 16 bits."""
+    magnitudes = np.random.default_rng(0).choice([1, 16, 17, 32, 33, 64, 65, 127], 22).repeat(12)[:-1]
     w = np.stack([magnitudes, -magnitudes, ~magnitudes, *[magnitudes * (-1) ** np.arange(263)] * 30], 1)
     g = opc.Graph()
     g.output("y", g.contract(g.input("a", "u8[m,263]"), w.astype(np.int8), dtype="i32"))

@@ -129,7 +129,7 @@ int main() {
   const i64 rows[] = {0, 300, 600, 900, 1200, 1500, 1800};
   for (int k = 0; k < 300 * 64; ++k) left[k % 2100] = k % 2100 % 7, right[k] = k % 5;
   for (int columns : {9, 32, 40, 64}) {
-    floats::product<f32, 16, 4>(result, left, right, rows, 7, columns, 300, 64, 0, 1);
+    floats::product<f32, 16, 4>(result, left, right, rows, 7, columns, 300, 64, 0);
     for (int k = 0; k < 7 * columns; ++k) {
       f32 sum = 0;
       for (int j = 0; j < 300; ++j) sum += left[k / columns * 300 + j] * right[j * 64 + k % columns];

@@ -69,8 +69,9 @@ def quantize(
     rounds = scale.dtype is DType.f64 or (is_plain and node.call.version >= 23)
     real = dtype_of(precision) if precision else scale.dtype if rounds else DType.f32
     ratio = cast(node, x, real) / _spread(node, cast(node, scale, real), x, axis, block_size)
-    offset = zero and _spread(node, cast(node, zero, real.wide), x, axis, block_size)
-    return rounded(node, ratio, offset, dtype, saturate)
+    offset = zero and _spread(node, zero, x, axis, block_size)
+    adds_nothing = zero and dtype.is_integer and node.g.splat_of(zero) == 0
+    return rounded(node, ratio, None if adds_nothing else offset, dtype, saturate)
 
 
 @rule("DequantizeLinear", "com.microsoft.DequantizeLinear")

@@ -20,8 +20,8 @@ class Floats(Method):
         product, (right, *strides) = self.product, self._right(block)
         left, rows, deep = self.left(block)
         shape, sizes = (product.dtype, self.lanes, self.vectors), (self.length, *strides)
-        if (stride := stride_along(deep, product.depth)) is not None:
-            self.call(block, ("floats::product", *shape), [left, right, rows], *sizes, stride)
+        if stride_along(deep, product.depth) == 1:
+            self.call(block, ("floats::product", *shape), [left, right, rows], *sizes)
         else:
             buffers = [left, right, rows, self.depth_table(product.depth, deep)]
             self.call(block, ("floats::tabled_product", *shape), buffers, *sizes)
@@ -76,11 +76,10 @@ class Direct(Floats):
         if address is None or plain_load(right) is not right:
             return super().multiply(block)
         at, depth = right.sizes[0], product.depth
-        strides = stride_along(at, depth), stride_along(at, [product.column]), stride_along(address[1], depth)
-        known = [stride for stride in strides if stride is not None]
-        if len(known) < len(strides) or 1 not in strides[:2]:
+        down, across = stride_along(at, depth), stride_along(at, [product.column])
+        if down is None or across is None or 1 not in (down, across) or stride_along(address[1], depth) != 1:
             return super().multiply(block)
         left, rows, _ = self.left(block)
         start = dims.substitute(at, {product.column: block.columns.start, **dict.fromkeys(depth, 0)})
         function = "floats::direct_product", product.dtype, self.lanes, self.vectors
-        return self.call(block, function, [left, (right.detail, start), rows], self.length, *known)
+        return self.call(block, function, [left, (right.detail, start), rows], self.length, down, across)

@@ -21,10 +21,19 @@ struct Prefetcher {
   uintptr_t next, step;
 
   Prefetcher(const void* base, i64 bytes_on, i64 step) : next(reinterpret_cast<uintptr_t>(base) + bytes_on), step(step) {}
-  __attribute__((always_inline)) void advance() {
+  __attribute__((always_inline)) void advance(int steps = 1) {
     __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);
-    next += step;
+    next += steps * step;
   }
 };
+
+// Where the rows of a tile start. Those beyond `count` repeat the last, and their results are not used.
+template <class T, int Rows> OPC_INLINE void find_rows(const T* (&row)[Rows], const T* left, const i64* offsets, i64 count) {
+  if (__builtin_expect(count >= Rows, true)) {
+    OPC_UNROLLED for (int r = 0; r < Rows; ++r) row[r] = left + offsets[r];
+  } else {
+    OPC_UNROLLED for (int r = 0; r < Rows; ++r) row[r] = left + offsets[size_min(r, count - 1)];
+  }
+}
 
 }  // namespace opc

@@ -8,14 +8,13 @@ namespace opc {
 OPC_SUPPORT_NAMESPACE {
 namespace bytes {
 
-// A panel is rows of `Width` words. Packing sorts its steps by the quickest way that cannot saturate for any left
-// operand: two at a time in 16 bits, one at a time in 16 bits, or widened first.
+// A panel is rows of `Width` words. Packing puts its steps in the longest groups whose sums 16 bits hold for any left
+// operand. `order` has the first steps of the groups of 4, then of 2, then of 1, and last the steps that are widened first.
 template <int Width, class Word> struct Panel {
   Word* data;
   i64 steps;
 
-  Word& paired_end() const { return data[0]; }
-  Word& single_end() const { return data[1]; }
+  Word& end_of(int group) const { return data[group == 4 ? 3 : group]; }
   Word* totals() const { return data + Width; }
   Word* order() const { return data + 2 * Width; }
   Word* weights(i64 step) const { return data + (2 + (steps + Width - 1) / Width + step) * Width; }
@@ -55,22 +54,20 @@ void pack(i32* to, const i8* from, const i64* offsets, i64 runs, i64 run, i64 co
     }
   }
   __builtin_memcpy(panel.totals(), totals, sizeof totals);
-  i32* const order = panel.order();
-  i64 front = 0, back = panel.steps;
-  for (i64 step = 0; step < panel.steps; ++step) {
-    if (step + 1 < panel.steps && are_short<Width>(panel.weights(step), 2)) order[front] = step++, front += 2;
-    else order[--back] = step;
+  // First each step's entry is the size of the group that it starts. Then its upper bits become the list.
+  u32* const order = reinterpret_cast<u32*>(panel.order());
+  for (i64 step = 0, group; step < panel.steps; step += size_max(group, 1)) {
+    for (group = 4; group && (step + group > panel.steps || !are_short<Width>(panel.weights(step), group));) group /= 2;
+    order[step] = group + 1;
   }
-  panel.paired_end() = front;
-  // The rest are in reverse, and memory is best read forwards.
-  for (i64 a = back, b = panel.steps - 1; a < b; ++a, --b) {
-    const i32 step = order[a];
-    order[a] = order[b], order[b] = step;
+  i64 count = 0;
+  for (int group = 4; group >= 0; group = group ? group / 2 : -1) {
+    for (i64 step = 0; step < panel.steps; ++step) {
+      if (order[step] % 8 == u32(group + 1)) order[count++] |= step << 3;
+    }
+    panel.end_of(group) = count;
   }
-  for (i64 n = back; n < panel.steps; ++n) {
-    if (const i32 step = order[n]; are_short<Width>(panel.weights(step), 1)) order[n] = order[front], order[front++] = step;
-  }
-  panel.single_end() = front;
+  for (i64 n = 0; n < count; ++n) order[n] >>= 3;
 }
 
 template <class V> OPC_INLINE V four_bytes(const u8* from) {
@@ -79,60 +76,82 @@ template <class V> OPC_INLINE V four_bytes(const u8* from) {
   return splat<V>(word);
 }
 
-template <class V, int Rows, int Vectors, int Width>
-__attribute__((noinline)) void tile(i32* result, const u8* left, const i64* rows, i64 count, const i64* offsets,
-                                    Panel<Width, const i32> panel, Prefetcher ahead) {
+// The groups from `next` to `end` of a panel, and what is the same for all its tiles.
+struct Groups {
+  const i32 *next, *end, *weights, *totals;
+  const i64* offsets;
+  bool are_first;
+};
+
+// A `Group` of 0 is one step that is widened first.
+template <class V, int Rows, int Vectors, int Group>
+OPC_INLINE void tile(i32* result, const u8* left, const i64* rows, i64 count, const Groups& groups, Prefetcher& ahead) {
+  constexpr int width = Vectors * lanes<V>, steps = Group + !Group, held = steps < 2 ? steps : 2;
   const u8* row[Rows];
   V sums[Rows][Vectors];
+  const bool are_first = groups.are_first;
+  find_rows(row, left, rows, count);
   OPC_UNROLLED for (int r = 0; r < Rows; ++r) {
-    row[r] = left + rows[size_min(r, count - 1)];
     OPC_UNROLLED for (int v = 0; v < Vectors; ++v) {
-      sums[r][v] = multiply(load<V>(panel.totals() + v * lanes<V>), splat<V>(dots::offset<V>));
+      const V start = multiply(load<V>(groups.totals + v * lanes<V>), splat<V>(dots::offset<V>));
+      sums[r][v] = are_first ? start : load<V>(result + r * block_width<i32> + v * lanes<V>);
     }
   }
-  const i32* const weights = panel.weights(0);
-  const auto add_step = [&](i64 step, auto add) OPC_INLINED {
-    ahead.advance();
-    V columns[Vectors];
-    OPC_UNROLLED for (int v = 0; v < Vectors; ++v) columns[v] = load<V>(weights + step * Width + v * lanes<V>);
-    const i64 at = offsets[step];
-    OPC_UNROLLED for (int r = 0; r < Rows; ++r) {
-      OPC_IN_ORDER();
-      const V factor = four_bytes<V>(row[r] + at);
-      OPC_UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] = add(sums[r][v], factor, columns[v]);
-    }
-  };
-  const auto exact = [](V sum, V a, V b) OPC_INLINED { return dots::exact(sum, a, b); };
-  if constexpr (dots::has_pairs<V>) {
-    const i32 *next = panel.order(), *const paired = next + panel.paired_end(), *const single = next + panel.single_end();
-    for (; next < paired; next += 2) {
-      ahead.advance(), ahead.advance();
-      const i64 step = *next, at = offsets[step], later = offsets[step + 1];
-      V columns[2][Vectors];
-      OPC_UNROLLED for (int v = 0; v < 2 * Vectors; ++v) {
-        columns[v / Vectors][v % Vectors] = load<V>(weights + (step + v / Vectors) * Width + v % Vectors * lanes<V>);
+  const i64* const offsets = groups.offsets;
+  const i32 *const weights = groups.weights, *const first = groups.next, *const end = groups.end;
+  for (const i32* next = first; next < end; ++next) {
+    const i64 step = dots::has_pairs<V> ? *next : next - first;
+    const i32* own = weights + step * width;
+    __asm__("" : "+r"(own));  // Otherwise g++ works out an address for each vector.
+    V columns[held][Vectors];
+    i64 at[steps];
+    OPC_UNROLLED for (int n = 0; n < steps; ++n) {
+      if (n % 2 == 0) ahead.advance(held);
+      at[n] = offsets[step + n];
+      OPC_UNROLLED for (int v = 0; v < Vectors; ++v) {
+        if (n < held) columns[n % held][v] = load<V>(own + n * width + v * lanes<V>);
       }
-      OPC_UNROLLED for (int r = 0; r < Rows; ++r) {
+    }
+    OPC_UNROLLED for (int r = 0; r < Rows; ++r) {
+      V part[Vectors];
+      OPC_UNROLLED for (int n = 0; n < steps; ++n) {
         OPC_IN_ORDER();
-        V pairs[Vectors], factor = four_bytes<V>(row[r] + at);
-        OPC_UNROLLED for (int v = 0; v < Vectors; ++v) pairs[v] = dots::short_sum(factor, columns[0][v]);
-        OPC_IN_ORDER();
-        factor = four_bytes<V>(row[r] + later);
+        const V factor = four_bytes<V>(row[r] + at[n]);
         OPC_UNROLLED for (int v = 0; v < Vectors; ++v) {
-          sums[r][v] = dots::add_widened(sums[r][v], dots::add_short(pairs[v], factor, columns[1][v]));
+          if (Group == 0) sums[r][v] = dots::exact(sums[r][v], factor, columns[0][v]);
+          else if (n == 0) part[v] = dots::short_sum(factor, columns[0][v]);
+          else if (n < held) part[v] = dots::add_short(part[v], factor, columns[n % held][v]);
+          else part[v] = dots::add_short_from(part[v], factor, own + n * width + v * lanes<V>);
+          if (n + 1 == Group) sums[r][v] = dots::add_widened(sums[r][v], part[v]);
         }
       }
     }
-    for (; next < single; ++next) {
-      add_step(*next, [](V sum, V a, V b) OPC_INLINED { return dots::add_widened(sum, dots::short_sum(a, b)); });
-    }
-    for (; next < panel.order() + panel.steps; ++next) add_step(*next, exact);
-  } else {
-    _Pragma("GCC unroll 2") for (i64 step = 0; step < panel.steps; ++step) add_step(step, exact);
   }
   OPC_UNROLLED for (int r = 0; r < Rows; ++r) {
     OPC_UNROLLED for (int v = 0; v < Vectors; ++v) store(result + r * block_width<i32> + v * lanes<V>, sums[r][v]);
   }
+}
+
+// Each size of group has a function of its own, since its loop needs all the registers.
+template <class V, int Rows, int Vectors, int Group>
+__attribute__((noinline)) void tiles(i32* result, const u8* left, const i64* rows, i64 count, const Groups& groups, Prefetcher ahead) {
+  for (; count > 0; count -= Rows, rows += Rows, result += Rows * block_width<i32>) {
+    tile<V, Rows, Vectors, Group>(result, left, rows, count, groups, ahead);
+  }
+}
+
+// Adds the groups of this size and all shorter ones, for all rows.
+template <class V, int Rows, int Vectors, int Group>
+void add_groups(i32* result, const u8* left, const i64* rows, i64 count, Panel<Vectors * lanes<V>, const i32> panel, Groups groups,
+                Prefetcher ahead) {
+  groups.end = panel.order() + (dots::has_pairs<V> ? panel.end_of(Group) : panel.steps);
+  if (groups.next < groups.end || (Group == 0 && groups.are_first)) {
+    const i64 most = count - (count % Rows == 1);
+    tiles<V, Rows, Vectors, Group>(result, left, rows, most, groups, ahead);
+    if (most < count) tiles<V, 1, Vectors, Group>(result + most * block_width<i32>, left, rows + most, 1, groups, ahead);
+    groups.next = groups.end, groups.are_first = false;
+  }
+  if constexpr (Group > 0) add_groups<V, Rows, Vectors, Group / 2>(result, left, rows, count, panel, groups, ahead);
 }
 
 // Step s of row r is at left + rows[r] + offsets[s].
@@ -141,14 +160,12 @@ void product(i32* result, const u8* left, const i32* right, const i64* rows, con
              i64 steps) {
   using V = vec<i32, Lanes>;
   constexpr int width = Lanes * Vectors;
-  const i64 tiles = (count + Rows - 1) / Rows;
+  const i64 passes = (count + Rows - 1) / Rows;
   Panel<width, const i32> panel{right, steps};
   for (i64 c = 0; c < columns; c += width, panel.data += panel.size()) {
-    Prefetcher ahead(panel.data, panel.size() * sizeof(i32), (width * sizeof(i32) + tiles - 1) / tiles);
-    for (i64 r = 0; r < count; r += Rows, ahead.next += ahead.step * steps) {
-      const auto run = count - r == 1 ? tile<V, 1, Vectors, width> : tile<V, Rows, Vectors, width>;
-      run(result + r * block_width<i32> + c, left, rows + r, count - r, offsets, panel, ahead);
-    }
+    const Prefetcher ahead(panel.data, panel.size() * sizeof(i32), (width * sizeof(i32) + passes - 1) / passes);
+    const Groups groups{panel.order(), nullptr, panel.weights(0), panel.totals(), offsets, true};
+    add_groups<V, Rows, Vectors, dots::has_pairs<V> ? 4 : 0>(result + c, left, rows, count, panel, groups, ahead);
   }
 }
 

@@ -1,7 +1,7 @@
 // Sums of four products of an unsigned and a signed byte, in each 32-bit lane of V.
 #pragma once
 
-#include "../vector.h"
+#include "../memory.h"
 
 namespace opc::dots {
 
@@ -83,6 +83,19 @@ template <class V> OPC_INLINE V add_short(V sums, V a, V b) {
 #endif
   if constexpr (has_instruction<V>) return instruction(sums, a, b);
   else return exact(sums, a, b);
+}
+
+// With no register for `b`.
+template <class V> OPC_INLINE V add_short_from(V sums, V a, const i32* b) {
+#if defined(__AVX2__)
+  if constexpr (has_pairs<V>) {
+    V pairs;
+    const auto& words = *reinterpret_cast<const i32(*)[lanes<V>]>(b);
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+v"(sums), "=v"(pairs) : "v"(a), "m"(words));
+    return sums;
+  }
+#endif
+  return add_short(sums, a, load<V>(b));
 }
 
 template <class V> OPC_INLINE V short_sum(V a, V b) {

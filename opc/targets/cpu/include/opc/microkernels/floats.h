@@ -11,9 +11,8 @@ namespace floats {
 constexpr int unpacked_bytes = 1 << 14;
 
 // Where a row of the left operand has its k-th factor.
-struct Strided {
-  i64 stride, start = 0;
-  i64 operator[](i64 k) const { return start + k * stride; }
+struct Adjacent {
+  i64 operator[](i64 k) const { return k; }
 };
 
 struct Tabled {
@@ -27,31 +26,56 @@ template <class T> struct Panels {
   i64 stride, panel_stride;
 };
 
-// Rows beyond `count` repeat the last one, and their results are not used.
-template <class V, int Rows, int Vectors, class Depth>
-__attribute__((noinline)) void tile(element<V>* result, const element<V>* left, const i64* rows, i64 count, Depth depth,
-                                    i64 first, i64 last, const element<V>* right, i64 stride, Prefetcher ahead) {
-  const element<V>* row[Rows];
-  V sums[Rows][Vectors];
-  OPC_UNROLLED for (int r = 0; r < Rows; ++r) {
-    row[r] = left + rows[size_min(r, count - 1)];
-    OPC_UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] = V{};
+// The sum keeps its register. With the instruction's other forms, g++ moves the sums about, and spills some.
+template <class V> OPC_INLINE void add_product(V& sum, V a, V b) {
+#if defined(__FMA__)
+  if constexpr (same<element<V>, f32> && sizeof(V) <= detail::widest_register) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return;
   }
-  _Pragma("GCC unroll 4") for (i64 k = first; k < last; ++k, right += stride) {
-    ahead.advance();
+#endif
+  sum = fma(a, b, sum);
+}
+
+template <class V, int Rows, int Vectors, class Depth>
+OPC_INLINE void tile(element<V>* result, const element<V>* left, const i64* rows, i64 count, Depth depth, i64 first, i64 last,
+                     const element<V>* right, i64 stride, Prefetcher& ahead) {
+  const element<V>* row[Rows];
+  V sums[Rows][Vectors] = {};
+  find_rows(row, left, rows, count);
+  const auto add_step = [&](i64 k) OPC_INLINED {
     V columns[Vectors];
     OPC_UNROLLED for (int v = 0; v < Vectors; ++v) columns[v] = load<V>(right + v * lanes<V>);
     const i64 at = depth[k];
     OPC_UNROLLED for (int r = 0; r < Rows; ++r) {
       const V factor = splat<V>(row[r][at]);
-      OPC_UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(factor, columns[v], sums[r][v]);
+      OPC_UNROLLED for (int v = 0; v < Vectors; ++v) add_product(sums[r][v], factor, columns[v]);
+    }
+    right += stride;
+    OPC_IN_ORDER();
+  };
+  constexpr int steps_to_a_request = sizeof(V) * Vectors > 64 ? 1 : 2;
+  i64 k = first;
+  for (; k + 4 <= last; k += 4) {
+    OPC_UNROLLED for (int n = 0; n < 4; ++n) {
+      if (n % steps_to_a_request == 0) ahead.advance(steps_to_a_request);
+      add_step(k + n);
     }
   }
+  for (; k < last; ++k) add_step(k);
   OPC_UNROLLED for (int r = 0; r < Rows; ++r) {
     OPC_UNROLLED for (int v = 0; v < Vectors; ++v) {
       element<V>* const place = result + r * block_width<element<V>> + v * lanes<V>;
       store(place, first ? load<V>(place) + sums[r][v] : sums[r][v]);
     }
+  }
+}
+
+template <class V, int Rows, int Vectors, class Depth>
+__attribute__((noinline)) void tiles(element<V>* result, const element<V>* left, const i64* rows, i64 count, Depth depth,
+                                     i64 first, i64 last, const element<V>* right, i64 stride, Prefetcher ahead) {
+  for (; count > 0; count -= Rows, rows += Rows, result += Rows * block_width<element<V>>) {
+    tile<V, Rows, Vectors>(result, left, rows, count, depth, first, last, right, stride, ahead);
   }
 }
 
@@ -64,15 +88,12 @@ void panel(element<V>* result, const element<V>* left, const i64* rows, i64 coun
       return panel<V, Vectors - 1>(result, left, rows, count, columns, depth, first, last, right, stride, ahead);
     }
   }
-  for (i64 r = 0; r < count; ahead.next += ahead.step * (last - first)) {
-    const i64 left_over = count - r;
-    const int height = left_over == 1 ? 1 : left_over <= 4 || left_over == 7 || left_over == 8 ? 4 : 6;
-    const auto run = height == 6   ? tile<V, 6, Vectors, Depth>
-                     : height == 4 ? tile<V, 4, Vectors, Depth>
-                                   : tile<V, 1, Vectors, Depth>;
-    run(result + r * block_width<element<V>>, left, rows + r, left_over, depth, first, last, right, stride, ahead);
-    r += height;
-  }
+  constexpr int in_lower_tiles[] = {0, 7, 8, 3, 4, 0};
+  const i64 rest = size_min(in_lower_tiles[count % 6], count), most = count - rest;
+  if (most) tiles<V, 6, Vectors>(result, left, rows, most, depth, first, last, right, stride, ahead);
+  ahead.next += ahead.step * (last - first) * (most / 6);
+  const auto run = rest == 1 ? tiles<V, 1, Vectors, Depth> : tiles<V, 4, Vectors, Depth>;
+  if (rest) run(result + most * block_width<element<V>>, left, rows + most, rest, depth, first, last, right, stride, ahead);
 }
 
 // One row has too few sums in a panel to hide their latency, so all the panels of its block run side by side.
@@ -100,7 +121,7 @@ void block(element<V>* result, const element<V>* left, const i64* rows, i64 coun
   // So many steps of a panel stay in the nearest cache. Summing them apart also bounds the rounding error.
   constexpr i64 most_steps = 384, panel_width = Vectors * lanes<V>, bytes = sizeof(element<V>);
   const i64 runs = size_max((length + most_steps - 1) / most_steps, 1), steps = (length + runs - 1) / runs;
-  const i64 tiles = (count + 5) / 6, panels = (columns + panel_width - 1) / panel_width;
+  const i64 passes = (count + 5) / 6, panels = (columns + panel_width - 1) / panel_width;
   for (i64 run = 0; run < runs; ++run) {
     const i64 first = run * steps, last = size_min(first + steps, length);
     if (count == 1 && columns == block_width<element<V>>) {
@@ -112,7 +133,7 @@ void block(element<V>* result, const element<V>* left, const i64* rows, i64 coun
       const i64 next = p + 1 < panels   ? at + right.panel_stride
                        : run + 1 < runs ? last * right.stride
                                         : panels * right.panel_stride;
-      const Prefetcher ahead(right.data, next * bytes, (panel_width * bytes + tiles - 1) / tiles);
+      const Prefetcher ahead(right.data, next * bytes, (panel_width * bytes + passes - 1) / passes);
       panel<V, Vectors>(result + p * panel_width, left, rows, count, columns - p * panel_width, depth, first, last,
                         right.data + at, right.stride, ahead);
     }
@@ -121,8 +142,8 @@ void block(element<V>* result, const element<V>* left, const i64* rows, i64 coun
 
 template <class T, int Lanes, int Vectors>
 void product(T* result, const T* left, const T* right, const i64* rows, i64 count, i64 columns, i64 length, i64 stride,
-             i64 panel_stride, i64 left_stride) {
-  block<vec<T, Lanes>, Vectors>(result, left, rows, count, Strided{left_stride}, length, {right, stride, panel_stride}, columns);
+             i64 panel_stride) {
+  block<vec<T, Lanes>, Vectors>(result, left, rows, count, Adjacent{}, length, {right, stride, panel_stride}, columns);
 }
 
 template <class T, int Lanes, int Vectors>
@@ -176,7 +197,7 @@ void pack(T* to, const T* from, i64 width, i64 depth, i64 columns, i64 depth_str
 // With no packed copy of the right operand, for blocks that use it once. One of its two strides is 1.
 template <class T, int Lanes, int Vectors>
 void direct_product(T* result, const T* left, const T* right, const i64* rows, i64 count, i64 columns, i64 length,
-                    i64 depth_stride, i64 column_stride, i64 left_stride) {
+                    i64 depth_stride, i64 column_stride) {
   using V = vec<T, Lanes>;
   constexpr int width = Lanes * Vectors, line = 64 / sizeof(T), most_steps = unpacked_bytes / sizeof(T) / width;
   alignas(64) T steps[most_steps * width];
@@ -187,7 +208,7 @@ void direct_product(T* result, const T* left, const T* right, const i64* rows, i
       const i64 own = size_min(columns - c, width);
       if (column_stride == 1 && own % Lanes == 0) {
         const i64 next = c + width < columns ? width : most_steps * depth_stride - c;
-        panel<V, Vectors>(result + c, left, rows, count, own, Strided{left_stride}, first, last, from, depth_stride,
+        panel<V, Vectors>(result + c, left, rows, count, own, Adjacent{}, first, last, from, depth_stride,
                           Prefetcher(from, next * sizeof(T), depth_stride * sizeof(T)));
         continue;
       }
@@ -195,7 +216,7 @@ void direct_product(T* result, const T* left, const T* right, const i64* rows, i
         for (i64 k = 0; k < last - first; k += line) prefetch(from, next * column_stride + k);
       }
       pack<T, Lanes>(steps, from, width, last - first, own, depth_stride, column_stride);
-      panel<V, Vectors>(result + c, left, rows, count, own, Strided{left_stride}, first, last, steps, width, Prefetcher(steps, 0, 0));
+      panel<V, Vectors>(result + c, left, rows, count, own, Adjacent{}, first, last, steps, width, Prefetcher(steps, 0, 0));
     }
   }
 }

@@ -112,7 +112,7 @@ void product(f32* result, const f32* left, const f32* right, const f32* weights,
   }
   const i64 padded = (columns + panel - 1) / panel * panel;
   for (int p = 0; p < points; ++p) {
-    floats::block<V, Vectors>(result + p * plane, inputs + p * inputs_plane, rows, count, floats::Strided{1}, channels,
+    floats::block<V, Vectors>(result + p * plane, inputs + p * inputs_plane, rows, count, floats::Adjacent{}, channels,
                               {right + p * padded * channels, panel, channels * panel}, columns);
   }
   V unless_finite{};
@@ -131,13 +131,14 @@ void product(f32* result, const f32* left, const f32* right, const f32* weights,
       for (i64 n = 0; n < channels * panel; ++n) {
         inputs[n] = c + n % panel < columns ? from[n / panel * weight_channel_stride + n % panel * weight_column_stride] : 0;
       }
-      const floats::Strided depth{1, tap / 3 * row_stride + tap % 3 * place_stride - tap * channels};
+      // The steps count on from tap to tap, so that their sums add up.
+      const f32* const shifted = left + (tap / 3 * row_stride + tap % 3 * place_stride - tap * channels);
       for (int p = 0; p < 16; ++p) {
         for (i64 t = 0; t < count; ++t) {
           const Tile tile = tiles[t];
           rows[t] = tile.at + size_min(p / 4, tile.rows - 1) * row_stride + size_min(p % 4, tile.places - 1) * place_stride;
         }
-        floats::panel<V, Vectors>(result + p * plane + c, left, rows, count, columns - c, depth, tap * channels,
+        floats::panel<V, Vectors>(result + p * plane + c, shifted, rows, count, columns - c, floats::Adjacent{}, tap * channels,
                                   (tap + 1) * channels, inputs, panel, Prefetcher(inputs, 0, 0));
       }
     }
