@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable, Sequence
 
 from xdsl.context import Context
@@ -65,6 +66,9 @@ def run(steps: Iterable[ModulePass], ir: ModuleOp) -> ModuleOp:
     for step in steps:
         progress.show(step.name.removeprefix("opc-"))
         step.apply(context, ir)
+        if not gc.isenabled():
+            # The next pass can reuse this one's memory, and no object is looked at twice.
+            gc.collect(0)
     return ir
 
 

@@ -10,7 +10,11 @@
 
 #define OPC_UNROLLED _Pragma("GCC unroll 16")
 // Keeps the loads after it from moving up, where they would take the registers that hold the sums.
+#if defined(__x86_64__)
 #define OPC_IN_ORDER() __asm__ volatile("" ::: "memory")
+#else
+#define OPC_IN_ORDER() void()
+#endif
 
 namespace opc {
 

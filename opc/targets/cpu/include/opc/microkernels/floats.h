@@ -27,14 +27,14 @@ template <class T> struct Panels {
 };
 
 // The sum keeps its register. With the instruction's other forms, g++ moves the sums about, and spills some.
-template <class V> OPC_INLINE void add_product(V& sum, V a, V b) {
+template <class V> OPC_INLINE V add_product(V sum, V a, V b) {
 #if defined(__FMA__)
   if constexpr (same<element<V>, f32> && sizeof(V) <= detail::widest_register) {
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return;
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
   }
 #endif
-  sum = fma(a, b, sum);
+  return fma(a, b, sum);
 }
 
 template <class V, int Rows, int Vectors, class Depth>
@@ -48,8 +48,9 @@ OPC_INLINE void tile(element<V>* result, const element<V>* left, const i64* rows
     OPC_UNROLLED for (int v = 0; v < Vectors; ++v) columns[v] = load<V>(right + v * lanes<V>);
     const i64 at = depth[k];
     OPC_UNROLLED for (int r = 0; r < Rows; ++r) {
+      OPC_IN_ORDER();
       const V factor = splat<V>(row[r][at]);
-      OPC_UNROLLED for (int v = 0; v < Vectors; ++v) add_product(sums[r][v], factor, columns[v]);
+      OPC_UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] = add_product(sums[r][v], factor, columns[v]);
     }
     right += stride;
     OPC_IN_ORDER();
