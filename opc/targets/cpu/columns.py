@@ -14,7 +14,7 @@ from opc.shapes import dims
 from opc.shapes.dims import Size
 
 STREAMS = 32
-"""Rows that are read side by side: about as many as a prefetcher follows."""
+"""Rows that are read side by side: about as many as a prefetcher follows, or half if they are wide."""
 WIDE, LANES = 256, 16
 """Narrower rows are joined until they have this many elements, in whole vectors."""
 LEAST_ROWS, LEAST_ELEMENTS = 1024, 1 << 17
@@ -43,8 +43,9 @@ class BlockColumns(ReductionPass):
         outer, rows, width = _as_columns(op)
         x, kind = g.reshape(x, (outer, rows, width)), op.combiner
         joined = -(-WIDE // width // LANES) * LANES if isinstance(width, int) and 0 < width < WIDE // 4 else 1
-        count = rows // (STREAMS * joined)
-        whole = count * STREAMS * joined
-        blocks = g.reshape(narrow(g, x, 1, 0, whole), (outer, count, STREAMS, joined, width))
+        streams = STREAMS // 2 if dims.nonnegative(width - WIDE) else STREAMS
+        count = rows // (streams * joined)
+        whole = count * streams * joined
+        blocks = g.reshape(narrow(g, x, 1, 0, whole), (outer, count, streams, joined, width))
         total = g.reduce(g.reduce(g.reduce(blocks, kind, [2]), kind, [1]), kind, [1])
         return total, g.reduce(narrow(g, x, 1, whole, rows - whole), kind, [1])
