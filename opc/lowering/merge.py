@@ -53,6 +53,23 @@ def _can_fail(op: Operation) -> bool:
     return isinstance(op, GraphOp) and issubclass(op.definition, Indirection | Assertion)
 
 
+def in_order_of_use(fusion: FusionOp) -> None:
+    """Puts each op just before its first use. Otherwise equal layers differ where one has an op that they
+    share."""
+    ordered: dict[Operation, None] = {}
+
+    def visit(op: Operation) -> None:
+        for source in (x.owner for x in op.operands):
+            if isinstance(source, Operation) and source.parent is fusion.block and source not in ordered:
+                visit(source)
+        ordered[op] = None
+
+    assert fusion.block.last_op is not None
+    visit(fusion.block.last_op)
+    if [op for op in fusion.block.ops if op in ordered] != list(ordered):
+        fusion.block.add_ops([fusion.block.detach_op(op) for op in ordered])
+
+
 def canonical_form(group: Group, constants: Collection[SSAValue]) -> Hashable:
     """Equal for groups that lower to the same kernels. An op that can fail names its place in the error."""
     inputs = _inputs(group)

@@ -43,7 +43,8 @@ class _Outliner:
                 own = (
                     new for old, new in zip(function.sources, launch.sources) if new and old in kernel.sources
                 )
-                sources = tuple(dict.fromkeys(own)) or kernel.sources
+                # An op stands where its result is made, not where it first broadcasts an operand.
+                sources = tuple(dict.fromkeys(reversed([*own])))[::-1] or kernel.sources
                 parts.append(part := self.launch(kernel, [values[x] for x in kernel.operands], sources))
                 part.location = launch.location
                 if returned(function.block)[0].owner is kernel:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 from opc.errors import BuildError
 from opc.runtime import toolchain
 from opc.runtime.cache import Binary
-from opc.targets.cpu import INCLUDE, microkernel_declarations
+from opc.targets.cpu import INCLUDE
+from opc.targets.cpu.microkernels import declarations, with_panels
+
+_warming: dict[object, threading.Lock] = {}
 
 
 class Linker:
@@ -19,21 +23,31 @@ class Linker:
         self._compiler = toolchain.Compiler([*command, *flags], hint)
         self._runtime = Path(__file__).with_name("support.cpp").read_bytes()
         self._key = cpu.name, toolchain.sources_digest(INCLUDE)
+        lanes, vectors = cpu.vector_bytes // 4, cpu.registers // 8
+        products = (f"floats::{kind}product<f32, {lanes}, {vectors}>" for kind in ("", "tabled_", "direct_"))
+        self._usual = with_panels([f"floats::pack<f32, {lanes}>", *products])
 
-    def _object(self, source: bytes) -> Path:
+    def _object(self, instances: Sequence[str], has_runtime: bool = False) -> Path:
         def steps(folder: Path) -> Path:
-            return self._compiler.run(
-                ["-I", str(INCLUDE), "-c", folder / "support.cpp"], folder / "support.o"
-            )
+            arguments = ["-I", str(INCLUDE), "-c", str(folder / "support.cpp")]
+            return self._compiler.run(arguments, folder / "support.o")
 
+        start = self._runtime if has_runtime else b'#include "opc/options.h"\n'
+        source = start + declarations(with_panels(instances), defined=instances).encode()
         return self._compiler.build(self._key, {"support.cpp": source}, steps)
 
-    def runtime(self) -> Path:
-        return self._object(self._runtime)
+    def warm_up(self) -> Path:
+        """The runtime and the usual microkernels. They are one object, since a thread that starts several
+        compilers waits for the interpreter's lock at each step."""
+        with _warming.setdefault(self._key, threading.Lock()):
+            return self._object(self._usual, has_runtime=True)
 
-    def microkernel(self, instance: str) -> Path:
-        declaration = microkernel_declarations([instance], "template")
-        return self._object(f'#include "opc/options.h"\n{declaration}'.encode())
+    def _support(self, microkernels: Iterable[str]) -> list[Callable[[], Path]]:
+        is_warm = self._key in _warming
+        others = (
+            partial(self._object, [name]) for name in microkernels if not (is_warm and name in self._usual)
+        )
+        return [*others, self.warm_up if is_warm else partial(self._object, [], has_runtime=True)]
 
     def library(self, source: str, parts: int, microkernels: Iterable[str]) -> Binary:
         """For a source that splits into at most `parts`, from the cache if it is there."""
@@ -43,8 +57,7 @@ class Linker:
         def steps(folder: Path) -> Path:
             split = ["-I", str(INCLUDE), str(folder / "model.cpp"), "-c", f"-DOPC_PARTS={count}"]
             jobs = [partial(run, [*split, f"-DOPC_PART={k}"], folder / f"part{k}.o") for k in range(count)]
-            support = (partial(self.microkernel, instance) for instance in microkernels)
-            objects = toolchain.in_parallel([*jobs, *support, self.runtime])
+            objects = toolchain.in_parallel([*jobs, *self._support(microkernels)])
             return run(["-shared", *objects], folder / "model.so")
 
         path = self._compiler.build((*self._key, self._runtime), {"model.cpp": source.encode()}, steps)

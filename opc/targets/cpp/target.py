@@ -71,10 +71,7 @@ class Cpp(CpuTarget):
         from opc.targets.cpp.linking import Linker
 
         if compiler := self._compiler():
-            linker, lanes = Linker(compiler, self.machine), self.machine.vector_bytes // 4
-            linker.runtime()
-            linker.microkernel(f"floats::product<f32, {lanes}, {self.machine.registers // 8}>")
-            linker.microkernel(f"floats::pack<f32, {lanes}>")
+            Linker(compiler, self.machine).warm_up()
 
     def build(self, model: Model, ir: ModuleOp) -> Build:
         from opc.targets import pipeline

@@ -15,7 +15,7 @@ from opc.dialect.operation import value_of
 from opc.lowering.program import Program
 from opc.runtime.toolchain import FLAGS, Cpu
 from opc.targets import cxx
-from opc.targets.cpu import INCLUDE, microkernel_declarations
+from opc.targets.cpu import INCLUDE, microkernels
 from opc.targets.cpu.host import HostPrinter
 from opc.targets.cpu.names import c_name
 
@@ -54,7 +54,7 @@ class Library:
     @cached_property
     def microkernels(self) -> list[str]:
         ops = (op for kernel in self.program.kernels.values() for op in kernel.walk())
-        return sorted({op.instance for op in ops if isinstance(op, MicrokernelOp)})
+        return microkernels.with_panels(sorted({op.instance for op in ops if isinstance(op, MicrokernelOp)}))
 
     def files(self) -> dict[str, bytes]:
         """What a compiled folder needs to build the library without opc."""
@@ -132,7 +132,7 @@ class Library:
             name=self.name,
             title=cxx.comment(self.title),
             cpu=self.cpu.name,
-            microkernels=microkernel_declarations(self.microkernels, "extern template"),
+            microkernels=microkernels.declarations(self.microkernels),
             timers=times * self.timed,
             kept_count=len(host.kept),
             weight_count=len(self.weights),

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from opc.dialect.function import FuncOp, FusionOp, ops_in
 from opc.dialect.host import KernelFuncOp
-from opc.lowering.merge import Group, MergeFusions, canonical_form, constants_in
+from opc.lowering.merge import Group, MergeFusions, canonical_form, constants_in, in_order_of_use
 from opc.passes.base import BodyPass
 from opc.targets.cpu.tiling.attention import chain_to, plan_attention
 from opc.targets.cpu.tiling.choice import tile_product
@@ -27,6 +27,8 @@ class MergeForCpu(MergeFusions):
 
     def groups(self, fusions: Sequence[FusionOp], constants: Collection[SSAValue]) -> Iterator[Group]:
         machine = Machine(self.vector_bytes, self.registers)
+        for fusion in fusions:
+            in_order_of_use(fusion)
         is_attention: dict[Hashable, bool] = {}
         groups: dict[FusionOp, Group] = {}
         # Last to first, since attention takes the fusions before its second product with it.

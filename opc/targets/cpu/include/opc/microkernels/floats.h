@@ -82,7 +82,7 @@ __attribute__((noinline)) void tiles(element<V>* result, const element<V>* left,
 
 // One panel for all rows. Seven or eight rows go as two tiles of four, since a lower tile waits on latency.
 template <class V, int Vectors, class Depth>
-void panel(element<V>* result, const element<V>* left, const i64* rows, i64 count, i64 columns, Depth depth, i64 first,
+__attribute__((noinline)) void panel(element<V>* result, const element<V>* left, const i64* rows, i64 count, i64 columns, Depth depth, i64 first,
            i64 last, const element<V>* right, i64 stride, Prefetcher ahead) {
   if constexpr (Vectors > 1) {
     if (columns <= (Vectors - 1) * lanes<V>) {
