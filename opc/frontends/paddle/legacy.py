@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from opc.frontends.paddle.interpolation import interpolate
 from opc.frontends.paddle.layers import matmul
 from opc.frontends.paddle.table import TABLE, IntArray, op, sizes
 from opc.shapes import dims
+from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 from opc.shapes.types import UNKNOWN, TensorType
 
@@ -139,6 +140,15 @@ def interpolate_by_sizes(
     return interpolate(named, x, out_size, size_tensor, None, [], *layout)
 
 
+def _without(type: TensorType, symbols: Collection[str]) -> TensorType:
+    """A size that is read from data has a name only within a model."""
+
+    def shown(size: Size) -> Size:
+        return dims.fresh() if any(v.name in symbols for v in dims.variables(size)) else size
+
+    return TensorType(type.dtype, tuple(map(shown, type.shape))) if type.shape and symbols else type
+
+
 def infer(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[TensorType, ...] | None:
     """The result types of a legacy op, without its `XShape`. `None` if `op` is not such a name."""
     if op not in RENAMED or (rule := TABLE.find(RENAMED[op][0])) is None:
@@ -159,7 +169,8 @@ def infer(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Tens
             operands = _aligned(g, operands, attributes.pop("axis", -1))
         if op.startswith("reduce_") and (attributes.pop("reduce_all", False) or "axis" not in attributes):
             attributes["axis"] = []
-        return tuple(value.type for value in rule.apply(OpNode(g, Call(name, operands, attributes))))
+        results = rule.apply(OpNode(g, Call(name, operands, attributes)))
+        return tuple(_without(value.type, g.symbols) for value in results)
     except Unknown:
         return (UNKNOWN,)
     except OpcError as error:

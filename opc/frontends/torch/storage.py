@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._dispatch.python import enable_python_dispatcher
 
 from opc.dialect.value import Value
 from opc.frontends.mapping import OpNode
@@ -30,7 +31,11 @@ def stride_the_bases(module: fx.GraphModule) -> None:
     longer leads to it. The graph runs on its fake inputs, since a file does not say which tensors share."""
     graph, run = module.graph, fx.Interpreter(module, garbage_collect_values=False)
     examples = [node.meta.get("val") for node in graph.find_nodes(op="placeholder")]
-    with torch._guards.detect_fake_mode(examples) or torch.no_grad(), torch.no_grad():
+    with (
+        torch._guards.detect_fake_mode(examples) or torch.no_grad(),
+        torch.no_grad(),
+        enable_python_dispatcher(),
+    ):
         run.run(*examples, enable_io_processing=False)
     owners: dict[Any, fx.Node] = {}
     for node, value in run.env.items():
