@@ -31,8 +31,22 @@ from tests.fuzz.graphs import Model
 _CPU = Cpp("x86-64-v3")
 
 
+def unless_it_loops(build):
+    """The Ascend targets refuse some control flow, such as the loop within `solve`."""
+    try:
+        return build()
+    except opc.UnsupportedError as error:
+        if any(diagnostic.code != "control-flow" for diagnostic in error.diagnostics):
+            raise
+        return None
+
+
 def results(model, target, **options):
-    run = opc.compile(model.module, target, **options)
+    if not (run := unless_it_loops(lambda: opc.compile(model.module, target, **options))):
+        # The other graphs of a batch are still checked.
+        for alone in (Model([case]) for case in model.cases if len(model.cases) > 1):
+            yield from results(alone, target, **options)
+        return
     for call in range(model.calls):
         yield from model.mismatches(call, run(*model.inputs(call)))
 
@@ -61,7 +75,8 @@ def stages(model):
     ir = new_module([graph_of(model.module).clone()])
     for earlier, stage in zip(("source", *STAGES), STAGES):
         yield stage, pipeline.run(pipeline.passes(_CPU, earlier, stage), ir)
-    yield "tiles", tile_ir(Steps(AscendC(), model_of(model.module)), "ascend910b", has_fallback=True)
+    if steps := unless_it_loops(lambda: Steps(AscendC(), model_of(model.module))):
+        yield "tiles", tile_ir(steps, "ascend910b", has_fallback=True)
 
 
 def verified(model):

@@ -37,6 +37,7 @@ from opc.targets.operators import (
     variants,
 )
 from opc.targets.operators.computation import Refusal
+from opc.targets.operators.control import check_control_flow
 from opc.targets.operators.editions import EDITION_FIELD, conventions, precision_notes, show
 from opc.targets.operators.frameworks import backward_model, vendor_name
 from opc.targets.operators.prototype import fills
@@ -145,6 +146,7 @@ class CpuOperator(Build):
                 message = f"an operator {what} must be plain loops, which this cannot be: {refusal.reason}"
                 raise UnsupportedError(message, code="target", op=self.operator.name) from None
         programs = [pipeline.lower(self.target, variant.ir()) for variant in self.variants]
+        check_control_flow(programs, on_core=False)
         return project.CpuImplementation(self.operator, programs, expected)
 
     def select(self, inputs: Mapping[str, Array]) -> Call:

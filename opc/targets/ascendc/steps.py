@@ -27,11 +27,11 @@ from opc.targets.operators import (
     Outlined,
     can_merge,
     describe,
-    is_straight,
     outline,
     outline_all,
     variants,
 )
+from opc.targets.operators.control import check_control_flow
 from opc.targets.operators.editions import conventions
 from opc.targets.operators.prototype import fills
 from opc.targets.target import Call, Model
@@ -87,6 +87,7 @@ class Steps:
         self.variants = variants(model.function, target.dtypes, self.conventions.edition)
         self.operator = describe(model.name, model.function, self.variants, self.conventions)
         self.programs = [pipeline.lower(target, variant.ir()) for variant in self.variants]
+        check_control_flow(self.programs, on_core=True)
         self.split: str | None = None
         whole = self._whole(model)
         self.steps = [whole] if whole else self._by_kernel()
@@ -100,8 +101,6 @@ class Steps:
         if self.stored and (self.conventions.edition < 3 or SPLIT_FIELD in self.stored.manifest):
             self.split = str(self.stored.manifest.get(SPLIT_FIELD, "it was compiled so"))
             return None
-        if not all(map(is_straight, self.programs)):
-            return self._cannot_be_one("it has control flow, or a size that depends on data")
         outlined, ranks = (
             [outline_all(program, model.function.symbol) for program in self.programs],
             self.operator.ranks,

@@ -31,9 +31,10 @@ class AscendC(CoreOptions):
 
     def preparation(self) -> Sequence[ModulePass]:
         from opc.passes.simplify import EliminateDead
+        from opc.targets.ascendc.branches import SelectBranches
         from opc.targets.ascendc.share import ShareReductions
 
-        return EliminateDead(), ShareReductions()
+        return SelectBranches(), EliminateDead(), ShareReductions()
 
     def fusion(self) -> ModulePass:
         """An operator has no load time to precompute at."""

@@ -20,6 +20,7 @@ from opc.dialect.ops.creation import number_as
 from opc.dialect.replay import Replay
 from opc.errors import OpcError, UnsupportedError, VerifyError
 from opc.passes.canonicalize import CanonicalizeDims
+from opc.passes.lasting import ForgetUpdates
 from opc.passes.openness import Openness
 from opc.shapes.dtypes import Array, DType, as_dtype
 from opc.shapes.signature import Signature
@@ -51,8 +52,9 @@ class Variant:
         return self.ranks.source if self.ranks else self.function
 
     def ir(self) -> ModuleOp:
-        """A copy, for passes to change."""
-        return new_module([self.function.clone()])
+        """A copy, for passes to change. It is a pure function, whose caller keeps any state."""
+        ForgetUpdates().run(function := self.function.clone())
+        return new_module([function])
 
 
 def describe(
