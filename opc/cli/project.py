@@ -1,8 +1,8 @@
-"""`opc run` on a hand-written Ascend C project."""
+"""`opc run` on a hand-written Ascend C project or program."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from opc.shapes.dtypes import Array
 from opc.shapes.types import UNKNOWN, TensorType
 
 if TYPE_CHECKING:
-    from opc.targets.ascendc.checker import BuiltOperator, Launch, Spec
+    from opc.targets.ascendc.checker import BuiltOperator, CoreCounts, Launch, Spec
 
 
 def is_project(path: Path) -> bool:
@@ -67,6 +67,18 @@ def run_operator(
     return {output.name: array for output, array in zip(operator.outputs, launch.outputs)}
 
 
+def run_program(path: Path, soc: str | None, sync: str | None, macros: Mapping[str, str]) -> None:
+    from opc.targets.ascendc.checker import SOCS, run_program_file
+
+    soc = soc or SOCS[0]
+    done = run_program_file(path, soc, macros=macros, sync=sync or "pipes")
+    click.echo(done.printed, nl=False)
+    report(done.warnings)
+    click.echo(f"{path.name} on the {soc} checker: no fault; launches: {len(done.launches)}", err=True)
+    for launch in done.launches:
+        click.echo("\n".join(_tables(launch.cores, launch.bounds)), err=True)
+
+
 def _spec(name: str, text: str) -> Spec:
     from opc.targets.ascendc.checker import Spec
 
@@ -101,18 +113,35 @@ def _summary(operator: BuiltOperator, launch: Launch) -> str:
     head = f"{operator.definition.type} on the {operator.soc} checker: no fault"
     if not launch.cores:
         return f"{head}; every output is empty, so the kernel is skipped"
-    lines = [f"{head}; tiling key {launch.tiling_key}"]
-    lines.append(
-        f"{'blocks':>9} {'bytes read':>12} {'written':>12} {'vector':>9} {'scalar':>9} {'UB bytes':>9}"
+    return "\n".join([f"{head}; tiling key {launch.tiling_key}", *_tables(launch.cores, launch.bounds)])
+
+
+def _tables(cores: Sequence[CoreCounts], bounds: Mapping[str, int]) -> Iterator[str]:
+    def moved(core: CoreCounts) -> str:
+        return f"{sum(core.bytes_read.values()):12} {sum(core.bytes_written.values()):12}"
+
+    traffic = f"{'bytes read':>12} {'written':>12}"
+    yield from _table(
+        f"{'blocks':>9} {traffic} {'vector':>9} {'scalar':>9} {'UB bytes':>9}",
+        [
+            f"{moved(core)} {core.vector_instructions:9} {core.scalar_accesses:9} {core.ub_bytes:9}"
+            for core in cores
+            if not core.cube
+        ],
     )
-    rows = [
-        f"{sum(core.bytes_read.values()):12} {sum(core.bytes_written.values()):12} "
-        f"{core.vector_instructions:9} {core.scalar_accesses:9} {core.ub_bytes:9}"
-        for core in launch.cores
-    ]
-    # Neighbours with equal counts share a line.
+    yield from _table(
+        f"{'Cube':>9} {traffic} {'multiply-adds':>14} {'issued':>14}",
+        [f"{moved(c)} {c.cube.multiply_adds:14} {c.cube.issued_multiply_adds:14}" for c in cores if c.cube],
+    )
+    if bounds:
+        each = ", ".join(f"{resource} {cycles}" for resource, cycles in bounds.items())
+        yield f"least cycles at the vendor's published rates, not a device's time: {each}"
+
+
+def _table(head: str, rows: Sequence[str]) -> Iterator[str]:
+    """Neighbours with equal counts share a line."""
+    yield from [head] if rows else ()
     starts = [index for index, row in enumerate(rows) if index == 0 or row != rows[index - 1]]
     for start, end in zip(starts, [*starts[1:], len(rows)]):
         blocks = f"{start}-{end - 1}" if end - start > 1 else str(start)
-        lines.append(f"{blocks:>9} {rows[start]}")
-    return "\n".join(lines)
+        yield f"{blocks:>9} {rows[start]}"

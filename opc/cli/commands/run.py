@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     type=click.Choice(["explicit", "pipes", "auto"]),
     help="For an Ascend C project: the synchronisation that it must spell out. Default: pipes.",
 )
+@assignments("--define", "macros", "NAME=VALUE", "For an Ascend C program in a .asc file: a macro.")
 def command(
     model: ModelArgument,
     inputs: Inputs,
@@ -48,10 +49,18 @@ def command(
     op: str | None,
     results: Pairs,
     sync: str | None,
+    macros: Pairs,
 ) -> None:
     """Run a model, a compiled folder or an Ascend C project. Without files, on seeded random inputs."""
     from opc.cli import project
 
+    if model.path.suffix.lower() == ".asc":
+        others = {name: value for name, value in options.items() if value and name not in ("soc", "target")}
+        if others or model.is_narrowed or any((*vars(inputs).values(), output, check, op, results)):
+            raise click.UsageError("a .asc file has its own main, and takes only --define, --soc and --sync")
+        return project.run_program(model.path, options.get("soc"), sync, macros)
+    if macros:
+        raise click.UsageError("--define is for an Ascend C program in a .asc file")
     if output and not force:
         check_replaceable(output, "a .npz archive that opc run wrote", is_results_file)
     if not (project.is_hand_written(model.path) or op or results or sync):

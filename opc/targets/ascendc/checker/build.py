@@ -27,6 +27,7 @@ _OWN_SYMBOLS = ("-fno-builtin", "-Wl,-Bsymbolic")
 _STANDS_FOR = {
     r"ascendc/host_api/tiling/template_argument\.h": "checker/template_keys.h",
     r"kernel_tiling/kernel_tiling\.h|graph/c_types\.h": "checker/pad_tiling.h",
+    r"acl/acl(_rt|_base)?\.h": "checker/direct.h",
     r"utils/log/asc_cpu_log\.h": "checker/log.h",
     r"(register|tiling|platform|graph|exe_graph)/[\w/]+\.h": "checker/host.h",
     r"(adv_api|basic_api|lib)/[\w/]+\.h": "kernel_operator.h",
@@ -106,19 +107,19 @@ def _compile_errors(log: str, sources: Sources) -> list[Diagnostic]:
     return list(dict.fromkeys(errors))[:5]
 
 
-def _build_side(side: str, sources: Sources, extra: Mapping[str, str], arguments: Sequence[str]) -> Path:
+def _build_side(side: str, sources: Sources, files: Mapping[str, str], arguments: Sequence[str]) -> Path:
     flags = [*_PROJECT, *_OWN_SYMBOLS, f"-I{side}", f"-I{KERNEL}", "-I.", "-Itoolkit"]
     if _is_clang(_compiler()):
         flags.append("-Wno-c++11-narrowing")
     standard = [word for header in _STANDARD_HEADERS[side] for word in ("-include", header)]
     attempts = [[*flags, *arguments], [*flags, "-DCHECKER_STANDARD_HEADERS", *standard, *arguments]]
-    files = sources.seen_by(side)
+    files = dict(files)
     for included in re.findall(r'#\s*include\s*["<](.+?)[">]', "".join(files.values())):
         if own := next(
             (own for pattern, own in _STANDS_FOR.items() if re.fullmatch(pattern, included)), None
         ):
             files[f"toolkit/{included}"] = f'#include "{own}"\n'
-    return _build({**files, **extra}, attempts, sources)
+    return _build(files, attempts, sources)
 
 
 def build_runner() -> Path:
@@ -130,14 +131,26 @@ def build_runner() -> Path:
 
 
 def build_host(sources: Sources) -> Path:
-    return _build_side(HOST, sources, {}, sources.units(HOST))
+    return _build_side(HOST, sources, sources.seen_by(HOST), sources.units(HOST))
 
 
-def build_kernel(sources: Sources, launcher: str, macros: Mapping[str, object]) -> Path:
-    """`launcher` includes the kernel's file, and defines `checker_launch`."""
+def _kernel_flags(macros: Mapping[str, object]) -> list[str]:
     # This calls the runtime before each load and store, and links nothing.
     hooks = ["-fsanitize=kernel-address"]
     for option in ("instrumentation-with-call-threshold=0", "stack=0", "globals=0"):
         hooks += ["-mllvm", f"-asan-{option}"] if _is_clang(_compiler()) else [f"--param=asan-{option}"]
-    arguments = [*hooks, *(f"-D{name}={value}" for name, value in macros.items()), "launcher.cpp"]
-    return _build_side(KERNEL, sources, {"launcher.cpp": launcher}, arguments)
+    return [*hooks, *(f"-D{name}={value}" for name, value in macros.items())]
+
+
+def build_kernel(sources: Sources, launcher: str, macros: Mapping[str, object]) -> Path:
+    """`launcher` includes the kernel's file, and defines `checker_launch`."""
+    files = {**sources.seen_by(KERNEL), "launcher.cpp": launcher}
+    return _build_side(KERNEL, sources, files, [*_kernel_flags(macros), "launcher.cpp"])
+
+
+def build_program(
+    sources: Sources, files: Mapping[str, str], name: str, macros: Mapping[str, object]
+) -> Path:
+    """`files` are the sources as plain C++, and the one of this `name` has `main`."""
+    arguments = [*_kernel_flags(macros), "-include", "checker/direct.h", "-x", "c++", f"./{name}"]
+    return _build_side(KERNEL, sources, files, arguments)

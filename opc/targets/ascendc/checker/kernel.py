@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from opc.caching import cached_property
@@ -17,6 +17,14 @@ from opc.targets.ascendc.checker.sources import KERNEL, Entry, Sources
 _ARCHITECTURES = {"ascend910b": (220, 2201), "ascend310p": (200, 2002)}
 _FLOAT_TYPES = {DType.f16: "half", DType.bf16: "bfloat16_t", DType.f32: "float", DType.f64: "double"}
 _API_STRUCTS = ("PadTiling", "UnPadTiling")
+
+
+def device_macros(soc: str, texts: Iterable[str]) -> dict[str, object]:
+    macros: dict[str, object] = dict(zip(("__CCE_AICORE__", "__NPU_ARCH__"), _ARCHITECTURES[soc]))
+    # Where only vector cores run, `g_coreType` can stay the constant that it is on a device.
+    if any(re.search(r"KERNEL_TYPE_(MIX_)?AIC_|__cube__|__mix__", text) for text in texts):
+        macros["CHECKER_HAS_CUBE"] = 1
+    return macros
 
 
 class KernelBuilds:
@@ -78,8 +86,8 @@ class KernelBuilds:
         )
 
     def _macros(self, dtypes: Sequence[DType | None]) -> dict[str, object]:
-        macros: dict[str, object] = dict(zip(("__CCE_AICORE__", "__NPU_ARCH__"), _ARCHITECTURES[self.soc]))
         text = "".join(self.sources.seen_by(KERNEL).values())
+        macros = device_macros(self.soc, [text])
         if "<<<" in text:
             # Such a file keeps its launch syntax, which is not C++, from the toolkit's own CPU mode.
             macros |= {"ASCENDC_CPU_DEBUG": 1, "__CCE_KT_TEST__": 1}

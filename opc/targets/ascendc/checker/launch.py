@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from opc.errors import Diagnostic, VerifyError, suggestion
 from opc.runtime.process import scratch_folder
 from opc.shapes.dtypes import TYPE_CODES, Array, as_dtype
+from opc.targets.ascendc.checker.counts import CoreCounts, cycle_bounds
 from opc.targets.ascendc.checker.definition import DTYPES, UNDEFINED_TYPE, Definition, Spec
 from opc.targets.ascendc.checker.kernel import KernelBuilds
 from opc.targets.ascendc.checker.runner import CheckerRunner
@@ -21,26 +22,11 @@ _MAX_RANK, _MAX_LIST = 25, 1024
 
 
 @dataclass(frozen=True)
-class CoreCounts:
-    """What one block did. Bytes are those of global memory, by tensor name and `workspace`."""
-
-    bytes_read: dict[str, int]
-    bytes_written: dict[str, int]
-    vector_instructions: int
-    copies: int
-    scalar_accesses: int
-    ub_bytes: int
-    buffers: tuple[tuple[int, int, int], ...]
-    """Each buffer's first byte and end in the Unified Buffer, and the number of its queue or else -1."""
-
-    @property
-    def bytes_moved(self) -> int:
-        return sum(self.bytes_read.values()) + sum(self.bytes_written.values())
-
-
-@dataclass(frozen=True)
 class Launch:
-    """A run with no fault. `cores` is empty if the kernel was skipped because every output is empty."""
+    """A run with no fault. `cores` is empty if the kernel was skipped because every output is empty.
+
+    Cube cores come after vector cores. If there are any, `bounds` has the least cycles for each resource.
+    """
 
     outputs: list[Array]
     cores: list[CoreCounts]
@@ -49,6 +35,7 @@ class Launch:
     warnings: tuple[Diagnostic, ...]
     printed: str
     tiling_data: bytes = b""
+    bounds: dict[str, int] = field(default_factory=dict)
 
 
 class BuiltOperator:
@@ -109,10 +96,12 @@ class BuiltOperator:
                 for index, (dtype, shape) in enumerate(results)
             ]
             data = (folder / "tiling").read_bytes()
-        cores = [self._counts(record) for record in answer.of_kind("core")]
+        names = [*(parameter.name for parameter in (*self.inputs, *self.outputs)), "workspace"]
+        cores = [CoreCounts.parse(record, names) for record in answer.of_kind("core")]
+        bounds = cycle_bounds(cores, sum(record["footprint"] for record in answer.of_kind("launch")))
         (plan,) = answer.of_kind("plan")
         return Launch(
-            returned, cores, plan["key"], plan["ub"], answer.warnings, printed + answer.printed, data
+            returned, cores, plan["key"], plan["ub"], answer.warnings, printed + answer.printed, data, bounds
         )
 
     def plan(
@@ -197,14 +186,3 @@ class BuiltOperator:
                 else [UNDEFINED_TYPE, -1]
             )
         return fields + [part for pair in self.definition.encode_attributes(attributes) for part in pair]
-
-    def _counts(self, record: Mapping[str, Any]) -> CoreCounts:
-        names = [*(parameter.name for parameter in (*self.inputs, *self.outputs)), "workspace"]
-        read, written = dict.fromkeys(names, 0), dict.fromkeys(names, 0)
-        # An input and an output may share a name.
-        for name, bytes_read, bytes_written in zip(names, record["read"], record["written"]):
-            read[name] += bytes_read
-            written[name] += bytes_written
-        vector, copies, scalar, ub_bytes = record["counts"]
-        buffers = tuple(zip(*(record["buffers"][field::3] for field in range(3))))
-        return CoreCounts(read, written, vector, copies, scalar, ub_bytes, buffers)

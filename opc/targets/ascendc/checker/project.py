@@ -20,6 +20,13 @@ from opc.targets.ascendc.checker.sources import HOST, KERNEL, Sources
 SOCS = ("ascend910b", "ascend310p")
 
 
+def require_settings(soc: str, sync: str) -> None:
+    for name, value, choices in (("soc", soc, SOCS), ("sync mode", sync, SYNC_MODES)):
+        if value not in choices:
+            hint = suggestion(value, choices)
+            raise UnsupportedError(f"there is no {name} {value!r}", code="target", hint=hint)
+
+
 class Project:
     """The files of `op_host` and `op_kernel`, by their paths within the project.
 
@@ -38,10 +45,7 @@ class Project:
         patience: int = 10,
         saturates_f32: bool = False,
     ) -> None:
-        for name, value, choices in (("soc", soc, SOCS), ("sync mode", sync, SYNC_MODES)):
-            if value not in choices:
-                hint = suggestion(value, choices)
-                raise UnsupportedError(f"there is no {name} {value!r}", code="target", hint=hint)
+        require_settings(soc, sync)
         self.sources = files if isinstance(files, Sources) else Sources(files)
         self.soc, self.sync, self.patience, self.saturates_f32 = soc, sync, patience, saturates_f32
         self._place = Location(str(self.sources.root)) if self.sources.root else None

@@ -3,7 +3,7 @@
 A request is a list of numbers and counted strings: the task, the seconds of patience, the SoC, the sync mode,
 whether f32 saturates, and the host library; then, to infer, tile or run, the operator, each tensor's type,
 rank and sizes, and each attribute; then, to run, the kernel library. Tensors travel in the files `input0`,
-`output0` and so on.
+`output0` and so on. For the task `main`, the library is a whole program, and its working folder follows.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from opc.runtime.process import run_program
 from opc.targets.ascendc.checker.sources import Sources
 
 SYNC_MODES = ("explicit", "pipes", "auto")
+_CUBE = 1
 _CRASHES = {
     signal.SIGFPE: "an integer is divided by zero",
     signal.SIGSEGV: "a bad pointer is followed, or the stack overflows",
@@ -100,7 +101,9 @@ class CheckerRunner:
         location = own or next(iter(stack), None) or self._default_place(libraries)
         callers = [f"{Path(str(place.file)).name}:{place.line}" for place in stack[1:9]]
         call = f"{record['call']}: " if record["call"] else ""
-        block = f" (block {record['block']})" if record["block"] >= 0 else ""
+        block = (
+            f" ({'Cube ' * (record['unit'] == _CUBE)}block {record['block']})" if record["block"] >= 0 else ""
+        )
         trail = f"called from {', '.join(callers)}" if callers and record["severity"] == "error" else ""
         hint = "\n  ".join(filter(None, [record["hint"], trail])) or None
         message = f"{call}{record['message']}{block}"

@@ -15,7 +15,7 @@ from opc.errors import Location, ParseError, SourceFile
 
 HOST, KERNEL = "op_host", "op_kernel"
 _UNITS = (".cpp", ".cc", ".cxx")
-_SUFFIXES = (*_UNITS, ".h", ".hpp", ".hh", ".inc", ".inl")
+_SUFFIXES = (*_UNITS, ".h", ".hpp", ".hh", ".inc", ".inl", ".asc")
 _BUILD_FILES = ("CMakeLists.txt", "CMakePresets.json")
 
 

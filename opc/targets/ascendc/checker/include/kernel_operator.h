@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checker/copies.h"
+#include "checker/cube.h"
 #include "checker/math.h"
 #include "checker/movement.h"
 #include "checker/pipes.h"
@@ -22,8 +23,6 @@
   ::checker::read_tiling(::checker::here(), &name, (const uint8_t*)(tiling) + offsetof(Struct, member), \
                          sizeof(name))
 #define TILING_KEY_IS(key) (::checker::tiling_key_is(::checker::here(), key))
-#define KERNEL_TASK_TYPE_DEFAULT(type)
-#define KERNEL_TASK_TYPE(key, type)
 
 // Macros, since kernels test ORIG_DTYPE_* with the preprocessor.
 #define DT_FLOAT 0

@@ -1,29 +1,33 @@
-// TPipe's allocation of the Unified Buffer, and the life of a queue's buffers.
+// TPipe's allocation of a core's memories, and the life of a queue's buffers.
 #include "core.h"
 
 namespace checker {
 namespace {
 
 constexpr int64_t MOST_BUFFERS = 64;
+// On a Cube core, a TPipe keeps so many ids of M_MTE1 set for the high-level Matmul.
+constexpr int MATMUL_EVENTS = 3;
 
-void extend_ub(int64_t top) {
-  if (top > soc.ub_bytes)
-    fault("ub-overflow", text("the buffers need %ld bytes, and the Unified Buffer of %s has %ld", top,
-                              soc.name, soc.ub_bytes));
-  core->ub_top = std::max(core->ub_top, top);
-  core->counts.ub_bytes = std::max(core->counts.ub_bytes, top);
+void extend(Memory memory, int64_t top) {
+  const int64_t capacity = memory == UB ? soc.ub_bytes : EXTENTS[memory].end - EXTENTS[memory].begin;
+  if (top > capacity)
+    fault(memory == UB ? "ub-overflow" : "cube-overflow",
+          text("the buffers need %ld bytes, and %s of %s has %ld", top, EXTENTS[memory].name, soc.name,
+               capacity));
+  core->tops[memory] = std::max(core->tops[memory], top);
+  if (memory == UB) core->counts.ub_bytes = std::max(core->counts.ub_bytes, top);
 }
 
-int32_t add_buffer(Buffer::State state, int64_t bytes, int32_t queue) {
+int32_t add_buffer(Memory memory, Buffer::State state, int64_t bytes, int32_t queue) {
   if (!core->pipe) fault("queue", "the TPipe has been destroyed");
   if (bytes < 0) fault("count", text("the size is negative: %ld", bytes));
   auto is_live = [](const Buffer& buffer) { return buffer.state != Buffer::GONE; };
   if (std::count_if(core->buffers.begin(), core->buffers.end(), is_live) == MOST_BUFFERS)
     fault("too-many-buffers", text("a kernel can have %ld buffers, and this is one more", MOST_BUFFERS));
-  int64_t begin = core->ub_top;
-  extend_ub(begin + round_up(std::min<int64_t>(bytes, INT64_MAX / 2), BLOCK));
-  core->buffers.push_back({state, begin, core->ub_top, queue, current_call});
-  core->counts.buffers.insert(core->counts.buffers.end(), {begin, core->ub_top, queue});
+  const int64_t base = EXTENTS[memory].begin, begin = core->tops[memory];
+  extend(memory, begin + round_up(std::min<int64_t>(bytes, INT64_MAX / 2), BLOCK));
+  core->buffers.push_back({state, base + begin, base + core->tops[memory], queue, current_call});
+  if (memory == UB) core->counts.buffers.insert(core->counts.buffers.end(), {begin, core->tops[UB], queue});
   return core->buffers.size() - 1;
 }
 
@@ -50,7 +54,7 @@ Queue& queue_of(Call call, int32_t id) {
 }
 
 Buffer& held_buffer(int32_t queue, const Local& tensor) {
-  use(tensor, "the tensor", 1);
+  use(tensor, "the tensor", 1, memory_of(tensor));
   if (tensor.buffer < 0 || core->buffers[tensor.buffer].queue != queue)
     fault("queue", "the tensor does not come from this queue");
   Buffer& buffer = core->buffers[tensor.buffer];
@@ -77,6 +81,8 @@ void open_pipe(Call call, void* pipe) {
   current_call = call;
   if (core->pipe && core->pipe != pipe)
     fault("queue", "only one TPipe may live at a time, and there is one from " + place(core->pipe_site));
+  for (int id = 0; on_cube() && !core->pipe && id < MATMUL_EVENTS; ++id)
+    set_flag(call, CUBE, MTE1, event_id(call, CUBE, MTE1, true));
   core->pipe = pipe;
   core->pipe_site = call.site;
 }
@@ -87,7 +93,7 @@ void reset_pipe(Call call) {
   for (Buffer& buffer : core->buffers)
     if (buffer.state != Buffer::GONE) change(buffer, Buffer::GONE);
   for (Queue& queue : core->queues) queue.holds_events = false;
-  core->ub_top = 0;
+  std::fill_n(core->tops, MEMORIES, 0);
   core->tile_slots.clear();
   core->order.drain_all();
 }
@@ -95,15 +101,18 @@ void reset_pipe(Call call) {
 void close_pipe(Call call, void* pipe) {
   if (core->pipe != pipe) return;
   reset_pipe(call);
+  for (int id = 0; on_cube() && id < MATMUL_EVENTS; ++id)
+    wait_flag(call, CUBE, MTE1, id), release_event(call, CUBE, MTE1, id);
   core->pipe = nullptr;
 }
 
 void* current_pipe() { return core->pipe; }
 
-int32_t init_queue(Call call, Pipe producer, Pipe consumer, int depth, int64_t count, int64_t bytes) {
+int32_t init_queue(Call call, Memory memory, Pipe producer, Pipe consumer, int depth, int64_t count,
+                   int64_t bytes) {
   current_call = call;
   require_range("the number of buffers", count, 1, 255);
-  int64_t sharing = count;
+  int64_t sharing = count + (on_cube() && consumer == CUBE ? MATMUL_EVENTS : 0);
   for (const Queue& other : core->queues)
     if (other.holds_events && other.producer == producer && other.consumer == consumer)
       sharing += other.count;
@@ -113,13 +122,13 @@ int32_t init_queue(Call call, Pipe producer, Pipe consumer, int depth, int64_t c
                sharing));
   int32_t id = core->queues.size();
   core->queues.push_back({producer, consumer, depth, int32_t(core->buffers.size()), int32_t(count)});
-  while (count--) add_buffer(Buffer::FREE, bytes, id);
+  while (count--) add_buffer(memory, Buffer::FREE, bytes, id);
   return id;
 }
 
-Local init_scratch(Call call, int64_t bytes) {
+Local init_scratch(Call call, Memory memory, int64_t bytes) {
   current_call = call;
-  int32_t index = add_buffer(Buffer::SCRATCH, bytes, -1);
+  int32_t index = add_buffer(memory, Buffer::SCRATCH, bytes, -1);
   spoil(core->buffers[index], "the buffer that InitBuffer made");
   return tensor_of(index, U8);
 }
@@ -137,16 +146,16 @@ void next_tile() {
     (core->ub->memory + begin).spoil(junk_from("a stale slot, which this tile has not written"), end - begin);
 }
 
-Local place_tensor(Call call, Type type, int64_t address, int64_t bytes) {
+Local place_tensor(Call call, Memory memory, Type type, int64_t address, int64_t bytes) {
   current_call = call;
   if (address % BLOCK) fault("alignment", text("the address %ld is not a multiple of %ld", address, BLOCK));
-  int64_t end = address + round_up(bytes, BLOCK);
-  extend_ub(end);
-  return {address, end, address, Local::UNMANAGED, 0, type};
+  extend(memory, address + round_up(bytes, BLOCK));
+  const int64_t begin = EXTENTS[memory].begin + address;
+  return {begin, begin + round_up(bytes, BLOCK), begin, Local::UNMANAGED, 0, type};
 }
 
 Local unallocated(Call, Type type) {
-  int64_t begin = core->ub_top;
+  int64_t begin = core->tops[UB];
   return {begin, std::max(begin, soc.usable_ub_bytes()), begin, Local::UNMANAGED, 0, type};
 }
 
@@ -160,15 +169,15 @@ Local tensor_at(Call call, uint64_t address, Type type) {
     tensor.begin = offset;
     return tensor;
   }
-  if (offset < 0 || offset >= core->ub_top)
+  if (offset < 0 || offset >= core->tops[UB])
     fault("bounds", "the address is in no buffer of the Unified Buffer");
-  return {offset, core->ub_top, 0, Local::UNMANAGED, 0, type};
+  return {offset, core->tops[UB], 0, Local::UNMANAGED, 0, type};
 }
 
 Local part_of(Call call, const Local& whole, Type type, int64_t offset, int64_t bytes) {
   current_call = call;
   if (whole.buffer == Local::UNSET) fault("queue", "the TBuf has no memory", "call InitBuffer for it first");
-  require_inside(use(whole, "the tensor"), offset, bytes);
+  require_inside(use(whole, "the tensor", BLOCK, memory_of(whole)), offset, bytes);
   if (offset % BLOCK) fault("alignment", text("the offset %ld is not a multiple of %ld", offset, BLOCK));
   int64_t begin = whole.begin + offset;
   return {begin, begin + round_up(bytes, BLOCK), begin, whole.buffer, whole.lease, type};

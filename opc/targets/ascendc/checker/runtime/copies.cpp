@@ -1,5 +1,5 @@
 // DataCopy and DataCopyPad.
-#include "global.h"
+#include "cube.h"
 
 namespace checker {
 namespace {
@@ -27,6 +27,12 @@ bool moves(const Bursts& bursts, Type type) {
   require_range("srcStride", bursts.src_gap, 0, widest_gap);
   require_range("dstStride", bursts.dst_gap, 0, widest_gap);
   return true;
+}
+
+// The tensor at the core's end of a copy to or from global memory.
+Tensor use_near(const Local& tensor, const char* role, const Bursts& bursts) {
+  if (on_cube() && is_padded(bursts)) fault("unsupported", "a Cube core does not have this call");
+  return use(tensor, role, BLOCK, on_cube() ? L1 : UB);
 }
 
 Address locate_burst(const Global& tensor, const Bursts& bursts, int64_t gap, int64_t index) {
@@ -58,7 +64,7 @@ void pad(Bytes burst, int64_t left, int64_t length, int64_t bytes, const Padding
 void copy(Call call, const Local& to, const Global& src, Bursts bursts, const Padding* padding) {
   issue(call, MTE2);
   if (!moves(bursts, to.type)) return;
-  Tensor dst = use(to, "dst");
+  Tensor dst = use_near(to, "dst", bursts);
   int64_t size = dst.size(), left = padding ? padding->left * size : 0,
           right = padding ? padding->right * size : 0;
   require_range("leftPadding, in bytes,", left, 0, BLOCK);
@@ -76,10 +82,8 @@ void copy(Call call, const Local& to, const Global& src, Bursts bursts, const Pa
 void copy(Call call, const Global& dst, const Local& from, Bursts bursts) {
   issue(call, MTE3);
   if (!moves(bursts, from.type)) return;
-  Tensor src = use(from, "src");
-  if (core->atomic != Atomic::NONE && core->atomic_type != src.type)
-    fault("unsupported", text("the atomic operation is set for %s, and the copy is of %s",
-                              name_of(core->atomic_type), name_of(src.type)));
+  Tensor src = use_near(from, "src", bursts);
+  require_atomic_type(src.type);
   int64_t pitch = round_up(bursts.length, BLOCK) + bursts.src_gap * BLOCK;
   for (int64_t i = 0; i < bursts.count; ++i) {
     Bytes burst = core->ub->read(src, i * pitch, bursts.length);
@@ -88,6 +92,7 @@ void copy(Call call, const Global& dst, const Local& from, Bursts bursts) {
 }
 
 void copy(Call call, const Local& to, const Local& from, Bursts bursts) {
+  if (memory_of(to) == BIAS_TABLE) return load_bias(call, to, from, bursts);
   issue(call, VECTOR);
   if (!moves(bursts, from.type)) return;
   Tensor dst = use(to, "dst"), src = use(from, "src");
@@ -120,6 +125,12 @@ void set_atomic(Call call, Atomic atomic, Type type) {
     require_type(type, ON_BOTH | types({I8, I32, BF16}), atomic == Atomic::ADD ? ON_BOTH : 0);
   core->atomic = atomic;
   core->atomic_type = type;
+}
+
+void require_atomic_type(Type type) {
+  if (core->atomic != Atomic::NONE && core->atomic_type != type)
+    fault("unsupported", text("the atomic operation is set for %s, and the copy is of %s",
+                              name_of(core->atomic_type), name_of(type)));
 }
 
 void set_pad_value(Call call, const void* value, size_t bytes) {

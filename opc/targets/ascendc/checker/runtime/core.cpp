@@ -4,8 +4,11 @@
 
 namespace checker {
 
+constexpr const char* UNIT_HINT =
+    "put the call under `if ASCEND_IS_AIC` or `if ASCEND_IS_AIV`, and declare the kernel's type";
+
 template <class Visit>
-void UnifiedBuffer::track(int64_t address, int64_t bytes, bool is_write, Visit visit) {
+void LocalMemory::track(int64_t address, int64_t bytes, bool is_write, Visit visit) {
   for (int64_t end = address + bytes; address < end;) {
     int64_t block = address / BLOCK, stop = std::min(end, (block + 1) * BLOCK);
     bool is_whole = stop - address == BLOCK;
@@ -21,7 +24,7 @@ void UnifiedBuffer::track(int64_t address, int64_t bytes, bool is_write, Visit v
   }
 }
 
-Bytes UnifiedBuffer::read(const Tensor& tensor, int64_t offset, int64_t bytes) {
+Bytes LocalMemory::read(const Tensor& tensor, int64_t offset, int64_t bytes) {
   require_inside(tensor, offset, bytes);
   Order& order = core->order;
   track(tensor.begin + offset, bytes, false, [&](Accesses& last) {
@@ -31,7 +34,7 @@ Bytes UnifiedBuffer::read(const Tensor& tensor, int64_t offset, int64_t bytes) {
   return memory + (tensor.begin + offset);
 }
 
-Bytes UnifiedBuffer::write(const Tensor& tensor, int64_t offset, int64_t bytes) {
+Bytes LocalMemory::write(const Tensor& tensor, int64_t offset, int64_t bytes) {
   require_inside(tensor, offset, bytes);
   Order& order = core->order;
   track(tensor.begin + offset, bytes, true, [&](Accesses& last) {
@@ -42,18 +45,28 @@ Bytes UnifiedBuffer::write(const Tensor& tensor, int64_t offset, int64_t bytes) 
   return memory + (tensor.begin + offset);
 }
 
-bool UnifiedBuffer::was_written_by(Stamp stamp, int64_t address) const {
+bool LocalMemory::was_written_by(Stamp stamp, int64_t address) const {
   return (is_split_[address / BLOCK] ? bytes_[address] : blocks_[address / BLOCK]).write == stamp;
 }
 
 void issue(Call call, Pipe pipe) {
   current_call = call;
+  if (pipe >= MTE1 && !soc.is_910b) fault("unsupported", "the checker has the Cube unit of ascend910b only");
+  if (on_cube() ? pipe == VECTOR : pipe >= MTE1)
+    fault("unit", on_cube() ? "a Cube core has no vector unit" : "a vector core has no Cube unit", UNIT_HINT);
   core->order.issue(pipe);
   Counts& counts = core->counts;
+  if (pipe == CUBE) return;
   ++(pipe == SCALAR ? counts.scalar_accesses : pipe == VECTOR ? counts.vector_instructions : counts.copies);
 }
 
-Tensor use(const Local& tensor, const char* role, int64_t alignment) {
+Memory memory_of(const Local& tensor) {
+  int memory = UB;
+  while (memory + 1 < MEMORIES && tensor.floor >= EXTENTS[memory + 1].begin) ++memory;
+  return Memory(memory);
+}
+
+Tensor use(const Local& tensor, const char* role, int64_t alignment, Memory memory) {
   if (tensor.buffer == Local::UNSET || tensor.buffer >= int32_t(core->buffers.size()))
     fault("queue", text("%s has no memory", role), "take it from AllocTensor, DeQue or Get");
   if (tensor.buffer != Local::UNMANAGED) {
@@ -62,18 +75,28 @@ Tensor use(const Local& tensor, const char* role, int64_t alignment) {
       fault("queue", text("%s is used after it was freed; its buffer was last touched by %s at %s", role,
                           buffer.last_change.name, place(buffer.last_change.site).c_str()));
   }
+  if (Memory own = memory_of(tensor); own != memory)
+    fault("unit", text("%s is in %s, and must be in %s", role, EXTENTS[own].name, EXTENTS[memory].name),
+          on_cube() == (own == UB) ? UNIT_HINT : "");
   if (tensor.begin % alignment)
-    fault("alignment", text("%s starts %ld bytes into its buffer, and must start on a multiple of %ld", role,
-                            tensor.begin - tensor.floor, alignment));
+    fault("alignment", text("%s starts %ld bytes into %s, and must start on a multiple of %ld", role,
+                            tensor.begin - (memory == UB ? tensor.floor : EXTENTS[memory].begin),
+                            memory == UB ? "its buffer" : EXTENTS[memory].name, alignment));
   return {tensor, role};
 }
 
 void require_inside(const Tensor& tensor, int64_t offset, int64_t bytes) {
   int64_t from = tensor.begin + offset;
-  if (bytes < 0 || from < tensor.floor || from > tensor.end - bytes)
-    fault("bounds",
-          text("%s needs bytes %ld to %ld of a buffer of %ld bytes in the Unified Buffer", tensor.role,
-               from - tensor.floor, from - tensor.floor + bytes, tensor.end - tensor.floor));
+  if (bytes >= 0 && from >= tensor.floor && from <= tensor.end - bytes) return;
+  const Memory memory = memory_of(tensor);
+  // The vendor's own samples place tensors on the Cube that are short of their last fractals.
+  const bool is_placed = memory != UB && tensor.buffer == Local::UNMANAGED;
+  if (is_placed && bytes >= 0 && from >= tensor.floor && from <= EXTENTS[memory].end - bytes)
+    return warn("declared-length",
+                "goes past the length that a tensor was given, though it stays inside its memory");
+  fault("bounds",
+        text("%s needs bytes %ld to %ld of a buffer of %ld bytes in %s", tensor.role, from - tensor.floor,
+             from - tensor.floor + bytes, tensor.end - tensor.floor, EXTENTS[memory].name));
 }
 
 void require_apart(const Tensor& a, int64_t a_bytes, const Tensor& b, int64_t b_bytes) {
@@ -116,7 +139,8 @@ void take_stack(int64_t bytes) {
   const int64_t before = std::exchange(core->stack_bytes, core->stack_bytes + bytes);
   if (before <= soc.stack_bytes && core->stack_bytes > soc.stack_bytes)
     warn("stack", text("the tensors in scope take more than the %ld bytes of a core's stack; define "
-                       "K_MAX_SHAPE_DIM as 0, and name fewer", soc.stack_bytes));
+                       "K_MAX_SHAPE_DIM as 0, and name fewer",
+                       soc.stack_bytes));
 }
 
 bool is_nothing(const char* what, int64_t amount) {
@@ -128,11 +152,11 @@ bool is_nothing(const char* what, int64_t amount) {
 }
 
 void require_api_scratch() {
-  if (core->ub_top > soc.ub_bytes - API_SCRATCH)
+  if (core->tops[UB] > soc.ub_bytes - API_SCRATCH)
     fault("ub-overflow",
           text("the call works in the last 8 KiB of the Unified Buffer, so buffers may take %ld bytes, but "
                "they take %ld",
-               soc.ub_bytes - API_SCRATCH, core->ub_top));
+               soc.ub_bytes - API_SCRATCH, core->tops[UB]));
 }
 
 Tensor claim_scratch(const Local* tmp, Scratch need) {
@@ -168,7 +192,7 @@ void set_value(Call call, const Local& to, int64_t index, const void* value, siz
 
 void dump(Call call, const Local& from, uint32_t tag, int64_t count) {
   current_call = call;
-  Tensor tensor = use(from, "the tensor", 1);
+  Tensor tensor = use(from, "the tensor", 1, memory_of(from));
   require_inside(tensor, 0, count * tensor.size());
   print("DumpTensor %u, block %ld:", tag, current_block);
   for (int64_t i = 0; i < count; ++i) {

@@ -1,4 +1,4 @@
-// One core: its Unified Buffer with the shadow of each byte, its buffers, queues and registers.
+// One core: its memories with the shadow of each byte, its buffers, queues and registers.
 #pragma once
 
 #include <deque>
@@ -17,9 +17,9 @@ struct Tensor : Local {
   int size() const { return size_of(type); }
 };
 
-class UnifiedBuffer {
+class LocalMemory {
  public:
-  Storage<LARGEST_UB> memory;
+  Storage<LOCAL_BYTES> memory;
 
   // Offsets count from the tensor's start. Both check the bounds and the order of the access.
   Bytes read(const Tensor&, int64_t offset, int64_t bytes);
@@ -34,8 +34,8 @@ class UnifiedBuffer {
   void track(int64_t address, int64_t bytes, bool is_write, Visit);
 
   // A block has one record until an access covers only a part of it, and from then on one for each byte.
-  Accesses blocks_[LARGEST_UB / BLOCK], bytes_[LARGEST_UB];
-  bool is_split_[LARGEST_UB / BLOCK];
+  Accesses blocks_[LOCAL_BYTES / BLOCK], bytes_[LOCAL_BYTES];
+  bool is_split_[LOCAL_BYTES / BLOCK];
 };
 
 struct Buffer {
@@ -62,16 +62,32 @@ struct Counts {
   // For each buffer: its first byte, its end, and its queue or -1.
   std::vector<int64_t> buffers;
   int64_t vector_instructions = 0, copies = 0, scalar_accesses = 0, ub_bytes = 0;
+  bool is_cube = false;
+  // Mmad's, as its sizes ask for and as whole fractals take, and the cycles of the latter at the peak rate.
+  int64_t multiply_adds = 0, issued_multiply_adds = 0, cube_cycles = 0;
+  int64_t l0a_bytes = 0, l0b_bytes = 0;
+};
+
+// For each core of the launch, by its number, the instructions that are known to be over.
+using Knowledge = std::vector<Clock>;
+
+// The lock on a fractal of L0C that `unitFlag` asks for, and the instruction that last had it.
+struct UnitFlag {
+  bool is_full = false;
+  Stamp last = 0;
 };
 
 struct Core {
-  UnifiedBuffer* ub = nullptr;
+  int64_t number = 0;
+  LocalMemory* ub = nullptr;
   Order order;
+  Knowledge others;
   Counts counts;
 
   void* pipe = nullptr;
   Site pipe_site;
-  int64_t ub_top = 0, stack_bytes = 0;
+  // The bytes of each memory that are allocated.
+  int64_t tops[MEMORIES] = {}, stack_bytes = 0;
   std::vector<Buffer> buffers;
   std::vector<Queue> queues;
   std::vector<std::pair<int64_t, int64_t>> tile_slots;
@@ -82,14 +98,21 @@ struct Core {
   Type atomic_type = OTHER;
   std::optional<uint64_t> pad_value;
   std::optional<float> dequant_scale;
+  UnitFlag unit_flags[128];
+  bool rounds_to_hf32 = false;
 };
 
 inline Core* core = nullptr;
 
+constexpr int32_t AIC = 1, AIV = 2;
+inline bool on_cube() { return current_unit == AIC; }
+Memory memory_of(const Local&);
+
 // Starts an instruction, and counts it.
 void issue(Call, Pipe);
-// Checks that the tensor's buffer is in the kernel's hands, and that it starts on `alignment` bytes.
-Tensor use(const Local&, const char* role, int64_t alignment = BLOCK);
+// Checks that the tensor's buffer is in the kernel's hands and in `memory`, and that it starts on `alignment`
+// bytes.
+Tensor use(const Local&, const char* role, int64_t alignment = BLOCK, Memory memory = UB);
 void require_inside(const Tensor&, int64_t offset, int64_t bytes);
 void require_apart(const Tensor& a, int64_t a_bytes, const Tensor& b, int64_t b_bytes);
 void require_type(Type, Types on_910b, Types on_310p);

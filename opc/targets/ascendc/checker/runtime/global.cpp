@@ -10,7 +10,7 @@ constexpr int64_t MOAT = 8 << 20, CACHE_LINE = 64;
 struct Store {
   Call call;
   Stamp stamp;
-  int32_t block, epoch;
+  int32_t core, block, unit, epoch;
   Atomic atomic;
 };
 
@@ -35,11 +35,22 @@ std::string element_at(const Region& region, int64_t offset) {
 }
 
 std::string author(const Store& store) {
-  return text("block %d (%s at %s)", store.block, store.call.name, place(store.call.site).c_str());
+  return text("%sblock %d (%s at %s)", store.unit == AIC ? "Cube " : "", store.block, store.call.name,
+              place(store.call.site).c_str());
 }
 
-bool are_concurrent(const Store& a, const Store& b) { return a.block != b.block && a.epoch == b.epoch; }
-bool is_concurrent(const Store& store) { return store.block != current_block && store.epoch == epoch; }
+bool is_own(const Store& store) { return store.epoch == epoch && store.core == core->number; }
+
+// Whether another core made the store, and no flag has told this one that it is over.
+bool is_concurrent(const Store& store) {
+  if (store.epoch != epoch || store.core == core->number) return false;
+  return size_t(store.core) >= core->others.size() ||
+         store.stamp > core->others[store.core][store.stamp % PIPES];
+}
+
+void blame(const Store& store) {
+  current_call = store.call, current_block = store.block, current_unit = store.unit;
+}
 
 uint32_t current_store(Atomic atomic) {
   static uint64_t seen_progress = 0, idle_stores = 0;
@@ -47,7 +58,8 @@ uint32_t current_store(Atomic atomic) {
     idle_stores = std::exchange(seen_progress, uint64_t(progress)) == progress ? idle_stores + 1 : 0;
     if (idle_stores > 1 << 22)
       fault("hang", "the kernel keeps storing to the same addresses, and does not finish");
-    stores.push_back({current_call, core->order.stamp, int32_t(current_block), int32_t(epoch), atomic});
+    stores.push_back({current_call, core->order.stamp, int32_t(core->number), int32_t(current_block),
+                      current_unit, int32_t(epoch), atomic});
   }
   return stores.size() - 1;
 }
@@ -72,6 +84,24 @@ void for_each_store(const Region& region, int64_t offset, int64_t bytes, Visit v
         "give each core whole lines, or copy the values out of the Unified Buffer");
 }
 
+// A scalar store must have its line to itself, whichever of the two stores comes first here.
+void check_lines(Region& region, int64_t offset, int64_t bytes, uint32_t index) {
+  const int64_t first = offset / CACHE_LINE;
+  for (int64_t line = first; !region.dirty_lines.empty() && line * CACHE_LINE < offset + bytes; ++line) {
+    const auto dirtied = region.dirty_lines.find(line);
+    if (dirtied == region.dirty_lines.end() || !is_concurrent(stores[dirtied->second])) continue;
+    if (core->order.pipe == SCALAR) fault_shared_line(region, line, stores[dirtied->second]);
+    blame(stores[dirtied->second]);
+    fault_shared_line(region, line, stores[index]);
+  }
+  if (core->order.pipe != SCALAR) return;
+  for_each_store(region, first * CACHE_LINE, std::min(CACHE_LINE, region.bytes - first * CACHE_LINE),
+                 [&](uint32_t other, int64_t, int64_t) {
+                   if (other && is_concurrent(stores[other])) fault_shared_line(region, first, stores[other]);
+                 });
+  region.dirty_lines[first] = index;
+}
+
 // `from` is null for a store through a pointer, whose value is not known yet.
 void record_store(Address at, int64_t bytes, const Bytes* from, Atomic atomic) {
   Region& region = *at.region;
@@ -81,7 +111,8 @@ void record_store(Address at, int64_t bytes, const Bytes* from, Atomic atomic) {
   for_each_store(region, at.offset, bytes, [&](uint32_t index, int64_t begin, int64_t end) {
     if (!index) return void(progress = progress + 1);
     const Store& earlier = stores[index];
-    if (earlier.epoch != epoch || (atomic != Atomic::NONE && atomic == earlier.atomic)) return;
+    if (!(is_own(earlier) || is_concurrent(earlier)) || (atomic != Atomic::NONE && atomic == earlier.atomic))
+      return;
     int64_t differs = begin;
     if (from && atomic == earlier.atomic)
       while (differs < end && region.values[differs] == from->values[differs - at.offset] &&
@@ -98,11 +129,7 @@ void record_store(Address at, int64_t bytes, const Bytes* from, Atomic atomic) {
   uint32_t index = current_store(atomic);
   std::fill_n(region.stores + at.offset, bytes, index);
   region.was_written = true;
-  if (core->order.pipe != SCALAR) return;
-  uint32_t& dirtied = region.dirty_lines[at.offset / CACHE_LINE];
-  if (dirtied && is_concurrent(stores[dirtied]))
-    fault_shared_line(region, at.offset / CACHE_LINE, stores[dirtied]);
-  dirtied = index;
+  check_lines(region, at.offset, bytes, index);
 }
 
 void combine(Atomic atomic, Type type, Bytes into, Bytes from, int64_t bytes) {
@@ -197,9 +224,9 @@ void read_global(Address at, int64_t bytes, Bytes into) {
     if (is_concurrent(earlier))
       fault("race",
             text("reads %s, which %s writes", element_at(region, begin).c_str(), author(earlier).c_str()),
-            "put SyncAll between them");
-    if (earlier.epoch == epoch)
-      core->order.require_after(earlier.stamp, READ_AFTER_WRITE, region.name.c_str());
+            block_crew.cubes ? "put CrossCoreSetFlag and CrossCoreWaitFlag, or SyncAll, between them"
+                             : "put SyncAll between them");
+    if (is_own(earlier)) core->order.require_after(earlier.stamp, READ_AFTER_WRITE, region.name.c_str());
   });
   peek(at, bytes, into);
 }
@@ -218,39 +245,36 @@ void write_global(Address at, int64_t bytes, Bytes from, Atomic atomic, Type typ
   if (region.has_junk) memcpy(region.junk + at.offset, from.junk, bytes * sizeof(Junk));
 }
 
-void check_outputs() {
-  for (const Region& region : regions) {
-    for (auto [line, index] : region.dirty_lines) {
-      const Store& scalar = stores[index];
-      current_call = scalar.call, current_block = scalar.block;
-      int64_t begin = line * CACHE_LINE;
-      for_each_store(region, begin, std::min(CACHE_LINE, region.bytes - begin),
-                     [&, line = line](uint32_t other, int64_t, int64_t) {
-                       if (other && are_concurrent(scalar, stores[other]))
-                         fault_shared_line(region, line, stores[other]);
-                     });
+void define_global(Address at, int64_t bytes) {
+  Region& region = *at.region;
+  if (region.has_junk) std::fill_n(region.junk + at.offset, bytes, 0);
+  stores.push_back({current_call, 0, -1, -1, AIV, -1, Atomic::NONE});
+  std::fill_n(region.stores + at.offset, bytes, stores.size() - 1);
+  region.was_written = true;
+}
+
+void require_written(Address at, int64_t bytes, bool may_have_gaps) {
+  const Region& region = *at.region;
+  for_each_store(region, at.offset, bytes, [&](uint32_t index, int64_t begin, int64_t end) {
+    if (!index && !region.starts_defined) {
+      // The nearest store is the likeliest to have stopped short.
+      const Store& nearest = stores[begin                ? region.stores[begin - 1]
+                                    : end < region.bytes ? region.stores[end]
+                                                         : 0];
+      if (nearest.stamp) current_call = nearest.call;
+      int64_t size = region.element_bytes;
+      const std::string message =
+          text("elements %ld to %ld of %s, which has %ld, are never written", begin / size, (end - 1) / size,
+               region.name.c_str(), region.bytes / size);
+      if (may_have_gaps) return warn("unwritten", message);
+      fault("unwritten", message, nearest.stamp ? "the line shown writes the elements next to them" : "");
     }
-    if (region.kind != Region::OUTPUT) continue;
-    for_each_store(region, 0, region.bytes, [&](uint32_t index, int64_t begin, int64_t end) {
-      if (!index && !region.starts_defined) {
-        // The nearest store is the likeliest to have stopped short.
-        const Store& nearest = stores[begin                ? region.stores[begin - 1]
-                                      : end < region.bytes ? region.stores[end]
-                                                           : 0];
-        current_call = nearest.call, current_block = -1;
-        int64_t size = region.element_bytes;
-        fault("unwritten",
-              text("elements %ld to %ld of %s, which has %ld, are never written", begin / size,
-                   (end - 1) / size, region.name.c_str(), region.bytes / size),
-              nearest.stamp ? "the line shown writes the elements next to them" : "");
-      }
-      if (!region.has_junk || is_defined(region.junk + begin, end - begin)) return;
-      while (!region.junk[begin]) ++begin;
-      current_call = stores[index].call, current_block = stores[index].block;
-      fault("uninitialised", text("writes uninitialised data to %s: it comes from %s",
-                                  element_at(region, begin).c_str(), origin_of(region.junk[begin]).c_str()));
-    });
-  }
+    if (!region.has_junk || is_defined(region.junk + begin, end - begin)) return;
+    while (!region.junk[begin]) ++begin;
+    blame(stores[index]);
+    fault("uninitialised", text("writes uninitialised data to %s: it comes from %s",
+                                element_at(region, begin).c_str(), origin_of(region.junk[begin]).c_str()));
+  });
 }
 
 void get_value(Call call, const Global& from, int64_t index, void* value, size_t bytes) {

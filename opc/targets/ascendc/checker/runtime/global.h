@@ -25,7 +25,7 @@ struct Region {
 };
 
 inline std::deque<Region> regions;
-// How many SyncAll the cores have passed. Cores are ordered only across one.
+// How many launches are over.
 inline int64_t epoch = 0;
 
 // Unreadable memory surrounds each region, so that a stray pointer names the tensor that it left.
@@ -41,7 +41,9 @@ struct Address {
 Address locate(const Global&, int64_t offset, int64_t bytes);
 void read_global(Address, int64_t bytes, Bytes into);
 void write_global(Address, int64_t bytes, Bytes from, Atomic = Atomic::NONE, Type = OTHER);
-// What must hold when the last block has returned.
-void check_outputs();
+void require_atomic_type(Type);
+// The host has written these bytes, or is about to read them. A program may copy more than it looks at.
+void define_global(Address, int64_t bytes);
+void require_written(Address, int64_t bytes, bool may_have_gaps = false);
 
 }  // namespace checker

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <cstdio>
 
@@ -57,12 +58,6 @@ bool transfer(const std::string& file, void* memory, size_t bytes, bool writes) 
   return fclose(stream) == 0 && is_whole;
 }
 
-std::string json_numbers(const std::vector<int64_t>& numbers) {
-  std::string list;
-  for (int64_t number : numbers) list += text("%s%ld", list.empty() ? "" : ",", number);
-  return "[" + list + "]";
-}
-
 class Invocation {
  public:
   Invocation() : op_(operator_named(read_bytes())) {
@@ -105,13 +100,9 @@ class Invocation {
       current_call = {nullptr, Site()};
       auto entry =
           reinterpret_cast<void (*)(uint8_t**)>(dlsym(load_library(kernel_library), "checker_launch"));
-      for (const Counts& counts : run_blocks({entry, arguments, plan.blocks, plan.key}))
-        report("{\"kind\":\"core\",\"read\":" + json_numbers(counts.bytes_read) +
-               ",\"written\":" + json_numbers(counts.bytes_written) +
-               ",\"buffers\":" + json_numbers(counts.buffers) + ",\"counts\":" +
-               json_numbers(
-                   {counts.vector_instructions, counts.copies, counts.scalar_accesses, counts.ub_bytes}) +
-               "}");
+      run_blocks({[&] { entry(arguments.data()); }, plan.blocks, declared_crew(plan.key), plan.key});
+      for (Region& region : regions)
+        if (region.kind == Region::OUTPUT) require_written({&region, 0}, region.bytes);
     }
     for (size_t i = 0; i < outputs_.size(); ++i)
       if (!transfer(text("output%zu", i), arguments[inputs_.size() + i], outputs_[i].GetSize(), true))
@@ -182,6 +173,19 @@ class Invocation {
   std::vector<const void*> attributes_;
 };
 
+// A program with launches of its own. It reads and writes its files in `folder`.
+void run_program(void* library, const char* folder) {
+  auto entry = reinterpret_cast<int (*)(int, const char**)>(dlsym(library, "main"));
+  if (!entry) fault("project", "the file has no function main");
+  if (chdir(folder)) fault("file", text("cannot run in the folder %s", folder));
+  const char* arguments[] = {"main", nullptr};
+  is_timed = false;
+  const int status = entry(1, arguments);
+  fflush(nullptr);
+  current_call = {nullptr, Site()};
+  if (status) fault("assert", text("main returns %d", status));
+}
+
 }  // namespace
 }  // namespace checker
 
@@ -194,7 +198,8 @@ int main() {
   soc = read_bytes() == ASCEND310P.name ? ASCEND310P : ASCEND910B;
   sync_mode = Sync(read_number());
   if (read_number()) soc.saturating |= types({F32});
-  load_library(read_path());
+  void* library = load_library(read_path());
+  if (task == "main") run_program(library, read_path());
   if (task == "describe") describe_operators();
   if (task == "infer") Invocation().infer();
   if (task == "tile") Invocation().report_key();

@@ -5,14 +5,14 @@
 namespace checker {
 namespace {
 
-constexpr const char* PIPE_NAMES[] = {"S", "V", "MTE2", "MTE3", "ALL"};
+constexpr const char* PIPE_NAMES[] = {"S", "V", "MTE2", "MTE3", "MTE1", "M", "FIX", "ALL"};
 constexpr Stamp REMEMBERED = 1 << 18;
 Stamp serial = 0;
 std::vector<Call> recent_calls(REMEMBERED, Call{nullptr, Site()});
 
 Order::Event& event(Call call, Pipe from, Pipe to, int64_t id) {
   current_call = call;
-  if (from >= PIPES || to >= PIPES || (from == to && from != VECTOR))
+  if (from >= PIPES || to >= PIPES || (from == to && from != VECTOR && from != FIX))
     fault("event", "there is no event " + event_name(from, to));
   if (id < 0 || id >= Order::EVENT_IDS) fault("event", text("the event id is %ld, and must be 0 to 7", id));
   return core->order.events[from][to][id];
@@ -28,7 +28,7 @@ Order::Order() {
 }
 
 void Order::issue(Pipe on) {
-  if (++serial >= UINT32_MAX / PIPES) fault("hang", "the launch has run a billion instructions");
+  if (++serial >= UINT32_MAX / PIPES) fault("hang", "the launch has run 600 million instructions");
   recent_calls[serial % REMEMBERED] = current_call;
   pipe = on;
   stamp = issued_[on] = serial * PIPES + on;
@@ -57,12 +57,17 @@ void Order::on_conflict(Stamp earlier, const char* how, const char* operand) {
     known_[VECTOR][VECTOR] = stamp - 1;
     return;
   }
-  if (is_scalar && sync_mode == Sync::AUTO) return wait(pipe, signal(other));
+  if (is_scalar && sync_mode == Sync::AUTO && !on_cube()) return wait(pipe, signal(other));
   bool is_remembered = serial - earlier / PIPES < REMEMBERED;
   Call call = is_remembered ? recent_calls[earlier / PIPES % REMEMBERED] : Call{"a call", Site()};
   std::string hint =
       other == pipe ? text("put PipeBarrier<PIPE_%s>() between them", PIPE_NAMES[pipe])
                     : "put SetFlag and WaitFlag of HardEvent::" + event_name(other, pipe) + " between them";
+  if (other == CUBE && pipe == CUBE && sync_mode != Sync::EXPLICIT) {
+    // The vendor's manual asks for this barrier, and one of its samples goes without.
+    known_[CUBE][CUBE] = stamp - 1;
+    return warn("sync", text(how, operand, call.name, place(call.site).c_str()) + "; " + hint);
+  }
   if (other != pipe)
     hint += is_scalar ? "; `--sync auto` leaves this to the device compiler"
                       : ", or pass the tensor through a queue";

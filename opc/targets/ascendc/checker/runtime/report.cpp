@@ -16,6 +16,8 @@ namespace checker {
 
 Call current_call{nullptr, Site()};
 int64_t current_block = -1;
+int32_t current_unit = 2;
+volatile bool is_timed = true;
 volatile uint64_t progress = 0;
 
 namespace {
@@ -48,8 +50,8 @@ void write_finding(const char* severity, const char* code, const std::string& me
   std::string head = "{\"kind\":\"finding\",\"severity\":" + quoted(severity) + ",\"code\":" + quoted(code) +
                      ",\"message\":" + quoted(message) + ",\"hint\":" + quoted(hint) +
                      ",\"call\":" + quoted(current_call.name ?: "") + ",\"file\":" + quoted(site.file ?: "");
-  dprintf(report_file, "%s,\"line\":%d,\"block\":%ld,\"stack\":[", head.c_str(), site.line,
-          long(current_block));
+  dprintf(report_file, "%s,\"line\":%d,\"block\":%ld,\"unit\":%d,\"stack\":[", head.c_str(), site.line,
+          long(current_block), current_unit);
   write_stack();
   report("]}");
 }
@@ -58,14 +60,14 @@ void on_signal(int number) {
   static uint64_t last_progress = -1;
   static int idle_seconds = 0;
   if (number == SIGPROF) {
-    idle_seconds = progress == last_progress ? idle_seconds + 1 : 1;
+    idle_seconds = is_timed && progress == last_progress ? idle_seconds + 1 : 1;
     last_progress = progress;
-    if (idle_seconds < patience) return;
+    if (!is_timed || idle_seconds < patience) return;
   }
   // The heap may be locked or broken, so the default action ends the process if the report gets stuck.
   alarm(5);
-  dprintf(report_file, "\n{\"kind\":\"signal\",\"number\":%d,\"block\":%ld,\"stack\":[", number,
-          long(current_block));
+  dprintf(report_file, "\n{\"kind\":\"signal\",\"number\":%d,\"block\":%ld,\"unit\":%d,\"stack\":[", number,
+          long(current_block), current_unit);
   write_stack();
   dprintf(report_file, "]}\n");
   _exit(0);
@@ -86,6 +88,12 @@ std::string quoted(const std::string& plain) {
   for (unsigned char c : plain)
     result += c < ' ' || c == '"' || c == '\\' ? text("\\u%04x", c) : std::string(1, c);
   return result + '"';
+}
+
+std::string json_numbers(const std::vector<int64_t>& numbers) {
+  std::string list;
+  for (int64_t number : numbers) list += text("%s%ld", list.empty() ? "" : ",", number);
+  return "[" + list + "]";
 }
 
 std::string place(Site site) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "checker/abi.h"
 
@@ -11,6 +12,7 @@ namespace checker {
 
 std::string text(const char* format, ...) CHECKER_PRINTF(1);
 std::string quoted(const std::string&);
+std::string json_numbers(const std::vector<int64_t>&);
 // "file:line", for naming a second place in a message.
 std::string place(Site);
 
@@ -31,5 +33,7 @@ void* load_library(const char* path);
 // Crashes become faults, and so does a spell of `seconds` of CPU time with no progress.
 void watch(int seconds);
 extern volatile uint64_t progress;
+// A program's own host code may take as long as it likes.
+extern volatile bool is_timed;
 
 }  // namespace checker

@@ -7,6 +7,17 @@ namespace checker {
 
 constexpr int64_t BLOCK = 32, REPEAT = 256, API_SCRATCH = 8 << 10, LARGEST_UB = 256 << 10;
 
+// A core's memories lie one after another in one range of addresses.
+struct Extent {
+  const char* name;
+  int64_t begin, end;
+};
+constexpr Extent EXTENTS[MEMORIES] = {
+    {"the Unified Buffer", 0, LARGEST_UB}, {"L1", LARGEST_UB, 768 << 10},
+    {"L0A", 768 << 10, 832 << 10},         {"L0B", 832 << 10, 896 << 10},
+    {"L0C", 896 << 10, 1024 << 10},        {"the bias table", 1024 << 10, 1025 << 10}};
+constexpr int64_t LOCAL_BYTES = EXTENTS[MEMORIES - 1].end;
+
 struct Soc {
   const char* name;
   bool is_910b;

@@ -7,7 +7,9 @@
 namespace checker {
 
 enum Type : uint8_t { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64, OTHER };
-enum Pipe : uint8_t { SCALAR, VECTOR, MTE2, MTE3, PIPES };
+enum Pipe : uint8_t { SCALAR, VECTOR, MTE2, MTE3, MTE1, CUBE, FIX, PIPES };
+// A vector core has the first, and a Cube core the others.
+enum Memory : uint8_t { UB, L1, L0A, L0B, L0C, BIAS_TABLE, MEMORIES };
 
 struct Site {
   const char* file = nullptr;
@@ -26,7 +28,7 @@ struct Call {
   Site site;
 };
 
-// A tensor in the Unified Buffer. `lease` tells one AllocTensor of a buffer from the next.
+// A tensor in a core's own memory. `lease` tells one AllocTensor of a buffer from the next.
 struct Local {
   static constexpr int32_t UNSET = -1, UNMANAGED = -2;
   int64_t begin = 0, end = 0, floor = 0;
@@ -76,20 +78,31 @@ enum class QueueFact : uint8_t { WAITING, IDLE };
 [[noreturn]] void stop(Call, const char* code, const char* format, ...);
 void print(const char* format, ...);
 
+// The cores that each block starts.
+struct Crew {
+  int cubes, vectors;
+};
+
 extern int64_t current_block, block_count;
+extern int32_t current_unit;  // AIC or AIV.
+extern Crew block_crew;
+// A `key` of -1 stands for all that have no crew of their own.
+bool declare_crew(int64_t key, Crew);
 void accept_tiling_key();
 bool tiling_key_is(Site, uint64_t key);
 void read_tiling(Site, void* to, const uint8_t* from, size_t bytes);
 uint8_t* system_workspace();
-void sync_all(Call, bool by_hardware);
+void sync_all(Call, bool by_hardware, bool joins_units);
+void set_cross_flag(Call, int mode, Pipe, int64_t id);
+void wait_cross_flag(Call, int64_t id);
 
 void open_pipe(Call, void* pipe);
 void reset_pipe(Call);
 void close_pipe(Call, void* pipe);
 void* current_pipe();
-int32_t init_queue(Call, Pipe producer, Pipe consumer, int depth, int64_t buffers, int64_t bytes);
-Local init_scratch(Call, int64_t bytes);
-Local place_tensor(Call, Type, int64_t address, int64_t bytes);
+int32_t init_queue(Call, Memory, Pipe producer, Pipe consumer, int depth, int64_t buffers, int64_t bytes);
+Local init_scratch(Call, Memory, int64_t bytes);
+Local place_tensor(Call, Memory, Type, int64_t address, int64_t bytes);
 Local unallocated(Call, Type);
 Local part_of(Call, const Local&, Type, int64_t offset, int64_t bytes);
 Local alloc_tensor(Call, int32_t queue, Type);

@@ -3,7 +3,7 @@
 
 #include "tensors.h"
 
-enum pipe_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_ALL };
+enum pipe_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_MTE1, PIPE_M, PIPE_FIX, PIPE_ALL };
 enum event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 
 inline void pipe_barrier(pipe_t pipe, CHECKER_SITE) { checker::barrier(CHECKER_CALL, checker::Pipe(pipe)); }
@@ -18,21 +18,27 @@ namespace AscendC {
 
 using TEventID = int8_t;
 
-// Four times the source pipe, plus the destination pipe.
+#define CHECKER_EVENT(from, to) from##_##to = PIPE_##from * checker::PIPES + PIPE_##to
+#define CHECKER_EVENTS(one, other) CHECKER_EVENT(one, other), CHECKER_EVENT(other, one)
 enum class HardEvent : uint8_t {
-  S_V = 1,
-  S_MTE2,
-  S_MTE3,
-  V_S,
-  V_V,
-  V_MTE2,
-  V_MTE3,
-  MTE2_S,
-  MTE2_V,
-  MTE2_MTE3 = 11,
-  MTE3_S,
-  MTE3_V,
-  MTE3_MTE2
+  CHECKER_EVENTS(S, V),
+  CHECKER_EVENTS(S, MTE2),
+  CHECKER_EVENTS(S, MTE3),
+  CHECKER_EVENTS(V, MTE2),
+  CHECKER_EVENTS(V, MTE3),
+  CHECKER_EVENTS(MTE2, MTE3),
+  CHECKER_EVENTS(MTE1, MTE2),
+  CHECKER_EVENTS(MTE1, MTE3),
+  CHECKER_EVENTS(MTE1, M),
+  CHECKER_EVENTS(MTE1, FIX),
+  CHECKER_EVENTS(MTE2, M),
+  CHECKER_EVENTS(MTE2, FIX),
+  CHECKER_EVENTS(M, FIX),
+  CHECKER_EVENT(V, V),
+  CHECKER_EVENT(FIX, FIX),
+  CHECKER_EVENT(FIX, MTE3),
+  CHECKER_EVENT(FIX, S),
+  CHECKER_EVENT(M, S)
 };
 
 }  // namespace AscendC
@@ -42,13 +48,18 @@ namespace checker {
 constexpr Pipe source(AscendC::HardEvent event) { return Pipe(int(event) / PIPES); }
 constexpr Pipe target(AscendC::HardEvent event) { return Pipe(int(event) % PIPES); }
 
-// The pipes that fill and drain a buffer on its way between two positions.
+// Where a buffer lies on its way between two positions, and the pipes that fill and drain it.
+constexpr Memory memory_between(AscendC::TPosition from, AscendC::TPosition to) {
+  return AscendC::memory_of(to == AscendC::TPosition::GM ? from : to);
+}
 constexpr Pipe producer(AscendC::TPosition from, AscendC::TPosition to) {
   using P = AscendC::TPosition;
+  if (Memory memory = memory_between(from, to)) return memory == L1 ? MTE2 : memory == L0C ? CUBE : MTE1;
   return from == P::GM || (from == P::VECIN && to == P::VECOUT) ? MTE2 : VECTOR;
 }
 constexpr Pipe consumer(AscendC::TPosition from, AscendC::TPosition to) {
   using P = AscendC::TPosition;
+  if (Memory memory = memory_between(from, to)) return memory == L1 ? MTE1 : memory == L0C ? FIX : CUBE;
   return to == P::GM || (from == P::VECIN && to == P::VECOUT) ? MTE3 : VECTOR;
 }
 
@@ -77,11 +88,20 @@ struct TQueSync {
 
 template <bool isAIVOnly = true>
 void SyncAll(CHECKER_SITE) {
-  checker::sync_all(CHECKER_CALL, true);
+  checker::sync_all(CHECKER_CALL, true, !isAIVOnly);
 }
 template <bool isAIVOnly = true>
 void SyncAll(const GlobalTensor<int32_t>&, const LocalTensor<int32_t>&, int32_t = 0, CHECKER_SITE) {
-  checker::sync_all(CHECKER_CALL, false);
+  checker::sync_all(CHECKER_CALL, false, !isAIVOnly);
+}
+
+template <uint8_t mode, pipe_t pipe>
+void CrossCoreSetFlag(int64_t id, CHECKER_SITE) {
+  checker::set_cross_flag(CHECKER_CALL, mode, checker::Pipe(pipe), id);
+}
+template <uint8_t mode = 0, pipe_t pipe = PIPE_S>
+void CrossCoreWaitFlag(int64_t id, CHECKER_SITE) {
+  checker::wait_cross_flag(CHECKER_CALL, id);
 }
 
 template <TPosition src, TPosition dst, int32_t depth, auto mask = 0>
@@ -176,13 +196,14 @@ class TPipe {
 
   template <TPosition src, TPosition dst, int32_t depth, auto mask>
   bool InitBuffer(TQueBind<src, dst, depth, mask>& queue, int64_t buffers, int64_t bytes, CHECKER_SITE) {
-    queue.id = checker::init_queue(CHECKER_CALL, checker::producer(src, dst), checker::consumer(src, dst),
-                                   depth, buffers, bytes);
+    queue.id =
+        checker::init_queue(CHECKER_CALL, checker::memory_between(src, dst), checker::producer(src, dst),
+                            checker::consumer(src, dst), depth, buffers, bytes);
     return true;
   }
   template <TPosition position>
   bool InitBuffer(TBuf<position>& buffer, int64_t bytes, CHECKER_SITE) {
-    buffer.whole = checker::init_scratch(CHECKER_CALL, bytes);
+    buffer.whole = checker::init_scratch(CHECKER_CALL, memory_of(position), bytes);
     return true;
   }
 

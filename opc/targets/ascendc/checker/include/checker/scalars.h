@@ -7,14 +7,21 @@
 #define __aicore__
 #define __global__
 #define __vector__
+#define __cube__
+#define __mix__(cubes, vectors)
 #define __gm__
 #define __ubuf__
+#define __cbuf__
+#define __ca__
+#define __cb__
+#define __cc__
 #define __inout_pipe__(...)
 #define __in_pipe__(...)
 #define __out_pipe__(...)
 #define GM_ADDR uint8_t*
-#define ASCEND_IS_AIV constexpr(true)
-#define ASCEND_IS_AIC constexpr(false)
+// The toolkit builds a kernel once for each unit. Here one build serves both.
+#define ASCEND_IS_AIV (::checker::current_unit == ::AscendC::AIV)
+#define ASCEND_IS_AIC (::checker::current_unit == ::AscendC::AIC)
 #define likely(x) (x)
 #define unlikely(x) (x)
 
@@ -87,7 +94,12 @@ namespace AscendC {
 constexpr int32_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256, DEFAULT_BLK_NUM = 8, MAX_REPEAT_TIMES = 255;
 constexpr int32_t DEFAULT_BLK_STRIDE = 1, DEFAULT_REPEAT_STRIDE = 8, NCHW_CONV_ADDR_LIST_SIZE = 16;
 constexpr uint64_t MASK_PLACEHOLDER = 0;
-constexpr int32_t AIC = 1, AIV = 2, g_coreType = AIV;
+constexpr int32_t AIC = 1, AIV = 2;
+#ifdef CHECKER_HAS_CUBE
+inline const int32_t& g_coreType = checker::current_unit;
+#else
+constexpr int32_t g_coreType = AIV;
+#endif
 
 template <class A, class B> struct IsSameType {
   static constexpr bool value = false;
@@ -121,8 +133,9 @@ inline bfloat16_t ToBfloat16(const float& value) { return value; }
 
 inline int64_t GetBlockIdx() { return block_idx; }
 inline int64_t GetBlockNum() { return block_num; }
-inline int64_t GetSubBlockIdx() { return 0; }
-inline int64_t GetTaskRation() { return 1; }
+inline int64_t GetTaskRation() { return ASCEND_IS_AIV ? checker::block_crew.vectors : 1; }
+inline int64_t GetSubBlockNum() { return GetTaskRation(); }
+inline int64_t GetSubBlockIdx() { return block_idx % GetTaskRation(); }
 inline void InitSocState() {}
 
 inline uint8_t* GetUserWorkspace(uint8_t* workspace) { return workspace; }

@@ -46,12 +46,32 @@ struct Element {
 
 namespace AscendC {
 
-enum class TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC, LCM = VECCALC, MAX };
+enum class TPosition : uint8_t {
+  GM,
+  VECIN,
+  VECOUT,
+  VECCALC,
+  LCM = VECCALC,
+  A1,
+  B1,
+  C1,
+  A2,
+  B2,
+  CO1,
+  C2,
+  MAX
+};
 using QuePosition = TPosition;
-enum class Hardware : uint8_t { GM, UB };
+enum class Hardware : uint8_t { UB, L1, L0A, L0B, L0C, BIAS, GM };
 enum class CacheMode : uint8_t { CACHE_MODE_DISABLE, CACHE_MODE_NORMAL };
 enum class CacheLine : uint8_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
 enum class DcciDst : uint8_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
+
+constexpr checker::Memory memory_of(TPosition position) {
+  if (position < TPosition::A1) return checker::UB;
+  return position < TPosition::A2 ? checker::L1
+                                  : checker::Memory(checker::L0A + int(position) - int(TPosition::A2));
+}
 
 template <class T>
 class LocalTensor {
@@ -61,8 +81,9 @@ class LocalTensor {
 
   LocalTensor() {}
   explicit LocalTensor(const checker::Local& view) : view(view) {}
-  LocalTensor(TPosition, uint32_t address, uint32_t count, CHECKER_SITE)
-      : view(checker::place_tensor({"LocalTensor", site}, checker::type_of<T>, address, count * sizeof(T))) {}
+  LocalTensor(TPosition position, uint32_t address, uint32_t count, CHECKER_SITE)
+      : view(checker::place_tensor({"LocalTensor", site}, memory_of(position), checker::type_of<T>, address,
+                                   count * sizeof(T))) {}
 
   T GetValue(int64_t index, CHECKER_SITE) const {
     T value;
@@ -142,13 +163,14 @@ class GlobalTensor {
   void SetL2CacheHint(CacheMode) {}
 };
 
-template <Hardware = Hardware::UB>
+template <Hardware hardware = Hardware::UB>
 class LocalMemAllocator {
  public:
   uint32_t GetCurAddr() const { return top_; }
   template <class T>
   LocalTensor<T> Alloc(uint32_t count, CHECKER_SITE) {
-    LocalTensor<T> tensor(TPosition::VECCALC, top_, count, site);
+    LocalTensor<T> tensor(checker::place_tensor(CHECKER_CALL, checker::Memory(hardware), checker::type_of<T>,
+                                                top_, count * sizeof(T)));
     top_ += AlignUp(count * sizeof(T), ONE_BLK_SIZE);
     return tensor;
   }
