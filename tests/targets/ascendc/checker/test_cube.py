@@ -81,7 +81,8 @@ RIGHT = {
         """fetch(0, x, 30, 16, 30), fetch(16384, w, 96, 16, 96), order<E::MTE2_MTE1>();
         LoadData3DParamsV2<half> p;
         p.padList[0] = 2, p.padList[1] = p.padList[2] = 1, p.l1H = 5, p.l1W = 6, p.channelSize = 16;
-        p.filterH = 2, p.filterW = 3, p.dilationFilterH = 2, p.strideW = 2, p.kExtension = 96, p.mExtension = 16;
+        p.filterH = 2, p.filterW = 3, p.dilationFilterH = 2, p.strideW = 2;
+        p.kExtension = 96, p.mExtension = 16;
         LoadData(at(P::A2), at(P::A1), p);
         LoadData(at(P::B2), at(P::A1, 16384), {0, 6, 1, 0, 0, true, 0}), order<E::MTE1_M>();
         Mmad(FACTORS, MmadParams(16, 16, 96, 0, false, true)), order<E::M_FIX>(), STORE;""",
