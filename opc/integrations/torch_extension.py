@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import runpy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,17 +23,17 @@ from opc.targets.ascendc import checker
 from opc.targets.operators.frameworks import TORCH_FOLDER
 
 _STAND_IN = Path(__file__).with_name("torch_npu_stand_in.h")
-_Run = Callable[[str, Sequence[Array | None], Sequence[str]], Sequence[Array]]
-"""Runs an operator on its inputs and then its attributes, of which the AI CPU gets the names."""
+_Run = Callable[[str, Sequence[Array | None], Sequence[str]], Mapping[int, Array]]
+"""Runs an operator on its inputs and then its attributes, of which the AI CPU gets the names. It gives
+the results by the places of their arguments."""
 _projects: dict[str, _Run] = {}
 
 
 def _launch(project: str, op: str, arguments: list[Any], attributes: list[str]) -> None:
-    """The last arguments are the outputs."""
     arrays = [None if x is None else as_array(x.detach(), op) for x in arguments]
-    results = _projects[project](op, arrays, attributes)
-    for output, result in zip(arguments[len(arguments) - len(results) :], results):
-        output.view(-1).view(torch.uint8).copy_(torch.from_numpy(result.reshape(-1).view("u1")))
+    for place, result in _projects[project](op, arrays, attributes).items():
+        output, bits = arguments[place], torch.from_numpy(result.reshape(-1).view("u1"))
+        output.copy_(bits.view(output.dtype).reshape(output.shape) if result.size else output)
 
 
 @cache
@@ -45,22 +45,27 @@ def _bridge() -> torch.library.Library:
 
 
 def _on_core(project: checker.Project) -> _Run:
-    def run(op: str, arrays: Sequence[Array | None], _: Sequence[str]) -> Sequence[Array]:
+    def run(op: str, arrays: Sequence[Array | None], _: Sequence[str]) -> Mapping[int, Array]:
         built = project.operators[op]
         values = zip(built.attributes, arrays[len(built.inputs) :])
-        return built.run(
+        done = built.run(
             arrays[: len(built.inputs)], {a.name: x.tolist() for a, x in values if x is not None}
-        ).outputs
+        )
+        # An output that has an input's name has no argument of its own.
+        parts = (*built.inputs, *built.attributes, *built.outputs)
+        names = list(dict.fromkeys(part.name for part in parts))  # type: ignore[attr-defined]
+        return {names.index(output.name): result for output, result in zip(built.outputs, done.outputs)}
 
     return run
 
 
 def _on_cpu(runner: AiCpuRunner) -> _Run:
-    def run(op: str, arrays: Sequence[Array | None], names: Sequence[str]) -> Sequence[Array]:
+    def run(op: str, arrays: Sequence[Array | None], names: Sequence[str]) -> Mapping[int, Array]:
         given = [(name, ABSENT if x is None else x) for name, x in zip(names, arrays)]
-        return runner.run(
+        results = runner.run(
             op, [x for name, x in given if not name], {name: x.tolist() for name, x in given if name}
         )
+        return dict(enumerate(results, len(arrays) - len(results)))
 
     return run
 

@@ -18,7 +18,7 @@ PASS_NAMES = """
     opc-outline-kernels opc-plan-memory opc-hoist-reciprocals opc-vectorize opc-cache-rows opc-prefetch
     opc-parallelize opc-choose-tails opc-choose-accesses opc-place-scratch opc-differentiate
     opc-encode-types opc-store-state opc-forget-updates opc-decompose-for-cpu opc-choose-layouts
-    tile-assign-slots tile-insert-barriers
+    opc-decompose-for-core opc-select-branches opc-fuse-by-unit tile-assign-slots tile-insert-barriers
 """
 
 

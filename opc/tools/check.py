@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from opc.api.executable import Executable
+from opc.api.inputs import gather_inputs
 from opc.api.module import Module, graph_of
 from opc.errors import OpcError, VerifyError, suggestion
 from opc.passes.canonicalize import CanonicalizeDims, guards_of
@@ -133,6 +135,12 @@ def filled(executable: Executable, inputs: Mapping[str, Array]) -> dict[str, Arr
         shape = [int(dims.substitute(size, sizes)) for size in signature.inputs[name].shape or ()]
         given[name] = np.full(shape, executable._optional[name], dtypes[name].dtype)
     return given
+
+
+def all_results(executable: Executable, inputs: Mapping[str, Array]) -> list[Array]:
+    """Those of the module, which is a pure function: the new values of what a call updates are among them."""
+    copies = {name: array if array is ABSENT else copy(array) for name, array in inputs.items()}
+    return executable._pure_call(gather_inputs(executable._signature, (), copies, executable._optional))
 
 
 def compare_with_reference(module: Module, inputs: Mapping[str, Array], results: Sequence[Array]) -> None:

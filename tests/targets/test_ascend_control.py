@@ -77,7 +77,9 @@ def test_the_core_runs_both_sides_of_a_plain_branch():
         def small():
             return opc.cond(x[0] > 0, lambda: x * 2, lambda: xp.log(x + 9))
 
-        return opc.cond(xp.sum(x) > 10, lambda: -x, small)
+        # The index is in range only where its branch is taken.
+        at = xp.astype(xp.sum(x) - 20, xp.int32)
+        return opc.cond(xp.sum(x) > 10, lambda: x[at] * 0 - x, small)
 
     run = opc.compile(opc.trace(model, "f32[3]"), "ascendc")
     assert run.notes == []

@@ -84,7 +84,7 @@ def test_the_code_is_the_code_that_is_compiled():
 def test_ascend_shows_the_unified_buffer_and_the_counts():
     g = opc.Graph()
     x, y = g.input("x", "f32[n]"), g.input("y", "f32[n]")
-    g.output("order", g.argsort(x))
+    g.output("order", g.argsort(g.input("keys", "f64[n]")))
     g.output("sum", x + y)
     text = words(explain(g.build(), "-t", "ascendc", "--dim", "n=4096", "--tiles", "n=512,cores=3"))
     assert "Phase Cores Tile 1 3 n = 512 (walked)" in text and f"Least possible bytes {3 * 4096 * 4}" in text

@@ -309,7 +309,12 @@ class _Printer:
         return total if dtype is fold.dtype else f"{_type(fold.dtype)}({total})"
 
 
+_NOT_PLAIN = ir.RunningOp, ir.RoutineOp, ir.BindOp, ir.CheckOp
+
+
 def _kernels(computation: Computation) -> list[tuple[ScalarNode, ...]]:
+    if any(isinstance(op, _NOT_PLAIN) for kernel in computation.kernels for op in kernel.walk()):
+        raise Refusal("it has a scan, a sort, an assertion or an index that is data")
     kernels = [computation.stores(kernel).roots for kernel in computation.kernels]
     every = reachable(store for stores in kernels for store in stores)
     if ranks := computation.operator.ranks:

@@ -43,10 +43,12 @@ class RefusedCall(VerifyError):
     reason: str
 
 
-def read_sources(folder: Path, parts: Sequence[str] = SOURCE_FOLDERS) -> dict[str, bytes]:
+def read_sources(
+    folder: Path, parts: Sequence[str] = SOURCE_FOLDERS, suffixes: tuple[str, ...] = ("",)
+) -> dict[str, bytes]:
     """The files of a project that running it needs, as they are now."""
     paths = (path for name in parts for path in sorted((folder / name).rglob("*")) if path.is_file())
-    named = {path.relative_to(folder).as_posix(): path for path in paths}
+    named = {path.relative_to(folder).as_posix(): path for path in paths if path.name.endswith(suffixes)}
     try:
         return {name: path.read_bytes() for name, path in named.items() if not _NOT_SOURCE.search(name)}
     except OSError as error:

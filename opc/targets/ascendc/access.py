@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from opc.passes.indices import indices_in
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
-from opc.targets.ascendc.nest import SHORT, TileAxis, TileNest
+from opc.targets.ascendc.nest import SHORT, TileAxis, TileNest, in_order
 from opc.targets.operators.addresses import stride_of
 from opc.targets.operators.generic import Element
 
@@ -72,13 +74,16 @@ def _is_idle(nest: TileNest, condition: Size, at: Size) -> bool:
     return extent <= SHORT and any(dims.substitute(condition, {axes[0].index: k}) == 1 for k in range(extent))
 
 
-def analyse(nest: TileNest, buffer: int, dtype: Element, at: Size, when: Size = 1) -> Access:
+def analyse(
+    nest: TileNest, buffer: int, dtype: Element, at: Size, when: Size = 1, by_data: Collection[TileAxis] = ()
+) -> Access:
+    """The indices that are data change along the axes `by_data`."""
     conditions = [c for c in dims.applied(when, logic.ALL) or (when,) if not _is_idle(nest, c, at)]
-    axes = nest.axes_of(at, *conditions)
-    strides = {axis: stride_of(at, axis.index) for axis in axes}
+    axes = in_order({*nest.axes_of(at, *conditions), *by_data})
+    strides = {axis: None if axis in by_data else stride_of(at, axis.index) for axis in axes}
     for condition in conditions:
         varying = nest.axes_of(condition)
-        if len(varying) > 1 or (varying and not _bound(condition, varying[0])):
+        if len(indices_in([condition])) > 1 or (varying and not _bound(condition, varying[0])):
             strides |= dict.fromkeys(varying)
     lows: dict[TileAxis, Size] = {}
     highs: dict[TileAxis, Size] = {}

@@ -5,18 +5,20 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from opc.caching import cached_property
-from opc.errors import BuildError, UnsupportedError, combined, suggestion
+from opc.errors import BuildError, UnsupportedError, VerifyError, call_failure, combined, suggestion
 from opc.runtime.folder import Folder
 from opc.shapes.dtypes import Array
 from opc.shapes.signature import ABSENT
 from opc.targets.aicpu.runner import read_sources
 from opc.targets.ascendc import caller, project, testcases
+from opc.targets.ascendc.simulation import SimulatedCaller
 from opc.targets.ascendc.steps import SPLIT_FIELD, Launch, Step, Steps
 from opc.targets.operators import EDITION, Operator
 from opc.targets.operators.editions import EDITION_FIELD, conventions, precision_notes, show
@@ -62,14 +64,28 @@ def _backward_step(steps: Steps) -> Step:
 
 
 def core_files(steps: Steps, chosen: Sequence[Step], soc: str, vendor: str | None = None) -> dict[str, bytes]:
-    """The project of the chosen steps. It has a caller if they are all of the model."""
-    is_whole, vendor = len(chosen) == len(steps.steps), vendor_name(steps.operator, vendor)
+    """The project of the chosen steps. Its caller runs the others on the AI CPU."""
+    vendor = vendor_name(steps.operator, vendor)
+    files = dict(
+        caller.files(steps, vendor, [step.operator.name for step in steps.steps if step not in chosen])
+    )
+    if not chosen:
+        return files
     backward = [_backward_step(steps)] if steps.target.backward and not steps.stored else []
     found = implementations([*chosen, *backward], soc)
-    files = project.files(found, vendor, has_caller=is_whole)
+    files |= project.files(found, vendor, has_cpu=len(chosen) < len(steps.steps))
     operators = [each.operator for each in found]
     files |= framework_files(operators, vendor, has_aclnn=True, backward=operators[-1] if backward else None)
-    return files | caller.files(steps, vendor) if is_whole else files
+    return files
+
+
+def _as_failure(error: VerifyError) -> VerifyError:
+    """A kernel that stops for a bad index or an assertion gives the error that other targets do."""
+    first = error.diagnostics[0]
+    said = (first.hint or "").partition("the code printed: ")[2].rpartition("\n")[2]
+    failure = call_failure(said).diagnostics[0]
+    is_known = first.code == "assert" and failure.code != "call"
+    return VerifyError([replace(failure, op=first.op)]) if is_known else error
 
 
 class Launcher:
@@ -103,7 +119,10 @@ class Launcher:
     def __call__(
         self, operator: Operator, arrays: Sequence[Array], attributes: Mapping[str, Any]
     ) -> list[Array]:
-        done = self._built(operator).run([None if x is ABSENT else x for x in arrays], attributes)
+        try:
+            done = self._built(operator).run([None if x is ABSENT else x for x in arrays], attributes)
+        except VerifyError as error:
+            raise _as_failure(error) from None
         if self._log is None:
             print(done.printed, end="", file=sys.stderr)
             show(done.warnings)
@@ -155,6 +174,9 @@ def manifest_of(steps: Steps) -> dict[str, Any]:
 def notes_on(steps: Steps) -> Iterator[str]:
     if len(steps.steps) > 1 and steps.conventions.edition > 2:
         yield f"{steps.operator.name} is {len(steps.steps)} operators, not one: {steps.split}"
+    for port in () if steps.split else steps.steps[0].operator.outputs:
+        if port.updates:
+            yield f"the input {port.updates} is updated in place"
     for port in () if steps.split else steps.steps[0].operator.inputs[len(steps.operator.inputs) :]:
         yield f"the constant {port.name} is an input; its data is in {caller.FOLDER}/constants"
     yield from precision_notes(steps.operator)
@@ -165,9 +187,10 @@ class CoreProject(Build):
         self.target, self._steps, stored = steps.target, steps, steps.stored
         self._files = stored_files(stored) if stored else core_files(steps, steps.steps, soc, vendor)
         self._launch = Launcher(self._files, soc, stored=stored)
+        self._runner = SimulatedCaller(steps, self._files) if steps.needs_caller else steps
 
     def select(self, inputs: Mapping[str, Array]) -> Call:
-        return self._steps.select(inputs, self._launch)
+        return self._runner.select(inputs, self._launch)
 
     def files(self) -> Files:
         return {**self._files, **testcases.files(self._steps)}

@@ -213,6 +213,7 @@ class KernelClass(SchedulePrinter):
             }
             yield f"const i64 {size} = plan.axes[{number}].size;"
             yield from [moving[kind]] if kind in moving else ()
+        yield from (f"i64 {name} = 0;" for name in self.positions.values())
         yield from (f"GlobalTensor<{element}> {name}_gm;" for name, element, _ in self._globals)
         yield from (f"AscendC::TQue<AscendC::TPosition::{q.position}, 1> {q.symbol};" for q in self._queues())
         for element in dict.fromkeys(element for element, _ in self._members.values()):
@@ -279,10 +280,24 @@ class KernelClass(SchedulePrinter):
                 count = self.size(dims.product(type_of(op.results[0]).shape or ()))
                 return f"window({tensors}, {self.names[f'chunk{op.axis}']}, {count})"
             case tile.CopyInOp():
-                box = f", {self.size(op.lows)}, {self.size(op.highs)}" if op.lows else ""
+                box = (
+                    f", {self.size(op.lows or (0,) * len(op.highs))}, {self.size(op.highs)}"
+                    if op.highs
+                    else ""
+                )
                 return f"copy_in(arena, {tensors}, plan.{op.layout}, {self._address(op.at)}{box})"
             case tile.CopyOutOp():
-                return f"copy_out({tensors}, plan.{op.layout}, {self._address(op.at)})"
+                box = f", {self.size(op.highs)}" if op.highs else ""
+                return f"copy_out({tensors}, plan.{op.layout}, {self._address(op.at)}{box})"
+            case tile.PositionOp():
+                return f"{self.positions[op.index]} = {tensors}.GetValue(uint32_t({self.size(op.at)}))"
+            case tile.RoutineCallOp():
+                numbers = [*map(self.size, op.extents)]
+                numbers += (
+                    [] if op.identity is None else [self._scalar(op.identity, dtype_of(op.operands[-1]))]
+                )
+                kind = f"<Combiner::{op.combiner}>" * bool(op.combiner)
+                return f"{op.function}{kind}(arena, {tensors}, {', '.join(numbers)}, plan.cores)"
             case tile.ThroughOp():
                 return f"compute_in_place({tensors}, plan.{op.layout})"
             case tile.WaitOp():
@@ -318,8 +333,8 @@ class KernelClass(SchedulePrinter):
         match op:
             case tile.ConvertOp():
                 return f"convert({tensors}, {self.size(op.count)})"
-            case tile.RequireNarrowOp():
-                return f"require_narrow(arena, {tensors}, {self.size(op.count)})"
+            case tile.RequireOp():
+                return f"require(arena, {tensors}, {self.size(op.count)}, {cxx.string(op.message)})"
             case tile.WithScalarOp():
                 target, full = (self._tensors[x] for x in op.operands)
                 operands = (

@@ -51,7 +51,8 @@ class ScheduleOp(BlockOp):
     `elements`.
 
     The tiling function gives each axis a tile size; the `kinds` are those of `nest.Kind`.
-    It takes this schedule only if the sizes meet its `limits`.
+    It takes this schedule only if the sizes meet its `limits`. If it `stops_short`, the last tile along an
+    axis does not move back, and its copies leave out what lies beyond the end.
     """
 
     name = "tile.schedule"
@@ -63,6 +64,7 @@ class ScheduleOp(BlockOp):
     axes = Property(TextsAttr, ())
     tensors = Property(TextsAttr, ())
     elements = Property(TextsAttr, ())
+    stops_short = Property(FlagAttr, False)
 
 
 class _Declaration(_Step):
@@ -162,6 +164,15 @@ class StepsOp(BlockOp):
     index = Property(IndexAttr)
 
 
+class PositionOp(_Step):
+    """Makes the element `at` of a tile the value of `index`, for the addresses after it."""
+
+    name = "tile.position"
+    positions = operand_def(TypeAttr)
+    index = Property(TextAttr)
+    at = Property(SizeAttr)
+
+
 class IfOp(BlockOp):
     name = "tile.if"
     condition = Property(SizeAttr)
@@ -196,23 +207,23 @@ class FreeOp(QueueStep):
 
 
 class Copy(_Step):
-    """`at` is the address of the tile's first element."""
+    """`at` is the address of the tile's first element. With `highs`, it moves only so many steps."""
 
     target = operand_def(TypeAttr)
     source = operand_def(TypeAttr)
     layout = Property(TextAttr)
     at = Property(SizeAttr)
+    highs = Property(SizesAttr, ())
 
     def check(self) -> None:
         self.require_declared(LayoutOp, self.layout)
 
 
 class CopyInOp(Copy):
-    """With `lows` and `highs`, only that box of the tile is read."""
+    """With `lows`, it leaves out the first steps too."""
 
     name = "tile.copy_in"
     lows = Property(SizesAttr, ())
-    highs = Property(SizesAttr, ())
 
 
 class CopyOutOp(Copy):
@@ -311,10 +322,11 @@ class WithScalarOp(OnVectorPipe):
     is_first = Property(FlagAttr, False)
 
 
-class RequireNarrowOp(OnVectorPipe):
-    """Stops the kernel unless all `count` estimates are below 2^31. It uses the scratch."""
+class RequireOp(OnVectorPipe):
+    """Stops the kernel with `message` unless all `count` estimates are below 2^31. It uses the scratch."""
 
-    name = "tile.require_narrow"
+    name = "tile.require"
+    message = Property(TextAttr)
     estimates = operand_def(TypeAttr)
     count = Property(SizeAttr)
 
@@ -354,6 +366,18 @@ class DropOverlapOp(LaidOut):
     identity = Property(ArgumentAttr)
 
 
+class RoutineCallOp(_Step):
+    """Calls a function of `opc_routines.h` on a buffer to work in, on its results and on its operands. The
+    one axis of its schedule only tells how many cores are of use."""
+
+    name = "tile.routine"
+    tensors = var_operand_def(TypeAttr)
+    function = Property(TextAttr)
+    combiner = Property(TextAttr, "")
+    extents = Property(SizesAttr)
+    identity = Property(ArgumentAttr, None)
+
+
 class BarrierOp(_Step):
     """Waits for the vector instructions before it."""
 
@@ -381,6 +405,6 @@ TILE = Dialect(
         *(AllocOp, EnqueueOp, DequeueOp, FreeOp, CopyInOp, CopyOutOp),
         *(VectorOp, PrepareOp, ArrangeOp, ReduceOp, DropOverlapOp, BarrierOp),
         *(WindowOp, StageOp, RemarkOp, DensifyOp, ConvertOp, ThroughOp, BroadcastOp, WithScalarOp),
-        *(RequireNarrowOp, PublishOp, CollectOp, WaitOp, SyncOp),
+        *(PositionOp, RoutineCallOp, RequireOp, PublishOp, CollectOp, WaitOp, SyncOp),
     ],
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
@@ -85,6 +85,7 @@ class Emitter:
             axes=tuple(axis.name for axis in self.nest.axes),
             tensors=tuple(buffer.name for buffer in self.generic.buffers),
             elements=tuple("" if isinstance(e, DType) else e.name for e in self.elements),
+            stops_short=self.nest.phase.stops_short,
             **properties,
         )
 
@@ -174,7 +175,9 @@ class Emitter:
 
     def read_layout(self, access: Access) -> str:
         irregular = sum(1 << access.axes.index(axis) for axis in access.irregular)
-        return self._rows("Read", access, irregular, int(access.is_clipped))
+        return self._rows(
+            "Read", access, irregular, int(access.is_clipped), *[1] * self.nest.phase.stops_short
+        )
 
     def write_layout(self, access: Access) -> str:
         (count,) = type_of(self.top.args[access.buffer]).shape or ()
@@ -205,7 +208,18 @@ class Emitter:
     def _at_origin(self, size: Size) -> Size:
         return dims.substitute(size, {axis.index: 0 for axis in self.nest.axes if axis.kind == "whole"})
 
-    def copy_in(self, staged: SSAValue, access: Access) -> None:
+    def _before_end(self, access: Access) -> dict[str, Any]:
+        """The steps that a copy takes, where the last tile may reach beyond the end."""
+        highs = tuple(axis.extent - self._at_origin(axis.index.dim) for axis in access.axes)
+        return {"highs": highs} if self.nest.phase.stops_short else {}
+
+    def copy_in(
+        self,
+        staged: SSAValue,
+        access: Access,
+        positions: Mapping[str, tuple[SSAValue, Sequence[TileAxis]]] = {},
+    ) -> None:
+        """`positions` has, for each index that is data, a tile and its axes."""
         points = {a.index: dims.Index(f"p{a.number}", a.extent).dim for a in access.irregular}
         lows, highs = [], []
         for axis, size, low, high in zip(access.axes, access.sizes, access.lows, access.highs):
@@ -214,11 +228,16 @@ class Emitter:
             lows.append(0 if low is None else self._at_origin(low - axis.index.dim))
             highs.append(size if high is None else self._at_origin(high - axis.index.dim))
         box: dict[str, Any] = (
-            {"lows": tuple(lows), "highs": tuple(highs)} if points or access.is_clipped else {}
+            {"lows": tuple(lows), "highs": tuple(highs)}
+            if points or access.is_clipped
+            else self._before_end(access)
         )
         with ExitStack() as scopes:
             for axis in access.irregular:
                 scopes.enter_context(self.within(tile.StepsOp, axis=axis.number, index=points[axis.index]))
+            for name, (tensor, axes) in positions.items():
+                steps = tuple(points[axis.index] - self._at_origin(axis.index.dim) for axis in axes)
+                self.add(tile.PositionOp, tensor, index=name, at=flat_index(steps, sizes_of(axes)))
             scopes.enter_context(self.only_if(dims.substitute(access.condition, points)))
             at, source = self._at_origin(dims.substitute(access.at, points)), self.top.args[access.buffer]
             self.add(tile.CopyInOp, staged, source, layout=self.read_layout(access), at=at, **box)
@@ -226,11 +245,18 @@ class Emitter:
     def copy_out(self, staged: SSAValue, access: Access, condition: Size) -> None:
         with self.only_if(condition):
             target, at = self.top.args[access.buffer], self._at_origin(access.at)
-            self.add(tile.CopyOutOp, target, staged, layout=self.write_layout(access), at=at)
+            self.add(
+                tile.CopyOutOp,
+                target,
+                staged,
+                layout=self.write_layout(access),
+                at=at,
+                **self._before_end(access),
+            )
 
     @contextmanager
     def unqueued(self, pipe: str) -> Iterator[None]:
-        """For copies on that pipe to or from buffers of the vector pipe."""
+        """For accesses on that pipe to buffers of the vector pipe."""
         self.add(tile.WaitOp, event=f"V_{pipe}")
         yield
         self.add(tile.WaitOp, event=f"{pipe}_V")

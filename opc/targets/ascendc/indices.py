@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
 
+from opc.passes.indices import indices_in
 from opc.shapes import dims, logic
 from opc.shapes.dims import Size
 from opc.targets.ascendc import integers
@@ -64,11 +65,13 @@ def result_magnitude(function: str, bounds: Sequence[Size | None]) -> Size | Non
 
 
 class Indices:
-    """`limits` are the conditions on the sizes under which 32 bits are enough."""
+    """`limits` are the conditions on the sizes under which 32 bits are enough. `positions` has the tiles of
+    the indices that are data, by name."""
 
     def __init__(self, nest: TileNest, graph: LaneGraph) -> None:
         self.nest, self.graph = nest, graph
         self.limits: dict[Size, None] = {}
+        self.positions: dict[str, LaneNode] = {}
 
     def require_narrow(self, bound: Size | None) -> None:
         if bound is None or not may_be_narrow(bound):
@@ -93,13 +96,15 @@ class Indices:
         return (self._atom(atom) if atom and self._varies([atom]) else self.value(size)).to(MASK)
 
     def _varies(self, atoms: Sequence[dims.Atom]) -> bool:
-        return bool(self.nest.axes_of(*(atom.dim for atom in atoms)))
+        return bool(indices_in(atom.dim for atom in atoms))
 
     def _exact(self, size: Size) -> LaneNode:
         self.require_narrow(magnitude(size))
         return self.value(size)
 
     def _atom(self, atom: dims.Atom) -> LaneNode:
+        if isinstance(atom, dims.Index) and atom.name in self.positions:
+            return self.positions[atom.name]
         if not isinstance(atom, dims.Apply):
             (axis,) = self.nest.axes_of(atom.dim)
             return self.graph.source("iota", I32, axis, [axis])

@@ -11,12 +11,13 @@ from opc.dialect import loop as ir
 from opc.dialect.attributes import source_op
 from opc.dialect.ops.creation import number_as
 from opc.dialect.primitives import COMBINERS
-from opc.lowering.nodes import ScalarNode
+from opc.lowering.nodes import After, ScalarNode
 from opc.shapes import dims
 from opc.shapes.dims import Dim, Size
 from opc.shapes.dtypes import DType
 from opc.targets.ascendc import floats, integers, pairs, wide
 from opc.targets.ascendc.access import Access
+from opc.targets.ascendc.indexing import Saturated, Widened
 from opc.targets.ascendc.indices import LARGEST, Indices, magnitude, result_magnitude
 from opc.targets.ascendc.lanes import BF16, F16, F32, I32, MASK, LaneGraph, LaneNode
 from opc.targets.ascendc.loads import Loads
@@ -108,9 +109,15 @@ def _fits_all(number: float) -> bool:
     return all(float(number_as(number, dtype)) == number for dtype in (F16, BF16))
 
 
+def _positions(node: ScalarNode, args: Sequence[HeldValue]) -> dict[str, LaneNode]:
+    """The tiles of a node's indices that are data, by name."""
+    return {arg.binds[0].name: value.node for arg, value in zip(node.args, args) if arg.kind is ir.BindOp}
+
+
 class InstructionSelection:
     """`fields` names the field of the tiling data for each number that comes with the call. The loads of the
-    `kept` accesses stay in the Unified Buffer. `checks` are tiles that must be below 2^31."""
+    `kept` accesses stay in the Unified Buffer. `checks` has tiles that must be below 2^31, and what to say
+    if one is not."""
 
     def __init__(
         self,
@@ -125,7 +132,7 @@ class InstructionSelection:
         self.graph = LaneGraph()
         self.indices, self._loads = Indices(nest, self.graph), Loads(nest, generic, self.graph, kept)
         self.stores: list[Store] = []
-        self.checks: dict[LaneNode, None] = {}
+        self.checks: dict[LaneNode, str] = {}
         self._values: dict[object, HeldValue] = {}
         for store in nest.phase.stores:
             self._store(store, nest.scope_of(store.free))
@@ -156,8 +163,21 @@ class InstructionSelection:
 
     def _selected(self, node: ScalarNode, scope: Scope, args: Sequence[HeldValue]) -> HeldValue:
         dtype = node.dtype or F32
+        self.indices.positions = _positions(node, args)
         if node.kind is ir.LoadOp:
             return self._load(node, scope)
+        if node.kind is After:
+            return args[0]
+        if node.kind is ir.CheckOp:
+            return self._check(args[0], node.detail[0])
+        if node.kind is ir.BindOp:
+            last = self.indices.value(self.nest.size(node.binds[0].extent) - 1)
+            return HeldValue(self._exact(args[0]).min(last).max(0), I32)
+        if node.kind is Saturated:
+            return self._saturated(args[0], self.nest.size(node.sizes[0]))
+        if node.kind is Widened:
+            low = args[0].node
+            return HeldValue(low, dtype, None, True, wide.of_narrow(low), self._extended(low))
         if node.kind is Given:
             return self._given(self._fields[node.detail], dtype)
         if node.kind is ir.ScalarOp:
@@ -179,6 +199,24 @@ class InstructionSelection:
             return self._estimated(node.detail, self._compute(node.detail, dtype, args), args)
         except Refusal as refusal:
             raise Refusal(refusal.reason, node.detail) from None
+
+    def _check(self, holds: HeldValue, message: str) -> HeldValue:
+        failures = holds.node.to(MASK).select(0, wide.BEYOND_LIMIT)
+        if not (failures.is_literal and failures.detail == 0):
+            self.checks[self.graph.spread(failures, failures.axes)] = message
+        return holds
+
+    def _saturated(self, value: HeldValue, limit: Size) -> HeldValue:
+        self.indices.require_narrow(limit)
+        words, lanes = value.words, self.nest.lanes(2) if value.words else None
+        if words and value.estimate and lanes in words.axes:
+            axes = words.axes - {lanes}
+            high = self.graph.window(words, (0,) * len(axes) + (1,), axes)
+            low = wide.saturated(value.node, high, value.estimate)
+        else:
+            low = self._exact(value)
+        within = low.min(self.indices.value(limit)).max(self.indices.value(-limit))
+        return HeldValue(within, DType.i64, limit, value.is_data)
 
     def _estimated(self, function: str, result: HeldValue, args: Sequence[HeldValue]) -> HeldValue:
         if not _is_wide(result.dtype) or all(x.estimate is None for x in args):
@@ -236,7 +274,7 @@ class InstructionSelection:
         def masked(tile: LaneNode) -> LaneNode:
             return tile if when == 1 else self.indices.condition(when).select(tile, 0)
 
-        tile = self._loads.tile(node, scope)
+        tile = self._loads.tile(node, scope, self.indices.positions)
         if dtype is DType.i64:
             axes = tile.axes - {self.nest.lanes(2)}
             low, high = (masked(self.graph.window(tile, (0,) * len(axes) + (k,), axes)) for k in range(2))
@@ -251,10 +289,17 @@ class InstructionSelection:
 
     def _store(self, store: ScalarNode, scope: Scope) -> None:
         (source,), element = store.args, self.generic.elements[store.detail]
-        is_copy = source.kind is ir.LoadOp and source.sizes[1] == 1 and element not in (MASK, BF16)
-        tile = (
-            self._loads.tile(source, scope) if is_copy else self._stored(self._value(source, scope), element)
-        )
+        while source.kind is After:
+            source, *checks = source.args
+            for check in checks:
+                self._value(check, scope)
+        if self.generic.buffers[store.detail].role == "unused":
+            return
+        if source.kind is ir.LoadOp and source.sizes[1] == 1 and element not in (MASK, BF16):
+            positions = _positions(source, [self._value(bind, scope) for bind in source.args])
+            tile = self._loads.tile(source, scope, positions)
+        else:
+            tile = self._stored(self._value(source, scope), element)
         access = self._loads.access(store, scope)
         are_rising = all(stride is not None and dims.nonnegative(stride) for stride in access.strides)
         if not are_rising or not tile.axes <= set(access.axes):
@@ -276,7 +321,7 @@ class InstructionSelection:
 
     def _exact(self, value: HeldValue) -> LaneNode:
         if _is_wide(value.dtype) and value.estimate and value.dtype is DType.i64:
-            self.checks[self.graph.spread(value.estimate, value.estimate.axes)] = None
+            self.checks[self.graph.spread(value.estimate, value.estimate.axes)] = wide.TOO_WIDE
         elif _is_wide(value.dtype):
             self.indices.require_narrow(value.bound)
         return value.node.to(I32)

@@ -36,7 +36,8 @@ _FOLDED: dict[str, Callable[[Any, Any], Any]] = {
 
 @dataclass(eq=False)
 class LaneNode:
-    """`op` is an Ascend C instruction, or one of `scalar`, `iota`, `load`, `keep`, `view` and `fold`.
+    """`op` is an Ascend C instruction, or one of `scalar`, `iota`, `load`, `gather`, `keep`, `view` and
+    `fold`.
 
     The tile has `axes`, and changes when one of `varying` moves. `serial` counts in order of creation.
     `remark` tells of the model's op that it is part of, and `label` is the model's name for it.

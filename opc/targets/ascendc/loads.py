@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from opc.lowering.nodes import ScalarNode
 from opc.shapes.dtypes import DType
 from opc.targets.ascendc.access import Access, analyse
 from opc.targets.ascendc.lanes import F16, I32, LaneGraph, LaneNode
 from opc.targets.ascendc.neighbours import Window, windows
-from opc.targets.ascendc.nest import Scope, TileNest
+from opc.targets.ascendc.nest import Scope, TileAxis, TileNest
 from opc.targets.operators.generic import Element, Generic
 
 
@@ -30,18 +30,27 @@ class Loads:
         self.nest, self.generic, self.graph, self._kept = nest, generic, graph, kept
         self._windows: dict[object, dict[Access, Window]] = {}
 
-    def access(self, node: ScalarNode, scope: Scope) -> Access:
+    def access(self, node: ScalarNode, scope: Scope, by_data: Collection[TileAxis] = ()) -> Access:
         """That of a load or a store."""
-        at, *when = (self.nest.size(size, scope) for size in node.sizes)
+        at, when = (self.nest.size(size, scope) for size in (*node.sizes, 1)[:2])
         element = self.generic.elements[node.detail]
-        access = analyse(self.nest, node.detail, moved_as(element), at * (1 + (element.itemsize == 8)), *when)
+        access = analyse(
+            self.nest, node.detail, moved_as(element), at * (1 + (element.itemsize == 8)), when, by_data
+        )
         return access.with_lanes(self.nest.lanes(2)) if element.itemsize == 8 else access
 
-    def tile(self, load: ScalarNode, scope: Scope) -> LaneNode:
-        """Where the load reads nothing, it holds junk. For a type of one byte it is f16."""
+    def tile(self, load: ScalarNode, scope: Scope, positions: Mapping[str, LaneNode]) -> LaneNode:
+        """Where the load reads nothing, it holds junk. For a type of one byte it is f16. `positions` has its
+        indices that are data, by name."""
+        if positions:
+            tiles = [self.graph.spread(tile, tile.axes) for tile in positions.values()]
+            access = self.access(load, scope, {axis for tile in tiles for axis in tile.axes})
+            return self._tile("gather", tiles, access, (access, tuple(positions)))
         access, key = self.access(load, scope), (load.detail, frozenset(scope[index] for index in load.free))
         if key not in self._windows:
-            others = [x for x in self.nest.loads if x.detail == load.detail and x.free == load.free]
+            others = [
+                x for x in self.nest.loads if (x.detail, x.free, x.args) == (load.detail, load.free, ())
+            ]
             is_plain = self.generic.elements[load.detail].itemsize < 8 and len(others) > 1
             count = self.nest.size(self.generic.buffers[load.detail].count)
             accesses = [self.access(other, scope) for other in others if is_plain]
@@ -51,11 +60,14 @@ class Loads:
         return self._read(access)
 
     def _read(self, access: Access) -> LaneNode:
-        element, axes = F16 if access.dtype.itemsize == 1 else access.dtype, frozenset(access.axes)
-        walked = frozenset(axis for axis in axes if axis.kind == "walked")
+        walked = frozenset(axis for axis in access.axes if axis.kind == "walked")
         rows = [self.graph.make("keep", access.dtype, (), access, frozenset(), walked)] * (
             access in self._kept
         )
-        tile = self.graph.make("load", element, rows, access, axes, axes)
+        return self._tile("load", rows, access, access)
+
+    def _tile(self, op: str, args: list[LaneNode], access: Access, detail: object) -> LaneNode:
+        element, axes = F16 if access.dtype.itemsize == 1 else access.dtype, frozenset(access.axes)
+        tile = self.graph.make(op, element, args, detail, axes, axes.union(*(arg.varying for arg in args)))
         tile.remark, tile.label = "", self.generic.buffers[access.buffer].name
         return tile

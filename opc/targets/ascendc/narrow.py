@@ -9,18 +9,13 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from opc.dialect import loop as ir
 from opc.dialect.attributes import TypeAttr
-from opc.dialect.builder import Builder
 from opc.dialect.function import FuncOp
 from opc.dialect.syntax import type_of
-from opc.errors import UnsupportedError
 from opc.passes.base import FunctionPass
-from opc.shapes import dims
 from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
 from opc.targets.ascendc.indices import LARGEST
-from opc.targets.ascendc.socs import SOCS
-from opc.targets.ascendc.tiling import Keys
-from opc.targets.operators import Operator
+from opc.targets.ascendc.units import runs_on_core
 
 _WIDE, _NARROW = TensorType(DType.i64, ()), TensorType(DType.i32, ())
 
@@ -56,27 +51,14 @@ def _widen_load(load: Operation) -> None:
 
 def _gives_narrow_results(function: FuncOp, kernel: ir.KernelOp) -> bool:
     """Whether the AI Core can run the kernel, and no i64 tensor gives it values that may be wider."""
-    signature, g = function.signature, Builder()
-    parameters: dict[SSAValue, str] = {
-        x: n for x, n in zip(function.block.args, signature.inputs) if n in signature.defaults
-    }
+    signature = function.signature
+    parameters = [x for x, name in zip(function.block.args, signature.inputs) if name in signature.defaults]
     if any(ir.dtype_of(x).itemsize == 8 for x in kernel.operands if x not in parameters):
         return False
-    operands: dict[SSAValue, SSAValue] = {}
-    for x in dict.fromkeys(kernel.operands):
-        name = parameters.get(x, f"operand {len(operands)}")
-        operands[x] = g.input(name, replace(type_of(x), values=None), signature.defaults.get(name)).ssa or x
-    sizes = (size for x in kernel.operands for size in type_of(x).shape or ())
-    for name in sorted(
-        {*ir.symbols_of(kernel), *(v.name for size in sizes for v in dims.variables(size))} - {*g.inputs}
-    ):
-        g.input(name, _WIDE, 1)
-    alone = g.finish("main", {f"result {k}": y for k, y in enumerate(g.append(kernel.clone(operands)))})
-    try:
-        Keys(Operator("kernel", [alone]), [alone], [SOCS["ascend910b"]])
-    except UnsupportedError:
+    # A stored folder may have such a kernel on the AI CPU, with results of i64.
+    if any(isinstance(op, ir.BindOp | ir.CheckOp | ir.RunningOp | ir.RoutineOp) for op in kernel.walk()):
         return False
-    return True
+    return runs_on_core(function, kernel, "ascend910b")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opc.dialect import loop as ir
+from opc.passes.indices import indices_in
 from opc.shapes import dims
 from opc.shapes.dims import Index, Size
 from opc.targets.ascendc.phases import Phase
@@ -44,6 +45,11 @@ class TileAxis:
     @property
     def size(self) -> Size:
         return dims.symbol(f"t{self.number}")
+
+
+def is_data(index: Index) -> bool:
+    """Whether the elements of a tensor give the index, and no loop."""
+    return index.name.startswith("$k")
 
 
 def _insert(order: list[Index], sequence: list[Index], wanted: Iterable[Index]) -> None:
@@ -106,6 +112,10 @@ class TileNest:
             self._inner[index, depth] = self._add(index.extent, kind, self.order.index(index), depth)
         return self._inner[index, depth]
 
+    def tasks(self, count: Size) -> TileAxis:
+        """An axis for the tasks of a routine, which shares them among the cores itself."""
+        return self._add(count, "walked", 0)
+
     def lanes(self, count: int) -> TileAxis:
         """An axis for neighbours in memory, innermost in every tile."""
         if count not in self._inner:
@@ -128,6 +138,7 @@ class TileNest:
             for v in dims.variables(size)
             if isinstance(v, dims.Symbol)
         }
+        values |= {k: Index(k.name, self.size(k.extent)).dim for k in indices_in([size]) if is_data(k)}
         values |= {index: axis.index.dim for index, axis in (scope or {}).items()}
         return dims.substitute(size, values)
 

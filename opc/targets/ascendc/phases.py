@@ -28,6 +28,7 @@ from opc.targets.operators.computation import (
     shared_indices,
 )
 
+MAX_PHASES = 16
 _MAX_NODES, _MAX_LOADS, _MAX_PARTS = 256, 16, 4
 _SHORT_PART = 16
 Roots = tuple[ScalarNode, ...]
@@ -36,13 +37,24 @@ Roots = tuple[ScalarNode, ...]
 @dataclass(frozen=True)
 class Phase:
     """The cores share the `walked` indices, and each loops over the others. If it `sums_cores`, some stores
-    are of sums over the walked index. `order` is that of the indices in a tile, if addresses do not say."""
+    are of sums over the walked index. `order` is that of the indices in a tile, if addresses do not say.
+    If it `stops_short`, the last tile along an axis does not move back."""
 
     stores: Roots
     walked: frozenset[Index]
     kernels: tuple[ir.KernelOp, ...]
     sums_cores: bool = False
     order: tuple[Index, ...] = ()
+    stops_short: bool = False
+
+    @property
+    def written(self) -> set[int]:
+        return {store.detail for store in self.stores}
+
+    @property
+    def routine(self) -> ScalarNode | None:
+        """The call that is all that it does, if it is one."""
+        return next((s.args[0] for s in self.stores if s.args[0].kind is ir.RoutineOp), None)
 
     @property
     def has_few_shares(self) -> bool:
@@ -120,7 +132,7 @@ def _inlined(nodes: Nodes, stores: Roots, sources: Roots) -> tuple[Roots, list[S
     values: dict[ScalarNode, ScalarNode] = {}
     for load in of_kind(ir.LoadOp, stores):
         writers = [source for source in sources if source.detail == load.detail]
-        for source in writers if load.sizes[1] == 1 else ():
+        for source in writers if load.sizes[1] == 1 and not load.args else ():
             if (place := _solved(source, load.sizes[0])) is not None:
                 (values[load],) = nodes.substitute(source.args, place)
         if writers and load not in values:
@@ -172,6 +184,8 @@ def _arranged(phase: Phase, inlined: Sequence[ScalarNode], is_bold: bool) -> Pha
 
 def _merged(nodes: Nodes, phase: Phase, later: Stores, live: Collection[int], is_bold: bool) -> Phase | None:
     """`live` are the buffers that must still be written."""
+    if phase.routine or of_kind(ir.RoutineOp, later.roots):
+        return None
     own = _split_like(nodes, later.roots, phase.stores)
     earlier = _split_like(nodes, phase.stores, own)
     if (result := _inlined(nodes, own, earlier)) is None:
@@ -191,19 +205,26 @@ def reads(stores: Roots) -> set[int]:
 
 
 def _places(phases: Sequence[Phase], stores: Roots) -> Iterator[int]:
-    """The phases that a kernel could join: from the last back to one that it reads from."""
+    """The phases that a kernel could join: from the last back to one that it reads from or overwrites."""
     for place in reversed(range(len(phases))):
+        if any(store.detail in phases[place].written for store in stores):
+            return
         yield place
-        if any(store.detail in reads(stores) for store in phases[place].stores):
+        if phases[place].written & reads(stores):
             return
 
 
 def phases_of(computation: Computation, kernels: Sequence[Stores], *, is_bold: bool) -> list[Phase]:
-    """Bold merges save traffic, but may leave cores idle, or write rows that are too short for a SoC."""
+    """Bold merges save traffic, but may leave cores idle, or write rows that are too short for a SoC. It
+    gives up beyond `MAX_PHASES`."""
     nodes, phases = computation.nodes, list[Phase]()
     kernels = [replace(k, roots=_unrolled(nodes, k.roots)) if is_bold else k for k in kernels if k.roots]
-    outputs = {number for number, buffer in enumerate(computation.buffers) if buffer.role == "output"}
+    outputs = {
+        number for number, buffer in enumerate(computation.buffers) if buffer.role in ("output", "unused")
+    }
     for number, kernel in enumerate(kernels):
+        if len(phases) > MAX_PHASES:
+            break
         live = outputs.union(*(reads(later.roots) for later in kernels[number + 1 :]))
         for place in _places(phases, kernel.roots):
             needed = live.union(*(reads(later.stores) for later in phases[place + 1 :]))

@@ -17,6 +17,7 @@ from opc.targets.aicpu.runner import AiCpuRunner, read_sources
 from opc.targets.aicpu.target import AiCpu
 from opc.targets.ascendc import build as ascendc
 from opc.targets.ascendc import testcases
+from opc.targets.ascendc.simulation import SimulatedCaller
 from opc.targets.ascendc.steps import Step, Steps
 from opc.targets.operators import Operator
 from opc.targets.operators.editions import show
@@ -85,8 +86,11 @@ class MixedProject(Build):
     def _core_files(self) -> Mapping[str, bytes]:
         if self.stored:
             return ascendc.stored_files(self.stored)
-        on_core = self._on(cpu=False)
-        return ascendc.core_files(self.steps, on_core, self.soc, self.vendor) if on_core else {}
+        return ascendc.core_files(self.steps, self._on(cpu=False), self.soc, self.vendor)
+
+    @cached_property
+    def _runner(self) -> SimulatedCaller | Steps:
+        return SimulatedCaller(self.steps, self._core_files) if self.steps.needs_caller else self.steps
 
     @cached_property
     def _core(self) -> ascendc.Launcher:
@@ -100,7 +104,7 @@ class MixedProject(Build):
         return self._core(operator, arrays, attributes)
 
     def select(self, inputs: Mapping[str, Array]) -> Call:
-        return self.steps.select(inputs, self._launch)
+        return self._runner.select(inputs, self._launch)
 
     def code_paths(self, inputs: Mapping[str, Array]) -> Mapping[str, bool]:
         return self._core.tiling_keys(self.steps, inputs, dict.fromkeys(self.refusals, self._launch))

@@ -55,6 +55,10 @@ class SchedulePrinter:
                 f"overlaps{number}": f"({is_last} && {axis}.overlap() > 0)",
                 f"carries{number}": f"({chunk} % {_CHUNKS_PER_CARRY} == {_CHUNKS_PER_CARRY - 1})",
             }
+        self.positions = {
+            op.index: f"position{op.index[2:]}" for op in schedule.walk() if isinstance(op, tile.PositionOp)
+        }
+        self.names |= self.positions
         for symbol in self.layouts:
             self.names[symbol] = f"{plan}{symbol}.count"
             self.names |= {f"{symbol}_{part}": f"{plan}{symbol}.{member}" for part, member in _PARTS.items()}
@@ -90,8 +94,11 @@ class PlanStruct(SchedulePrinter):
                 f"OPC_FUNCTION explicit {name}(const {tiling}& tiling) : cores(tiling.cores[phase])"
             ):
                 self.name_tile_sizes("tiling.sizes[{}]", first_size)
+                moves_back = ", false" * schedule.stops_short
                 for number, extent in enumerate(schedule.extents):
-                    out.line(f"axes[{number}].cut({self.size(extent)}, {self.names[f't{number}']});")
+                    out.line(
+                        f"axes[{number}].cut({self.size(extent)}, {self.names[f't{number}']}{moves_back});"
+                    )
                 # Slots may be as large as a layout says.
                 for _, statement in sorted(declarations, key=lambda pair: ".plan(" not in pair[1]):
                     out.line(statement)
@@ -139,6 +146,8 @@ class EstimateFunction(SchedulePrinter):
                     indices = {variable.name for variable in dims.variables(op.at)}
                     own = sum(1 << k for k in range(len(self.schedule.kinds)) if f"$i{k}" in indices)
                     self.terms["write", own, f"plan.{op.layout}"] += 1
+                case tile.RoutineCallOp():
+                    self.terms["add", 1, f"task_cost * double({self.names['t0']})"] += 1
                 case tile.CollectOp():
                     self.terms["collect", varying, f"plan.{op.layout}"] += 1
                 case tile.PrepareOp():
@@ -147,7 +156,7 @@ class EstimateFunction(SchedulePrinter):
                     self.terms["add", varying, f"cost(plan.{op.layout}.arrangement)"] += 1
                 case tile.ReduceOp() | tile.BroadcastOp():
                     self.terms["add", varying, f"cost(plan.{op.layout})"] += 1
-                case tile.VectorOp() | tile.ConvertOp() | tile.WithScalarOp() | tile.RequireNarrowOp():
+                case tile.VectorOp() | tile.ConvertOp() | tile.WithScalarOp() | tile.RequireOp():
                     is_call = isinstance(op, tile.VectorOp) and op.instruction in LIBRARY_CALLS
                     self.terms["add", varying, f"vector_cost({self.size(op.count)})"] += (
                         _LIBRARY_COST if is_call else 1

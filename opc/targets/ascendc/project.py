@@ -41,6 +41,7 @@ _HEADERS = {
         "opc_reduce.h",
         "opc_copy.h",
         "opc_cores.h",
+        "opc_routines.h",
     ),
     "op_host": ("opc_search.h", "opc_context.h"),
 }
@@ -264,7 +265,7 @@ class CoreImplementation:
         def tensors(ports: Sequence[Port], forms: Sequence[Sequence[DType]]) -> list[dict[str, Any]]:
             return [
                 {
-                    "name": port.name,
+                    "name": port.declared,
                     "param_type": "required" if port.fill is None else "optional",
                     "format": ["ND"] * len(forms),
                     "type": [ASCEND_TYPES[form[number]].word for form in forms],
@@ -294,11 +295,9 @@ def _described(attribute: Attribute) -> dict[str, Any]:
     return required if attribute.is_required else optional
 
 
-def files(
-    implementations: Sequence[CoreImplementation], vendor: str, *, has_caller: bool
-) -> dict[str, bytes]:
+def files(implementations: Sequence[CoreImplementation], vendor: str, *, has_cpu: bool) -> dict[str, bytes]:
     values: dict[str, Any] = {"socs": implementations[0].socs if implementations else (), "vendor": vendor}
-    values |= {"implementations": implementations, "has_caller": has_caller}
+    values |= {"implementations": implementations, "has_cpu": has_cpu}
     found = {name: render(name, **values) for name in (*_BUILD_FILES, "README.md")}
     found |= {f"{folder}/{name}": header(name) for folder, names in _HEADERS.items() for name in names}
     for implementation in implementations:

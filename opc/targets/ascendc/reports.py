@@ -84,8 +84,13 @@ def kernel_reports(
     """For the operator's first variant. An operator's code and counts go with its first kernel."""
     reports: list[KernelReport] = []
     on_core: dict[Step, OnCore] = {}
-    for step in (step for step in steps.steps if 0 in step.forms):
+    by_name = {step.operator.name: step for step in steps.steps}
+    launched = (by_name[steps.of_launch[launch][0].name] for launch in steps.programs[0].launches)
+    for step in launched if steps.split else steps.steps:
         kernels = step.outlined[0].kernels
+        if step in on_core:
+            reports.append(KernelReport({f"Loop IR, which {step.operator.name} above runs too": kernels[0]}))
+            continue
         if refusal := step.refusal(soc):
             place = "It runs on the AI CPU, because" if has_fallback else "It needs --fallback aicpu:"
             reports.append(KernelReport({"Loop IR": kernels[0]}, f"{place} {refusal.message}"))

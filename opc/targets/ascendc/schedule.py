@@ -39,6 +39,7 @@ class _Task:
     tile: LaneNode
     access: Access | None = None
     fold: LaneNode | None = None
+    failure: str = ""
 
 
 def _streamed(axes: Iterable[TileAxis]) -> Axes:
@@ -87,7 +88,7 @@ class Scheduler:
         self.walked = frozenset(selection.nest.walked.values())
         self.reads: Counter[Access] = Counter()
         self._tasks = [_Task(store.tile, store.access) for store in selection.stores]
-        self._tasks += map(_Task, selection.checks)
+        self._tasks += (_Task(check, failure=failure) for check, failure in selection.checks.items())
         self._every = _behind((task.tile for task in self._tasks), whole=True)
         uses = [(arg, place == _small_operand(n)) for n in self._every for place, arg in enumerate(n.args)]
         needed = {arg for arg, is_small in uses if not is_small} | {task.tile for task in self._tasks}
@@ -203,17 +204,31 @@ class Scheduler:
 
     def _load(self, node: LaneNode, staged: SSAValue | None) -> SSAValue:
         out, access = self.out, node.detail
-        layout, label = out.read_layout(access), f"{self._name(access)}_local"
-        count = (dims.symbol(layout),)
-        self.reads[access] += 1
+        count, label = (dims.symbol(out.read_layout(access)),), f"{self._name(access)}_local"
         if node.args:
             staged = out.window(self._tile(node.args[0]), access.dtype, count, _chunked(access.axes), label)
         elif staged is None:
             staged = out.buffer(access.dtype, count, f"{self._name(access)}_staged")
             with out.unqueued("MTE2"):
                 out.copy_in(staged, access)
+        return self._unstaged(node, access, staged)
+
+    def _gather(self, node: LaneNode) -> SSAValue:
+        """The scalar unit reads each position, and a copy fetches what lies there."""
+        out, (access, names) = self.out, node.detail
+        positions = {name: (self._tile(arg), in_order(arg.axes)) for name, arg in zip(names, node.args)}
+        staged = out.buffer(
+            access.dtype, (dims.symbol(out.read_layout(access)),), f"{self._name(access)}_staged"
+        )
+        with out.unqueued("S"), out.unqueued("MTE2"):
+            out.copy_in(staged, access, positions)
+        return self._unstaged(node, access, staged)
+
+    def _unstaged(self, node: LaneNode, access: Access, staged: SSAValue) -> SSAValue:
+        out, layout = self.out, self.out.read_layout(access)
+        self.reads[access] += 1
         if access.dtype.itemsize == 1:
-            staged, bytes = out.buffer(F16, count), staged
+            staged, bytes = out.buffer(F16, (dims.symbol(layout),)), staged
             out.vector("Cast", staged, bytes, mode="NONE")
         return out.packed(node.element, _shape(node), staged, layout, node.label)
 
@@ -245,7 +260,12 @@ class Scheduler:
             if task.fold:
                 self._accumulate(task.fold)
             elif not task.access:
-                out.add(tile.RequireNarrowOp, self._tile(task.tile), count=dims.product(_shape(task.tile)))
+                out.add(
+                    tile.RequireOp,
+                    self._tile(task.tile),
+                    count=dims.product(_shape(task.tile)),
+                    message=task.failure,
+                )
             elif task in outputs:
                 self._staged(task.access, self._tile(task.tile), outputs[task][0])
                 out.add(tile.EnqueueOp, outputs[task][0], queue=outputs[task][1])
@@ -297,6 +317,8 @@ class Scheduler:
         out, place = self.out, _small_operand(node)
         if node.op == "fold":
             return self._fold(node)
+        if node.op == "gather":
+            return self._gather(node)
         if node.op == "view":
             self._through.pop(node, None)
             return out.packed(

@@ -1,16 +1,20 @@
-"""A model as one Ascend operator, or where that cannot be as one for each kernel, and running those."""
+"""A model as one Ascend operator, or where that cannot be as one for each distinct kernel."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
 from typing import Any
 
+from xdsl.ir import SSAValue
+
 from opc.dialect.host import LaunchOp
 from opc.dialect.ops.creation import number_as
+from opc.dialect.syntax import type_of
 from opc.errors import Diagnostic, UnsupportedError, VerifyError
+from opc.lowering.program import Program
 from opc.runtime.folder import Folder
 from opc.shapes.dtypes import Array, DType
 from opc.shapes.signature import ABSENT, Signature
@@ -19,6 +23,7 @@ from opc.targets import pipeline
 from opc.targets.ascendc.options import CoreOptions
 from opc.targets.ascendc.project import CoreImplementation
 from opc.targets.ascendc.socs import socs_in
+from opc.targets.ascendc.updates import references_of
 from opc.targets.execute import HostInterpreter
 from opc.targets.interp.build import Interpreted
 from opc.targets.interp.target import Interp
@@ -45,7 +50,7 @@ Launch = Callable[[Operator, Sequence[Array], Mapping[str, Any]], Sequence[Array
 @dataclass(frozen=True, eq=False)
 class Step:
     """Form `k` of the operator is `outlined[k]`, from the model's form `forms[k]`. If the model is several
-    operators, that is the kernel of `launches[k]`."""
+    operators, that is the kernel of `launches[k]`, and of any later launch that is like it."""
 
     operator: Operator
     forms: list[int]
@@ -76,6 +81,21 @@ class Step:
         return call([inputs[name] for name in program.signature.inputs])
 
 
+def _structure(program: Program, launch: LaunchOp) -> Hashable:
+    """Equal for launches that one operator can serve, as those of a model's equal layers."""
+    signature, kernel = program.signature, program.kernels[launch.kernel]
+    parameters = {x: name for x, name in zip(program.inputs, signature.inputs) if name in signature.defaults}
+    operands = list(launch.operands)
+    form: list[Hashable] = [(type_of(x), parameters.get(x), operands.index(x)) for x in operands]
+    numbers: dict[SSAValue, int] = {x: number for number, x in enumerate(kernel.block.args)}
+    for op in kernel.block.walk():
+        numbers.update({result: len(numbers) + k for k, result in enumerate(op.results)})
+        properties = (f"{name}={value}" for name, value in op.properties.items())
+        inner = sum(len(region.block.ops) for region in op.regions)
+        form.append((op.name, inner, *properties, *map(numbers.get, op.operands), *map(type_of, op.results)))
+    return tuple(form)
+
+
 class Steps:
     """`operator` is the whole model, and `programs` has the host program of each of its forms. `split` says
     why it is not the one step, if so. A `stored` folder says how its operators were written."""
@@ -86,16 +106,20 @@ class Steps:
         self.conventions = conventions(target.op_type, True, stored, fills(self.signature, target.optional))
         self.variants = variants(model.function, target.dtypes, self.conventions.edition)
         self.operator = describe(model.name, model.function, self.variants, self.conventions)
-        self.programs = [pipeline.lower(target, variant.ir()) for variant in self.variants]
+        # An earlier edition's kernels must be found again as they were.
+        is_current = self.conventions.edition > 3
+        lowering = target if is_current else replace(target, fallback=None)
+        self.programs = [pipeline.lower(lowering, v.ir(keeps_updates=is_current)) for v in self.variants]
         check_control_flow(self.programs, on_core=True)
         self.split: str | None = None
+        self.of_launch: dict[LaunchOp, tuple[Operator, Outlined]] = {}
         whole = self._whole(model)
-        self.steps = [whole] if whole else self._by_kernel()
-        self.of_launch = {
-            launch: (step.operator, outlined)
-            for step in self.steps
-            for launch, outlined in zip(step.launches, step.outlined)
-        }
+        self.steps = [whole] if whole else self._by_kernel(shares=is_current)
+
+    @property
+    def needs_caller(self) -> bool:
+        """Whether a call is several launches, which the project's own caller makes."""
+        return bool(self.split) and self.conventions.edition > 3
 
     def _whole(self, model: Model) -> Step | None:
         if self.stored and (self.conventions.edition < 3 or SPLIT_FIELD in self.stored.manifest):
@@ -110,7 +134,14 @@ class Steps:
             return self._cannot_be_one("its constants differ between the element types")
         if ranks and any(program.weights for program in self.programs):
             return self._cannot_be_one("it has a constant of several elements")
-        operator = Operator(model.name, functions, self.signature, choices, self.conventions, ranks)
+        kept = [references_of(variant.function).items() for variant in self.variants]
+        may_refer = self.conventions.edition > 3 and not (ranks or self.target.backward)
+        references = {
+            new: old for new, old in kept[0] if may_refer and all((new, old) in own for own in kept)
+        }
+        operator = Operator(
+            model.name, functions, self.signature, choices, self.conventions, ranks, references
+        )
         for number, port in enumerate(operator.inputs):
             is_list = (
                 operator.input_types(number) == [DType.i64] and len(port.shape) <= 1 and port.fill is None
@@ -135,14 +166,23 @@ class Steps:
             )
         return None
 
-    def _by_kernel(self) -> list[Step]:
+    def _by_kernel(self, *, shares: bool) -> list[Step]:
         rows = list(zip_longest(*(program.launches for program in self.programs)))
-        stem = self.operator.snake
-        return [
-            s
-            for k, row in enumerate(rows)
-            for s in self._steps(f"{stem[:32]}_k{k}" if rows[1:] else stem, row)
-        ]
+        stem, found = self.operator.snake, dict[Hashable, list[Step]]()
+        for row in rows:
+            key = tuple(op and _structure(p, op) for p, op in zip(self.programs, row)) if shares else row
+            if key not in found:
+                found[key] = list(self._steps(f"{stem[:32]}_k{len(found)}" if rows[1:] else stem, row))
+            for step in found[key]:
+                for form, first, outlined in zip(step.forms, step.launches, step.outlined):
+                    own = dict(zip(first.operands, row[form].operands))
+                    values = {name: own[x] for name, x in outlined.values.items()}
+                    results = tuple(own[x] for x in outlined.results)
+                    self.of_launch[row[form]] = (
+                        step.operator,
+                        replace(outlined, values=values, results=results),
+                    )
+        return [step for steps in found.values() for step in steps]
 
     def _steps(self, title: str, launches: Sequence[LaunchOp | None]) -> Iterator[Step]:
         """The forms' kernels at one place are one operator, if its types and attributes tell them apart."""
@@ -175,7 +215,8 @@ class Steps:
             yield Step(operator, forms, launched, functions, self.target.tile_sizes)
 
     def select(self, inputs: Mapping[str, Array], launch: Launch) -> Call:
-        """The call for inputs of these types and sizes, which are checked here."""
+        """The call for inputs of these types and sizes, which are checked here. Python follows the host
+        program, which serves to count and to plan, and for folders whose caller cannot be simulated."""
         form = self.operator.form_of(inputs)
         if self.operator.ranks or any(array is ABSENT for array in inputs.values()):
             # Its own shape rule checks the call.

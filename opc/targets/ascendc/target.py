@@ -29,6 +29,11 @@ class AscendC(CoreOptions):
     has_aclnn = True
     reports_counts = True
 
+    def decomposition(self) -> ModulePass:
+        from opc.targets.ascendc.updates import DecomposeForCore
+
+        return DecomposeForCore(writes_parts=self.soc == "ascend910b")
+
     def preparation(self) -> Sequence[ModulePass]:
         from opc.passes.simplify import EliminateDead
         from opc.targets.ascendc.branches import SelectBranches
@@ -39,8 +44,9 @@ class AscendC(CoreOptions):
     def fusion(self) -> ModulePass:
         """An operator has no load time to precompute at."""
         from opc.passes.fuse import Fuse
+        from opc.targets.ascendc.units import FuseByUnit
 
-        return Fuse(precomputes=False)
+        return FuseByUnit(soc=self.soc) if self.fallback else Fuse(precomputes=False)
 
     def lowering(self) -> Sequence[ModulePass]:
         """To kernels that are one nest each: the 310p cannot write the short rows of a cut loop."""
@@ -59,8 +65,14 @@ class AscendC(CoreOptions):
     def own_dialects(self) -> Sequence[tuple[Dialect, Sequence[ModulePass]]]:
         from opc.targets.ascendc.dialect import TILE
         from opc.targets.ascendc.passes import PASSES
+        from opc.targets.ascendc.units import FuseByUnit
 
-        return [(TILE, PASSES)]
+        return [(TILE, (*PASSES, FuseByUnit(soc=self.soc)))]
+
+    def canonical(self, model: Model) -> ModuleOp:
+        from opc.targets.operators.variants import variants
+
+        return variants(model.function, self.dtypes)[0].ir(keeps_updates=True)
 
     def _operators(self, model: Model, folder: Folder | None = None) -> Build:
         from opc.targets.ascendc.build import CoreProject

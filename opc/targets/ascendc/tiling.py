@@ -20,7 +20,9 @@ from opc.targets.ascendc.instructions import InstructionSelection
 from opc.targets.ascendc.loads import can_be_kept
 from opc.targets.ascendc.nest import MAX_COUNT, TileNest
 from opc.targets.ascendc.passes import PASSES
-from opc.targets.ascendc.phases import Phase, phases_of, reads, spread
+from opc.targets.ascendc.phases import MAX_PHASES, Phase, phases_of, reads, spread
+from opc.targets.ascendc.references import renumbered, with_references
+from opc.targets.ascendc.routines import CoreComputation, routine_schedule
 from opc.targets.ascendc.schedule import Scheduler
 from opc.targets.ascendc.socs import Soc, registered_forms
 from opc.targets.operators import Operator, ShapeRule
@@ -34,7 +36,6 @@ from opc.targets.operators.computation import (
 )
 from opc.targets.operators.generic import Generic, grouped
 
-MAX_PHASES = 16
 _SMALL_COUNT = 64
 """Reduced axes of up to this many elements need no schedule with loops over them."""
 _LONG_ROW = 1024
@@ -83,16 +84,10 @@ def _renumbered(computation: Computation, layouts: Sequence[Sequence[Phase]]) ->
     written = [store.detail for phases in layouts for phase in phases for store in phase.stores]
     ports = [k for k, buffer in enumerate(computation.buffers) if buffer.role != "workspace"]
     numbers = {old: new for new, old in enumerate(dict.fromkeys([*ports, *written]))}
-
-    def change(node: Any) -> Any:
-        is_access = node.kind in (ir.LoadOp, ir.StoreOp)
-        made = computation.nodes.make
-        return made(node.kind, node.dtype, node.args, node.sizes, numbers[node.detail]) if is_access else node
-
     buffers = [computation.buffers[old] for old in numbers]
     return _Layouts(
         [replace(b, name=f"work_{k - len(ports)}") if k >= len(ports) else b for k, b in enumerate(buffers)],
-        [[replace(p, stores=computation.nodes.rewrite(p.stores, change)) for p in own] for own in layouts],
+        [renumbered(computation.nodes, phases, numbers) for phases in layouts],
     )
 
 
@@ -109,18 +104,23 @@ class Keys:
         self._nodes, self.attributes = Nodes(), dict[str, AttributeElement]()
         copies = {soc.copies_whole_blocks for soc in socs}
         self._whole_blocks: Size = dims.symbol("whole_blocks") if len(copies) > 1 else int(copies.pop())
-        self._forms = [self._layouts(Computation(operator, function, self._nodes)) for function in functions]
+        self._forms = [
+            self._layouts(
+                CoreComputation(operator, function, self._nodes, has_routines=self._whole_blocks == 0)
+            )
+            for function in functions
+        ]
         self.keys = [
             key
             for forms, generic in grouped(len(functions), self._unified)
             for key in self._keys(forms, generic)
         ]
 
-    def _layouts(self, computation: Computation) -> _Layouts:
+    def _layouts(self, computation: CoreComputation) -> _Layouts:
         kernels, problems = [], []
         for kernel in computation.kernels:
             try:
-                kernels.append(computation.stores(kernel))
+                kernels += computation.parts(kernel)
             except Refusal as refusal:
                 problems.append(_diagnostic([kernel], self.socs, refusal))
         if problems:
@@ -129,17 +129,28 @@ class Keys:
         if self.operator.ranks:
             return _renumbered(computation, [[spread(computation, phase) for phase in safe]])
         if len(safe) > MAX_PHASES:
-            message = f"it needs {len(safe)} passes over memory, and one operator has at most {MAX_PHASES}"
+            message = f"it needs more than the {MAX_PHASES} passes over memory that one operator can have"
             raise UnsupportedError(message, code="phases")
         bold = phases_of(computation, kernels, is_bold=True)
-        if len(bold) > len(safe) or [p.stores for p in bold] == [p.stores for p in safe]:
-            return _renumbered(computation, [safe])
         needs_safe = self._whole_blocks != 0 or any(phase.has_few_shares for phase in bold)
-        return _renumbered(computation, [bold, safe] if needs_safe else [bold])
+        is_same = len(bold) > len(safe) or [p.stores for p in bold] == [p.stores for p in safe]
+        layouts = [safe] if is_same else [bold, safe] if needs_safe else [bold]
+        return _renumbered(
+            computation,
+            [with_references(computation, own, has_short_tiles=self._whole_blocks == 0) for own in layouts],
+        )
 
     def _unified(self, forms: list[int]) -> Generic | None:
         own = [self._forms[form] for form in forms]
-        if len({tuple(tuple(p.walked for p in phases) for phases in form.layouts) for form in own}) > 1:
+        if (
+            len(
+                {
+                    tuple(tuple((p.walked, p.stops_short) for p in phases) for phases in form.layouts)
+                    for form in own
+                }
+            )
+            > 1
+        ):
             return None
         roots = [[phase.stores for phases in form.layouts for phase in phases] for form in own]
         return Generic.of(self._nodes, [form.buffers for form in own], roots, moved_sizes=(2, 4))
@@ -200,6 +211,9 @@ class _KeyWriter:
         )
 
     def _styles(self, phase: Phase, syncs: bool) -> Mapping[Style, tile.ScheduleOp]:
+        if phase.routine:
+            nest = TileNest(replace(phase, stores=()), self._keys._symbols, resident=False)
+            return {"streamed": routine_schedule(phase, nest, self._generic, ends_in_sync=syncs)}
         streamed, schedule = self._written(phase, syncs)
         found: dict[Style, tile.ScheduleOp] = {"streamed": schedule}
         if not of_kind(ir.FoldOp, phase.stores):
@@ -242,8 +256,8 @@ class _KeyWriter:
 
 
 def _is_awaited(phases: Sequence[Phase]) -> bool:
-    """Whether a later phase reads what the first of these writes, or would overwrite its cores' sums."""
+    """Whether a later phase reads what the first of these writes, or would overwrite what it uses."""
     if phases[0].sums_cores and any(later.sums_cores for later in phases[1:]):
         return True
-    written = {store.detail for store in phases[0].stores}
-    return any(written & reads(later.stores) for later in phases[1:])
+    written, used = phases[0].written, phases[0].written | reads(phases[0].stores)
+    return any(written & reads(later.stores) or used & later.written for later in phases[1:])

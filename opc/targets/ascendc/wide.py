@@ -15,15 +15,25 @@ from opc.shapes.dims import Size
 from opc.targets.ascendc.lanes import F32, LaneGraph, LaneNode
 from opc.targets.ascendc.nest import TileAxis
 
+TOO_WIDE = "an i64 value does not fit in the 32 bits that the AI Core computes with"
 _BELOW_LIMIT = 2.0**31 - 128
-_BEYOND_LIMIT = 2.0**32
+BEYOND_LIMIT = 2.0**32
 _MARGIN = 1 + 2.0**-20
 """More than what a float operation rounds away, and what `_BELOW_LIMIT` does."""
 
 
+def of_narrow(low: LaneNode) -> LaneNode:
+    return abs(low.to(F32)).min(_BELOW_LIMIT)
+
+
+def saturated(low: LaneNode, high: LaneNode, estimate: LaneNode) -> LaneNode:
+    """The nearest i32."""
+    return (estimate < 2.0**31).select(low, (high < 0).select(-(2**31), 2**31 - 1, low.dtype))
+
+
 def of_words(low: LaneNode, high: LaneNode) -> LaneNode:
     fits = (high - low.max(-1).min(0)).equals(0)
-    return fits.select(abs(low.to(F32)).min(_BELOW_LIMIT), _BEYOND_LIMIT)
+    return fits.select(of_narrow(low), BEYOND_LIMIT)
 
 
 def of_bound(graph: LaneGraph, bound: Size | None) -> LaneNode:
@@ -38,9 +48,9 @@ def estimate(function: str, operands: Sequence[LaneNode]) -> LaneNode:
         return operands[0] * _MARGIN
     if function == "multiply":
         # A value that does not fit has no true estimate, but any factor but 0 keeps it beyond the limit.
-        return (reduce(operator.mul, operands) * _MARGIN).min(_BEYOND_LIMIT)
+        return (reduce(operator.mul, operands) * _MARGIN).min(BEYOND_LIMIT)
     if function == "bitwise_left_shift":
-        return (operands[0] * (operands[1].min(32) * math.log(2)).call("Exp") * 1.001).min(_BEYOND_LIMIT)
+        return (operands[0] * (operands[1].min(32) * math.log(2)).call("Exp") * 1.001).min(BEYOND_LIMIT)
     if function == "power":
         return (operands[0].max(1).call("Ln") * operands[1]).min(23).call("Exp") * 1.001
     return reduce(operator.add, operands) * _MARGIN

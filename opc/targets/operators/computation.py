@@ -13,19 +13,13 @@ from opc.dialect import loop as ir
 from opc.dialect.attributes import read_location, source_op
 from opc.dialect.function import FuncOp, returned
 from opc.dialect.syntax import type_of
-from opc.lowering.nodes import Nodes, Origin, ScalarNode
-from opc.passes.indices import loops_of
+from opc.lowering.nodes import After, Nodes, Origin, ScalarNode
+from opc.passes.indices import indices_in, loops_of
 from opc.shapes import dims, logic
 from opc.shapes.dims import Dim, Index, Size
 from opc.shapes.dtypes import DType
 from opc.targets.operators.description import Attribute, Operator, Port
 
-_MISSING = {
-    ir.RunningOp: "it has no scan",
-    ir.RoutineOp: "it neither sorts nor scatters",
-    ir.BindOp: "it cannot read at an index that is data",
-    ir.CheckOp: "it cannot stop a call whose elements break an assertion",
-}
 _MAX_LIST = 64
 
 
@@ -49,10 +43,11 @@ class AttributeElement:
 
 @dataclass(frozen=True)
 class GlobalBuffer:
-    """A tensor in global memory. Loads and stores name it by its number."""
+    """A tensor in global memory. Loads and stores name it by its number. An `unused` one is the result
+    of an assertion, which is computed and not written."""
 
     name: str
-    role: Literal["input", "output", "workspace"]
+    role: Literal["input", "output", "workspace", "unused"]
     dtype: DType
     count: Size
 
@@ -130,18 +125,23 @@ class Computation:
         self._attributes: dict[SSAValue, Attribute] = {
             arguments[a.source]: a for a in operator.attributes if a.source in arguments
         }
-        self._numbers: dict[SSAValue, int] = {}
+        self.numbers: dict[SSAValue, int] = {}
         self.buffers: list[GlobalBuffer] = []
         self.strided: dict[int, str] = {}
+        self._binds: dict[Index, ScalarNode] = {}
         for port in operator.inputs:
             self._declare(arguments[port.source], port.name, "input")
         for port, value in zip(operator.outputs, returned(function.block)):
             self._declare(value, port.name, "output")
-        for value in (x for kernel in self.kernels for x in kernel.results if x not in self._numbers):
-            self._declare(value, f"work{len(self.buffers)}", "workspace")
+        for value in (x for kernel in self.kernels for x in kernel.results if x not in self.numbers):
+            assert isinstance(value.owner, ir.KernelOp)
+            is_unused = not value.first_use and any(
+                isinstance(op, ir.CheckOp) for op in value.owner.block.ops
+            )
+            self._declare(value, f"work{len(self.buffers)}", "unused" if is_unused else "workspace")
 
     def _declare(self, value: SSAValue, name: str, role: Any) -> None:
-        self._numbers[value] = len(self.buffers)
+        self.numbers[value] = len(self.buffers)
         count, ranks = dims.product(type_of(value).shape or ()), self.operator.ranks
         port = next((port for port in self.operator.inputs if port.name == name), None)
         if ranks and (role == "output" or (port and port.source in ranks.data)):
@@ -153,34 +153,54 @@ class Computation:
         self.buffers.append(GlobalBuffer(name, role, ir.dtype_of(value), count))
 
     def stores(self, kernel: ir.KernelOp) -> Stores:
-        kinds = {type(op) for op in kernel.walk()}
-        for kind, reason in _MISSING.items():
-            if kind in kinds:
-                raise Refusal(reason, "check" if kind is ir.CheckOp else None)
+        self._binds = {}
         self._tensors: dict[SSAValue, SSAValue] = dict(
             zip(kernel.block.args, (*kernel.operands, *kernel.results))
         )
         self._values: dict[SSAValue, ScalarNode] = {}
         return Stores(tuple(self._block(kernel.block, {})), kernel)
 
-    def _block(self, block: Block, indices: Mapping[str, Size]) -> Iterator[ScalarNode]:
+    def after(self, value: ScalarNode, checks: Sequence[ScalarNode]) -> ScalarNode:
+        return self.nodes.make(After, value.dtype, [value, *checks]) if checks else value
+
+    def _block(
+        self, block: Block, indices: Mapping[str, Size], checks: tuple[ScalarNode, ...] = ()
+    ) -> Iterator[ScalarNode]:
+        """A check goes with what its block, or a loop in it, then stores or yields."""
         for op in block.ops:
             if isinstance(op, ir.LoopOp):
                 (index,) = self.nodes.pool.over((op.extent,), loops_of(tuple(indices.values())))
-                yield from self._block(op.block, {**indices, op.variable.name: index})
+                inherited = () if isinstance(op, ir.FoldOp) else checks
+                yield from self._block(op.block, {**indices, op.variable.name: index}, inherited)
                 if isinstance(op, ir.FoldOp):
                     self._values[op.total] = self._fold(op, loops_of((index,)))
             elif isinstance(op, ir.StoreOp):
-                at, number = dims.substitute(op.at, indices), self._numbers[self._tensors[op.operands[0]]]
-                yield self.nodes.make(ir.StoreOp, None, [self._values[op.operands[1]]], (at,), number)
-            elif not isinstance(op, ir.YieldOp):
+                at, number = dims.substitute(op.at, indices), self.numbers[self._tensors[op.operands[0]]]
+                value = self.after(self._values[op.operands[1]], checks)
+                yield self.nodes.make(ir.StoreOp, None, [value], (at,), number)
+            elif isinstance(op, ir.YieldOp):
+                first, *others = (self._values[x] for x in op.operands)
+                self._factors = [self.after(first, checks), *others]
+            elif isinstance(op, ir.BindOp):
+                bound = Index(op.variable.name, op.extent)
+                self._binds[bound] = self.nodes.make(
+                    ir.BindOp, None, [self._values[op.position]], binds=(bound,)
+                )
+                indices = {**indices, bound.name: bound.dim}
+            elif isinstance(op, ir.CheckOp):
+                holds = self._values[op.condition]
+                checks += (self.nodes.make(ir.CheckOp, None, [holds], detail=(op.message, op.code)),)
+            else:
                 self._values[op.results[0]] = self._value(op, indices)
 
     def _fold(self, op: ir.FoldOp, binds: tuple[Index, ...]) -> ScalarNode:
-        factors = [self._values[x] for x in op.factors]
-        return self.nodes.make(ir.FoldOp, ir.dtype_of(op.total), factors, (), op.combiner, binds, _origin(op))
+        dtype = ir.dtype_of(op.total)
+        return self.nodes.make(ir.FoldOp, dtype, self._factors, (), op.combiner, binds, _origin(op))
 
     def _value(self, op: Operation, indices: Mapping[str, Size]) -> ScalarNode:
+        if isinstance(op, ir.RunningOp) and isinstance(loop := op.parent_op(), ir.ForOp):
+            step, term = indices[loop.variable.name], self._values[op.term]
+            return self.nodes.make(ir.RunningOp, ir.dtype_of(op.total), [term], (step,), op.combiner)
         if not isinstance(op, ir.LoadOp | ir.ScalarOp | ir.ComputeOp):
             raise Refusal(f"it has nothing for {op.name}")
         dtype = ir.dtype_of(op.results[0])
@@ -188,28 +208,33 @@ class Computation:
             return self._scalar(dims.substitute(op.value, indices) if op.expressions else op.value, dtype)
         if isinstance(op, ir.LoadOp):
             at, when = (dims.substitute(size, indices) for size in op.expressions)
-            return self._load(self._tensors[op.operands[0]], dtype, at, when)
+            return self.load(self._tensors[op.operands[0]], dtype, at, when)
         return self._compute(op.function, dtype, [self._values[x] for x in op.operands], _origin(op))
 
     def _scalar(self, number: Any, dtype: DType) -> ScalarNode:
         if isinstance(number, Dim):
-            return self.nodes.make(ir.ScalarOp, dtype, sizes=(number,))
+            return self._addressed(ir.ScalarOp, dtype, (number,))
         return self.nodes.make(ir.ScalarOp, dtype, detail=bool(number) if dtype.is_bool else number)
+
+    def _addressed(self, kind: type, dtype: DType, sizes: dims.Shape, detail: Any = None) -> ScalarNode:
+        """Its arguments define those of its indices that are data."""
+        binds = [bind for index, bind in self._binds.items() if index in indices_in(sizes)]
+        return self.nodes.make(kind, dtype, binds, sizes, detail)
 
     def _where(self, condition: Size, x: ScalarNode, y: ScalarNode) -> ScalarNode:
         return self.nodes.make(
             ir.ComputeOp, x.dtype, [self._scalar(condition, DType.bool), x, y], (), "where"
         )
 
-    def _load(self, tensor: SSAValue, dtype: DType, at: Size, when: Size) -> ScalarNode:
+    def load(self, tensor: SSAValue, dtype: DType, at: Size, when: Size) -> ScalarNode:
         if attribute := self._attributes.get(tensor):
             return self._attribute(attribute, dtype, at)
-        number = self._numbers[tensor]
+        number = self.numbers[tensor]
         port = self.operator.inputs[number] if self.buffers[number].role == "input" else None
         if port is None or port.fill is None:
-            return self.nodes.make(ir.LoadOp, dtype, (), (at, when), number)
+            return self._addressed(ir.LoadOp, dtype, (at, when), number)
         is_given = logic.truth(presence(port).dim)
-        load = self.nodes.make(ir.LoadOp, dtype, (), (at, logic.all_of(when, is_given)), number)
+        load = self._addressed(ir.LoadOp, dtype, (at, logic.all_of(when, is_given)), number)
         return load if port.fill == 0 else self._where(is_given, load, self._scalar(port.fill, dtype))
 
     def _attribute(self, attribute: Attribute, dtype: DType, at: Size) -> ScalarNode:

@@ -28,6 +28,7 @@ class Port:
     """An input or an output. `name` is a safe identifier, and `source` is what the model calls it.
 
     One that `is_open` has any rank, and no `shape`. An optional input stands for `fill` when it is left out.
+    An output that `updates` an input is declared under that input's name, and is the same tensor.
     """
 
     name: str
@@ -35,6 +36,11 @@ class Port:
     shape: Shape
     is_open: bool = False
     fill: Number | None = None
+    updates: str | None = None
+
+    @property
+    def declared(self) -> str:
+        return self.updates or self.name
 
     @property
     def is_scalar(self) -> bool:
@@ -107,6 +113,7 @@ class Operator:
     and counts if the `Float` is its rounding.
 
     With `ranks`, the functions are cores, and the shapes are those of the function that `ranks` stands for.
+    `references` leads from an output to the input that it may be written over.
     """
 
     def __init__(
@@ -117,6 +124,7 @@ class Operator:
         choices: Sequence[Mapping[str, int]] = (),
         conventions: Conventions = FOR_AI_CPU,
         ranks: AnyRank | None = None,
+        references: Mapping[str, str] | None = None,
     ) -> None:
         self.title, self.ranks, self._functions = title, ranks, functions
         self.name, self.entry, self.snake = conventions.operator_names(title, functions[0].symbol)
@@ -153,10 +161,22 @@ class Operator:
         )
         self.bits = {n: Attribute(next(names), n, DType.i64, _bits(parameters.scalars[n])) for n in doubles}
         self.declared_attributes = (*self.attributes, *self.bits.values())
+        self.outputs = tuple(
+            self._referring(port, (references or {}).get(port.source)) for port in self.outputs
+        )
         self.forms = tuple(
             Form(_dtypes(s.tensors.values()), _dtypes(s.outputs.values()), chosen)
             for s, chosen in zip(signatures, choices, strict=True)
         )
+
+    def _referring(self, output: Port, source: str | None) -> Port:
+        """The toolkit calls such an output `NAME_ref`, so no other name may be that."""
+        parts: tuple[Port | Attribute, ...] = *self.inputs, *self.outputs, *self.declared_attributes
+        names = {part.name.replace("_", "") for part in parts}
+        for port in (port for port in self.inputs if port.source == source and port.fill is None):
+            if port not in self.valued_inputs and f"{port.name}ref".replace("_", "") not in names:
+                return replace(output, name=f"{port.name}_ref", updates=port.name)
+        return output
 
     def input_types(self, number: int) -> list[DType]:
         """The distinct types that an input can have."""

@@ -60,15 +60,24 @@ class TorchFunction:
         return [port for port in self.op.inputs if not self.is_list(port)]
 
     @property
+    def returned(self) -> list[Port]:
+        """An output that updates an input is written in that argument."""
+        return [port for port in self.op.outputs if not port.updates]
+
+    @property
     def rule(self) -> ShapeRule:
         return ShapeRule(self.op)
 
     @property
     def schema(self) -> str:
+        written = {p.updates: f"({p.updates}!)" for p in self.op.outputs if p.updates}
         arguments: list[tuple[str, str | None]] = [
             (f"int[] {p.name}", None)
             if self.is_list(p)
-            else (f"Tensor{'?' * (p.fill is not None)} {p.name}", None if p.fill is None else "None")
+            else (
+                f"Tensor{written.get(p.name, '')}{'?' * (p.fill is not None)} {p.name}",
+                None if p.fill is None else "None",
+            )
             for p in self.op.inputs
         ]
         arguments += [
@@ -78,10 +87,9 @@ class TorchFunction:
         # Only the last arguments can have defaults.
         first = max((k + 1 for k, (_, default) in enumerate(arguments) if default is None), default=0)
         spelled = [f"{text}={default}" if k >= first else text for k, (text, default) in enumerate(arguments)]
-        results = ", ".join(f"Tensor {port.name}" for port in self.op.outputs)
-        return (
-            f"{self.op.snake}({', '.join(spelled)}) -> {f'({results})' if self.op.outputs[1:] else 'Tensor'}"
-        )
+        results = ", ".join(f"Tensor {port.name}" for port in self.returned)
+        returned = "Tensor" if len(self.returned) == 1 else f"({results})"
+        return f"{self.op.snake}({', '.join(spelled)}) -> {returned}"
 
     @property
     def parameters(self) -> str:
@@ -106,8 +114,14 @@ class TorchFunction:
 
     @property
     def result(self) -> str:
-        count = len(self.op.outputs)
-        return f"std::tuple<{', '.join(['at::Tensor'] * count)}>" if count > 1 else "at::Tensor"
+        count = len(self.returned)
+        return (
+            f"std::tuple<{', '.join(['at::Tensor'] * count)}>"
+            if count > 1
+            else "at::Tensor"
+            if count
+            else "void"
+        )
 
     @property
     def symbolic_shapes(self) -> list[str] | None:

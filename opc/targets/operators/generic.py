@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 
 from opc.dialect import loop as ir
 from opc.dialect.ops.creation import number_as
-from opc.lowering.nodes import Nodes, ScalarNode
+from opc.lowering.nodes import After, Nodes, ScalarNode
 from opc.shapes.dtypes import DType
 from opc.targets.operators.computation import Given, GlobalBuffer
 
@@ -158,8 +158,10 @@ class Generic:
             and {n.dtype for n in column} <= _FLOATS
         ):
             return self._nodes.make(Narrow, None, args, (), element, origin=first.origin)
-        may_be_generic = first.kind in (ir.LoadOp, ir.StoreOp) or first.detail == "where"
-        if (is_generic or any(arg.dtype is None for arg in args)) and not may_be_generic:
+        may_be_generic = first.kind in (ir.LoadOp, ir.StoreOp, After) or first.detail == "where"
+        if (
+            is_generic or any(arg.dtype is None and old.dtype for arg, old in zip(args, first.args))
+        ) and not may_be_generic:
             raise _Mismatch
         # What a load gives where it reads nothing is a number, which only a float type is made from.
         if is_generic and first.sizes[1:] not in ((), (1,)) and not {n.dtype for n in column} <= _FLOATS:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from opc.shapes.signature import Number
 from opc.targets.operators.toolkit import is_built_in, rejected_names
 
-EDITION = 3
+EDITION = 4
 _MAX_LENGTH = 48
 _CXX = """
     alignas alignof and_eq asm auto bitand bitor bool case catch char char8_t char16_t char32_t co_await
@@ -84,7 +84,8 @@ class Conventions:
 
     A stored folder's files follow the `edition` that wrote them. The first kept the names that the toolkit
     has, rounded f64 attributes, and left the types within a function alone. The second made an operator of
-    each kernel on the AI Core, and respelled an `op_type`.
+    each kernel on the AI Core, and respelled an `op_type`. The third had no outputs in place, and shared no
+    operator between kernels.
     """
 
     op_type: str | None = None

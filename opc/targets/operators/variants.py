@@ -51,9 +51,11 @@ class Variant:
         """What a call computes."""
         return self.ranks.source if self.ranks else self.function
 
-    def ir(self) -> ModuleOp:
-        """A copy, for passes to change. It is a pure function, whose caller keeps any state."""
-        ForgetUpdates().run(function := self.function.clone())
+    def ir(self, *, keeps_updates: bool = False) -> ModuleOp:
+        """A copy, for passes to change. By default it does not say what a call does to its inputs."""
+        function = self.function.clone()
+        if not keeps_updates:
+            ForgetUpdates().run(function)
         return new_module([function])
 
 

@@ -30,7 +30,7 @@ from opc.targets.operators import ASCEND_TYPES, FOR_AI_CORE, FOR_AI_CPU, operato
 from opc.targets.operators.editions import conventions, show
 from opc.targets.table import target_class
 from opc.tools.cases.parse import Case
-from opc.tools.check import filled
+from opc.tools.check import all_results, filled
 from opc.tracing.graph import Graph
 
 _MODEL_SUFFIXES = (".mlir", ".onnx", ".pt2")
@@ -158,13 +158,13 @@ class Subjects:
 
 
 def _trial(executable: Executable, named: Mapping[str, Array]) -> Trial:
-    def run() -> Sequence[Array]:
-        results = executable(**named)
-        return results if isinstance(results, tuple) else [results]
-
     source = graph_of(executable.module)
     whole = filled(executable, named)
-    return Trial(executable.target, run, lambda: run_reference(with_types(source, whole), whole))
+    return Trial(
+        executable.target,
+        partial(all_results, executable, named),
+        lambda: run_reference(with_types(source, whole), whole),
+    )
 
 
 def _as_number(value: Any) -> Any:

@@ -23,7 +23,7 @@ def test_a_mixed_graph_says_what_went_where_and_runs_from_its_folder(tmp_path):
     module = opc.trace(lambda x: xp.exp(xp.cumulative_sum(x, axis=1)), "f32[n,m]")
     module.save(model := tmp_path / "running.mlir")
     with pytest.raises(opc.UnsupportedError):
-        opc.compile(model, "ascendc")
+        opc.compile(model, "ascendc", soc="ascend310p")
 
     def command(*words):
         result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
@@ -31,7 +31,9 @@ def test_a_mixed_graph_says_what_went_where_and_runs_from_its_folder(tmp_path):
         return result.output.splitlines()
 
     folder = tmp_path / "project"
-    first, second, why, _ = command("compile", model, "-t", "ascendc", "--fallback", "aicpu", "-o", folder)
+    first, second, why, _ = command(
+        "compile", model, "-t", "ascendc", "--soc", "ascend310p", "--fallback", "aicpu", "-o", folder
+    )
     assert first.startswith("RunningK0 (cumsum): AI CPU, because ")
     assert second == "RunningK1 (exp): AI Core"
     assert why.startswith("OpcRunning is 2 operators, not one: cumsum: ")

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ import opc
 import opc.array_api as xp
 from opc.api.module import model_of
 from opc.dialect.context import new_context
-from opc.runtime.toolchain import find_compiler
 from opc.shapes.dtypes import DType
 from opc.targets.ascendc import build as ascendc
 from opc.targets.ascendc import dialect
@@ -107,51 +105,14 @@ def test_names_from_the_model_stay_text(tmp_path):
     np.testing.assert_array_equal(opc.load_compiled(folder)(*[x] * 7), np.abs(x) * 14)
 
 
-def test_the_caller_runs_the_operators_in_order(tmp_path):
-    g = opc.Graph("chain")
-    x, gain = g.input("x", "f32[n,3]"), g.parameter("gain", 2.0, "f32")
-    g.output("total", g.sum(g.exp(x) * g.constant(np.float32([1, 2, 3])), axes=[0]) * gain)
-    g.output("signs", g.broadcast_to(x[:1] > 0, g.input("shape", "i32[2]")))
-    folder = saved(g.build(), tmp_path / "chain", "chain")
-    (note,) = opc.load_compiled(folder).notes
-    assert "not one: input 'shape' gives sizes" in note
-    np.save(tmp_path / "shape.npy", np.int32([5, 3]))
-    fake, headers = Path(__file__).with_name("fake_acl.h"), tmp_path / "include"
-    stems = sorted(path.stem for path in folder.glob("chain_k*.json"))
-    texts = dict.fromkeys(["acl/acl_rt.h", "aclnn/acl_meta.h", "aclnn/aclnn_base.h"], "")
-    texts |= {f"aclnn_{stem}.h": f"FAKE_OPERATOR({stem.title().replace('_', '')})" for stem in stems}
-    for name, text in texts.items():
-        (headers / name).parent.mkdir(parents=True, exist_ok=True)
-        (headers / name).write_text(f'#include "{fake}"\n{text}\n')
-    caller = folder / "aclnn_invocation"
-    flags = ["-std=c++17", f"-I{headers}", f"-I{folder / 'op_host'}", f'-DCALLER_FOLDER="{caller}"']
-    subprocess.run([*find_compiler(), *flags, caller / "main.cpp", "-o", tmp_path / "run"], check=True)
-
-    def run(array, *options):
-        np.save(tmp_path / "x.npy", array)
-        return subprocess.run(
-            [tmp_path / "run", tmp_path / "x.npy", tmp_path / "shape.npy", tmp_path, *options],
-            capture_output=True,
-            text=True,
-        )
-
-    launches = [line.split() for line in run(np.ones((5, 3), np.float32), "gain=0.5").stdout.splitlines()]
-    assert [launch[0] for launch in launches] == [f"ChainK{number}" for number in range(len(stems))]
-    assert launches[-1][1:][-1] == "12:5,3,"
-    assert launches[-2][-2:] == ["0.5", "0:3,"]
-    np.testing.assert_array_equal(np.load(tmp_path / "signs.npy"), np.ones((5, 3), bool), strict=True)
-    refused = run(np.ones((5, 4), np.float32))
-    assert (refused.returncode, refused.stderr) == (1, "error: dim 1 of input 'x' must be 3\n")
-
-
 @pytest.mark.parametrize(
     ("function", "type", "op", "reason"),
     [
         (xp.exp, "f64[n]", "exp", "cannot read a tensor of f64"),
         (xp.negative, "u64[n]", "negative", "cannot read a tensor of u64"),
-        (xp.cumulative_sum, "f32[n]", "cum", "no scan"),
-        (xp.sort, "f32[n]", "sort", "neither sorts"),
-        (lambda x: xp.take(x, x), "i32[n]", "gather", "an index that is data"),
+        (xp.cumulative_sum, "f32[n]", "cum", "only ascend910b can scan"),
+        (xp.sort, "f32[n]", "sort", "only ascend910b can sort"),
+        (xp.argsort, "i64[n]", "argsort", "keys of up to 32 bits"),
         (lambda x: xp.sum(x, axis=1), "i32[n,9]", "sum", "may need more"),
         (lambda x: xp.astype(xp.astype(x, xp.float64) / 3, xp.float32), "f32[n]", "cast", "no f64"),
         (xp.negative, "bf16[n]", "negative", "ascend310p.*no bf16"),
@@ -165,7 +126,11 @@ def test_what_the_core_cannot_do_is_refused(function, type, op, reason):
 
 def test_all_refused_kernels_are_listed():
     with pytest.raises(opc.UnsupportedError) as caught:
-        opc.compile(opc.trace(lambda x: (xp.sort(x), x + 1, xp.cumulative_sum(x)), "f32[n]"), "ascendc")
+        opc.compile(
+            opc.trace(lambda x: (xp.sort(x), x + 1, xp.cumulative_sum(x)), "f32[n]"),
+            "ascendc",
+            soc="ascend310p",
+        )
     assert {diagnostic.op for diagnostic in caught.value.diagnostics} == {"sort", "cumsum"}
 
 
@@ -192,9 +157,16 @@ def test_schedules_print_parse_and_verify():
         scaled = x / xp.max(x * xp.astype(counts, x.dtype), axis=1, keepdims=True)
         return scaled, xp.sum(scaled, axis=0)
 
+    def with_indices(x, at):
+        return xp.cumulative_sum(xp.take(x, at))
+
     context, names = new_context(), set()
     context.load_dialect(dialect.TILE)
-    for text in (schedules(model, "f16[n,m]", "bool[n,1]"), schedules(with_sums, "?[n,m]", "i64[m]")):
+    for text in (
+        schedules(model, "f16[n,m]", "bool[n,1]"),
+        schedules(with_sums, "?[n,m]", "i64[m]"),
+        schedules(with_indices, "f32[n]", "i32[m]"),
+    ):
         parsed = Parser(context, str(text)).parse_module()
         parsed.verify()
         assert str(parsed) == str(text)

@@ -1,20 +1,13 @@
-// What the aclnn caller is made of: .npy files, tensors on the device, and launches. Errors are exceptions.
+// What the caller is made of: tensors on the device, the plan of their memory, and launches. Errors are exceptions.
 #pragma once
 
-#include <cstdlib>
-#include <fstream>
-#include <iterator>
-#include <map>
+#include <list>
 #include <memory>
-#include <regex>
-#include <sstream>
-#include <stdexcept>
-#include <string>
 
 #include "acl/acl_rt.h"
 #include "aclnn/acl_meta.h"
 #include "aclnn/aclnn_base.h"
-#include "opc/shape_rule.h"
+#include "opc_npy.h"
 
 namespace opc_caller {
 
@@ -26,85 +19,6 @@ inline void check_rule(const char* problem) {
   if (problem) throw std::runtime_error(problem);
 }
 
-// NumPy's name for each of Ascend's type codes. It saves bf16 as two bytes of no type.
-inline const std::map<int, std::string> numpy_names = {
-    {0, "f4"}, {1, "f2"}, {2, "i1"},  {3, "i4"},  {4, "u1"},  {6, "i2"},  {7, "u2"},
-    {8, "u4"}, {9, "i8"}, {10, "u8"}, {11, "f8"}, {12, "b1"}, {27, "V2"},
-};
-
-struct Array {
-  int type;
-  opc::Dims dims;
-  std::string bytes;
-
-  size_t byte_count() const {
-    const opc::i64 count = opc::element_count(dims);
-    if (count < 0 || count > opc::max_size) throw std::runtime_error("a tensor is too large");
-    return size_t(count) * size_t(numpy_names.at(type)[1] - '0');
-  }
-};
-
-inline std::string read_file(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw std::runtime_error("cannot read " + path);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
-
-inline Array read_npy(const std::string& path) {
-  const std::string file = read_file(path);
-  const std::runtime_error malformed(path + " is not a little-endian .npy file in C order");
-  if (file.size() < 10 || file.compare(0, 7, "\x93NUMPY\x01") != 0) throw malformed;
-  const size_t start = 10 + uint8_t(file[8]) + 256 * size_t(uint8_t(file[9]));
-  const std::string header = file.substr(10, start - 10);
-  const std::regex fields(R"('descr': '[<|](\w\d)', 'fortran_order': False, 'shape': \(([\d, ]*)\))");
-  std::smatch match;
-  if (start > file.size() || !std::regex_search(header, match, fields)) throw malformed;
-  Array array = {-1, {}, file.substr(start)};
-  for (const auto& [code, name] : numpy_names) array.type = name == match[1] ? code : array.type;
-  std::istringstream sizes(match[2]);
-  for (opc::i64 size; sizes >> size; sizes.ignore()) array.dims.push_back(size);
-  if (array.type < 0 || array.bytes.size() != array.byte_count()) throw malformed;
-  return array;
-}
-
-inline void write_npy(const std::string& path, const Array& array) {
-  std::string header = "{'descr': '<" + numpy_names.at(array.type) + "', 'fortran_order': False, 'shape': (";
-  for (opc::i64 size : array.dims) header += std::to_string(size) + ", ";
-  header += "), }";
-  header += std::string(63 - (10 + header.size()) % 64, ' ') + "\n";
-  std::ofstream file(path, std::ios::binary);
-  file << "\x93NUMPY\x01" << '\0' << char(header.size() % 256) << char(header.size() / 256) << header << array.bytes;
-  if (!file.flush()) throw std::runtime_error("cannot write " + path);
-}
-
-// Sets `value` if `argument` is NAME=VALUE.
-template <class T>
-bool read_option(const std::string& argument, const std::string& name, T& value) {
-  if (argument.rfind(name + "=", 0) != 0) return false;
-  std::istringstream text(argument.substr(name.size() + 1));
-  if (!(text >> value) || !text.eof()) throw std::runtime_error("cannot read the number in " + argument);
-  return true;
-}
-
-// A list is written with commas.
-template <class T>
-bool read_option(const std::string& argument, const std::string& name, std::vector<T>& list) {
-  if (argument.rfind(name + "=", 0) != 0) return false;
-  std::istringstream text(argument.substr(name.size() + 1));
-  list.clear();
-  for (std::string entry; std::getline(text, entry, ',');) read_option(name + "=" + entry, name, list.emplace_back());
-  return true;
-}
-
-// An f64 attribute travels as its rounding and its bits.
-inline bool read_option(const std::string& argument, const std::string& name, float& rounded, int64_t& bits) {
-  double whole = 0;
-  if (!read_option(argument, name, whole)) return false;
-  rounded = static_cast<float>(whole);
-  memcpy(&bits, &whole, sizeof(bits));
-  return true;
-}
-
 inline std::shared_ptr<void> allocate(size_t bytes) {
   void* memory = nullptr;
   check(aclrtMalloc(&memory, bytes > 0 ? bytes : 1, ACL_MEM_MALLOC_HUGE_FIRST), "aclrtMalloc");
@@ -113,33 +27,32 @@ inline std::shared_ptr<void> allocate(size_t bytes) {
 
 class Tensor {
  public:
-  Tensor(int type, const opc::Dims& dims) : shape_{type, dims, {}}, memory_(allocate(shape_.byte_count())) {
+  const int type;
+  const opc::Dims dims;
+  const size_t bytes = byte_count(type, dims);
+
+  // It has no memory until it is placed.
+  Tensor(int type, const opc::Dims& dims) : type(type), dims(dims) {}
+
+  explicit Tensor(const Array& array) : Tensor(array.type, array.dims) {
+    if (array.bytes.size() != bytes) throw std::runtime_error("an array has the wrong number of bytes for its shape");
+    place((own_ = allocate(bytes)).get());
+    if (bytes) check(aclrtMemcpy(data_, bytes, array.bytes.data(), bytes, ACL_MEMCPY_HOST_TO_DEVICE), "aclrtMemcpy");
+  }
+
+  void place(void* data) {
     tensor_.reset(aclCreateTensor(dims.data(), dims.size(), aclDataType(type), nullptr, 0, ACL_FORMAT_ND, dims.data(),
-                                  dims.size(), memory_.get()),
+                                  dims.size(), data_ = data),
                   aclDestroyTensor);
     check(!tensor_, "aclCreateTensor");
   }
 
-  Tensor(int type, const opc::Dims& dims, const std::string& bytes) : Tensor(type, dims) {
-    const size_t size = shape_.byte_count();
-    if (bytes.size() != size) throw std::runtime_error("a file has the wrong size for its tensor");
-    if (size) check(aclrtMemcpy(memory_.get(), size, bytes.data(), size, ACL_MEMCPY_HOST_TO_DEVICE), "aclrtMemcpy");
-  }
-
   aclTensor* get() const { return tensor_.get(); }
-
-  void release() { tensor_.reset(), memory_.reset(); }
-
-  Array download() const {
-    const size_t size = shape_.byte_count();
-    Array array = {shape_.type, shape_.dims, std::string(size, '\0')};
-    if (size) check(aclrtMemcpy(&array.bytes[0], size, memory_.get(), size, ACL_MEMCPY_DEVICE_TO_HOST), "aclrtMemcpy");
-    return array;
-  }
+  void* data() const { return data_; }
 
  private:
-  Array shape_;
-  std::shared_ptr<void> memory_;
+  void* data_ = nullptr;
+  std::shared_ptr<void> own_;
   std::shared_ptr<aclTensor> tensor_;
 };
 
@@ -156,6 +69,8 @@ inline std::shared_ptr<aclIntArray> list(const opc::Operand& input) {
   return {aclCreateIntArray(static_cast<const int64_t*>(input.data), opc::element_count(input.dims)), aclDestroyIntArray};
 }
 
+// Launches go to one stream, and the host waits only for results. Its two areas of memory grow to what a call
+// needs, and serve all later ones.
 class Device {
  public:
   explicit Device(int32_t id) : id_(id) {
@@ -166,24 +81,86 @@ class Device {
   Device(const Device&) = delete;
 
   ~Device() {
+    aclrtSynchronizeStream(stream_);
+    tensors_ = workspace_ = {};
     aclrtDestroyStream(stream_);
     aclrtResetDevice(id_);
     aclnnFinalize();
   }
+
+  aclrtStream stream() const { return stream_; }
+  void wait() { check(aclrtSynchronizeStream(stream_), "an operator"); }
+  char* room_for_tensors(size_t bytes) { return grown(tensors_, bytes); }
 
   template <class Prepare, class Run, class... Arguments>
   void launch(const std::string& name, Prepare prepare, Run run, Arguments... arguments) {
     uint64_t size = 0;
     aclOpExecutor* executor = nullptr;
     check(prepare(arguments..., &size, &executor), "the tiling of " + name);
-    const std::shared_ptr<void> workspace = size > 0 ? allocate(size) : nullptr;
-    check(run(workspace.get(), size, executor, stream_), "the launch of " + name);
-    check(aclrtSynchronizeStream(stream_), name);
+    check(run(size > 0 ? grown(workspace_, size) : nullptr, size, executor, stream_), "the launch of " + name);
+  }
+
+  Array download(const Tensor& tensor) {
+    wait();
+    Array array = {tensor.type, tensor.dims, std::string(tensor.bytes, '\0')};
+    if (tensor.bytes) {
+      check(aclrtMemcpy(&array.bytes[0], tensor.bytes, tensor.data(), tensor.bytes, ACL_MEMCPY_DEVICE_TO_HOST), "aclrtMemcpy");
+    }
+    return array;
   }
 
  private:
+  struct Area {
+    std::shared_ptr<void> memory;
+    size_t bytes = 0;
+  };
+
+  char* grown(Area& area, size_t bytes) {
+    if (!area.memory || area.bytes < bytes) {
+      wait();
+      area = {};
+      area = {allocate(bytes), bytes};
+    }
+    return static_cast<char*>(area.memory.get());
+  }
+
   int32_t id_;
   aclrtStream stream_ = nullptr;
+  Area tensors_, workspace_;
+};
+
+// The tensors that a call computes. Those that are never needed at the same time share their memory.
+class MemoryPlan {
+ public:
+  // It is needed from the launch `first` to the launch `last`, and takes the lowest place that is free so long.
+  Tensor& tensor(int type, const opc::Dims& dims, int first, int last) {
+    Tensor made(type, dims);
+    const size_t size = (made.bytes + alignment - 1) / alignment * alignment;
+    size_t offset = 0;
+    auto next = entries_.begin();
+    for (; next != entries_.end() && next->offset < offset + size; ++next) {
+      if (next->first <= last && first <= next->last && next->end > offset) offset = next->end;
+    }
+    while (next != entries_.begin() && std::prev(next)->offset > offset) --next;
+    if (offset + size > bytes_) bytes_ = offset + size;
+    return entries_.insert(next, {made, first, last, offset, offset + size})->tensor;
+  }
+
+  void place(Device& device) {
+    char* memory = device.room_for_tensors(bytes_);
+    for (Entry& entry : entries_) entry.tensor.place(memory + entry.offset);
+  }
+
+ private:
+  static constexpr size_t alignment = 512;
+  struct Entry {
+    Tensor tensor;
+    int first, last;
+    size_t offset, end;
+  };
+
+  std::list<Entry> entries_;  // By their offsets.
+  size_t bytes_ = 0;
 };
 
 }  // namespace opc_caller

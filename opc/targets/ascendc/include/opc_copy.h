@@ -204,14 +204,23 @@ OPC_FUNCTION void copy_in(Arena& arena, const LocalTensor<T>& dst, const GlobalT
   copy_in(arena, dst, src, read, at, lows, read.sizes);
 }
 
+// Writes the steps up to `highs`.
 template <class T, int Rank>
-OPC_FUNCTION void copy_out(GlobalTensor<T>& dst, const LocalTensor<T>& src, const Write<Rank>& write, i64 at) {
+OPC_FUNCTION void copy_out(GlobalTensor<T>& dst, const LocalTensor<T>& src, const Write<Rank>& write, i64 at,
+                           const i64 (&highs)[Rank]) {
+  i64 sizes[Rank];
+  for (int a = 0; a < Rank; ++a) sizes[a] = size_min(highs[a], write.sizes[a]);
   // A tile that moved back writes again what the one before it wrote.
   AscendC::PipeBarrier<PIPE_MTE3>();
-  BurstList<Rank> list(write, at, write.sizes);
+  BurstList<Rank> list(write, at, sizes);
   do {
     write_bursts(dst, src[list.staged], list.bursts);
   } while (list.advance());
+}
+
+template <class T, int Rank>
+OPC_FUNCTION void copy_out(GlobalTensor<T>& dst, const LocalTensor<T>& src, const Write<Rank>& write, i64 at) {
+  copy_out(dst, src, write, at, write.sizes);
 }
 
 }  // namespace opc_tile

@@ -2,7 +2,8 @@
 // kernel both work their plan out with this code, so they cannot disagree about it.
 //
 // A tile is packed: row-major over its axes, with no padding. Every tile is full, because the last one
-// along an axis moves back until it ends on the last element.
+// along an axis moves back until it ends on the last element. Only where a tensor is updated in place does
+// it stop short instead.
 #pragma once
 
 #include <cstdint>
@@ -39,14 +40,15 @@ OPC_FUNCTION i64 round_up(i64 a, i64 b) { return ceil_div(a, b) * b; }
 
 // A loop of `extent` steps, cut into `count` tiles of `size`.
 struct Axis {
-  i64 extent, size, count;
+  i64 extent, size, count, last_origin;
 
-  OPC_FUNCTION void cut(i64 steps, i64 tile_size) {
+  OPC_FUNCTION void cut(i64 steps, i64 tile_size, bool moves_back = true) {
     extent = size_max(steps, 0);
     size = tile_size;
     count = ceil_div(extent, size);
+    last_origin = moves_back ? extent - size : extent;
   }
-  OPC_FUNCTION i64 origin(i64 tile) const { return size_min(tile * size, extent - size); }
+  OPC_FUNCTION i64 origin(i64 tile) const { return size_min(tile * size, last_origin); }
   // How many steps of the last tile the one before it has too.
   OPC_FUNCTION i64 overlap() const { return count * size - extent; }
 };
@@ -223,12 +225,12 @@ struct Read : Rows<Rank> {
   i64 origin = 0;  // Where the tile's first element is staged.
 
   // The kernel works out an address for each step of the axes in the mask `irregular`. `is_clipped` says
-  // that a copy may leave part of the tile out.
+  // that a copy may leave part of the tile out. One that `is_exact` reads nothing between its rows.
   OPC_FUNCTION void plan(Budget& budget, const i64 (&sizes)[Rank], const i64 (&strides)[Rank], i64 itemsize,
-                         u64 irregular, bool is_clipped) {
+                         u64 irregular, bool is_clipped, bool is_exact = false) {
     const i64 block = block_bytes / itemsize;
     this->describe(sizes, strides, itemsize);
-    while (this->extend_row(block - 1, irregular) >= 0) {
+    while (this->extend_row(is_exact ? 0 : block - 1, irregular) >= 0) {
     }
     this->stack_rows(is_clipped ? block : 0, irregular);
     for (int a = Rank - 1; a >= 0; --a) {

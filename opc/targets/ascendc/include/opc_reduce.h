@@ -5,7 +5,7 @@
 
 namespace opc_tile {
 
-enum class Combiner { sum, prod, max, min };
+enum class Combiner { sum, prod, max, min, set };
 
 template <Combiner Kind, class T, class... Extent>
 OPC_FUNCTION void combine(const LocalTensor<T>& dst, const LocalTensor<T>& a, const LocalTensor<T>& b, Extent... extent) {
@@ -84,13 +84,14 @@ OPC_FUNCTION void reduce(Arena& arena, const LocalTensor<T>& dst, const LocalTen
   }
 }
 
-// An i64 computes as its low 32 bits. Each estimate is below 2^31 only if those are the whole value.
-OPC_FUNCTION void require_narrow(Arena& arena, const LocalTensor<float>& estimates, i64 count) {
+// Stops the launch unless all estimates are below 2^31. That of an i64 is so only if 32 bits hold the value,
+// and that of an index or an assertion only if it is valid.
+OPC_FUNCTION void require(Arena& arena, const LocalTensor<float>& estimates, i64 count, __gm__ const char* failure) {
   const auto largest = arena.scratch<float>();
   AscendC::ReduceMax(largest, estimates, arena.scratch<float>(repeat_bytes), int32_t(count), false);
   synchronize<AscendC::HardEvent::V_S>();
   if (!(largest.GetValue(0) < 2147483648.0f)) {
-    AscendC::printf("an i64 value does not fit in the 32 bits that the AI Core computes with\n");
+    AscendC::printf("%s\n", failure);
     AscendC::Trap();
   }
   synchronize<AscendC::HardEvent::S_V>();

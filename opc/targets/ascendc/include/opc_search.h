@@ -14,6 +14,7 @@ constexpr double infeasible = 1e300;
 constexpr double shortfall_cost = 1e200;
 constexpr double launch_cost = 4;  // Of each core that takes part.
 constexpr double phase_cost = 2000;
+constexpr double task_cost = 1000;  // Of a routine.
 // The bytes that a plan should stay within, over the least. For that it may be so much slower.
 constexpr double traffic_budget = 1.1, slowdown = 8, slack_cycles = 1e5;
 // A core adds the sums of at most so many tiles one after another, which bounds their rounding error.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pad_tiling.h"
+#include "sorting.h"
 #include "vector.h"
 
 using AscendC::tiling::PadTiling;
