@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -209,12 +210,13 @@ def integer_product(reader: AffineReader, op: Contract, is_weight: Callable[[Val
     slides = any(isinstance(view, Windows) for view in under_views(g, op.y)[1])
     a, w = factors[::-1] if slides or is_weight(op.x) else factors
     codes = {a: a.affine.codes(DType.u8), w: w.affine.codes(DType.i8)}
-    sums = g.contract(*(codes[factor] for factor in factors), op.batch, op.inner, DType.i32)
     a_zero, w_zero = a.zero_for(DType.u8), w.zero_for(DType.i8)
-    if a_zero:
-        sums = sums - a_zero * w.total(codes[w])
+    # These sums come first, so that fusion leaves the epilogue to the product.
+    excess = [a_zero * w.total(codes[w])] if a_zero else []
     if w_zero:
         total = a.total(codes[a])
-        sums = sums - w_zero * (total - a_zero * g.full((), length, DType.i32) if a_zero else total)
+        excess.append(w_zero * (total - a_zero * g.full((), length, DType.i32) if a_zero else total))
+    product = g.contract(*(codes[factor] for factor in factors), op.batch, op.inner, DType.i32)
+    sums = reduce(g.subtract, excess, product)
     result, scales = g.cast(sums, op.out_dtype), [f.placed(f.scale) for f in factors if f.scale]
     return result * (scales[0] * scales[1] if scales[1:] else scales[0]) if scales else result

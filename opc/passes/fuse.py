@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -19,15 +19,16 @@ from opc.dialect.ops.contraction import Contract
 from opc.dialect.ops.creation import Constant
 from opc.dialect.ops.joining import Border, Concat
 from opc.dialect.ops.reduction import Reduce
-from opc.dialect.ops.reshape import Transpose
 from opc.dialect.primitives import EXPENSIVE, Generator, Indirection, Map, Primitive, Reduction, Scan, View
 from opc.dialect.routine import Routine
 from opc.dialect.syntax import type_of
 from opc.errors import UnsupportedError
 from opc.passes.base import FunctionPass
 from opc.passes.indices import IndexPool, indices_in, is_relabelling, loops_of
+from opc.passes.kernel_reads import KernelPlan, KernelRead, are_disjoint
+from opc.passes.upstream import MAX_SHARED, Upstream, upstream_of
 from opc.shapes import dims, logic
-from opc.shapes.dims import Index, Shape
+from opc.shapes.dims import Shape
 
 MAX_INDEX_TEXT = 1000
 """Each reshape of a transpose can multiply the length of an index."""
@@ -39,97 +40,13 @@ MAX_PRECOMPUTED = 1 << 24
 FEW_RESULTS = 16
 """A reduction with fewer results cannot occupy the threads, so it does not absorb a long one."""
 LONG = 1 << 16
-MAX_SHARED = 8
 LEAST_UNPACKED = 1 << 14
 """The bytes from which a weight is worth keeping narrow."""
 _WHOLE = "sorting and updating work on whole tensors"
 
 
-@dataclass(eq=False)
-class _Kernel:
-    loops: tuple[Index, ...]
-    is_constant: bool
-    is_scan: bool
-    reason: str
-    members: list[Operation] = field(default_factory=list)
-    stored: list[SSAValue] = field(default_factory=list)
-    reductions: list[Reduction] = field(default_factory=list)
-    outer: set[frozenset[Index]] = field(default_factory=set)
-    """Sets of loops that must be outermost, since something is computed once for each of their steps."""
-
-    def can_hoist_to(self, loops: frozenset[Index]) -> bool:
-        return all(loops <= other or other <= loops for other in self.outer)
-
-
-@dataclass(frozen=True)
-class _Access:
-    """A read within `parallel` loops, and then within the `reducing` loops of the op `site`."""
-
-    kernel: _Kernel
-    index: Shape
-    parallel: frozenset[Index]
-    condition: logic.Condition = 1
-    reducing: tuple[Index, ...] = ()
-    site: Operation | None = None
-    is_scattered: bool = False
-    is_factor: bool = False
-    unpacks: bool = False
-    """Whether it is on the way from a narrow weight to the product or the lookup that reads it."""
-
-    @property
-    def free(self) -> frozenset[Index]:
-        return indices_in((*self.index, self.condition))
-
-    def hoisted(self) -> _Access:
-        """The same read, moved out of the loops that it does not depend on."""
-        free, reducing = self.free, self.reducing
-        while reducing and reducing[-1] not in free:
-            reducing = reducing[:-1]
-        if reducing or self.is_scattered:
-            return replace(self, reducing=reducing)
-        return replace(self, parallel=free, reducing=(), site=None, is_factor=False)
-
-    def is_once(self, shape: Shape) -> bool:
-        """Whether no element is read twice."""
-        loops = self.parallel | set(self.reducing)
-        if self.is_scattered or not loops <= self.free:
-            return False
-        steps = dims.product(loop.extent for loop in loops)
-        return all(map(_is_one_to_one, self.index)) or dims.nonnegative(dims.product(shape) - steps)
-
-
-def _is_one_to_one(entry: dims.Size) -> bool:
-    parts = [dims.linear(entry, loop) for loop in indices_in([entry])]
-    return not parts or (len(parts) == 1 and parts[0] is not None and isinstance(parts[0][0], int))
-
-
-def _are_disjoint(accesses: Sequence[_Access], shape: Shape) -> bool:
-    """Whether the places that read a value take no more elements than it has, as its slices may."""
-    copies = {(access.kernel, access.index, access.condition): access for access in accesses}
-    steps = dims.total(dims.product(loop.extent for loop in access.free) for access in copies.values())
-    return len(copies) == 1 or dims.nonnegative(dims.product(shape) - steps)
-
-
-@dataclass(frozen=True)
-class _Facts:
-    """About the ops upstream of a value: their cost up to any reduction, whether they read inputs, and the
-    nearest of them that are large and have several readers, and the weights that a constant is made of."""
-
-    cost: int = 0
-    reduces: bool = False
-    is_constant: bool = False
-    shared: tuple[SSAValue, ...] = ()
-    weights: frozenset[SSAValue] = frozenset()
-    epilogue_bytes: int = 0
-    """If it is a product, or all that is made of one element by element: the narrowest element on the way."""
-
-
 def _loops_over_operand(op: Primitive) -> bool:
     return is_relabelling(op) or isinstance(op, Border)
-
-
-def _is_large(value: SSAValue) -> bool:
-    return dims.interval(value_of(value).size)[1] >= LONG // 4
 
 
 def _bytes(value: SSAValue) -> dims.Size:
@@ -149,11 +66,11 @@ class _Fuser:
         self.outputs = set(returned(self.block))
         self.pool = IndexPool()
         self.primitives: dict[Operation, Primitive] = {}
-        self.facts: dict[SSAValue, _Facts] = defaultdict(_Facts)
-        self.accesses: dict[SSAValue, dict[_Access, None]] = defaultdict(dict)
+        self.facts: dict[SSAValue, Upstream] = {}
+        self.accesses: dict[SSAValue, dict[KernelRead, None]] = defaultdict(dict)
         self.depths: dict[SSAValue, int] = defaultdict(int)
-        self.kernels: dict[Operation, _Kernel] = {}
-        self.order: dict[_Kernel, int] = {}
+        self.kernels: dict[Operation, KernelPlan] = {}
+        self.order: dict[KernelPlan, int] = {}
         self.read_whole: dict[SSAValue, str] = {}
         for operation in self.block.ops:
             if isinstance(operation, GraphOp) and operation.results and not operation.regions:
@@ -167,26 +84,8 @@ class _Fuser:
         op = operation.resolved()
         if not isinstance(op, Primitive) or not op.is_known:
             raise UnsupportedError(f"{op} must be decomposed into primitives of known types first")
-        upstream = [self.facts[operand] for operand in operation.operands]
-        shared = [x for x in operation.operands if not x.has_one_use() and _is_large(x)]
-        shared += (x for facts in upstream for x in facts.shared)
-        reduces = isinstance(op, Reduction | Scan | Routine)
-        is_constant = op.is_fixed and self.constants.issuperset(operation.operands)
-        weights = (self.facts[x].weights if x.owner in self.primitives else {x} for x in operation.operands)
-        epilogue = self._epilogue_bytes(op, operation.operands)
-        # An epilogue is stored at its end or where it narrows, so its cost counts no further.
-        costs = (
-            facts.cost for facts in upstream if not facts.epilogue_bytes or facts.epilogue_bytes == epilogue
-        )
-        self.facts[operation.results[0]] = _Facts(
-            0 if reduces else min(op.cost + sum(costs), 1000),
-            reduces or any(facts.reduces for facts in upstream),
-            is_constant,
-            tuple(dict.fromkeys(shared))[:MAX_SHARED],
-            frozenset().union(*weights) if is_constant else frozenset(),
-            epilogue,
-        )
-        if is_constant:
+        facts = upstream_of(operation, op, self.facts, self.constants, self.limits.tiles)
+        if facts.is_constant:
             self.constants.add(operation.results[0])
         if isinstance(op, Routine):
             self.read_whole.update(dict.fromkeys(operation.operands, _WHOLE))
@@ -195,14 +94,7 @@ class _Fuser:
             if not (isinstance(fill.owner, GraphOp) and issubclass(fill.owner.definition, Generator)):
                 self.read_whole[fill] = "it fills a border"
         if not isinstance(op, Constant):
-            self.primitives[operation] = op
-
-    def _epilogue_bytes(self, op: Primitive, operands: Sequence[SSAValue]) -> int:
-        own = op.out_dtype.itemsize
-        if isinstance(op, Contract) or not (isinstance(op, Map | Transpose) or is_relabelling(op)):
-            return own * (self.limits.tiles and isinstance(op, Contract))
-        earlier = max((self.facts[x].epilogue_bytes for x in operands if x.has_one_use()), default=0)
-        return min(earlier, own)
+            self.primitives[operation], self.facts[operation.results[0]] = op, facts
 
     def decide(self) -> None:
         for operation, op in reversed(self.primitives.items()):
@@ -234,7 +126,7 @@ class _Fuser:
                     access.kernel.outer.add(access.parallel)
                 self._read_operands(operation, access)
 
-    def _stays_narrow(self, operation: Operation, accesses: Sequence[_Access]) -> bool:
+    def _stays_narrow(self, operation: Operation, accesses: Sequence[KernelRead]) -> bool:
         """Whether storing the value would swell a weight that its readers can unpack."""
         op, value = self.primitives[operation], operation.results[0]
         facts = self.facts[value]
@@ -251,21 +143,21 @@ class _Fuser:
             map(self._can_unpack, accesses)
         )
 
-    def _can_unpack(self, access: _Access) -> bool:
+    def _can_unpack(self, access: KernelRead) -> bool:
         if access.is_scattered or not (access.is_factor and access.site):
             return access.is_scattered
         # A depthwise convolution has no panels to unpack.
         product = self.primitives[access.site]
         return isinstance(product, Contract) and not product.is_depthwise
 
-    def _is_hoisted(self, operation: Operation, access: _Access) -> bool:
+    def _is_hoisted(self, operation: Operation, access: KernelRead) -> bool:
         """Whether the loops that the access depends on will be the outermost."""
         kernel, loops = access.kernel, access.parallel
         in_order = loops == frozenset(kernel.loops[: len(loops)])
         may_reorder = self.facts[operation.results[0]].reduces and loops <= set(kernel.loops)
         return (in_order or may_reorder) and kernel.can_hoist_to(loops)
 
-    def _obstacle(self, operation: Operation, accesses: Sequence[_Access]) -> str | None:
+    def _obstacle(self, operation: Operation, accesses: Sequence[KernelRead]) -> str | None:
         """Why the op cannot be computed where it is read, if it cannot."""
         op, value = self.primitives[operation], operation.results[0]
         facts = self.facts[value]
@@ -303,21 +195,21 @@ class _Fuser:
                 else self._nesting_obstacle(op, accesses)
             )
         if facts.epilogue_bytes == op.out_dtype.itemsize:
-            if repeated or not _are_disjoint(accesses, op.out_shape):
+            if repeated or not are_disjoint(accesses, op.out_shape):
                 return "it ends a product, and each element is read more than once"
             if any(a.condition != 1 or a.reducing or a.kernel.reductions for a in accesses):
                 return "it ends a product, which the kernel that reads it cannot hold"
         is_cheap = facts.cost <= MAX_RECOMPUTED_COST or (
-            not repeated and _are_disjoint(accesses, op.out_shape)
+            not repeated and are_disjoint(accesses, op.out_shape)
         )
         return None if is_cheap else "it is costly, and each element is read more than once"
 
-    def _is_worth_precomputing(self, op: Primitive, facts: _Facts, accesses: Sequence[_Access]) -> bool:
+    def _is_worth_precomputing(self, op: Primitive, facts: Upstream, accesses: Sequence[KernelRead]) -> bool:
         if not facts.is_constant or all(access.kernel.is_constant for access in accesses):
             return False
         return (facts.cost >= EXPENSIVE or facts.reduces) and dims.product(op.out_shape) <= MAX_PRECOMPUTED
 
-    def _nesting_obstacle(self, op: Reduction, accesses: Sequence[_Access]) -> str | None:
+    def _nesting_obstacle(self, op: Reduction, accesses: Sequence[KernelRead]) -> str | None:
         access = accesses[0]
         if access.condition != 1:
             return "a concat or a pad reads it"
@@ -333,7 +225,7 @@ class _Fuser:
             return "the reduction that reads it has too few results to occupy the threads"
         return None if len(accesses) == 1 else "it would be reduced again for each read"
 
-    def _store_in_reader(self, operation: Operation, accesses: Sequence[_Access]) -> list[_Access]:
+    def _store_in_reader(self, operation: Operation, accesses: Sequence[KernelRead]) -> list[KernelRead]:
         """Let the first kernel that reads the value compute it, and store it on the way for the others."""
         kernel = max((access.kernel for access in accesses), key=self.order.__getitem__)
         own = [access for access in accesses if access.kernel is kernel]
@@ -346,7 +238,9 @@ class _Fuser:
             covers and always_runs and len(set(loops) & set(kernel.loops)) == len(loops)
         ):
             return []
-        own = list(dict.fromkeys([*own, _Access(kernel, index, frozenset(loops))]))
+        if self.limits.tiles and len(loops) < len(kernel.loops) and self._may_be_tiled(kernel, operation):
+            return []
+        own = list(dict.fromkeys([*own, KernelRead(kernel, index, frozenset(loops))]))
         if len({(a.index, a.condition) for a in own}) > 1 or not self._is_hoisted(operation, own[-1]):
             return []
         if any(a.is_scattered for a in own) or self._obstacle(operation, own):
@@ -354,7 +248,12 @@ class _Fuser:
         kernel.stored.append(operation.results[0])
         return own
 
-    def _join_sibling(self, operation: Operation) -> list[_Access]:
+    def _may_be_tiled(self, kernel: KernelPlan, smaller: Operation) -> bool:
+        """A product, or a stage of an attention, is tiled only if it has no smaller result."""
+        has_product = any(self.facts[member.results[0]].epilogue_bytes for member in kernel.members)
+        return has_product or not self.facts[smaller.results[0]].reduces
+
+    def _join_sibling(self, operation: Operation) -> list[KernelRead]:
         """Let a result that nothing reads share the pass of one that has its shape and some of its data."""
         op, value = self.primitives[operation], operation.results[0]
         for root, kernel in islice(reversed(self.kernels.items()), MAX_SHARED):
@@ -367,27 +266,29 @@ class _Fuser:
             is_plain = all(isinstance(found, Map | Reduce) for found in (op, other, *kernel.reductions))
             if fits and is_plain and set(self.facts[value].shared) & set(self.facts[root.results[0]].shared):
                 kernel.stored.append(value)
-                return [_Access(kernel, self.pool.over(op.out_shape), frozenset(kernel.loops))]
+                return [KernelRead(kernel, self.pool.over(op.out_shape), frozenset(kernel.loops))]
         return []
 
-    def _start_kernel(self, operation: Operation, reason: str) -> list[_Access]:
+    def _start_kernel(self, operation: Operation, reason: str) -> list[KernelRead]:
         op, value = self.primitives[operation], operation.results[0]
         index = self.pool.over(op.tensors[0].shape if _loops_over_operand(op) else op.out_shape)
         loops = loops_of(index)
-        kernel = _Kernel(loops, self.facts[value].is_constant, isinstance(op, Scan), reason, stored=[value])
+        kernel = KernelPlan(
+            loops, self.facts[value].is_constant, isinstance(op, Scan), reason, stored=[value]
+        )
         if isinstance(op, Scan):
             kernel.outer.add(frozenset(loops) - indices_in([index[op.scanned_axis]]))
         self.kernels[operation], self.order[kernel], self.depths[value] = kernel, len(self.order), 0
-        return [_Access(kernel, index, frozenset(loops))]
+        return [KernelRead(kernel, index, frozenset(loops))]
 
-    def _read_operands(self, operation: Operation, access: _Access) -> None:
+    def _read_operands(self, operation: Operation, access: KernelRead) -> None:
         op = self.primitives[operation]
         for operand in operation.operands:
             self.depths[operand] = max(self.depths[operand], self.depths[operation.results[0]] + 1)
         if operation in self.kernels and _loops_over_operand(op):
             self.accesses[operation.operands[0]][access] = None
             for fill in operation.operands[1:]:
-                self.accesses[fill][_Access(access.kernel, (), frozenset())] = None
+                self.accesses[fill][KernelRead(access.kernel, (), frozenset())] = None
             return
         if not access.reducing and not self._is_hoisted(operation, access) and not isinstance(op, View):
             access = replace(access, parallel=frozenset(access.kernel.loops) | access.parallel)

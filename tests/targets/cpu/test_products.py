@@ -167,3 +167,11 @@ def test_heads_that_share_keys_read_them_once_and_in_place():
     for s, t in [(1, 601), (19, 5)]:
         inputs = normal((6, s, 20)), normal((2, t, 20), seed=1), normal((2, t, 24), seed=2)
         np.testing.assert_allclose(run(*inputs), attend(np, scipy.special.softmax, *inputs), atol=1e-5)
+
+
+def test_small_values_that_products_share_do_not_keep_them_from_being_tiled():
+    def scaled(x, scale, v, w):
+        scale = xp.exp(xp.max(scale, axis=1, keepdims=True))
+        return (x @ v) * scale, (x @ w) + scale
+
+    assert len(tiled(opc.trace(scaled, "f32[n,64]", "f32[n,3]", "f32[64,64]", "f32[64,80]"))) == 2
