@@ -35,6 +35,14 @@ class CoreOptions(AscendTarget):
             )
 
     @property
+    def uses_cube(self) -> bool:
+        """An operator has the same phases on all its SoCs, and the 310p keeps products on the vector unit."""
+        return self.soc == SOCS[0]
+
+    def without_cube(self) -> Self:
+        return replace(self, soc=",".join(SOCS))
+
+    @property
     def tile_sizes(self) -> dict[str, int]:
         return {name: int(size) for name, size in (word.split("=") for word in self.tiles)}
 

@@ -34,6 +34,10 @@ _SHORT_PART = 16
 Roots = tuple[ScalarNode, ...]
 
 
+class OnCube:
+    """The kind of the one node that a phase on the Cube stores. `cube/` makes and reads its arguments."""
+
+
 @dataclass(frozen=True)
 class Phase:
     """The cores share the `walked` indices, and each loops over the others. If it `sums_cores`, some stores
@@ -55,6 +59,10 @@ class Phase:
     def routine(self) -> ScalarNode | None:
         """The call that is all that it does, if it is one."""
         return next((s.args[0] for s in self.stores if s.args[0].kind is ir.RoutineOp), None)
+
+    @property
+    def is_on_cube(self) -> bool:
+        return any(store.args[0].kind is OnCube for store in self.stores)
 
     @property
     def has_few_shares(self) -> bool:
@@ -140,6 +148,13 @@ def _inlined(nodes: Nodes, stores: Roots, sources: Roots) -> tuple[Roots, list[S
     return nodes.replace(stores, values), list(values.values())
 
 
+def with_inlined(nodes: Nodes, stores: Roots, sources: Roots) -> Roots | None:
+    """`stores` with what the `sources` write in the place of its loads, if the addresses allow that."""
+    own = _split_like(nodes, stores, sources)
+    result = _inlined(nodes, own, _split_like(nodes, sources, own))
+    return result[0] if result else None
+
+
 def _is_rowwise(store: ScalarNode, walked: frozenset[Index]) -> bool:
     return walked <= store.free and all(fold.free == walked for fold in outer_folds([store]))
 
@@ -185,6 +200,8 @@ def _arranged(phase: Phase, inlined: Sequence[ScalarNode], is_bold: bool) -> Pha
 def _merged(nodes: Nodes, phase: Phase, later: Stores, live: Collection[int], is_bold: bool) -> Phase | None:
     """`live` are the buffers that must still be written."""
     if phase.routine or of_kind(ir.RoutineOp, later.roots):
+        return None
+    if phase.is_on_cube or of_kind(OnCube, later.roots):
         return None
     own = _split_like(nodes, later.roots, phase.stores)
     earlier = _split_like(nodes, phase.stores, own)

@@ -14,6 +14,8 @@ from opc.caching import cached_property
 from opc.dialect.function import FuncOp
 from opc.shapes.dtypes import DType
 from opc.targets import cxx
+from opc.targets.ascendc.cube.dialect import cube_step
+from opc.targets.ascendc.cube.printer import CubePrinter
 from opc.targets.ascendc.device import KernelClass, uses_workspace
 from opc.targets.ascendc.dialect import ScheduleOp
 from opc.targets.ascendc.emitter import bytes_of
@@ -45,6 +47,10 @@ _HEADERS = {
     ),
     "op_host": ("opc_search.h", "opc_context.h"),
 }
+_CUBE_HEADERS = {
+    "op_kernel": ("opc_product.h", "opc_cube.h", "opc_attention.h"),
+    "op_host": ("opc_product_search.h",),
+}
 _STYLES = {
     "resident": "Whole rows fit a tile, so each is read and computed once.",
     "kept": "A row's inputs are read once and stay, while it is computed in chunks.",
@@ -67,14 +73,16 @@ def header(name: str) -> bytes:
 
 @dataclass(frozen=True)
 class PrintedPhase:
-    """`name` is that of its class, and the stem of those of its plan and its estimate."""
+    """`name` is that of its class, and the stem of those of its plan and its estimate. `search` is how
+    the tiling function offers it, and `unit` is `AIV` or `AIC` if only those cores run it."""
 
     name: str
     ports: list[str]
-    fixed: str
+    search: str
     kernel: str
     plan: str
-    estimate: str
+    estimate: str = ""
+    unit: str = "AIV"
 
 
 @dataclass(frozen=True)
@@ -127,6 +135,15 @@ class CoreImplementation:
     @property
     def axes(self) -> list[str]:
         return list(dict.fromkeys(name for schedule in self.schedules for name in axis_names(schedule)))
+
+    @property
+    def uses_cube(self) -> bool:
+        return any(map(cube_step, self.schedules))
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether it needs both kinds of core, or Cube cores that wait for each other."""
+        return self.uses_cube and any([p.unit for p in key.phases] != ["AIC"] for key in self.entries)
 
     @property
     def has_unusual_name(self) -> bool:
@@ -221,22 +238,30 @@ class CoreImplementation:
         schedule, fields = key.schedules[place], self._fields
         addresses = {b.name: f"workspace_address + tiling.offsets[{k}]" for k, b in enumerate(key.workspace)}
         identity = tuple(key.forms), place, str(schedule), tuple(addresses)
-        if identity not in self._printed:
-            name = f"Kernel{key.title.capitalize()}{suffix}" + f"Phase{place + 1}" * (len(key.schedules) > 1)
-            kernel, parameters = (
-                KernelClass(schedule, fields, addresses),
-                [p.name for p in key.generic.parameters],
+        if identity in self._printed:
+            return self._printed[identity]
+        title = "Cube" if cube_step(schedule) else key.title.capitalize()
+        name = f"Kernel{title}{suffix}" + f"Phase{place + 1}" * (len(key.schedules) > 1)
+        name += f"Key{len(self._printed)}" * any(name == other.name for other in self._printed.values())
+        plan, tiling, first_size = f"{name}Plan", self.tiling_type, place * self.axis_count
+        sizes = [self.tiles.get(axis, 0) for axis in axis_names(schedule)]
+        fixed = f"{{{', '.join(map(str, sizes))}}}" * any(sizes)
+        if cube_step(schedule):
+            cube = CubePrinter(schedule, fields, addresses)
+            texts = cube.kernel(name, plan, tiling), cube.plan(plan, tiling, place, first_size)
+            unit = "" if cube.attends else "AIC"
+            self._printed[identity] = PrintedPhase(
+                name, cube.ports, cube.search(plan, tiling, fixed), *texts, unit=unit
             )
-            fixed = [self.tiles.get(axis, 0) for axis in axis_names(schedule)]
+        else:
+            kernel = KernelClass(schedule, fields, addresses)
             self._printed[identity] = PrintedPhase(
                 name,
                 kernel.ports,
-                f"{{{', '.join(map(str, fixed))}}}" * any(fixed),
-                kernel.print(name, f"{name}Plan", self.tiling_type, parameters),
-                PlanStruct(schedule, fields, "").print(
-                    f"{name}Plan", self.tiling_type, place, place * self.axis_count
-                ),
-                EstimateFunction(schedule, fields, "plan.").print(f"Estimate{name}", f"{name}Plan"),
+                f"chooser.phase<{plan}, Estimate{name}>({fixed})",
+                kernel.print(name, plan, tiling, [parameter.name for parameter in key.generic.parameters]),
+                PlanStruct(schedule, fields, "").print(plan, tiling, place, first_size),
+                EstimateFunction(schedule, fields, "plan.").print(f"Estimate{name}", plan),
             )
         return self._printed[identity]
 
@@ -299,7 +324,8 @@ def files(implementations: Sequence[CoreImplementation], vendor: str, *, has_cpu
     values: dict[str, Any] = {"socs": implementations[0].socs if implementations else (), "vendor": vendor}
     values |= {"implementations": implementations, "has_cpu": has_cpu}
     found = {name: render(name, **values) for name in (*_BUILD_FILES, "README.md")}
-    found |= {f"{folder}/{name}": header(name) for folder, names in _HEADERS.items() for name in names}
+    for headers in (_HEADERS, _CUBE_HEADERS if any(each.uses_cube for each in implementations) else {}):
+        found |= {f"{folder}/{name}": header(name) for folder, names in headers.items() for name in names}
     for implementation in implementations:
         found |= implementation.files()
     return found

@@ -17,10 +17,12 @@ class Soc:
     version: str
     has_bf16: bool
     copies_whole_blocks: bool
+    has_cube: bool = False
+    """Whether opc uses its Cube unit."""
 
 
 SOCS = {
-    "ascend910b": Soc("ascend910b", "ASCEND910B", has_bf16=True, copies_whole_blocks=False),
+    "ascend910b": Soc("ascend910b", "ASCEND910B", has_bf16=True, copies_whole_blocks=False, has_cube=True),
     "ascend310p": Soc("ascend310p", "ASCEND310P", has_bf16=False, copies_whole_blocks=True),
 }
 

@@ -108,7 +108,7 @@ class Steps:
         self.operator = describe(model.name, model.function, self.variants, self.conventions)
         # An earlier edition's kernels must be found again as they were.
         is_current = self.conventions.edition > 3
-        lowering = target if is_current else replace(target, fallback=None)
+        lowering = target if is_current else replace(target.without_cube(), fallback=None)
         self.programs = [pipeline.lower(lowering, v.ir(keeps_updates=is_current)) for v in self.variants]
         check_control_flow(self.programs, on_core=True)
         self.split: str | None = None

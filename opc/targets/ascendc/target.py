@@ -37,9 +37,12 @@ class AscendC(CoreOptions):
     def preparation(self) -> Sequence[ModulePass]:
         from opc.passes.simplify import EliminateDead
         from opc.targets.ascendc.branches import SelectBranches
+        from opc.targets.ascendc.cube.bytes import MultiplyBytes
+        from opc.targets.ascendc.cube.weights import PackWeights
         from opc.targets.ascendc.share import ShareReductions
 
-        return SelectBranches(), EliminateDead(), ShareReductions()
+        for_cube = (MultiplyBytes(), PackWeights()) if self.uses_cube else ()
+        return SelectBranches(), EliminateDead(), ShareReductions(), *for_cube
 
     def fusion(self) -> ModulePass:
         """An operator has no load time to precompute at."""
@@ -63,11 +66,12 @@ class AscendC(CoreOptions):
         )
 
     def own_dialects(self) -> Sequence[tuple[Dialect, Sequence[ModulePass]]]:
+        from opc.targets.ascendc.cube.dialect import CUBE
         from opc.targets.ascendc.dialect import TILE
         from opc.targets.ascendc.passes import PASSES
         from opc.targets.ascendc.units import FuseByUnit
 
-        return [(TILE, (*PASSES, FuseByUnit(soc=self.soc)))]
+        return [(TILE, (*PASSES, FuseByUnit(soc=self.soc))), (CUBE, ())]
 
     def canonical(self, model: Model) -> ModuleOp:
         from opc.targets.operators.variants import variants

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any, Literal
 
 from opc.dialect import loop as ir
@@ -16,6 +17,8 @@ from opc.shapes.dims import Size
 from opc.shapes.dtypes import DType
 from opc.targets.ascendc import dialect as tile
 from opc.targets.ascendc.access import Access
+from opc.targets.ascendc.cube.kernels import with_cube_kernels
+from opc.targets.ascendc.cube.schedule import cube_schedule
 from opc.targets.ascendc.instructions import InstructionSelection
 from opc.targets.ascendc.loads import can_be_kept
 from opc.targets.ascendc.nest import MAX_COUNT, TileNest
@@ -125,6 +128,8 @@ class Keys:
                 problems.append(_diagnostic([kernel], self.socs, refusal))
         if problems:
             raise UnsupportedError(problems)
+        if all(soc.has_cube for soc in self.socs) and not self.operator.ranks:
+            kernels = with_cube_kernels(computation, kernels)
         safe = phases_of(computation, kernels, is_bold=False)
         if self.operator.ranks:
             return _renumbered(computation, [[spread(computation, phase) for phase in safe]])
@@ -142,6 +147,8 @@ class Keys:
 
     def _unified(self, forms: list[int]) -> Generic | None:
         own = [self._forms[form] for form in forms]
+        if own[1:] and any(phase.is_on_cube for form in own for phase in form.layouts[0]):
+            return None
         if (
             len(
                 {
@@ -211,6 +218,8 @@ class _KeyWriter:
         )
 
     def _styles(self, phase: Phase, syncs: bool) -> Mapping[Style, tile.ScheduleOp]:
+        if phase.is_on_cube:
+            return {"streamed": cube_schedule(phase.stores[0], self._generic.buffers, self._keys._symbols)}
         if phase.routine:
             nest = TileNest(replace(phase, stores=()), self._keys._symbols, resident=False)
             return {"streamed": routine_schedule(phase, nest, self._generic, ends_in_sync=syncs)}
@@ -257,6 +266,8 @@ class _KeyWriter:
 
 def _is_awaited(phases: Sequence[Phase]) -> bool:
     """Whether a later phase reads what the first of these writes, or would overwrite what it uses."""
+    # All cores meet before a phase on the Cube anyway.
+    phases = [phases[0], *takewhile(lambda later: not later.is_on_cube, phases[1:])]
     if phases[0].sums_cores and any(later.sums_cores for later in phases[1:]):
         return True
     written, used = phases[0].written, phases[0].written | reads(phases[0].stores)

@@ -63,11 +63,11 @@ class Team {
   // All cores of the launch wait for each other, also those that have no tiles.
   OPC_FUNCTION void sync([[maybe_unused]] Arena& arena) {
     AscendC::PipeBarrier<PIPE_ALL>();
-    if (AscendC::GetBlockNum() == 1) return;
 #if __CCE_AICORE__ == 200
-    AscendC::SyncAll(flags_, arena.scratch<int32_t>());
+    if (AscendC::GetBlockNum() > 1) AscendC::SyncAll(flags_, arena.scratch<int32_t>());
 #else
-    AscendC::SyncAll();
+    // Beside a Cube core, a block has two vector cores.
+    if (AscendC::GetBlockNum() * AscendC::GetTaskRation() > 1) AscendC::SyncAll();
 #endif
   }
 

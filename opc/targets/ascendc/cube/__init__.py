@@ -1,0 +1,1 @@
+"""Matrix products on the Cube unit. See `docs/ascend-cube.md`."""
