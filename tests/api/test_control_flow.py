@@ -158,7 +158,8 @@ def test_one_saved_build_serves_all_data(tmp_path, monkeypatch):
 
 def test_ctrl_c_ends_a_loop_that_never_would(target):
     script = f"""if True:
-        import numpy as np, opc
+        import numpy as np, opc, signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         module = opc.trace(lambda x: opc.while_loop(lambda c: c != 0, lambda c: -c, x), "f32[]")
         run = opc.compile(module, "{target}")
         run(np.float32(0))
