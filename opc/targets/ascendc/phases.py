@@ -96,7 +96,9 @@ def _unrolled(nodes: Nodes, stores: Roots) -> Roots:
 
 
 def _accesses(stores: Roots) -> list[ScalarNode]:
-    return [node for node in reachable(stores) if node.kind in (ir.LoadOp, ir.StoreOp)]
+    """Those whose addresses the loops alone decide."""
+    every = reachable(stores)
+    return [node for node in every if node.kind is ir.StoreOp or (node.kind is ir.LoadOp and not node.args)]
 
 
 def _parts(at: Size, stride: Size | None, extent: Size) -> tuple[Size, ...]:

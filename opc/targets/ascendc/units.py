@@ -17,7 +17,8 @@ from opc.dialect.syntax import type_of
 from opc.errors import UnsupportedError
 from opc.lowering.lower import Lower, operands_of
 from opc.lowering.merge import canonical_form
-from opc.passes.fuse import Fuse, _Access, _copy_borrowed_outputs, _Fuser
+from opc.passes.fuse import Fuse, _copy_borrowed_outputs, _Fuser
+from opc.passes.kernel_reads import KernelRead
 from opc.shapes import dims
 from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
@@ -104,7 +105,7 @@ class _SeparatingFuser(_Fuser):
             if any((_identity(x) in for_cpu) != (_identity(op) in for_cpu) for x in _readers(op.results[0])):
                 self.read_whole[op.results[0]] = "it passes between the AI Core and the AI CPU"
 
-    def _join_sibling(self, operation: Operation) -> list[_Access]:
+    def _join_sibling(self, operation: Operation) -> list[KernelRead]:
         return []
 
 
