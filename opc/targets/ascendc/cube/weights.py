@@ -75,11 +75,9 @@ class _Packer(Builder):
         if not (found := self._elements(factor)):
             return None
         weight, stored_bytes, source = found
-        halves = (
-            t for t in (DType.f16, DType.bf16) if factor.dtype is DType.f32 and self._is_widened(other, t)
-        )
+        shared = (t for t, wide in SUM_TYPES.items() if wide is factor.dtype and self._is_widened(other, t))
         with np.errstate(all="ignore"):
-            exact = (t for t in halves if np.array_equal(weight.astype(t.dtype).astype(weight.dtype), weight))
+            exact = (t for t in shared if np.array_equal(weight.astype(t.dtype).astype(weight.dtype), weight))
             weight = weight.astype(next(exact, factor.dtype).dtype, copy=False)
         dtype, first = as_dtype(weight.dtype), op.batch if name == "y" else factor.rank - op.inner
         depth = range(first, first + op.inner)
