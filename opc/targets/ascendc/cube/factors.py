@@ -14,7 +14,7 @@ from opc.shapes import dims
 from opc.shapes.dims import Index, Size
 from opc.shapes.dtypes import DType
 from opc.targets.ascendc.cube.costs import expected, lanes_of
-from opc.targets.operators.addresses import start_of, stride_of
+from opc.targets.operators.addresses import start_of, stride_of, typical
 from opc.targets.operators.computation import of_kind
 
 Storage = Literal["along_depth", "along_lines", "packed"]
@@ -171,7 +171,7 @@ class Contraction:
         if packed or found.along([self.inner]) == (1,):
             return Matrix(found, "packed" if packed else "along_depth", lines)
         run = next(lines[k:] for k in range(len(lines) + 1) if found.stride_over(lines[k:]) == 1)
-        is_long = run == lines or expected(steps_of(run)) >= _LONG_RUN
+        is_long = run == lines or typical(steps_of(run)) >= _LONG_RUN
         return Matrix(found, "along_lines", run) if is_long else None
 
 
