@@ -103,18 +103,18 @@ def _checked(
     executable: opc.Executable, arguments: Mapping[str, Array], results: Sequence[Array]
 ) -> Iterator[str]:
     """Compares the results with the reference, and then those of each other tiling key."""
-    from opc.tools.check import compare_with_reference, filled
+    from opc.tools.check import all_results, compare_with_reference, filled
     from opc.tools.paths import path_trials
 
+    if len(results) < len(executable.module.outputs):
+        # The call has changed inputs, and has not returned their new values.
+        results = all_results(executable, arguments)
     compare_with_reference(executable.module, filled(executable, arguments), results)
     taken = dict(executable._build.code_paths(arguments)) if executable._build else {}
     yield from (f"{path} ran on these inputs" for path, is_taken in taken.items() if is_taken)
     for trial in path_trials(executable, arguments, taken):
         try:
-            returned = executable(**trial.inputs)
-            compare_with_reference(
-                executable.module, trial.inputs, returned if isinstance(returned, tuple) else [returned]
-            )
+            compare_with_reference(executable.module, trial.inputs, all_results(executable, trial.inputs))
         except opc.VerifyError as error:
             hint = f"this is {' and '.join(trial.paths)}, on random inputs {trial.about}"
             raise opc.VerifyError(
