@@ -18,7 +18,8 @@ PASS_NAMES = """
     opc-outline-kernels opc-plan-memory opc-hoist-reciprocals opc-vectorize opc-cache-rows opc-prefetch
     opc-parallelize opc-choose-tails opc-choose-accesses opc-place-scratch opc-differentiate
     opc-encode-types opc-store-state opc-forget-updates opc-decompose-for-cpu opc-choose-layouts
-    opc-decompose-for-core opc-select-branches opc-fuse-by-unit tile-assign-slots tile-insert-barriers
+    opc-decompose-for-core opc-select-branches opc-fuse-by-unit opc-pack-for-cube opc-multiply-bytes
+    tile-assign-slots tile-insert-barriers
 """
 
 
@@ -35,6 +36,6 @@ def _pass(name: str) -> type[ModulePass]:
 
 
 UNIVERSE = Universe(
-    all_dialects={name: partial(_dialect, name) for name in ("opc", "host", "cpu", "tile")},
+    all_dialects={name: partial(_dialect, name) for name in ("opc", "host", "cpu", "tile", "cube")},
     all_passes={name: partial(_pass, name) for name in PASS_NAMES.split()},
 )

@@ -20,6 +20,7 @@ from opc.dialect.function import entry
 from opc.passes.reference import run_reference
 from opc.targets import pipeline
 from opc.targets.ascendc.build import tile_ir
+from opc.targets.ascendc.cube.dialect import CUBE
 from opc.targets.ascendc.dialect import TILE
 from opc.targets.ascendc.steps import Steps
 from opc.targets.ascendc.target import AscendC
@@ -95,7 +96,8 @@ def parse(stage, printed):
     if stage != "tiles":
         return opc.parse(printed)._ir
     context = new_context()
-    context.load_dialect(TILE)
+    for dialect in (TILE, CUBE):
+        context.load_dialect(dialect)
     return Parser(context, printed).parse_module()
 
 
