@@ -247,7 +247,7 @@ def test_bad_requests(line, status, words):
 
 
 def test_a_call_outside_the_subset_is_named():
-    line = edit("scale/op_kernel/row_scale.cpp", "Abs(y, x", "AscendC::Sort32(y, x")
+    line = edit("scale/op_kernel/row_scale.cpp", "Abs(y, x", "AscendC::RpSort16(y, x")
     errors = run("scale x.npy", status=1).stderr
     assert f"scale/op_kernel/row_scale.cpp:{line}:" in errors
     assert "ascend-checker.md" in errors
