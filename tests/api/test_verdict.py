@@ -92,8 +92,8 @@ def test_an_unnamed_dim_is_shown_by_its_input_and_axis():
     ("nodes", "verdict"),
     [
         ("y = Relu(x)", "valid"),
-        ("y = Det(x)", "unsupported"),
-        ("y = Relu(x) a = Det(x) b = MatMul(x, w)", "invalid"),
+        ("y = TfIdfVectorizer(x)", "unsupported"),
+        ("y = Relu(x) a = TfIdfVectorizer(x) b = MatMul(x, w)", "invalid"),
     ],
 )
 def test_what_opc_lacks_is_told_from_what_is_wrong(nodes, verdict, tmp_path):

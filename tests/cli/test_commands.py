@@ -203,10 +203,10 @@ def test_stages_can_be_printed():
 
 def test_tiles_leave_out_what_falls_back():
     Path("mixed.mlir").write_text(
-        "opc.func @main(%x: f32[n]) {\n %y = opc.cumsum(%x)\n %z = opc.exp(%y)\n %s = opc.sum(%z)\n"
-        " opc.return %s\n}"
+        "opc.func @main(%x: f64[n]) {\n %y = opc.cumsum(%x)\n %f = opc.cast(%y, dtype=f32)\n"
+        " %z = opc.exp(%f)\n %s = opc.sum(%z)\n opc.return %s\n}"
     )
-    assert "it has no scan" in opc("compile mixed.mlir --emit tiles", status=1).stderr
+    assert "tensor of f64" in opc("compile mixed.mlir --emit tiles", status=1).stderr
     assert "instruction=Exp" in opc("compile mixed.mlir --emit tiles --fallback aicpu").stdout
 
 

@@ -77,7 +77,7 @@ def test_f64_parameters_assertions_and_an_odd_signature(tmp_path):
     for name, value in {"y": y, "same": y, "target": x}.items():
         g.output(name, value)
     x, unused = np.float64([1, 3]), np.int8([1])
-    with pytest.raises(opc.UnsupportedError, match="assertion"):
+    with pytest.raises(opc.UnsupportedError, match="f64"):
         opc.compile(g.build(), "ascendc")
     for run in (opc.compile(g.build(), "aicpu"), opc.compile(g.build(), "ascendc", fallback="aicpu")):
         np.testing.assert_array_equal(run(x, unused, np.True_), [x * 0.3, x * 0.3, x])
