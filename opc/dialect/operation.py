@@ -170,9 +170,11 @@ class GraphOp(Operation):
     def print(self, printer: Printer) -> None:
         given = self.arguments()
         items: list[tuple[str | None, Any]] = []
-        for field in self.definition.fields():
-            if field.name in given and field.kind is not REGION:
-                argument, is_named = given[field.name], not field.is_operand or any(name for name, _ in items)
+        is_named = False
+        for field in (field for field in self.definition.fields() if field.kind is not REGION):
+            is_named |= not field.is_operand
+            if field.name in given:
+                argument = given[field.name]
                 entries = argument if field.kind is TENSORS and not is_named else [argument]
                 items += [(field.name if is_named else None, entry) for entry in entries]
         syntax.print_arguments(printer, items)

@@ -223,7 +223,7 @@ def layers():
         yield case(
             "recurrent", (3, 2, 5), (2 * len(gates), 5), (2 * len(gates), 2), gates=gates, reverse=True
         )
-    yield custom("attention", lambda g, q, k, v: g.attention(q, k, value=v, right=1), *[(2, 3, 4)] * 3)
+    yield custom("attention", lambda g, q, k, v: g.attention(q, k, v, right=1), *[(2, 3, 4)] * 3)
     yield case("attention_scores", (3, 4), (2, 4), softcap=2.0)
     yield case("rotary_embedding", (3, 5), (3, 2), (2,))
     yield custom("unique", lambda g, x: g.sum(g.unique(x)[0] ** 3), (2, 3))
@@ -292,6 +292,12 @@ def name_of(case):
 def test_every_op_has_a_case():
     own = {op.name for op in definitions().values() if op.__module__.startswith("opc.dialect")}
     assert own - {*WITHOUT_GRADIENT.split(), *TESTED_APART.split()} == {case[0] for case in CASES}
+
+
+@pytest.mark.parametrize("case", CASES, ids=name_of)
+def test_the_text_of_every_op_reads_back(case):
+    text = str(model_of(case[3], case[1], symbolic=False))
+    assert str(opc.parse(text)) == text
 
 
 @pytest.mark.parametrize("case", CASES, ids=name_of)

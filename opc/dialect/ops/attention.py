@@ -89,14 +89,21 @@ def weights_of(g: Builder, scores: Value) -> Value:
     )
 
 
-class Attention(AttentionScores):
+class _AttentionOperands(Composite, abstract=True):
+    """A base of its own, so that `value` comes before the options of the scores."""
+
+    query: Tensor
+    key: Tensor
+    value: Tensor
+
+
+class Attention(AttentionScores, _AttentionOperands):
     """`softmax(scale * query @ key.T + mask) @ value`, on `[..., heads, length, depth]`. Groups of the
     query's heads may share a head of `key` and `value`. `scale` defaults to `depth ** -0.5`. A bool `mask` is
     true where a key counts. Query `i` sees the keys from `offset + i - left` to `offset + i + right`, so
     `right=0` is causal; if it sees none, it gives zeros. `softcap` bounds the products by a tanh. `sink` is
     the score of a further key whose value is 0."""
 
-    value: Tensor
     sink: OptionalTensor = None
 
     def decompose(self, g: Builder) -> Value:

@@ -44,7 +44,7 @@ def attention(
         if dropout or heads[1] != heads[2] or not all(isinstance(count, int) for count in heads):
             key, value = (_shared_heads(g, x, heads[0]) for x in (key, value))
     if not dropout:
-        return g.attention(query, key, value=value, **options)
+        return g.attention(query, key, value, **options)
     weights = weights_of(g, g.attention_scores(query, key, **options))
     weights = sampling.dropped(g, weights, ~sampling.bernoulli(g, weights.shape, dropout), dropout)
     return g.coerce(g.matmul(weights, g.coerce(value, weights.dtype)), query.dtype)

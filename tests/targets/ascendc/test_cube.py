@@ -55,7 +55,7 @@ def test_attention_keeps_no_matrix_of_scores():
     q, k, v = (
         g.input(name, type) for name, type in zip("qkv", ["f16[4,s,24]", "f16[2,t,24]", "f16[2,t,40]"])
     )
-    g.output("y", g.attention(q, k, value=v, mask=g.input("shown", "bool[s,t]")))
+    g.output("y", g.attention(q, k, v, mask=g.input("shown", "bool[s,t]")))
     module = g.build()
     assert tiles(module).count("cube.attend") == 1 and "cube.multiply" not in tiles(module)
     run = opc.compile(module, "ascendc")

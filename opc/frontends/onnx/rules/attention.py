@@ -124,7 +124,7 @@ def _attention(
     right = 0 if is_causal else None if right_window_size < 0 else right_window_size
     left = None if left_window_size < 0 else left_window_size
     masked = capped | {"mask": mask, "left": left, "right": right, "offset": offset}
-    y = cast(node, g.attention(q, key, value=value, **masked), query.dtype)
+    y = cast(node, g.attention(q, key, value, **masked), query.dtype)
     results = [y if query.rank == 4 else merged_heads(g, y), key, value]
     if node.call.count > 3:
         scores = g.attention_scores(q, key, **(plain, capped, masked, masked)[mode])

@@ -166,7 +166,7 @@ def _attend(
         penalties = g.where(_allowed(node, mask, q.shape[0], key.shape[2]), 0, penalty)
         bias = penalties + widened(node, bias) if bias else penalties
     right, scale = 0 if options["is_causal"] else None, options["scale"] or None
-    y = g.attention(q, key, value=value, mask=bias, scale=scale, right=right, offset=options["past"])
+    y = g.attention(q, key, value, mask=bias, scale=scale, right=right, offset=options["past"])
     return merged_heads(g, y)
 
 
