@@ -30,6 +30,7 @@ bench-models: $(VENV)/.bench
 	$(BIN)/python benchmarks/models.py --rounds 3
 	$(BIN)/python benchmarks/models.py --rounds 3 --zoo benchmarks/more_models.py
 	$(BIN)/python benchmarks/programs.py
+	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/loading.py
 
 docs: $(VENV)/.base

@@ -127,8 +127,7 @@ class Executable:
 
     def session(self, /, **state: Any) -> Session:
         """A session that starts from this state. The model's own buffers start as they were exported."""
-        types = (*self._signature.inputs.values(), *self._signature.outputs.values())
-        is_plain = self._interface.unknown is None and not any(t.dtype and t.dtype.is_encoded for t in types)
+        is_plain = self._interface.unknown is None and not self._signature.has_encoded_types
         native = self._build.session() if self._build and is_plain and self._interface.updates.state else None
         return Session(self._interface, self._pure_call, native, state)
 
@@ -154,6 +153,18 @@ class Executable:
     def _call_for_shapes(self, arrays: Sequence[Array]) -> Call:
         """The quickest call that serves all inputs of the types of `arrays`."""
         return (lambda inputs: self._call_for(inputs)(inputs)) if self._valued else self._call_for(arrays)
+
+    def _launcher(self, arrays: Sequence[Array]) -> Callable[[Sequence[int]], None] | None:
+        """For inputs like these, which a call has taken: the same call on the addresses of its tensors."""
+        signature, native = self._signature, self._build and self._build.native()
+        if not native or self._valued or self._interface.unknown or signature.has_encoded_types:
+            return None
+        sizes = signature.sizes_of(dict(zip(signature.inputs, arrays)))
+        try:
+            signature.check_guards(self._interface.guards, sizes)
+        except VerifyError:
+            return None
+        return native.launcher(sizes)
 
     def _call_for(self, arrays: Sequence[Array]) -> Call:
         key = (*[(a.shape, a.dtype) for a in arrays], *[arrays[k].tobytes() for k in self._valued])

@@ -164,9 +164,14 @@ def graph_of(module: Module) -> FuncOp:
     return module._function
 
 
-def with_updates(module: Module, state: Mapping[str, str], donated: Collection[str] = ()) -> Module:
-    """The model, marked with the inputs that are state, and those that the caller gives up."""
-    if not state and not donated:
+def with_updates(
+    module: Module,
+    state: Mapping[str, str],
+    donated: Collection[str] = (),
+    written: Mapping[str, str] | None = None,
+) -> Module:
+    """The model, marked with the inputs that are state, that the caller gives up, or that it writes."""
+    if not (state or donated or written):
         return module
     function = graph_of(module).clone()
     arguments, g = dict(zip(module._signature.inputs, map(value_of, function.block.args))), Builder()
@@ -177,6 +182,8 @@ def with_updates(module: Module, state: Mapping[str, str], donated: Collection[s
         g.keep(arguments[name], output)
     for name in donated:
         g.donate(arguments[name])
+    for name, output in (written or {}).items():
+        g.write_back(arguments[name], output)
     assert g.block is not None
     markers = sorted(g.block.ops, key=lambda op: function.block.args.index(op.operands[0]))
     Rewriter.insert_op([g.block.detach_op(op) for op in markers], InsertPoint.at_start(function.block))

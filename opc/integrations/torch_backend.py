@@ -21,16 +21,17 @@ from torch.fx._lazy_graph_module import _LazyGraphModule
 from torch.utils.checkpoint import CheckpointPolicy
 
 from opc.api.executable import compile
-from opc.api.module import module_of
+from opc.api.module import Module, module_of, with_updates
 from opc.errors import VerifyError, suggestion
 from opc.frontends import Rejected
 from opc.frontends.torch.effects import is_idle_dropout
-from opc.frontends.torch.nodes import memory_order, op_name
-from opc.frontends.torch.program import convert_graph, dense_order, inverse
+from opc.frontends.torch.nodes import op_name
+from opc.frontends.torch.program import convert_graph
 from opc.frontends.torch.rewriting import without_rules
 from opc.integrations import torch_dropout
+from opc.integrations.torch_calls import PartCaller, TensorCall
 from opc.integrations.torch_partition import computes_tensors, divided, obstacle, source_of
-from opc.shapes.dtypes import Array
+from opc.integrations.torch_updates import updated_inputs
 from opc.targets.table import target_for
 
 _OPTIONS = ("target", "cpu", "soc", "fallback")
@@ -60,6 +61,7 @@ def backend(
         return graph.forward
     trace = aot_autograd(
         fw_compiler=partial(_compile_forward, options=options),
+        inference_compiler=partial(_compile_forward, options=options, may_overwrite=True),
         bw_compiler=lambda backward, examples: _boxed(_compile(backward, options).forward),
         partition_fn=_split_passes,
         decompositions=without_rules(core_aten_decompositions()) | torch_dropout.DECOMPOSITIONS,
@@ -120,17 +122,22 @@ def _boxed(function: Callable[..., Any]) -> Callable[[list[Any]], Any]:
     return call
 
 
-def _compile(graph: fx.GraphModule, options: Mapping[str, Any]) -> fx.GraphModule:
+def _compile(
+    graph: fx.GraphModule, options: Mapping[str, Any], may_overwrite: bool = False
+) -> fx.GraphModule:
     obstacles = {node: obstacle(node) for node in graph.graph.nodes if node.op == "call_function"}
     _warn(reason for node, reason in obstacles.items() if reason and not torch_dropout.draws_key(node))
     ours = [node for node, reason in obstacles.items() if reason is None]
+    updated = updated_inputs(graph.graph) if may_overwrite and len(ours) == len(obstacles) else {}
     # The back end is called with fake tensors on, and opc's constants are real ones.
     with unset_fake_temporarily():
-        return divided(graph, ours, partial(_build, options=options))
+        return divided(graph, ours, partial(_build, options=options, updated=updated))
 
 
-def _compile_forward(graph: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any]) -> Any:
-    shared = _compile(graph, options)
+def _compile_forward(
+    graph: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any], may_overwrite: bool = False
+) -> Any:
+    shared = _compile(graph, options, may_overwrite)
 
     def forward(*arguments: Any) -> Any:
         try:
@@ -141,13 +148,14 @@ def _compile_forward(graph: fx.GraphModule, examples: Sequence[Any], options: Ma
     return _boxed(forward)
 
 
-def _build(part: fx.GraphModule, options: Mapping[str, Any]) -> torch.nn.Module:
+def _build(part: fx.GraphModule, options: Mapping[str, Any], updated: Mapping[str, str]) -> torch.nn.Module:
     if not computes_tensors(part):
         return part
     try:
         imported = convert_graph(part)
         if not isinstance(imported, Rejected):
-            return _Compiled(part, compile(module_of(imported), **options))
+            module = _overwriting(module_of(imported), part.graph, updated)
+            return _Compiled(part, PartCaller(part, compile(module, **options)))
     except Exception as error:  # Even a fault in opc must not stop a program that PyTorch runs.
         _warn([error])
         return part
@@ -155,53 +163,30 @@ def _build(part: fx.GraphModule, options: Mapping[str, Any]) -> torch.nn.Module:
     refused = {found.location.name for found in imported.error.diagnostics if found.location}
     nodes = [node for node in part.graph.nodes if node.op == "call_function"]
     ours = [node for node in nodes if source_of(node).name not in refused]
-    return divided(part, ours, partial(_build, options=options)) if len(ours) < len(nodes) else part
+    return (
+        divided(part, ours, partial(_build, options=options, updated={})) if len(ours) < len(nodes) else part
+    )
+
+
+def _overwriting(module: Module, graph: fx.Graph, updated: Mapping[str, str]) -> Module:
+    """`updated` has the names of nodes, which the module's inputs and outputs follow in order."""
+    inputs = {
+        node.name: name for node, name in zip(graph.find_nodes(op="placeholder"), module.inputs, strict=True)
+    }
+    outputs = {node.name: name for node, name in zip(graph.output_node().all_input_nodes, module.outputs)}
+    written = {inputs[x]: outputs[y] for x, y in updated.items() if x in inputs and y in outputs}
+    return with_updates(module, {}, written=written)
 
 
 class _Compiled(torch.nn.Module):
-    def __init__(self, part: fx.GraphModule, run: Callable[..., Any]) -> None:
+    def __init__(self, part: fx.GraphModule, call: TensorCall) -> None:
         super().__init__()
-        self.part, self.run = part, run
-        self.orders = [dense_order(node.meta["val"]) for node in part.graph.find_nodes(op="placeholder")]
-        self.converters = [_converter(node.meta["val"]) for node in part.graph.output_node().all_input_nodes]
+        self.part, self.call = part, call
 
     def forward(self, *arguments: Any) -> Any:
         try:
-            results = self.run(
-                *(x.permute(order) if order else x for x, order in zip(arguments, self.orders))
-            )
+            return self.call(arguments)
         except Exception as error:
             results = self.part.forward(*arguments)
             _warn([error])
             return results
-        arrays = results if isinstance(results, tuple) else (results,)
-        return [converter(array) for converter, array in zip(self.converters, arrays, strict=True)]
-
-
-def _converter(example: Any) -> Callable[[Array], Any]:
-    """How a result becomes what tracing found: a tensor with the same strides, in memory that PyTorch owns
-    and so can resize."""
-    if not isinstance(example, torch.Tensor):
-        is_bool = isinstance(example, bool | torch.SymBool)
-        return lambda array: bool(array) if is_bool else array.item()
-    dtype, strides = example.dtype, example.stride()
-    if all(isinstance(stride, int) for stride in strides):
-        allocate = partial(torch.empty_strided, stride=strides)
-    else:
-        allocate = partial(
-            torch.empty_permuted, physical_layout=memory_order(example) or [*range(example.ndim)]
-        )
-    back = inverse(order) if (order := dense_order(example)) else None
-
-    def convert(array: Array) -> torch.Tensor:
-        result = _as_tensor(array, dtype).permute(back) if back else _as_tensor(array, dtype)
-        return allocate(result.shape, dtype=dtype, device="cpu").copy_(result)
-
-    return convert
-
-
-def _as_tensor(array: Array, dtype: torch.dtype) -> torch.Tensor:
-    """PyTorch takes NumPy's own types only, so any other passes as integers of its width."""
-    if array.dtype.isbuiltin == 1:
-        return torch.from_numpy(array)
-    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)

@@ -88,8 +88,7 @@ def on_stored(
     call: Callable[[Sequence[Array]], list[Array]], signature: Signature
 ) -> Callable[[Sequence[Array]], list[Array]]:
     """`call`, which takes and gives encoded types in their stored form, on arrays of the types themselves."""
-    types = (*signature.inputs.values(), *signature.outputs.values())
-    if not any(type.dtype and type.dtype.is_encoded for type in types):
+    if not signature.has_encoded_types:
         return call
     dtypes = [type.dtype for type in signature.outputs.values() if type.dtype]
     return lambda arrays: list(map(restored, call(list(map(stored, arrays))), dtypes))

@@ -64,9 +64,8 @@ class NativeModel:
             (create := self.library[f"{name}_create_from"]).restype = ctypes.c_char_p
             return create(find, None, self._executor, result)
         (create := self.library[f"{name}_create_in"]).restype = ctypes.c_char_p
-        host: tuple[Any, ...] = find, None, self._executor, signals.poll, ctypes.pointer(_workspace), keep
-        host += (random.stream,)
-        return create((ctypes.c_void_p * len(host))(*(ctypes.cast(f, ctypes.c_void_p) for f in host)), result)
+        host = find, None, self._executor, signals.poll, ctypes.pointer(_workspace), keep, random.stream
+        return create(_pointers(host), result)
 
     def _keep(self, key: bytes, size: int, is_filled: Any) -> int | None:
         memory = self._kept.get(key, _kept.get(key))
@@ -94,16 +93,53 @@ class NativeModel:
         status = self.library[f"{self.name}_status"](ctypes.c_void_p(message))
         return signals.take_raised() or VerifyError(text, code=_CODES.get(status, "call"))
 
+    def use_openmp(self) -> None:
+        """Run on the threads of the process's OpenMP runtime, if it has one. They spin long after their own
+        work, and would take the cores from the model's."""
+        process, names = ctypes.CDLL(None), ("GOMP_parallel", "omp_get_max_threads", "omp_get_thread_num")
+        if all(hasattr(process, name) for name in names):
+            self.library[f"{self.name}_use_openmp"](self.handle, _pointers([process[name] for name in names]))
+
     def prepare(self, sizes: Mapping[str, int]) -> Callable[[Sequence[Array]], list[Array]]:
-        known = sizes.keys()
-        shapes = (type.shape or () for type in self.signature.outputs.values())
-        is_known = all(v.name in known for shape in shapes for size in shape for v in dims.variables(size))
-        is_plain = not self.layout or not (self.layout.axes or self.layout.ties or self.layout.is_sized)
-        return (
-            self._prepare_fixed(sizes)
-            if is_known and is_plain
-            else partial(self._call, self.function("call"))
-        )
+        if not (launch := self.launcher(sizes)) or (self.layout and self.layout.ties):
+            return partial(self._call, self.function("call"))
+        outputs = [type.stored.substitute(sizes).fixed() for type in self.signature.outputs.values()]
+        is_small = [
+            np.prod(shape, dtype=float) * dtype.itemsize < POOLED_BYTES and 0 not in shape
+            for shape, dtype in outputs
+        ]
+        makers = [
+            partial(np.empty if small else allocate, *output) for small, output in zip(is_small, outputs)
+        ]
+
+        def call(arrays: Sequence[Array]) -> list[Array]:
+            inputs = [a if (flags := a.flags).c_contiguous and flags.aligned else dense(a) for a in arrays]
+            results = [make() for make in makers]
+            launch(addresses(inputs + results))
+            return results
+
+        return call
+
+    def launcher(self, sizes: Mapping[str, int]) -> Callable[[Sequence[int]], None] | None:
+        """The call on the addresses of dense inputs and outputs, with all else worked out beforehand. `None`
+        if the library chooses the sizes of outputs, or the order of their axes."""
+        types = [*self.signature.inputs.values(), *self.signature.outputs.values()]
+        used = {v.name for type in types for size in type.shape or () for v in dims.variables(size)}
+        if used - sizes.keys() or (self.layout and (self.layout.axes or self.layout.is_sized)):
+            return None
+        shapes = [np.array(type.stored.substitute(sizes).fixed()[0], np.int64) for type in types]
+        fields = [field for shape in shapes for field in (0, shape.size, address(shape))]
+        pack = struct.Struct(_TENSOR * len(shapes)).pack
+        run, handle, split = self._run, self.handle, struct.calcsize(_TENSOR * len(self.signature.inputs))
+
+        def launch(places: Sequence[int], alive: object = (self, shapes)) -> None:
+            tensors = fields.copy()
+            tensors[::3] = places
+            packed = pack(*tensors)
+            if failure := run(handle, packed, packed[split:]):
+                raise self.failure(failure)
+
+        return launch
 
     def outputs(self, given: Mapping[int, Array]) -> Tensors:
         return Tensors.empty(self._output_types, given, self._release)
@@ -131,33 +167,10 @@ class NativeModel:
             results[output] = dense(np.moveaxis(results[output], 0, axis))
         return results
 
-    def _prepare_fixed(self, sizes: Mapping[str, int]) -> Callable[[Sequence[Array]], list[Array]]:
-        """Everything but the data pointers is worked out here, once for each set of sizes."""
-        inputs = [type.stored.substitute(sizes).fixed() for type in self.signature.inputs.values()]
-        outputs = [type.stored.substitute(sizes).fixed() for type in self.signature.outputs.values()]
-        shapes = [np.array(shape, np.int64) for shape, _ in inputs + outputs]
-        fields = [field for shape in shapes for field in (0, shape.size, address(shape))]
-        pack, split = struct.Struct(_TENSOR * len(shapes)).pack, struct.calcsize(_TENSOR * len(inputs))
-        is_small = [
-            np.prod(shape, dtype=float) * dtype.itemsize < POOLED_BYTES and 0 not in shape
-            for shape, dtype in outputs
-        ]
-        makers = [
-            partial(np.empty if small else allocate, *output) for small, output in zip(is_small, outputs)
-        ]
-        run, handle = self._run, self.handle
 
-        def call(arrays: Sequence[Array], alive: object = (self, shapes)) -> list[Array]:
-            inputs = [a if (flags := a.flags).c_contiguous and flags.aligned else dense(a) for a in arrays]
-            results = [make() for make in makers]
-            tensors = fields.copy()
-            tensors[::3] = addresses(inputs + results)
-            packed = pack(*tensors)
-            if failure := run(handle, packed, packed[split:]):
-                raise self.failure(failure)
-            return results
-
-        return call
+def _pointers(values: Sequence[Any]) -> Any:
+    """A C structure of pointers."""
+    return (ctypes.c_void_p * len(values))(*(ctypes.cast(value, ctypes.c_void_p) for value in values))
 
 
 def _is_free(arrays: Sequence[Array], position: int) -> bool:

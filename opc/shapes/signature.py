@@ -146,6 +146,10 @@ class Signature:
             open_guards.append(Guard(condition, message, "input-shape"))
         return open_guards
 
+    @property
+    def has_encoded_types(self) -> bool:
+        return any(t.dtype and t.dtype.is_encoded for t in (*self.inputs.values(), *self.outputs.values()))
+
     def sizes_of(self, arrays: Mapping[str, Array]) -> dict[str, int]:
         """The value of each symbol for these inputs, whose shapes must fit their types."""
         shapes = {name: arrays[name].shape for name in self.inputs}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from opc.dialect.function import FuncOp
     from opc.lowering.program import Program
     from opc.runtime.folder import Folder
-    from opc.runtime.native import NativeSession
+    from opc.runtime.native import NativeModel, NativeSession
     from opc.shapes.signature import Signature
     from opc.weights import Weight
 
@@ -73,6 +73,10 @@ class Build:
     def select(self, inputs: Mapping[str, Array]) -> Call | None:
         """The call for inputs like these, from a build that checks them itself, as an Ascend operator with
         its dtype variants does. With `None` they are checked against the model, and `prepare` is asked."""
+        return None
+
+    def native(self) -> NativeModel | None:
+        """The library, for a caller that manages the memory and the threads itself."""
         return None
 
     def session(self) -> NativeSession | None:

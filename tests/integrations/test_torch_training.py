@@ -119,3 +119,40 @@ def test_clipping_and_an_optimiser_on_lists_of_tensors():
         return weights
 
     torch.testing.assert_close(stepped(lambda f: torch.compile(f, **INTERP)), stepped(lambda f: f))
+
+
+@pytest.mark.parametrize("kind", [torch.optim.AdamW, partial(torch.optim.SGD, momentum=0.9)])
+def test_an_optimiser_updates_its_tensors_where_they_lie(kind):
+    """One parameter is stored by columns. Later steps pass addresses, and allocate nothing."""
+    ours = [nn.Parameter(torch.randn(300, 70)), nn.Parameter(torch.randn(5, 3).T)]
+    theirs = copy.deepcopy(ours)
+    update, eager = torch.compile(kind(ours, 0.1).step, backend="opc"), kind(theirs, 0.1).step
+    for _ in range(5):
+        for x, y in zip(ours, theirs):
+            x.grad = y.grad = torch.randn_like(x)
+        version = ours[0]._version
+        with torch.profiler.profile(profile_memory=True) as profile:
+            update()
+        eager()
+        torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-5)
+        assert ours[0]._version > version
+    assert max(event.cpu_memory_usage for event in profile.events()) < ours[0].nbytes
+
+
+def test_updates_that_read_each_other_and_arguments_in_other_layouts():
+    def swap(a, b, scale):
+        old = a.clone()
+        a.copy_(b * scale), b.copy_(old + b)
+        return old
+
+    fast = torch.compile(swap, backend="opc", dynamic=True)
+    for rows, scale, is_transposed in [(4, 2, 0)] * 3 + [
+        (4, 3, 0),
+        (6, 3, 0),
+        (6, 3, 0),
+        (4, 2, 1),
+        (4, 2, 1),
+    ]:
+        pair = [torch.randn(5, rows).T if is_transposed else torch.randn(rows, 5) for _ in range(2)]
+        expected = copy.deepcopy(pair)
+        torch.testing.assert_close((fast(*pair, scale), pair), (swap(*expected, scale), expected))

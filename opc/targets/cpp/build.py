@@ -36,6 +36,9 @@ class Compiled(Build):
     def prepare(self, sizes: Mapping[str, int]) -> Call:
         return self.model.prepare(sizes)
 
+    def native(self) -> NativeModel:
+        return self.model
+
     def session(self) -> NativeSession:
         return NativeSession(self.model)
 

@@ -20,6 +20,13 @@ struct Host {
   u64* random;  // The seed, and how many keys were drawn from it.
 };
 
+// The functions of an OpenMP runtime that the process has loaded.
+struct OpenMp {
+  void (*parallel)(void (*body)(void*), void* argument, unsigned threads, unsigned flags);
+  int (*max_threads)();
+  int (*thread_number)();
+};
+
 OPC_SUPPORT_NAMESPACE {
 
 constexpr const char* wrong_weights = OPC_FAILURE(BAD_WEIGHTS, "the weights are missing, or belong to another model");
@@ -38,6 +45,7 @@ struct WeightFile {
 [[maybe_unused]] const char* read_weights(WeightFile& file, const char* path, const Weight* weights, int count);
 [[maybe_unused]] const void* find_weight(void* file, const char* name, i64 length);
 [[maybe_unused]] void run_in_pool(i64 count, opc_task task, const void* context);
+[[maybe_unused]] opc_executor openmp_executor(const OpenMp& functions);
 
 inline i64 now() {
   timespec time;

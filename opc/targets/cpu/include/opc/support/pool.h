@@ -1,4 +1,4 @@
-// The built-in thread pool.
+// The threads that run a nest: the built-in pool, or those of OpenMP.
 #pragma once
 
 #include <pthread.h>
@@ -14,18 +14,52 @@ template <class T> T read(const T& shared) { return __atomic_load_n(&shared, __A
 template <class T> void write(T& shared, T value) { __atomic_store_n(&shared, value, __ATOMIC_SEQ_CST); }
 template <class T> T increase(T& shared, T step) { return __atomic_fetch_add(&shared, step, __ATOMIC_SEQ_CST); }
 
+// Each thread starts on its own share, which keeps data in its cache from call to call, then helps others.
+class Shares {
+ public:
+  void deal(int threads, i64 count, opc_task task, const void* context) {
+    threads_ = threads, count_ = count, task_ = task, context_ = context;
+    for (int thread = 0; thread < threads; ++thread) shares_[thread].next = 0;
+  }
+
+  void work(int own) {
+    const i64 units = threads_ * share_units;
+    const auto border = [&](i64 unit) { return count_ / units * unit + count_ % units * unit / units; };
+    for (int offset = 0; offset < threads_; ++offset) {
+      const int share = (own + offset) % threads_, first = share * share_units;
+      for (int next; (next = increase(shares_[share].next, 1)) < chunks_in_share;) {
+        const i64 begin = border(first + chunk_starts[next]), end = border(first + chunk_starts[next + 1]);
+        if (begin < end) task_(context_, begin, end);
+      }
+    }
+  }
+
+ private:
+  // A share's chunks shrink, so that no thread waits long for another's last one.
+  static constexpr int chunks_in_share = 7, share_units = 32;
+  static constexpr int chunk_starts[] = {0, 12, 20, 25, 28, 30, 31, share_units};
+
+  struct alignas(64) Share {
+    int next;
+  };
+
+  Share shares_[max_threads];
+  int threads_;
+  i64 count_;
+  opc_task task_;
+  const void* context_;
+};
+
 class Pool {
  public:
-  // Each thread starts on its own share, which keeps data in its cache from call to call, then helps others.
   void run(i64 count, opc_task task, const void* context) {
     // A second caller does its own work rather than wait.
     if (__atomic_exchange_n(&busy_, true, __ATOMIC_ACQUIRE)) return task(context, 0, count);
     if (threads_ == 0) start();
-    count_ = count, task_ = task, context_ = context;
-    for (int thread = 0; thread < threads_; ++thread) shares_[thread].next = 0;
+    shares_.deal(threads_, count, task, context);
     write(open_, true);
     wake();
-    work(0);
+    shares_.work(0);
     write(open_, false);
     for (int spins = 0; read(working_) > 0; ++spins) pause(spins);
     write(busy_, false);
@@ -36,13 +70,10 @@ class Pool {
     if (__atomic_exchange_n(&busy_, true, __ATOMIC_ACQUIRE)) return;
     write(stopping_, true);
     wake();
-    for (int thread = 1; thread < threads_; ++thread) pthread_join(shares_[thread].thread, nullptr);
+    for (int thread = 1; thread < threads_; ++thread) pthread_join(handles_[thread], nullptr);
   }
 
  private:
-  // A share's chunks shrink, so that no thread waits long for another's last one.
-  static constexpr int chunks_in_share = 7, share_units = 32;
-  static constexpr int chunk_starts[] = {0, 12, 20, 25, 28, 30, 31, share_units};
   static constexpr i64 spin_nanoseconds = 200000;
 
   static void pause(int spins) {
@@ -61,7 +92,7 @@ class Pool {
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     const i64 wanted = size_min(wanted_threads(), max_threads);
     for (threads_ = 1; threads_ < wanted; ++threads_) {
-      if (pthread_create(&shares_[threads_].thread, nullptr, serve, this) != 0) break;
+      if (pthread_create(&handles_[threads_], nullptr, serve, this) != 0) break;
     }
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   }
@@ -73,7 +104,7 @@ class Pool {
       seen = read(pool.generation_);
       if (read(pool.stopping_)) return nullptr;
       increase(pool.working_, 1);
-      if (read(pool.open_)) pool.work(own);
+      if (read(pool.open_)) pool.shares_.work(own);
       increase(pool.working_, -1);
     }
   }
@@ -100,29 +131,10 @@ class Pool {
     pthread_mutex_unlock(&mutex_);
   }
 
-  void work(int own) {
-    const i64 units = threads_ * share_units;
-    const auto border = [&](i64 unit) { return count_ / units * unit + count_ % units * unit / units; };
-    for (int offset = 0; offset < threads_; ++offset) {
-      const int share = (own + offset) % threads_, first = share * share_units;
-      for (int next; (next = increase(shares_[share].next, 1)) < chunks_in_share;) {
-        const i64 begin = border(first + chunk_starts[next]), end = border(first + chunk_starts[next + 1]);
-        if (begin < end) task_(context_, begin, end);
-      }
-    }
-  }
-
-  struct alignas(64) Share {
-    int next = 0;
-    pthread_t thread{};
-  };
-
-  Share shares_[max_threads];
+  Shares shares_{};
+  pthread_t handles_[max_threads]{};
   pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
   pthread_cond_t wake_ = PTHREAD_COND_INITIALIZER;
-  i64 count_ = 0;
-  opc_task task_ = nullptr;
-  const void* context_ = nullptr;
   unsigned generation_ = 0;
   int threads_ = 0, started_ = 0, working_ = 0, sleepers_ = 0;
   bool busy_ = false, open_ = false, stopping_ = false;
@@ -133,6 +145,18 @@ Pool pool;
 __attribute__((destructor)) void unload() { pool.stop(); }
 
 void run_in_pool(i64 count, opc_task task, const void* context) { pool.run(count, task, context); }
+
+OpenMp openmp;
+
+opc_executor openmp_executor(const OpenMp& functions) {
+  openmp = functions;
+  return [](i64 count, opc_task task, const void* context) {
+    const int threads = size_min(openmp.max_threads(), max_threads);
+    Shares shares;
+    shares.deal(threads, count, task, context);
+    openmp.parallel([](void* dealt) { static_cast<Shares*>(dealt)->work(openmp.thread_number()); }, &shares, threads, 0);
+  };
+}
 
 }
 }  // namespace opc
