@@ -105,7 +105,8 @@ def bert():
 def resnet():
     sizes = {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [2, 2], "num_labels": 10}
     model = transformers.ResNetForImageClassification(transformers.ResNetConfig(**sizes, layer_type="basic"))
-    return model.eval(), lambda batch: (torch.randn(batch, 3, 32, 32),), ({0: BATCH},), [(2,), (3,)]
+    dims = {0: BATCH, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC}
+    return model.eval(), lambda *shape: (torch.randn(shape),), (dims,), [(2, 3, 32, 40), (3, 3, 48, 36)]
 
 
 CASES = {

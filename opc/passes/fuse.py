@@ -7,7 +7,7 @@ those kernels or starts one of its own.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -43,6 +43,8 @@ LONG = 1 << 16
 LEAST_UNPACKED = 1 << 14
 """The bytes from which a weight is worth keeping narrow."""
 _WHOLE = "sorting and updating work on whole tensors"
+Cuts = Mapping[SSAValue, str]
+"""Values that must be stored, each with the reason."""
 
 
 def _loops_over_operand(op: Primitive) -> bool:
@@ -61,7 +63,7 @@ def _reads_columns(op: Reduce) -> bool:
 class _Fuser:
     """Fuses one block. What lies outside it, and what its branches and loops read, is in memory."""
 
-    def __init__(self, block: Block, limits: Fuse, constants: set[SSAValue]) -> None:
+    def __init__(self, block: Block, limits: Fuse, constants: set[SSAValue], cuts: Cuts | None) -> None:
         self.block, self.limits, self.constants = block, limits, constants
         self.outputs = set(returned(self.block))
         self.pool = IndexPool()
@@ -71,7 +73,7 @@ class _Fuser:
         self.depths: dict[SSAValue, int] = defaultdict(int)
         self.kernels: dict[Operation, KernelPlan] = {}
         self.order: dict[KernelPlan, int] = {}
-        self.read_whole: dict[SSAValue, str] = {}
+        self.read_whole, self.joins_siblings = dict(cuts or {}), cuts is None
         for operation in self.block.ops:
             if isinstance(operation, GraphOp) and operation.results and not operation.regions:
                 self._learn(operation)
@@ -256,7 +258,7 @@ class _Fuser:
     def _join_sibling(self, operation: Operation) -> list[KernelRead]:
         """Let a result that nothing reads share the pass of one that has its shape and some of its data."""
         op, value = self.primitives[operation], operation.results[0]
-        for root, kernel in islice(reversed(self.kernels.items()), MAX_SHARED):
+        for root, kernel in islice(reversed(self.kernels.items()), MAX_SHARED if self.joins_siblings else 0):
             other = self.primitives[root]
             fits = (
                 other.out_shape == op.out_shape
@@ -358,12 +360,16 @@ class Fuse(FunctionPass):
     max_ops: int = 256
     max_depth: int = 64
 
+    def cuts(self, function: FuncOp) -> Cuts | None:
+        """For a target that must keep some ops apart. Unrelated results then share no kernel either."""
+        return None
+
     def run(self, function: FuncOp) -> None:
         if any(isinstance(op, FusionOp) for op in ops_in(function.block)):
             return
         _copy_borrowed_outputs(function.block)
-        constants: set[SSAValue] = set()
+        constants, cuts = set[SSAValue](), self.cuts(function)
         for block in list(blocks_in(function.block)):
-            fuser = _Fuser(block, self, constants)
+            fuser = _Fuser(block, self, constants, cuts)
             fuser.decide()
             fuser.rebuild()

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import click
 
 from opc.runtime.toolchain import find_compiler
-from tests.fuzz import control, layers, products
+from tests.fuzz import control, cube, layers, products
 from tests.fuzz.checks import find_iree_opt, problems
 from tests.fuzz.graphs import generate
 from tests.fuzz.shrink import shrink
@@ -50,6 +50,7 @@ PLANS = {
     "products": Plan(400, 8, is_native=True),
     "aicpu": Plan(300, 25, is_native=True),
     "ascend910b": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
+    "cube": Plan(90, 3, is_native=True),
     "ascend310p": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
 }
 
@@ -93,7 +94,7 @@ def failures(check, cases, attempts):
 def run_seeds(check, seeds, attempts, steps=None):
     if check == "layers":
         return [*layers.failures(seeds, "interp"), *layers.failures(seeds, "cpp")]
-    if own := {"control": control, "products": products}.get(check):
+    if own := {"control": control, "products": products, "cube": cube}.get(check):
         return own.run_seeds(seeds)
     plan = PLANS[check]
     cases = [generate(seed, steps or plan.steps, plan.slack, plan.usual, plan.is_large) for seed in seeds]

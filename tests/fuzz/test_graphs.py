@@ -25,6 +25,7 @@ QUICK = {
     "layers": 16,
     "aicpu": 4,
     "ascend910b": 3,
+    "cube": 3,
     "ascend310p": 2,
 }
 

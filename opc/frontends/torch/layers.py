@@ -23,6 +23,11 @@ def matmul(node: OpNode, x: Value, y: Value) -> Value:
     return node.g.matmul(node.g.conj(x) if node.call.op == "aten.vdot" else x, y)
 
 
+@aten("_int_mm")
+def integer_matmul(node: OpNode, x: Value, y: Value) -> Value:
+    return node.g.matmul(node.g.coerce(x, DType.i32), node.g.coerce(y, DType.i32))
+
+
 @aten("linear")
 def linear(node: OpNode, x: Value, weight: Value, bias: Value | None) -> Value:
     g, columns = node.g, node.g.transpose(weight)

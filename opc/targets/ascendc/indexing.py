@@ -19,6 +19,11 @@ class Widened:
 
 
 def saturated(nodes: Nodes, x: ScalarNode, limit: Size) -> ScalarNode:
+    """An i32 with a fixed offset may need 33 bits, so it is cut before the offset is added."""
+    if x.dtype is DType.i64 and _is_call(x, "add") and _is_call(x.args[0], "cast"):
+        term, offset = x.args
+        if offset.kind is ir.ScalarOp and not offset.sizes and abs(offset.detail) < 2**30:
+            x = compute(nodes, "add", DType.i64, saturated(nodes, term, limit + abs(offset.detail)), offset)
     return nodes.make(Saturated, DType.i64, [x], (limit,))
 
 

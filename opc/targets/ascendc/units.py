@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -17,8 +17,7 @@ from opc.dialect.syntax import type_of
 from opc.errors import UnsupportedError
 from opc.lowering.lower import Lower, operands_of
 from opc.lowering.merge import canonical_form
-from opc.passes.fuse import Fuse, _copy_borrowed_outputs, _Fuser
-from opc.passes.kernel_reads import KernelRead
+from opc.passes.fuse import Cuts, Fuse
 from opc.shapes import dims
 from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType
@@ -98,17 +97,6 @@ def _readers(value: SSAValue) -> Iterator[Operation]:
             yield from _readers(op.results[0])
 
 
-class _SeparatingFuser(_Fuser):
-    def __init__(self, block: Block, limits: Fuse, for_cpu: Collection[Hashable]) -> None:
-        super().__init__(block, limits, set())
-        for op in filter(_computes, block.ops):
-            if any((_identity(x) in for_cpu) != (_identity(op) in for_cpu) for x in _readers(op.results[0])):
-                self.read_whole[op.results[0]] = "it passes between the AI Core and the AI CPU"
-
-    def _join_sibling(self, operation: Operation) -> list[KernelRead]:
-        return []
-
-
 @dataclass(frozen=True)
 class FuseByUnit(Fuse):
     """`fuse`, but it stores what passes between an op that the AI Core refuses and one that it runs."""
@@ -117,13 +105,14 @@ class FuseByUnit(Fuse):
     precomputes: bool = False
     soc: str = "ascend910b"
 
-    def run(self, function: FuncOp) -> None:
-        ops: Sequence[Operation] = list(function.block.ops)
-        if not any(op.regions for op in ops):
-            super().run(fused := function.clone())
-            if for_cpu := set(_for_cpu(fused, self.soc)):
-                _copy_borrowed_outputs(function.block)
-                fuser = _SeparatingFuser(function.block, self, for_cpu)
-                fuser.decide()
-                return fuser.rebuild()
-        return super().run(function)
+    def cuts(self, function: FuncOp) -> Cuts | None:
+        if any(op.regions for op in function.block.ops):
+            return None
+        Fuse(self.precomputes, self.tiles, self.max_ops, self.max_depth).run(fused := function.clone())
+        if not (for_cpu := set(_for_cpu(fused, self.soc))):
+            return None
+        return {
+            op.results[0]: "it passes between the AI Core and the AI CPU"
+            for op in filter(_computes, function.block.ops)
+            if any((_identity(x) in for_cpu) != (_identity(op) in for_cpu) for x in _readers(op.results[0]))
+        }

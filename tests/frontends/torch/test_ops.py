@@ -223,6 +223,7 @@ def layers(x, i):
     w, b, scale = x[0] * 0.5, x[1, 0], x[1, :, 0]
     return [
         *(x @ w.T, x @ b, F.linear(x, w, scale), torch.addmm(scale, x[:, 0], w.T, beta=2, alpha=3)),
+        torch._int_mm((x[0] * 40).char(), (w.T * 40).char()),
         *(torch.einsum("bij,kj->bki", x, w), torch.baddbmm(x[:, :, :4], x, x.mT, beta=0)),
         *(
             F.layer_norm(x, (6,), b, b),

@@ -1,6 +1,5 @@
-"""Products on the Cube, on the checker against NumPy. OPC_FUZZ_SEEDS=FIRST:LAST runs other random ones."""
+"""Products on the Cube, on the checker against NumPy. The fuzzer's `cube` check has random ones."""
 
-import os
 import runpy
 from pathlib import Path
 
@@ -12,27 +11,19 @@ import opc.array_api as xp
 from opc.api.module import model_of
 from opc.targets import pipeline
 from opc.targets.ascendc.target import AscendC
-from tests.targets.ascendc.products import ProductCase
+from tests.fuzz import cube
 
 counting = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "ascend_cube.py"))
 launches_of, draw, wide = counting["launches_of"], counting["draw"], counting["wide"]
-SEEDS = (
-    range(*map(int, os.environ["OPC_FUZZ_SEEDS"].split(":"))) if "OPC_FUZZ_SEEDS" in os.environ else (1, 2, 8)
-)
 
 
 def tiles(module, **options):
     return pipeline.emit(AscendC(**options), model_of(module), "tiles")
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_product_matches_numpy(seed):
-    case = ProductCase(seed)
-    run = opc.compile(case.traced(), "ascendc")
-    for arrays, expected in case.calls():
-        np.testing.assert_array_equal(
-            run(*arrays), expected, f"{[x.shape for x in arrays]} in {case}", strict=True
-        )
+def test_a_convolution_matches_numpy():
+    assert "opc.conv" in str(cube.ProductCase(10).traced())
+    assert not cube.failure(10)
 
 
 def test_a_linear_layer_is_one_phase_with_a_packed_weight():

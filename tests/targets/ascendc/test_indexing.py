@@ -49,6 +49,14 @@ def test_lookups_check_or_clamp_all_64_bits_of_an_index():
         run(table, np.append(ids[1:], 2**32), far)
 
 
+def test_an_offset_added_to_an_i32_index_does_not_wrap_around():
+    g = opc.Graph()
+    table, ids = g.input("table", "f32[v]"), g.input("ids", "i32[n]")
+    g.output("clamped", g.gather(table, g.cast(ids, "i64") + 2, 0, "clamp"))
+    table, ids = np.arange(9, dtype=np.float32), np.int32([2**31 - 1, -(2**31), -2, -1, 5, 6, 7])
+    assert_equal([opc.compile(g.build(), "ascendc")(table, ids)], [table[(ids.astype(int) + 2).clip(0, 8)]])
+
+
 def test_scans_and_sorts_of_short_ragged_and_long_rows():
     def model(x, counts):
         return xp.argsort(x, axis=1), xp.cumulative_sum(counts, axis=1), xp.cumulative_sum(counts > 0, axis=0)

@@ -97,6 +97,30 @@ def _scatter_nd(node: OpNode, x: Value, indices: Value, updates: Value, *, reduc
     )
 
 
+@rule("TensorScatter")
+def _tensor_scatter(
+    node: OpNode,
+    cache: Value,
+    updates: Value,
+    starts: Value | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Value:
+    one_of(node, "mode", mode, "linear", "circular")
+    exact_rank(node, updates, cache.rank, "update")
+    g, axis = node.g, node.axis(axis, cache.rank)
+    node.require(axis > 0, "axis", "the axis cannot be that of the batch")
+    fits = logic.all_of(*map(logic.equal, with_size(updates.shape, axis, cache.shape[axis]), cache.shape))
+    fits = logic.all_of(fits, logic.at_least(cache.shape[axis], updates.shape[axis]))
+    node.require(fits, "size", f"the update {updates} does not fit the cache {cache}")
+    *outer, places = (g.iota(updates.shape[: axis + 1], k) for k in range(axis + 1))
+    if starts is not None:
+        places += g.reshape(starts, (cache.shape[0], *[1] * axis))
+    places = places % cache.shape[axis] if mode == "circular" else idioms.from_front_only(g, places)
+    return g.scatter(cache, updates, [*outer, places])
+
+
 @rule("Slice", reads=("starts", "ends", "axes", "steps"))
 def _slice(
     node: OpNode,

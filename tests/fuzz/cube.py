@@ -1,4 +1,4 @@
-"""Seeded random products for the Cube. Values are small whole numbers, so NumPy's results are exact."""
+"""Random products and attention for the Cube, on the checker against NumPy."""
 
 import random
 
@@ -18,7 +18,10 @@ def _typed(array, dtype):
 
 
 class ProductCase:
-    """One product. `shapes` are those of its inputs, whose open sizes are letters."""
+    """`shapes` are those of its inputs, whose open sizes are letters. Values are small whole numbers, so
+    NumPy's results are exact."""
+
+    tolerance = 0
 
     def __init__(self, seed):
         self.seed, self.rng, self.numbers = seed, random.Random(seed), np.random.default_rng(seed)
@@ -112,3 +115,76 @@ class ProductCase:
                 [_typed(x, self.dtype) for x in inputs],
                 _typed(expected, "int32" if self.is_integer else self.dtype),
             )
+
+
+class AttentionCase:
+    """Grouped heads, with or without masks, and with the heads before or after the length."""
+
+    def __init__(self, seed):
+        self.seed, self.numbers, pick = seed, np.random.default_rng(seed), random.Random(seed).choice
+        self.dtype, self.mask = pick(["float16", "bfloat16", "float32"]), pick([None, "bool", "added"])
+        self.tolerance = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5}[self.dtype]
+        self.order, self.group, heads = pick([(0, 1, 2, 3), (0, 2, 1, 3)]), pick([1, 1, 3]), pick([1, 2])
+        self.options = {"right": pick([None, 0]), "left": pick([None, None, 40]), "scale": pick([None, 0.25])}
+        batch, queries, keys = pick(["b", 1]), pick(["m", 20]), pick(["n", "n", 130])
+        depth, width = pick([16, 24, 64]), pick([8, 40, 128, 136])
+        shapes = (
+            (batch, heads * self.group, queries, depth),
+            *((batch, heads, keys, k) for k in (depth, width)),
+        )
+        self.shapes = [[shape[axis] for axis in self.order] for shape in shapes]
+        self.shapes += [[pick([queries, 1]), keys]] * bool(self.mask)
+        self.dtypes = [*[self.dtype] * 3, "bool" if self.mask == "bool" else self.dtype]
+
+    def __str__(self):
+        return f"seed {self.seed}: attention of {self.dtype} {self.shapes}, mask {self.mask}, {self.options}"
+
+    def traced(self):
+        g = opc.Graph()
+        types = (f"{dtype}[{','.join(map(str, shape))}]" for dtype, shape in zip(self.dtypes, self.shapes))
+        inputs = [g.input(f"x{k}", type) for k, type in enumerate(types)]
+        g.output(
+            "y", g.attention(*(g.transpose(x, self.order) for x in inputs[:3]), *inputs[3:], **self.options)
+        )
+        return g.build()
+
+    def _attended(self, q, k, v, mask=None):
+        q, k, v = (x.astype(float).transpose(self.order) for x in (q, k, v))
+        k, v = k.repeat(self.group, 1), v.repeat(self.group, 1)
+        scores = q @ k.mT * (self.options["scale"] or q.shape[-1] ** -0.5)
+        ahead = np.arange(k.shape[2]) - np.arange(q.shape[2])[:, None]
+        shown = (self.options["right"] is None) | (ahead <= 0)
+        shown &= ahead >= -(self.options["left"] or np.inf)
+        if self.mask == "added":
+            scores += mask.astype(float)
+        weights = np.exp(scores) * shown * (mask if self.mask == "bool" else 1)
+        return weights / np.maximum(weights.sum(-1, keepdims=True), 1e-300) @ v
+
+    def calls(self, count=3):
+        for call in range(count):
+            sizes = {name: int(self.numbers.choice(SIZES[3 * (call == 0) :])) for name in "mn"} | {
+                "b": 2 - call % 2
+            }
+            drawn = (
+                self.numbers.standard_normal([sizes.get(size, size) for size in shape])
+                for shape in self.shapes
+            )
+            inputs = [x > -1 if dtype == "bool" else _typed(x, dtype) for x, dtype in zip(drawn, self.dtypes)]
+            yield inputs, _typed(self._attended(*inputs), self.dtype)
+
+
+def failure(seed):
+    case = AttentionCase(seed) if seed % 3 == 2 else ProductCase(seed)
+    try:
+        run = opc.compile(case.traced(), "ascendc")
+        for arrays, expected in case.calls():
+            result, sizes = run(*arrays), f"at {[x.shape for x in arrays]}"
+            assert result.dtype == expected.dtype, result.dtype
+            results = result.astype(float), expected.astype(float)
+            np.testing.assert_allclose(*results, case.tolerance, case.tolerance, False, sizes, strict=True)
+    except (AssertionError, opc.OpcError) as error:
+        return f"cube, {case}: {error}"
+
+
+def run_seeds(seeds):
+    return list(filter(None, map(failure, seeds)))
