@@ -6,10 +6,11 @@ import contextlib
 import hashlib
 import json
 import math
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 
@@ -39,29 +40,65 @@ def spell_number(number: Any) -> str:
     return "-nan" if text == "nan" and np.signbit(number) else text
 
 
+class _OpenFile:
+    """It stays readable when its name is removed, or given to another file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._descriptor = path, os.open(path, os.O_RDONLY)
+        finalize(self, os.close, self._descriptor)
+
+    def read(self, offset: int, count: int) -> bytes:
+        return os.pread(self._descriptor, count, offset)
+
+
 class Weight:
     """An immutable array. Two are equal when their type and their bytes are."""
 
     def __init__(self, array: Array) -> None:
-        self.dtype = as_dtype(array.dtype)
+        self.dtype, self.shape = as_dtype(array.dtype), array.shape
         is_ready = array.dtype == self.dtype.dtype and array.flags.c_contiguous and array.flags.aligned
-        self.array = (
-            array if is_ready and _cannot_change(array) else np.array(array, self.dtype.dtype, order="C")
-        )
+        array = array if is_ready and _cannot_change(array) else np.array(array, self.dtype.dtype, order="C")
         if self.dtype is DType.bool:
-            self.array = np.asarray(self.array.view(np.uint8) != 0)
-        self.array.flags.writeable = False
-        digest = hashlib.sha256(self.preamble.encode())
-        digest.update(self.bytes)
-        self.name = f"w{digest.hexdigest()[:24]}"
+            array = np.asarray(array.view(np.uint8) != 0)
+        array.flags.writeable = False
+        self._array: Array | None = array
+        self._copy: tuple[_OpenFile, int] | None = None
+        self.name = self._name_for(self.bytes)
         # Holding the first of its twins keeps the name resolvable for as long as any of them lives.
         self._twin = None if (first := _alive.setdefault(self.name, self)) is self else first
-        self.array = first.array
+        self._array = first._array = array if (shared := first._array) is None else shared
+
+    def _name_for(self, data: bytes | memoryview) -> str:
+        digest = hashlib.sha256(self.preamble.encode())
+        digest.update(data)
+        return f"w{digest.hexdigest()[:24]}"
+
+    @property
+    def array(self) -> Array:
+        if (array := self._array) is None:
+            assert self._copy is not None
+            file, offset = self._copy
+            if self._name_for(data := file.read(offset, self.nbytes)) != self.name:
+                hint = "compile the model again from its file"
+                raise ParseError(f"the weights {file.path} were changed", code="weights", hint=hint)
+            array = self._array = np.frombuffer(data, self.dtype.dtype).reshape(self.shape)
+        return array
+
+    def evict(self) -> None:
+        """Give up the memory, if a file has a copy. `array` then reads that."""
+        if self._copy:
+            self._array = None
+        if self._twin:
+            self._twin.evict()
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     @property
     def preamble(self) -> str:
         """What the digest in its name covers before the bytes."""
-        return f"{self.dtype}{self.array.shape}"
+        return f"{self.dtype}{self.shape}"
 
     @property
     def bytes(self) -> memoryview:
@@ -75,7 +112,7 @@ class Weight:
 
     @property
     def is_inline(self) -> bool:
-        return self.array.size <= MAX_INLINE
+        return math.prod(self.shape) <= MAX_INLINE
 
     def __str__(self) -> str:
         if not self.is_inline:
@@ -99,7 +136,7 @@ def serialize(weights: Iterable[Weight]) -> list[memoryview]:
     header: dict[str, Any] = {"__metadata__": {VERSION_KEY: str(FORMAT_VERSION)}}
     end = 0
     for weight in ordered:
-        offsets = [end, end := end + weight.array.nbytes]
+        offsets = [end, end := end + weight.nbytes]
         array = stored(weight.array)
         dtype = as_dtype(array.dtype).name.upper()
         header[weight.name] = {"dtype": dtype, "shape": array.shape, "data_offsets": offsets}
@@ -132,6 +169,15 @@ def load(path: Path) -> list[Weight]:
         raise ParseError(f"cannot read the weights {path}: {_cause(path, error)}", code="weights") from None
     message = f"the weights {path} have format version {version}, and this opc reads {FORMAT_VERSION}"
     raise UnsupportedError(message, code="version", hint="upgrade opc")
+
+
+def note_copies(path: Path, weights: Iterable[Weight]) -> None:
+    """Let weights be evicted, since this file was just written with them, or loaded."""
+    file = _OpenFile(path)
+    length = int.from_bytes(file.read(0, 8), "little")
+    header = json.loads(file.read(8, length))
+    for weight in weights:
+        weight._copy = file, 8 + length + header[weight.name]["data_offsets"][0]
 
 
 def _read(stream: BinaryIO, tensor: Any, encoded: str | None) -> Weight:

@@ -27,6 +27,7 @@ _WeightFinder = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char
 _TENSOR = "Pqq"
 _ALIGNMENT = 64
 _CODES = {3: "index", 4: "size", 5: "assertion", 6: "memory"}
+_Dropper = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 _Keeper = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64, ctypes.POINTER(ctypes.c_bool))
 
 # All models of a process share one workspace, and the results of setup that they have in common. So a jitted
@@ -42,6 +43,7 @@ class NativeModel:
     def __init__(self, binary: Binary, name: str, signature: Signature, weights: Iterable[Weight]) -> None:
         self.signature, self.name = signature, name
         self.weights = {weight.name: weight for weight in weights}
+        self._in_use = {name: weight.array for name, weight in self.weights.items()}
         self._kept: dict[bytes, Array] = {}
         try:
             library = self.library = ctypes.CDLL(str(binary.path))
@@ -64,8 +66,9 @@ class NativeModel:
             (create := self.library[f"{name}_create_from"]).restype = ctypes.c_char_p
             return create(find, None, self._executor, result)
         (create := self.library[f"{name}_create_in"]).restype = ctypes.c_char_p
+        drop = _Dropper(self._drop)
         host = find, None, self._executor, signals.poll, ctypes.pointer(_workspace), keep, random.stream
-        return create(_pointers(host), result)
+        return create(_pointers([*host, drop]), result)
 
     def _keep(self, key: bytes, size: int, is_filled: Any) -> int | None:
         memory = self._kept.get(key, _kept.get(key))
@@ -77,8 +80,13 @@ class NativeModel:
         return address(memory) + -address(memory) % _ALIGNMENT
 
     def _find(self, context: int, name: bytes, size: int) -> int | None:
-        weight = self.weights.get(name.decode())
-        return address(weight.array) if weight and weight.array.nbytes == size else None
+        array = self._in_use.get(name.decode())
+        return address(array) if array is not None and array.nbytes == size else None
+
+    def _drop(self, name: bytes) -> None:
+        """A product's weight is needed only until it is packed."""
+        del self._in_use[name.decode()]
+        self.weights[name.decode()].evict()
 
     def function(self, name: str) -> Any:
         """One that returns a message."""

@@ -80,6 +80,7 @@ class Snapshots:
                     os.utime(path := self._weights_path(names))
                     found = weights.load(path)
                 if is_same.result() and sorted(weight.name for weight in found) == names:
+                    weights.note_copies(path, found)
                     return (digests, payload), found
         return None
 
@@ -93,12 +94,15 @@ class Snapshots:
                 self._store(digests, sorted(weight.name for weight in large), payloads)
 
     def _prepare(self, files: Sequence[Path], large: Collection[Weight]) -> dict[Path, str] | None:
-        if sum(weight.array.nbytes for weight in large) > MAX_CACHE_BYTES // 2:
+        if sum(weight.nbytes for weight in large) > MAX_CACHE_BYTES // 2:
             return None
         name = self._weights_path(sorted(weight.name for weight in large)).name
-        add_entry(
-            self._folder, lambda scratch: _written(scratch, weights.serialize(large)), lambda built: name
-        )
+
+        def write(scratch: Path) -> Path:
+            weights.note_copies(path := _written(scratch, weights.serialize(large)), large)
+            return path
+
+        add_entry(self._folder, write, lambda built: name)
         digests = {file.absolute(): file_digest(file) for file in files}
         # A file that changed since the import began may not be what it read.
         inner = (folder for file in digests for folder in file.parents if self._path.parent in folder.parents)

@@ -8,10 +8,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from importlib import resources
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
-
-import lark
 
 from opc.errors import OpcError, ParseError, spell_character, suggestion
 from opc.shapes import dims, logic
@@ -58,8 +57,9 @@ def _size(value: object) -> Size:
     raise ParseError(f"{value} is not a size")
 
 
-@lark.v_args(inline=True)
-class _Reader(lark.Transformer[lark.Token, Any]):
+class _Reader:
+    """A method for each rule of the grammar, which takes the rule's parts."""
+
     def dtype(self, name: str | None = None) -> DType | None:
         return None if name is None else as_dtype(str(name))
 
@@ -146,13 +146,22 @@ _CONCRETE_TYPE = re.compile(rf"({'|'.join(_DTYPES)})\[([0-9]{{1,15}}(?:, ?[0-9]{
 
 
 @cache
-def _parser() -> lark.Lark:
-    grammar = resources.files(__package__).joinpath("grammar.lark").read_text(encoding="utf-8")
-    starts = ["type", "dim", "value", "arguments"]
-    return lark.Lark(grammar, parser="lalr", start=starts, transformer=_Reader(), maybe_placeholders=False)
+def _parser() -> Any:
+    """lark is imported late. It takes longer than a cached model's load, and many models never need it."""
+    import lark
+
+    def spreading(rule: Callable[..., object]) -> Callable[[list[object]], object]:
+        return lambda parts: rule(*parts)
+
+    rules = {name: spreading(getattr(_Reader(), name)) for name in vars(_Reader) if name[0] != "_"}
+    grammar = Path(__file__).with_suffix(".lark").read_text(encoding="utf-8")
+    starts, reader = ["type", "dim", "value", "arguments"], SimpleNamespace(**rules)
+    return lark.Lark(grammar, parser="lalr", start=starts, transformer=reader, maybe_placeholders=False)
 
 
 def _parse(text: str, start: str) -> Any:
+    import lark
+
     try:
         return _parser().parse(text, start=start)
     except lark.UnexpectedInput as error:

@@ -6,13 +6,12 @@ import math
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from opc.errors import UnsupportedError, VerifyError, VerifyTypeError
-from opc.shapes import dims
+from opc.shapes import dims, grammar
 from opc.shapes.dims import SIZE_TYPES, Dim, Shape, Size
 from opc.shapes.dtypes import Array, DType, as_dtype
 
@@ -21,17 +20,9 @@ MAX_TRACKED = 64
 """The most elements of an integer tensor whose values are tracked."""
 
 
-@cache
-def _grammar() -> Any:
-    """lark takes longer to import than a cached model takes to load."""
-    from opc.shapes import grammar
-
-    return grammar
-
-
 def _as_size(entry: Any) -> Size:
     if entry is None or isinstance(entry, str):
-        return dims.fresh() if entry is None else _grammar().parse_dim(entry)
+        return dims.fresh() if entry is None else grammar.parse_dim(entry)
     try:
         return entry if isinstance(entry, Dim) else operator.index(entry)
     except TypeError:
@@ -63,7 +54,7 @@ class TensorType:
     @staticmethod
     def parse(text: str) -> TensorType:
         """Read `f32[n,3]`, `float32[N, 3]`, `1x3xf32` or `tensor<1x?xf32>`."""
-        return TensorType(*_grammar().parse_type(text))
+        return TensorType(*grammar.parse_type(text))
 
     @staticmethod
     def of(array: Array) -> TensorType:

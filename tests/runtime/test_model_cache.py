@@ -1,11 +1,13 @@
 """A second load of a file runs no pass. Whatever could change the result makes it compile again."""
 
+import gc
 import os
 import pickle
 import pty
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -118,6 +120,28 @@ def test_a_cached_model_is_whole_after_its_file_has_gone(load, tmp_path):
     run.save(tmp_path / "out")
     for copy in (opc.load_compiled(tmp_path / "out"), pickle.loads(pickle.dumps(run))):
         np.testing.assert_array_equal(copy(X), X * 3)
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_packed_weight_is_held_once_and_read_again_when_wanted(is_cached, load, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPC_CACHE_DIR", str(cache := tmp_path / "cache"))
+    weight = np.random.default_rng(int(is_cached)).integers(-9, 9, (1024, 1024)).astype(np.float32)
+    x, path, g = np.eye(8, 1024, dtype=np.float32), tmp_path / "model.mlir", opc.Graph()
+    g.output("y", g.matmul(g.input("x", "f32[8,1024]"), weight))
+    g.build().save(path)
+    del g
+    for _ in range(is_cached):
+        opc.compile(path)
+    gc.collect()
+    tracemalloc.start()
+    try:
+        np.testing.assert_array_equal((run := opc.compile(path))(x), weight[:8])
+        held = [trace.size for trace in tracemalloc.take_snapshot().traces if trace.size >= weight.nbytes]
+    finally:
+        tracemalloc.stop()
+    assert len(held) == 1
+    path.unlink(), shutil.rmtree(cache)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(run))(x), weight[:8])
 
 
 def python(script, *arguments, **options):

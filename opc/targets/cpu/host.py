@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from xdsl.ir import Operation, SSAValue
@@ -177,7 +178,9 @@ class HostPrinter:
         """A result's key is a digest of how it is computed, by which models in one process can share it."""
         numbers = itertools.count()
         keys = {value: weight.name for value, weight in self.program.weights.items()}
-        for op in (op for op in self.program.setup if isinstance(op, LaunchOp)):
+        launches = [op for op in self.program.setup if isinstance(op, LaunchOp)]
+        last_reads = self._last_reads(launches)
+        for op in launches:
             recipe = digest(repr((self.texts[op.kernel], [keys[x] for x in op.inputs])).encode())
             yield "is_filled = true;"
             for position, buffer in enumerate(op.outputs):
@@ -185,6 +188,20 @@ class HostPrinter:
                 arguments = f'model->kept[{next(numbers)}], "{key}", {byte_count(buffer)}'
                 yield f"if (!opc::keep(host, {arguments}, is_filled)) return opc::out_of_memory;"
             yield f"if (!is_filled) {{ {self._launch(op)} }}"
+            for number in last_reads[op]:
+                yield f"if (host.drop) host.drop(weights[{number}].name);"
+
+    def _last_reads(self, setup: list[LaunchOp]) -> defaultdict[LaunchOp, list[int]]:
+        """For each launch of the setup, the weights that nothing needs after it."""
+        program, found = self.program, defaultdict(list)
+        last = {program.weights[x]: op for op in setup for x in op.inputs if x in program.weights}
+        uses = ((weight, use.operation) for x, weight in program.weights.items() for use in x.uses)
+        needed = {weight for weight, op in uses if not (isinstance(op, LaunchOp) and op.is_setup)}
+        needed.update(state.initial for state in program.updates.state.values())
+        for number, weight in enumerate(self.weights):
+            if weight in last and weight not in needed and not weight.is_inline:
+                found[last[weight]].append(number)
+        return found
 
     def run(self) -> Iterable[str]:
         program, outputs = self.program, list(enumerate(zip(self.signature.outputs, self.program.outputs)))

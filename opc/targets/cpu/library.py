@@ -137,8 +137,7 @@ class Library:
             kept_count=len(host.kept),
             weight_count=len(self.weights),
             weights="\n".join(
-                f"  {{{cxx.string(w.name)}, {cxx.string(w.preamble)}, {w.array.nbytes}}},"
-                for w in self.weights
+                f"  {{{cxx.string(w.name)}, {cxx.string(w.preamble)}, {w.nbytes}}}," for w in self.weights
             ),
             kernels="\n".join(kernels),
             size_fields="\n".join(f"  i64 {field};" for field in host.fields),
@@ -158,8 +157,6 @@ class Library:
                 shape = list(self.signature.inputs[name].fixed()[0])
                 shape[state.axis : state.axis] = [shape.pop(0)] if shape else []
                 yield f"constexpr i64 shape{len(states)}[] = {{{', '.join(map(str, [*shape, 0]))}}};"
-                start = (
-                    f"{self.weights.index(state.initial)}, {state.initial.array.nbytes}, shape{len(states)}"
-                )
+                start = f"{self.weights.index(state.initial)}, {state.initial.nbytes}, shape{len(states)}"
             states.append(f"{{{inputs.index(name)}, {outputs.index(state.output)}, {state.axis}, {start}}}, ")
         yield f"constexpr opc::State state_table[] = {{{''.join(states)}{{}}}};"

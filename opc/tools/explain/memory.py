@@ -60,7 +60,7 @@ def memory_plan(program: Program, sizes: Mapping[str, Size]) -> MemoryPlan:
     totals = {
         "Inputs": example(dims.total(map(byte_count, program.inputs))),
         "Outputs": example(dims.total(map(byte_count, program.outputs))),
-        "Weights": sum(weight.array.nbytes for weight in set(program.weights.values())),
+        "Weights": sum(weight.nbytes for weight in set(program.weights.values())),
         "Computed once, at load": example(dims.total(map(byte_count, kept))),
         "Intermediates": dims.total(row.bytes for row in rows),
     }

@@ -8,7 +8,7 @@
 
 namespace opc {
 
-// What a program gives a model. With the last four, the models of a process can stop, and share memory and a seed.
+// What a program gives a model. With the last five, the models of a process can stop, and share memory and a seed.
 struct Host {
   opc_weight_finder find;
   void* context;
@@ -18,6 +18,7 @@ struct Host {
   // Memory for a result of setup, which the host owns. If it holds that result already, `is_filled` is set.
   char* (*keep)(const char* key, i64 bytes, bool* is_filled);
   u64* random;  // The seed, and how many keys were drawn from it.
+  void (*drop)(const char* name);  // The model will not read that weight again.
 };
 
 // The functions of an OpenMP runtime that the process has loaded.
