@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from opc.dialect.builder import Builder
@@ -186,15 +186,18 @@ def pixel_unshuffle(g: Builder, x: Value, factor: int, depth_last: bool = False)
     return g.reshape(blocks, (batch, depth * factor * factor, height, width))
 
 
-def scaled(size: Size, factor: float, real: Callable[[float], Any] = float, finest: int = 256) -> Size:
+def scaled(g: Builder, size: Size, factor: float, real: DType = DType.f64, finest: int = 256) -> Size:
     """`size * factor`, rounded down. It stays symbolic if the factor is a fraction of at most `finest`.
-    Otherwise the product rounds in the type `real`, so each size is compiled apart."""
+    Otherwise the product rounds in the type `real`, so each size is compiled apart, unless it is data."""
     above, below = float(factor).as_integer_ratio()
     if below <= finest:
         return size * above // below
-    if not isinstance(size, int):
+    if isinstance(size, int):
+        return int(real.dtype.type(size) * real.dtype.type(factor))
+    if not any(variable.name in g.symbols for variable in dims.variables(size)):
         raise Unknown
-    return int(real(size) * real(factor))
+    product = g.cast(g.full((), size, DType.i64), real) * g.full((), factor, real)
+    return g.read(g.cast(product, DType.i64), "scaled0", dims.MAX_SIZE)
 
 
 def extreme_number(g: Builder, x: Value, y: Value, is_max: bool) -> Value:

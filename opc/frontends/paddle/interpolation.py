@@ -42,7 +42,8 @@ def interpolate(
 
     def resized(x: Value) -> Value:
         given = size_tensor or out_size
-        scaled = list(map(idioms.scaled, x.shape[2:], factors)) or [out_d, out_h, out_w][-count:]
+        scaled = [idioms.scaled(node.g, size, factor) for size, factor in zip(x.shape[2:], factors)]
+        scaled = scaled or [out_d, out_h, out_w][-count:]
         shape = scaled if given is None else sizes(given)
         require_entries(node, count, size=shape)
         if tuple(shape) == x.shape[2:]:

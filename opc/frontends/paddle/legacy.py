@@ -134,7 +134,7 @@ def interpolate_by_sizes(
     """The first version's `scale` only gives the sizes, from which the samples follow."""
     if scale > 0 and not (out_size or size_tensor):
         space = x.shape[1:-1] if data_format.endswith("C") else x.shape[2:]
-        size_tensor = [node.g.full((), idioms.scaled(size, scale), DType.i64) for size in space]
+        size_tensor = [node.g.full((), idioms.scaled(node.g, size, scale), DType.i64) for size in space]
     named = OpNode(node.g, Call(f"{interp_method}_interp"))
     layout = data_format, out_d, out_h, out_w, interp_method, align_corners, align_mode
     return interpolate(named, x, out_size, size_tensor, None, [], *layout)

@@ -144,7 +144,8 @@ def _axes(node: OpNode, x: Value, shape: Any, factors: Any) -> list[tuple[int, S
     factors = (factors[0] if node.call.op.endswith("vec") else factors) or [None] * count
     axes = range(x.rank - count, x.rank)
     shape = shape or [
-        idioms.scaled(x.shape[axis], factor or 1, finest=1 << 16) for axis, factor in zip(axes, factors)
+        idioms.scaled(node.g, x.shape[axis], factor or 1, finest=1 << 16)
+        for axis, factor in zip(axes, factors)
     ]
     return list(zip(axes, shape, factors))
 

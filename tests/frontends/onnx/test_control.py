@@ -35,6 +35,10 @@ def grown(body, made):
 PROGRAMS = {
     "sizes differ": f"y = {branch('a = Concat <axis = 0> (x, x)', 'b = Neg(x)')}",
     "ranks differ": f"y = {branch('a = Identity(x)', 'b = Identity(total)')}",
+    "a length from data is scaled": """
+        kept = Greater(x, level)  at = NonZero(kept)  places = Cast <to = 1> (at)
+        scales = Constant <value_floats = [1.0, 1.7]> ()
+        y = Resize <mode = "linear"> (places, "", scales)""",
     "counted": "h = Gather(x, zero)  last, y = "
     + loop("rows, yes, h", "c", f"{ROW}  on = Identity(go)  d = Add(c, row)  o = Tanh(d)", "d, o"),
     "counted if": "y = " + loop("rows, positive, x", "c", "on = Identity(go)  d = Add(c, c)", "d"),

@@ -6,8 +6,6 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-import numpy as np
-
 from opc.dialect.value import Value, literal
 from opc.frontends.mapping import OpNode, idioms
 from opc.frontends.onnx.rules.table import cast, one_of, rule, unless_empty
@@ -44,7 +42,7 @@ def _is_exact(scale: float) -> bool:
 
 def _scaled(node: OpNode, size: Size, scale: float) -> Size:
     node.require(0 < scale < math.inf, "argument", f"a scale must be positive, not {scale}")
-    return idioms.scaled(size, scale, np.float32, _MAX_DENOMINATOR)
+    return idioms.scaled(node.g, size, scale, DType.f32, _MAX_DENOMINATOR)
 
 
 def _targets(
