@@ -39,8 +39,20 @@ def _as_tensor(array):
     return torch.tensor(array)
 
 
+def _tensors(results):
+    return [_as_tensor(each) for each in (results if isinstance(results, tuple | list) else [results])]
+
+
+def _draws(program):
+    """Attention and dropout have the tag even at a probability of 0, where opc's model draws nothing."""
+    tags = (getattr(node.target, "tags", ()) for node in program.graph.nodes)
+    return any(torch.Tag.nondeterministic_seeded in own for own in tags) and "opc.draw" in str(
+        opc.load(program)
+    )
+
+
 def _compare(expected, results):
-    results = [_as_tensor(each) for each in (results if isinstance(results, tuple | list) else [results])]
+    results = _tensors(results)
     tolerance = 2e-2 if any(each.dtype in (torch.float16, torch.bfloat16) for each in results) else 2e-4
     for got, want in zip(results, expected, strict=True):
         want = want if torch.is_tensor(want) else torch.tensor(want, dtype=got.dtype)
@@ -61,6 +73,9 @@ def _judge(op, sample, target):
         return opc.compile(program, target)(*call.tensors())
 
     found = verdict(run, partial(_compare, expected))
+    if found[0] == "wrong" and _draws(program):
+        types = [(each.shape, each.dtype) for each in expected]
+        return ("random", "") if [(each.shape, each.dtype) for each in _tensors(run())] == types else found
     if found[0] == "wrong":
         with contextlib.suppress(RuntimeError):
             wide = call(*(x.double() if x.is_floating_point() else x for x in call.tensors()))

@@ -2,8 +2,9 @@
 
 import opc
 
-VERDICTS = ("right", "closer", "refused", "wrong", "crashed")
-"""A `closer` result differs from the framework's, and agrees with what the framework gives in f64."""
+VERDICTS = ("right", "closer", "random", "refused", "wrong", "crashed")
+"""A `closer` result differs from the framework's, and agrees with what the framework gives in f64. A `random`
+one has the right types, and numbers from opc's own generator."""
 
 
 def verdict(run, compare):
