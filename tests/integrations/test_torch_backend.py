@@ -1,5 +1,7 @@
 """`torch.compile(model, backend="opc")`."""
 
+import multiprocessing
+import sys
 import warnings
 
 import pytest
@@ -39,6 +41,26 @@ def test_one_native_build_serves_every_size_and_sees_new_weights(compiled):
             torch.testing.assert_close(fast(x), model(x), atol=1e-4, rtol=1e-4)
             model[0].weight += 0.5
     assert [run.target for run in compiled] == ["cpp"]
+
+
+def test_repeated_native_calls_read_each_layout_rightly():
+    def function(x):
+        return x.tanh() * 2, x.sum(0), x.T + 1
+
+    fast, base = torch.compile(function, backend="opc", dynamic=True), torch.randn(6, 8)
+    for x in base, base[1:], base[:, ::2], base[:1].expand(6, 8), base[:0], torch._neg_view(base):
+        for _ in range(3):
+            base += 1
+            torch.testing.assert_close(fast(x), function(x), check_stride=len(x) > 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_does_not_wait_for_pytorchs_threads():
+    fast, x = torch.compile(lambda x: x.exp(), backend="opc"), torch.zeros(1 << 20)
+    fast(x), fast(x)
+    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(int(fast(x)[-1]) + 6))
+    child.start(), child.join(60), child.kill()
+    assert child.exitcode == 7
 
 
 @pytest.mark.parametrize("mode", [torch.inference_mode, torch.enable_grad])

@@ -178,6 +178,8 @@ class Walker:
             return list(self.importer.unsupported(call, place, types))
         if not is_update and op.partition(".")[0] != "aten" and is_writing(node):
             raise UnsupportedError("it writes to an operand, which a rule cannot do", code="mutation")
+        for example in (each for each in examples_of(node) if isinstance(each, torch.Tensor)):
+            dtype_of(example.dtype)  # A rule would give a type that opc has, such as c64 for complex32.
         facts = {key: fact for key, fact in traced_facts(node).items() if key in rule.parameters}
         results = list(self.importer.node(replace(call, kwargs={**call.kwargs, **facts}), place))
         for position, type in enumerate(types):

@@ -189,6 +189,14 @@ def test_unsupported_ops_are_listed_at_once_with_their_lines():
     assert str(report.types["add"]) == "f32[3]"
 
 
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_a_result_of_a_type_that_opc_lacks_is_refused():
+    (error,) = opc.verify(
+        export(Function(lambda x: torch.complex(x, x)), (torch.ones(3).half(),))
+    ).diagnostics
+    assert error.code == "dtype" and "complex32" in error.message
+
+
 def test_a_similar_op_is_no_remedy_for_an_unsupported_one():
     bessel = Function(torch.special.modified_bessel_k0)
     (error,) = opc.verify(export(bessel, (torch.ones(3),))).diagnostics

@@ -147,10 +147,14 @@ __attribute__((destructor)) void unload() { pool.stop(); }
 void run_in_pool(i64 count, opc_task task, const void* context) { pool.run(count, task, context); }
 
 OpenMp openmp;
+bool is_forked;
 
 opc_executor openmp_executor(const OpenMp& functions) {
+  // In a forked child, OpenMP would wait for threads that are gone.
+  if (!openmp.parallel) pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
   openmp = functions;
   return [](i64 count, opc_task task, const void* context) {
+    if (is_forked) return pool.run(count, task, context);
     const int threads = size_min(openmp.max_threads(), max_threads);
     Shares shares;
     shares.deal(threads, count, task, context);
