@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -118,7 +119,13 @@ def run_with_sanitizers(arguments):
             f'esac\nexec {command} "$@" {SANITIZERS}\n'
         )
         wrapper.chmod(0o700)
-        settings = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0", "CXX": shlex.quote(str(wrapper))}
+        # SciPy throws C++ exceptions, and ASan looks for their runtime when it starts.
+        preloaded = f"{runtime} libstdc++.so.6"
+        settings = {
+            "LD_PRELOAD": preloaded,
+            "ASAN_OPTIONS": "detect_leaks=0",
+            "CXX": shlex.quote(str(wrapper)),
+        }
         again = [sys.executable, "-m", "tests.fuzz", *sys.argv[1:], *arguments, "--no-sanitize"]
         return subprocess.run(again, env=os.environ | settings).returncode
 
@@ -149,6 +156,7 @@ def main(seed, steps, jobs, attempts, sanitize, **counts):
         # ASan slows Python down, so the checks that build nothing stay in this process.
         status = run_with_sanitizers(f"--{c}={n * PLANS[c].is_native}" for c, n in counts.items())
         counts = {check: count for check, count in counts.items() if not PLANS[check].is_native}
+    warnings.filterwarnings("ignore", "(?s).*pinned-dim")  # Random graphs often fix their own dims.
     os.environ.pop("LD_PRELOAD", None)  # It would slow the compilers down.
     failed, left = Counter(), Counter(counts)
     with contextlib.ExitStack() as stack:
