@@ -7,6 +7,7 @@ from opc.dialect import loop as ir
 from opc.dialect.definition import definition
 from opc.dialect.operation import value_of
 from opc.dialect.routine import Routine
+from opc.shapes import dims
 
 
 class KernelUse:
@@ -15,7 +16,11 @@ class KernelUse:
 
     @cached_property
     def symbols(self) -> frozenset[str]:
-        return frozenset(ir.symbols_of(self.kernel))
+        """An empty result needs none to be computed, but its shape may."""
+        sizes = (size for result in self.kernel.results for size in value_of(result).shape)
+        return frozenset(
+            [*ir.symbols_of(self.kernel), *(v.name for size in sizes for v in dims.variables(size))]
+        )
 
     @cached_property
     def can_fail(self) -> bool:

@@ -60,6 +60,13 @@ def test_scatter_applies_its_updates_in_order(target, symbolic):
     b.check(target, one_in=5 if symbolic else 1, turn=1)
 
 
+def test_a_scatter_of_no_rows_whose_width_is_symbolic(target):
+    g, x = opc.Graph(), sample((2, 3), BOOL)
+    inputs = g.input("x", "bool[2,n]"), g.input("rows", "bool[0,n]"), g.input("places", "i64[0]")
+    g.output("y", g.scatter(*inputs, combiner="max"))
+    np.testing.assert_array_equal(opc.compile(g.build(), target)(x, x[:0], np.zeros(0, int)), x, strict=True)
+
+
 def test_scatter_drops_all_updates_of_an_empty_tensor():
     g = opc.Graph()
     g.output("y", g.scatter(g.input("x", "f32[n]"), 1.0, [np.array([1, -1, 3])], mode="drop"))
