@@ -38,7 +38,6 @@ PAGES = [README, ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 NOT_RUN = {
     "pip install": "it needs the network",
     "make test": "it installs packages and runs these tests",
-    "OPC_ALL_ONNX_CASES=1 pytest": "it runs a test",
     "python -m tests.suites": "it runs whole suites",
     "export ARRAY_API_TESTS_MODULE": "it needs the standard's test suite",
     "source /usr/local/Ascend": "it needs the CANN toolkit",

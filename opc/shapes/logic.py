@@ -87,11 +87,12 @@ def equal(a: Size, b: Size) -> Condition:
         return 0
     if nonnegative(difference) and nonnegative(-difference):
         return 1
-    for extreme, other in ((a, b), (b, a)):
+    sign = 1 if difference.terms[0][1] > 0 else -1
+    left, right = _sides(difference * sign // factor)
+    for extreme, other in dict.fromkeys([(a, b), (b, a), (left, right), (right, left)]):
         if (simpler := _extreme_equals(extreme, other)) is not None:
             return simpler
-    sign = 1 if difference.terms[0][1] > 0 else -1
-    return Apply(EQUAL, *_sides(difference * sign // factor)).dim
+    return Apply(EQUAL, left, right).dim
 
 
 def _extreme_equals(extreme: Size, other: Size) -> Condition | None:

@@ -111,3 +111,7 @@ def test_a_runaway_expression_is_refused():
         dim = n
         for _ in range(40):
             dim = dim // m + dim % 7
+
+
+def test_an_equality_is_simplified_as_its_text_would_be():
+    assert str(parse_dim("5*max(n-1,0)!=0")) == str(parse_dim("max(n-1,0)!=0")) == "n>=2"

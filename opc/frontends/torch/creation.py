@@ -68,9 +68,10 @@ def arange(node: OpNode, *bounds: Operand, dtype: DType | None) -> Value:
     return g.cast(g.iota(g.arange(*cut if dtype is DType.i64 else whole).shape) * step + start, dtype)
 
 
-@aten("linspace logspace")
+@aten("linspace.|Tensor_Scalar|Scalar_Tensor|Tensor_Tensor")
+@aten("logspace.|Tensor_Scalar|Scalar_Tensor|Tensor_Tensor")
 def spaced(node: OpNode, *arguments: Operand, dtype: DType | None) -> Any:
-    op = node.call.op.removeprefix("aten.")
+    op = node.call.op.split(".")[1]
     for end in arguments[:2] if op == "linspace" and arguments[2] != 0 else ():
         fitted(node, end, dtype or default_float())
     return node.g.apply(op, *arguments, dtype=dtype or default_float(), convention="torch")

@@ -99,6 +99,7 @@ def creation(x, i):
             torch.arange(n, dtype=x.dtype),
         ),
         *(torch.full((n, 2), 3), torch.full((2,), n), torch.ones(n), x.new_zeros(n + 1), torch.ones_like(i)),
+        torch.linspace(x.sum() * 0 + 4.3, 0, 8, dtype=torch.int64),
         *(torch.linspace(0, 1, 5), torch.logspace(0, 2, 3), torch.eye(n), torch.tensor([1.5, 2.0]) * 2),
         torch.arange(-0.9, 2.1, 2.0, dtype=torch.int32),
     ]
