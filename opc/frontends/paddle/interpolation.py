@@ -43,8 +43,7 @@ def interpolate(
     def resized(x: Value) -> Value:
         given = size_tensor or out_size
         scaled = [idioms.scaled(node.g, size, factor) for size, factor in zip(x.shape[2:], factors)]
-        scaled = scaled or [out_d, out_h, out_w][-count:]
-        shape = scaled if given is None else sizes(given)
+        shape = (scaled or (out_d, out_h, out_w)[-count:]) if given is None else sizes(given)
         require_entries(node, count, size=shape)
         if tuple(shape) == x.shape[2:]:
             return x
