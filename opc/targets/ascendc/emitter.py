@@ -61,20 +61,20 @@ class Emitter:
         )
         self.block = Block()
         self.sources: dict[SSAValue, SSAValue] = {}
-        self._layouts: dict[tuple[str, tuple[Any, ...]], tuple[str, Size]] = {}
+        self._layouts: dict[tuple[str, tuple[Any, ...], Access | None], tuple[str, Size]] = {}
         self._queues: dict[tuple[str, Access], tuple[str, Size]] = {}
         self._stage = self._open_stage = self._remark = ""
 
     def finish(self, **properties: Any) -> tile.ScheduleOp:
         body, self.block = self.block, self.top
         self.stage("")
-        for (kind, arguments), (symbol, _) in self._layouts.items():
+        for (kind, arguments, _), (symbol, _) in self._layouts.items():
             self.add(tile.LayoutOp, symbol=symbol, kind=kind, arguments=arguments)
         for (position, access), (symbol, count) in self._queues.items():
             buffers = 2 if self._queue_count(position) <= MAX_QUEUES // 2 else 1
             demands = ((count, 8 * bytes_of(access.dtype)),)
             self.add(tile.QueueOp, symbol=symbol, position=position, demands=demands, buffers=buffers)
-        for (kind, _), (symbol, itemsize) in self._layouts.items():
+        for (kind, *_), (symbol, itemsize) in self._layouts.items():
             if kind != "Partials":
                 self.add(tile.PrepareOp, layout=symbol, itemsize=itemsize)
         self.top.add_ops(body.detach_op(op) for op in list(body.ops))
@@ -155,9 +155,10 @@ class Emitter:
                     self.top.add_op(declaration.parent.detach_op(declaration))
         return buffer
 
-    def layout(self, kind: str, itemsize: Size, *arguments: Any) -> str:
-        symbol = f"{kind.lower()}{sum(known == kind for known, _ in self._layouts)}"
-        return self._layouts.setdefault((kind, arguments), (symbol, itemsize))[0]
+    def layout(self, kind: str, itemsize: Size, *arguments: Any, owner: Access | None = None) -> str:
+        """Equal layouts are one, unless they have different owners."""
+        symbol = f"{kind.lower()}{sum(known == kind for known, *_ in self._layouts)}"
+        return self._layouts.setdefault((kind, arguments, owner), (symbol, itemsize))[0]
 
     def vector(self, instruction: str, *operands: SSAValue, **properties: Any) -> None:
         count = dims.product(type_of(operands[0]).shape or ())
@@ -171,7 +172,9 @@ class Emitter:
     def _rows(self, kind: str, access: Access, *more: Size) -> str:
         strides = tuple(0 if stride is None else stride for stride in access.strides)
         arguments = access.sizes or (1,), strides or (0,), bytes_of(access.dtype), *more
-        return self.layout(kind, _at_least_halves(access.dtype), *arguments)
+        # A clipped copy leaves a note in its layout of where it has put the tile.
+        owner = access if access.is_clipped else None
+        return self.layout(kind, _at_least_halves(access.dtype), *arguments, owner=owner)
 
     def read_layout(self, access: Access) -> str:
         irregular = sum(1 << access.axes.index(axis) for axis in access.irregular)

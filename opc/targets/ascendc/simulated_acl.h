@@ -44,9 +44,12 @@ inline void require_on_device(const void* pointer, size_t bytes) {
 }
 
 inline void put(int64_t word) { fwrite(&word, sizeof word, 1, stdout); }
-inline void put(const void* data, size_t bytes) { put(int64_t(bytes)), fwrite(data, 1, bytes, stdout); }
+inline void put(const void* data, size_t bytes) {
+  put(int64_t(bytes));
+  if (bytes) fwrite(data, 1, bytes, stdout);
+}
 inline void get(void* data, size_t bytes) {
-  if (fread(data, 1, bytes, stdin) != bytes) exit(1);
+  if (bytes && fread(data, 1, bytes, stdin) != bytes) exit(1);
 }
 
 inline int run(const Launch& launch) {
@@ -117,7 +120,8 @@ inline int aclrtFree(void* memory) {
 
 inline int aclrtMemcpy(void* to, size_t, const void* from, size_t bytes, int kind) {
   simulated::require_on_device(kind == ACL_MEMCPY_HOST_TO_DEVICE ? to : from, bytes);
-  return memcpy(to, from, bytes), 0;
+  if (bytes) memcpy(to, from, bytes);
+  return 0;
 }
 
 inline aclTensor* aclCreateTensor(const int64_t* dims, uint64_t rank, aclDataType type, const int64_t*, int64_t, int,

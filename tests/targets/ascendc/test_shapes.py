@@ -68,6 +68,16 @@ def test_concat_of_transposed_flipped_and_strided_parts(soc):
         check(run, joined, whole_numbers((n, m), "float16"), whole_numbers((k, n), "float16"))
 
 
+@pytest.mark.parametrize("soc", SOCS)
+def test_many_parts_that_start_within_one_tile(soc):
+    def joined(xp, x, y):
+        return xp.concat([(x, y)[int(k)] for k in "1001011011111000110"])
+
+    run = build(joined, "f32[n,1]", "f32[m,1]", soc=soc)
+    for n, m in (4, 3), (4, 1), (1, 4), (0, 7), (4099, 33):
+        check(run, joined, whole_numbers((n, 1)), 100 + whole_numbers((m, 1)))
+
+
 def test_addresses_with_division():
     def reshuffled(xp, x):
         return xp.tile(xp.reshape(x.T, (-1,))[1:], (2,))
