@@ -83,7 +83,8 @@ class Searchsorted(Composite):
         size, x = self.x.shape[-1], g.pad(self.x, [0], [1], axes=[-1])
         count = g.full(self.values.shape, 0, DType.i64)
         for bit in reversed(range(int(min(dims.interval(size)[1], dims.MAX_SIZE)).bit_length())):
-            further = count + 2**bit
+            # A longer step would overshoot no more surely, and might not fit the AI Core's 32 bits.
+            further = count + dims.minimum(2**bit, size + 1)
             passed = self._is_before(g, g.lookup(x, [*rows, further - 1], "clamp"))
             count = g.where(passed & (further <= size), further, count)
         return count

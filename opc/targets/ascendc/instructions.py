@@ -18,7 +18,7 @@ from opc.shapes.dtypes import DType
 from opc.targets.ascendc import floats, integers, pairs, wide
 from opc.targets.ascendc.access import Access
 from opc.targets.ascendc.indexing import Saturated, Widened
-from opc.targets.ascendc.indices import LARGEST, Indices, magnitude, result_magnitude
+from opc.targets.ascendc.indices import LARGEST, Indices, magnitude, may_be_narrow, result_magnitude
 from opc.targets.ascendc.lanes import BF16, F16, F32, I32, MASK, LaneGraph, LaneNode
 from opc.targets.ascendc.loads import Loads
 from opc.targets.ascendc.nest import Scope, TileAxis, TileNest
@@ -56,7 +56,8 @@ class HeldValue:
 
     An integer has a `bound` on its magnitude, if one is known. `is_data` if it comes from a tensor.
     One that comes from an i64 tensor has an `estimate` instead, as in `wide`, and while it is only moved or
-    chosen, its `words`. A value of a type parameter counts as an f32.
+    chosen, its `words`. It `never_fits` if that estimate is beyond 32 bits for any data. A value of a type
+    parameter counts as an f32.
     """
 
     held: LaneNode | Pair
@@ -65,6 +66,7 @@ class HeldValue:
     is_data: bool = False
     estimate: LaneNode | None = None
     words: LaneNode | None = None
+    never_fits: bool = False
 
     @property
     def node(self) -> LaneNode:
@@ -224,12 +226,14 @@ class InstructionSelection:
         numbers = args[function == "where" :]
         if any(x.estimate is None and x.bound is None for x in numbers):
             return result
-        estimates = [x.estimate or wide.of_bound(self.graph, x.bound) for x in numbers]
+        estimates = [x.estimate or wide.of_bounded(x.node, x.bound) for x in numbers]
+        misfits = [x.never_fits or not (x.estimate or may_be_narrow(x.bound or 0)) for x in numbers]
         if function != "where":
-            return replace(result, estimate=wide.estimate(function, estimates))
+            return replace(result, estimate=wide.estimate(function, estimates), never_fits=any(misfits))
         mask, words = args[0].node.to(MASK), [self._words(x) for x in numbers]
         chosen = mask.select(words[0], words[1]) if words[0] and words[1] else None
-        return replace(result, estimate=mask.select(estimates[0], estimates[1]), words=chosen)
+        estimate = mask.select(estimates[0], estimates[1])
+        return replace(result, estimate=estimate, words=chosen, never_fits=all(misfits))
 
     def _words(self, value: HeldValue) -> LaneNode | None:
         """Both halves of an i64, if they need no check."""
@@ -320,7 +324,7 @@ class InstructionSelection:
         return value.node.to(F16 if element.itemsize == 1 else element)
 
     def _exact(self, value: HeldValue) -> LaneNode:
-        if _is_wide(value.dtype) and value.estimate and value.dtype is DType.i64:
+        if value.dtype is DType.i64 and value.estimate and not value.never_fits:
             self.checks[self.graph.spread(value.estimate, value.estimate.axes)] = wide.TOO_WIDE
         elif _is_wide(value.dtype):
             self.indices.require_narrow(value.bound)

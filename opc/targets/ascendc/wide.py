@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from opc.shapes.dims import Size
-from opc.targets.ascendc.lanes import F32, LaneGraph, LaneNode
+from opc.targets.ascendc.lanes import F32, LaneNode
 from opc.targets.ascendc.nest import TileAxis
 
 TOO_WIDE = "an i64 value does not fit in the 32 bits that the AI Core computes with"
@@ -36,9 +36,11 @@ def of_words(low: LaneNode, high: LaneNode) -> LaneNode:
     return fits.select(of_narrow(low), BEYOND_LIMIT)
 
 
-def of_bound(graph: LaneGraph, bound: Size | None) -> LaneNode:
+def of_bounded(low: LaneNode, bound: Size | None) -> LaneNode:
+    """The bound of an i32 would leave no room for a sum, so a tile that surely fits speaks for itself."""
     assert bound is not None
-    return graph.scalar(bound, F32)
+    fits = isinstance(bound, int) and bound < 2**31
+    return of_narrow(low) if fits and not low.is_scalar else low.graph.scalar(bound, F32)
 
 
 def estimate(function: str, operands: Sequence[LaneNode]) -> LaneNode:

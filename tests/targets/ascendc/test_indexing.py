@@ -3,6 +3,7 @@ them from PyTorch."""
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -55,6 +56,22 @@ def test_an_offset_added_to_an_i32_index_does_not_wrap_around():
     g.output("clamped", g.gather(table, g.cast(ids, "i64") + 2, 0, "clamp"))
     table, ids = np.arange(9, dtype=np.float32), np.int32([2**31 - 1, -(2**31), -2, -1, 5, 6, 7])
     assert_equal([opc.compile(g.build(), "ascendc")(table, ids)], [table[(ids.astype(int) + 2).clip(0, 8)]])
+
+
+def test_small_i64_values_may_meet_extremes_and_i32_values():
+    def model(xp, ids, offsets):
+        return ids + offsets, ids - xp.max(ids, axis=1, keepdims=True), ids * xp.min(offsets)
+
+    run = opc.compile(opc.trace(partial(model, xp), "i64[n,m]", "i32[m]"), "ascendc")
+    ids, offsets = RNG.integers(-999, 999, (5, 37)), RNG.integers(-999, 999, 37, np.int32)
+    assert_equal(run(ids, offsets), model(np, ids, offsets))
+    with pytest.raises(opc.VerifyError, match="does not fit"):
+        run(ids, np.full(37, 2**31 - 1, np.int32))
+
+
+def test_an_i64_that_could_never_fit_is_refused_when_compiling():
+    with pytest.raises(opc.UnsupportedError, match="32 bits"):
+        opc.compile(opc.trace(lambda ids: ids + 2**40, "i64[n]"), "ascendc")
 
 
 def test_scans_and_sorts_of_short_ragged_and_long_rows():
