@@ -227,7 +227,9 @@ class InstructionSelection:
         if any(x.estimate is None and x.bound is None for x in numbers):
             return result
         estimates = [x.estimate or wide.of_bounded(x.node, x.bound) for x in numbers]
-        misfits = [x.never_fits or not (x.estimate or may_be_narrow(x.bound or 0)) for x in numbers]
+        misfits = [
+            x.never_fits if x.estimate or x.bound is None else not may_be_narrow(x.bound) for x in numbers
+        ]
         if function != "where":
             return replace(result, estimate=wide.estimate(function, estimates), never_fits=any(misfits))
         mask, words = args[0].node.to(MASK), [self._words(x) for x in numbers]
