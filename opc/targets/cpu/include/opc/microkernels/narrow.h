@@ -14,7 +14,7 @@ constexpr int prefetched_bytes = 2048;
 template <class V, int Vectors, class Unpack>
 OPC_INLINE void block(f32* result, const f32* left, const i64* rows, const i64* offsets, i64 count, i64 columns, i64 length,
                       Unpack unpack) {
-  constexpr int width = Vectors * lanes<V>, most_steps = floats::unpacked_bytes / sizeof(f32) / width;
+  constexpr int width = Vectors * lanes<V>, most_steps = floats::unpacked_bytes / sizeof(f32) / width / 8 * 8;
   alignas(64) f32 steps[most_steps * width];
   for (i64 c = 0; c < columns; c += width) {
     for (i64 first = 0; first < length; first += most_steps) {
