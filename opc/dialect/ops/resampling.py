@@ -83,7 +83,8 @@ class AdaptiveArgmaxPool(AdaptiveMaxPool):
 
     def decompose(self, g: Builder) -> Value:
         x, space = self.x, self.x.shape[-len(self._axes()) :]
-        places = g.broadcast_to(g.reshape(g.iota([dims.product(space)]), space), x.shape)
+        area = dims.product(space)
+        places = g.broadcast_to(g.reshape(g.iota([area]), space), x.shape)
         for axis, count in reversed(self._axes()):
             if count == 0:
                 return g.full((*x.shape[: -len(space)], *self.shape), 0)
@@ -92,7 +93,7 @@ class AdaptiveArgmaxPool(AdaptiveMaxPool):
             x, places = (
                 g.gather(each, g.minimum(positions, stops - 1), axis, "clamp") for each in (x, places)
             )
-            x, places = g.reduce(x, "max", [axis + 1]), chosen_places(g, x, places, [axis + 1])
+            x, places = g.reduce(x, "max", [axis + 1]), chosen_places(g, x, places, area, [axis + 1])
         return places
 
 

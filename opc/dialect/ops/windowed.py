@@ -303,13 +303,14 @@ class ArgmaxPool(MaxPool):
         inner, space = range(-len(self.window), 0), self.x.shape[-len(self.window) :]
         area = dims.product(space)
         places = slide(g, self.require, g.reshape(g.iota([area]), space), self.sweeps, area)
-        return chosen_places(g, values, places, inner)
+        return chosen_places(g, values, places, area, inner)
 
 
-def chosen_places(g: Builder, values: Value, places: Value, axes: Sequence[int]) -> Value:
-    """Along `axes`, the least place of a greatest value, or else the greatest place of a NaN."""
+def chosen_places(g: Builder, values: Value, places: Value, area: Size, axes: Sequence[int]) -> Value:
+    """Along `axes`, the least place of a greatest value, or else the greatest place of a NaN. No place
+    exceeds `area`."""
     is_greatest = g.equal(values, g.unsqueeze(g.reduce(values, "max", axes), axes))
-    first = g.reduce(g.where(is_greatest, places, dims.MAX_SIZE), "min", axes)
+    first = g.reduce(g.where(is_greatest, places, area), "min", axes)
     last_nan = g.reduce(g.where(g.isnan(values), places, -1), "max", axes)
     return g.where(last_nan < 0, first, last_nan)
 
