@@ -6,13 +6,23 @@ import re
 from collections.abc import Iterator
 
 from xdsl.ir import Block, Dialect, Operation
-from xdsl.irdl import operand_def, traits_def, var_operand_def
-from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
+from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect
 
 from opc.dialect import loop as ir
-from opc.dialect.attributes import CountAttr, FlagAttr, SizeAttr, SizesAttr, TextAttr, TextsAttr, TypeAttr
+from opc.dialect.attributes import (
+    CountAttr,
+    FlagAttr,
+    NumberAttr,
+    SizeAttr,
+    SizesAttr,
+    TextAttr,
+    TextsAttr,
+    TypeAttr,
+)
 from opc.dialect.plain import Property
 from opc.shapes.dims import Shape
+from opc.shapes.dtypes import DType
 
 
 class CpuLoop(ir.LoopOp):
@@ -132,6 +142,47 @@ class PrefetchOp(ir.KernelPart):
         self.require_buffers(self.buffer)
 
 
+class MultiplyAddOp(ir.KernelPart):
+    """`a * b + total` of floats, as a step of a sum. It rounds once where the machine can."""
+
+    name = "cpu.multiply_add"
+    a = operand_def(TypeAttr)
+    b = operand_def(TypeAttr)
+    total = operand_def(TypeAttr)
+    result = result_def(TypeAttr)
+    traits = traits_def(NoMemoryEffect())
+
+    def check(self) -> None:
+        self.require_scalars(*self.operands, self.result, like=self.result)
+        self.require(ir.dtype_of(self.result) in (DType.f32, DType.f64), "it takes f32 or f64")
+
+
+class QuotientOp(ir.KernelPart):
+    """An f32 over a fixed `divisor`, rounded to an i32 from `low` to `high`. A NaN gives `low`."""
+
+    name = "cpu.quotient"
+    dividend = operand_def(TypeAttr)
+    result = result_def(TypeAttr)
+    divisor = Property(NumberAttr)
+    low = Property(SizeAttr)
+    high = Property(SizeAttr)
+    traits = traits_def(NoMemoryEffect())
+
+    @staticmethod
+    def takes(divisor: object) -> bool:
+        """Whether no step can overflow, nor underflow where that would matter."""
+        return isinstance(divisor, int | float) and 2.0**-60 <= divisor <= 2.0**60
+
+    def check(self) -> None:
+        super().check()
+        self.require_scalars(self.dividend, self.result)
+        dtypes = ir.dtype_of(self.dividend), ir.dtype_of(self.result)
+        self.require(dtypes == (DType.f32, DType.i32), "it takes an f32 and gives an i32")
+        self.require(self.takes(self.divisor), "its divisor must be from 2^-60 to 2^60")
+        ends = self.low, self.high
+        self.require(all(isinstance(end, int) and abs(end) < 256 for end in ends), "its ends must be small")
+
+
 class MicrokernelOp(ir.KernelPart):
     """Calls a `function` of a header in `opc/targets/cpu/include/opc/microkernels/`, which describes it.
 
@@ -181,5 +232,16 @@ def vector_loop_of(op: Operation) -> CpuLoop | None:
 
 
 CPU = Dialect(
-    "cpu", [CpuForOp, CpuFoldOp, VectorLoadOp, VectorStoreOp, StackScratchOp, PrefetchOp, MicrokernelOp]
+    "cpu",
+    [
+        CpuForOp,
+        CpuFoldOp,
+        VectorLoadOp,
+        VectorStoreOp,
+        StackScratchOp,
+        PrefetchOp,
+        MultiplyAddOp,
+        QuotientOp,
+        MicrokernelOp,
+    ],
 )

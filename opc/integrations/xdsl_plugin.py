@@ -17,7 +17,7 @@ PASS_NAMES = """
     opc-merge-for-cpu opc-lower opc-tile-products opc-lower-for-cpu opc-narrow-intermediates
     opc-outline-kernels opc-plan-memory opc-hoist-reciprocals opc-vectorize opc-cache-rows opc-prefetch
     opc-parallelize opc-choose-tails opc-choose-accesses opc-place-scratch opc-differentiate
-    opc-encode-types opc-store-state opc-forget-updates opc-decompose-for-cpu opc-choose-layouts
+    opc-encode-types opc-store-state opc-forget-updates opc-decompose-for-cpu opc-choose-layouts opc-quantise
     opc-decompose-for-core opc-select-branches opc-fuse-by-unit opc-pack-for-cube opc-multiply-bytes
     tile-assign-slots tile-insert-barriers
 """

@@ -214,8 +214,7 @@ class KernelWriter:
                 index = Index(f"k{self.bound_count}", node.binds[0].extent)
                 scope.add(ir.BindOp, None, *args, index=index.dim, extent=index.extent)
                 return index.dim
-        assert node.kind is After
-        return args[0]
+        return args[0] if node.kind is After else scope.add(node.kind, node.dtype, *args)
 
     def _expanded(self, node: ScalarNode) -> ScalarNode | None:
         """Dim expressions are i32 or i64 in the IR. Conditions become comparisons, which vectorise."""

@@ -219,4 +219,8 @@ def integer_product(reader: AffineReader, op: Contract, is_weight: Callable[[Val
     product = g.contract(*(codes[factor] for factor in factors), op.batch, op.inner, DType.i32)
     sums = reduce(g.subtract, excess, product)
     result, scales = g.cast(sums, op.out_dtype), [f.placed(f.scale) for f in factors if f.scale]
-    return result * (scales[0] * scales[1] if scales[1:] else scales[0]) if scales else result
+    if not scales:
+        return result
+    scale = scales[0] * scales[1] if scales[1:] else scales[0]
+    known = _array(g, scale) if any(part.size == 1 for part in scales) else None
+    return result * (scale if known is None else g.constant(known))

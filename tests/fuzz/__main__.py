@@ -48,7 +48,7 @@ PLANS = {
     "large": Plan(500, 10, steps=6, usual=2, is_native=True, is_large=True),
     "control": Plan(300, 6, is_native=True),
     "layers": Plan(320, 16, is_native=True),
-    "products": Plan(400, 8, is_native=True),
+    "products": Plan(500, 10, is_native=True),
     "aicpu": Plan(300, 25, is_native=True),
     "ascend910b": Plan(300, 15, steps=2, slack=32, usual=6, is_native=True),
     "cube": Plan(90, 3, is_native=True),

@@ -142,6 +142,24 @@ class Maker:
         result = g.contract(self.given(a, [0]), g.transpose(y), may_round=may_round)
         self.expect(result, a.astype(float) @ w.astype(float).T)
 
+    def quantised(self):
+        """At every tie between two codes, and at the floats around it."""
+        g, dtype = self.g, self.pick(np.uint8, np.int8)
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        scale = np.float32(
+            self.pick(self.rng.uniform(1, 2), 1, 2 - 2**-23) * 2.0 ** self.rng.integers(-70, 70)
+        )
+        zero = self.pick(0, low, high, int(self.rng.integers(low, high)))
+        ties = (np.arange(-260.5, 260) * scale).astype(np.float32).view(np.int32)
+        near = (ties + np.arange(-2, 3, dtype=np.int32)[:, None]).view(np.float32)
+        a = np.append(near, np.float32([np.nan, np.inf, -np.inf, 3e38, -3e38, 0, -0.0, 1e-45]))
+        with np.errstate(over="ignore"):
+            codes = np.nan_to_num(np.round(a / scale) + zero).clip(low, high)
+        steps = g.round(self.given(a, [0]) / float(scale))
+        result = g.cast(steps + zero if zero else steps, np.dtype(dtype).name)
+        self.batch.expect(f"seed {self.seed}", result, codes.astype(dtype))
+        self.batch.expect(f"seed {self.seed}", g.cast(result, "i32") - zero, codes.astype(np.int32) - zero)
+
     def layer(self, x, a):
         g, channels, kind = self.g, a.shape[1], self.pick(*["conv"] * 3, "3x3", "3x3", "depthwise", *range(6))
         if isinstance(kind, str):
@@ -176,7 +194,7 @@ class Maker:
         self.expect(x, a)
 
 
-KINDS = Maker.integer_product, Maker.integer_convolution, Maker.narrow_weights, Maker.network
+KINDS = Maker.integer_product, Maker.integer_convolution, Maker.narrow_weights, Maker.network, Maker.quantised
 
 
 def batch_of(seeds):

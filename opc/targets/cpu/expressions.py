@@ -40,6 +40,15 @@ def _cast(text: str, source: DType, result: DType, frame: Frame, is_vector: bool
     return f"opc::{'from_mask' if source.is_bool else 'cast'}<{result}>({text})"
 
 
+def multiply_add(op: cpu.MultiplyAddOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    return f"opc::multiply_add({', '.join(frame.value(x, copy, is_vector) for x in op.operands)})"
+
+
+def quotient(op: cpu.QuotientOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
+    x, divisor = frame.value(op.dividend, copy, is_vector), cxx.literal(op.divisor, DType.f32)
+    return f"opc::rounded_quotient({x}, {divisor}, {op.low}, {op.high})"
+
+
 def scalar(op: ir.ScalarOp, frame: Frame, copy: Copy, is_vector: bool) -> str:
     dtype = ir.dtype_of(op.results[0])
     if not isinstance(op.value, dims.Dim):

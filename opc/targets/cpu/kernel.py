@@ -24,6 +24,8 @@ _EXPRESSIONS: Mapping[type, Callable[..., str]] = {
     ir.ScalarOp: expressions.scalar,
     ir.LoadOp: expressions.load,
     cpu.VectorLoadOp: expressions.vector_load,
+    cpu.MultiplyAddOp: expressions.multiply_add,
+    cpu.QuotientOp: expressions.quotient,
     ir.BindOp: expressions.bind,
 }
 _STATEMENTS: Mapping[type, Callable[..., str]] = {

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from opc.dialect import loop as ir
+from opc.dialect.cpu import MultiplyAddOp
 from opc.dialect.primitives import COMBINERS, positions
 from opc.lowering.axes import Nest
 from opc.lowering.lower import Lower
@@ -52,14 +53,15 @@ def _written_out(nodes: Nodes, fold: ScalarNode) -> ScalarNode:
     def combine(function: str, terms: Sequence[ScalarNode]) -> ScalarNode:
         return reduce(lambda a, b: nodes.make(ir.ComputeOp, fold.dtype, (a, b), detail=function), terms)
 
-    product, combiner = "bitwise_and" if fold.dtype is DType.bool else "multiply", COMBINERS[fold.detail]
-    terms = [
-        combine(product, nodes.substitute(fold.args, dict(zip(fold.binds, k)))) for k in positions(extents)
-    ]
+    factors = [nodes.substitute(fold.args, dict(zip(fold.binds, k))) for k in positions(extents)]
     # A sum starts from +0, which shows where all terms are -0.
-    return combine(
-        combiner.op, [nodes.make(ir.ScalarOp, fold.dtype, detail=0)] * (fold.detail == "sum") + terms
-    )
+    start = [nodes.make(ir.ScalarOp, fold.dtype, detail=0)] * (fold.detail == "sum")
+    if start and len(fold.args) == 2 and fold.dtype in (DType.f32, DType.f64):
+        return reduce(
+            lambda total, pair: nodes.make(MultiplyAddOp, fold.dtype, (*pair, total)), factors, start[0]
+        )
+    product = "bitwise_and" if fold.dtype is DType.bool else "multiply"
+    return combine(COMBINERS[fold.detail].op, start + [combine(product, own) for own in factors])
 
 
 def _without_short_folds(nest: Nest) -> Nest:

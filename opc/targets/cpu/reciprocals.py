@@ -11,32 +11,16 @@ from functools import partial
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
-from xdsl.rewriter import InsertPoint
 
 from opc.dialect import loop as ir
 from opc.passes.base import KernelPass
 from opc.shapes.dtypes import DType
-from opc.shapes.types import TensorType
-from opc.targets.cpu.passes import apply_pattern
+from opc.targets.cpu.passes import apply_pattern, compute_before
 from opc.targets.cpu.schedule import estimate
 
 LEAST_USES = 32
 _SCALE = 2.0**24
 """Brings the reciprocal of any finite f32, subnormal or huge, into the normal range."""
-
-
-def _compute(
-    rewriter: PatternRewriter, before: Operation, function: str, *args: SSAValue | float
-) -> SSAValue:
-    scalar, point = TensorType(DType.f32, ()), InsertPoint.before(before)
-    operands = [
-        rewriter.insert(ir.ScalarOp.make((), [scalar], value=arg), point).result
-        if isinstance(arg, float)
-        else arg
-        for arg in args
-    ]
-    type = TensorType(DType.bool, ()) if function == "less" else scalar
-    return rewriter.insert(ir.ComputeOp.make(operands, [type], function=function), point).result
 
 
 class MultiplyByReciprocal(RewritePattern):
@@ -57,12 +41,13 @@ class MultiplyByReciprocal(RewritePattern):
             loop, uses = outer, uses * estimate(outer.extent)
         if uses < LEAST_USES or ir.dtype_of(op.result) is not DType.f32:
             return
-        hoisted = partial(_compute, rewriter, loop)
+        hoisted = partial(compute_before, rewriter, loop)
         size = hoisted("abs", divisor)
-        scale = hoisted("where", hoisted("less", 2.0**125, size), 1 / _SCALE, 1.0)
-        scale = hoisted("where", hoisted("less", size, 2.0**-125), _SCALE, scale)
+        scale = hoisted("where", hoisted("less", 2.0**125, size, dtype=DType.bool), 1 / _SCALE, 1.0)
+        scale = hoisted("where", hoisted("less", size, 2.0**-125, dtype=DType.bool), _SCALE, scale)
         reciprocal = hoisted("divide", 1.0, hoisted("multiply", divisor, scale))
-        product = _compute(rewriter, op, "multiply", _compute(rewriter, op, "multiply", x, scale), reciprocal)
+        multiply = partial(compute_before, rewriter, op, "multiply")
+        product = multiply(multiply(x, scale), reciprocal)
         self.summed.add(product)
         rewriter.replace(op, [], [product])
 

@@ -37,7 +37,7 @@ class _Rows:
         numbered: dict[SSAValue, int] = {}
         costs: dict[SSAValue, int] = {}
         for op in loop.block.ops:
-            if isinstance(op, ir.LoadOp | ir.ScalarOp | ir.ComputeOp):
+            if isinstance(op, ir.LoadOp | ir.ScalarOp | ir.ComputeOp | cpu.MultiplyAddOp | cpu.QuotientOp):
                 operands = (numbered.get(x, x) for x in op.operands)
                 key = (
                     loop.index,

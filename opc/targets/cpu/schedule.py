@@ -21,7 +21,7 @@ ASSUMED_SIZE = 256
 """What a symbol is taken to be when schedules are compared."""
 SHORT_STRIDE = 8
 """Up to this stride, a vector is put together from whole loads and shuffles."""
-HORIZONTAL_COST = 10
+HORIZONTAL_COST, QUOTIENT_COST = 10, 7
 ROW_COST = 2
 """The extra cost of a load whose innermost loop jumps from row to row, which defeats prefetching."""
 CACHE_LINE = 64
@@ -72,6 +72,8 @@ def _is_alone(loop: cpu.CpuLoop) -> bool:
 def instruction_count(op: Operation) -> int:
     if isinstance(op, ir.ComputeOp) and issubclass(function := definition(op.function), Primitive):
         return function.cost
+    if isinstance(op, cpu.QuotientOp):
+        return QUOTIENT_COST
     return len(op.operands) - 1 if isinstance(op, ir.StoreOp) else int(not isinstance(op, cpu.CpuLoop))
 
 
@@ -203,10 +205,15 @@ class _Scheduler:
             # Whole cache lines are used at once, where the body is light enough for so many copies.
             line = CACHE_LINE // loop.lane_bytes
             return line if loop.lanes < line <= estimate(outer.extent) and cost * line <= 128 else loop.lanes
-        in_products = [
-            op for op in loads if isinstance(fold := op.parent_op(), cpu.CpuFoldOp) and fold.factors[1:]
-        ]
-        return 4 if cost <= 64 and any(not self.varies(op, outer) for op in strided + in_products) else 1
+        shared = [op for op in loads if not self.varies(op, outer) and (op in strided or _is_factor(op))]
+        return 4 if cost <= 64 and shared else 1
+
+
+def _is_factor(load: ir.LoadOp) -> bool:
+    """Whether it is one of a sum of products."""
+    fold = load.parent_op()
+    is_written_out = any(isinstance(use.operation, cpu.MultiplyAddOp) for use in load.results[0].uses)
+    return is_written_out or (isinstance(fold, cpu.CpuFoldOp) and len(fold.factors) > 1)
 
 
 def _short_rows(outer: cpu.CpuForOp) -> int:

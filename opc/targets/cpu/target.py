@@ -52,6 +52,7 @@ class CpuTarget(Target):
     def schedule(self) -> Sequence[ModulePass]:
         from opc.targets.cpu.accesses import ChooseAccesses
         from opc.targets.cpu.prefetch import Prefetch
+        from opc.targets.cpu.quantising import Quantise
         from opc.targets.cpu.reciprocals import HoistReciprocals
         from opc.targets.cpu.rows import CacheRows
         from opc.targets.cpu.schedule import Parallelize, Vectorize
@@ -60,6 +61,7 @@ class CpuTarget(Target):
 
         return [
             HoistReciprocals(),
+            Quantise(),
             Vectorize(self.machine.vector_bytes, self.machine.registers),
             CacheRows(),
             Prefetch(),

@@ -10,7 +10,7 @@ import scipy.special
 import opc
 import opc.array_api as xp
 from tests.batch import Batch, normal, sample
-from tests.fuzz.products import correlate
+from tests.fuzz.products import Maker, correlate
 from tests.stages import emit_stage
 
 
@@ -137,6 +137,16 @@ def test_integer_sums_are_exact_at_every_level_of_saturation():
     a[0] = 255
     for target in ("cpp", "interp"):
         np.testing.assert_array_equal(opc.compile(module, target)(a), a.astype(np.int64) @ w)
+
+
+def test_quantising_by_a_fixed_scale_needs_no_division_and_rounds_as_one_does():
+    g = opc.Graph()
+    g.output("y", g.cast(g.round(g.input("x", "f32[n]") / 0.1) + 3, "i8"))
+    assert "function=divide" not in emit_stage(g.build(), "scheduled")
+    batch = Batch()
+    for seed in range(24):
+        Maker(batch, seed).quantised()
+    batch.check("cpp")
 
 
 def test_winograd_is_accurate_and_keeps_what_is_not_finite_in_its_place():

@@ -29,8 +29,9 @@ TOOLCHAINS = [
     ("x86-64", f"g++ {SANITIZE}", ""),
     ("x86-64-v3", "g++", ""),
     ("x86-64-v3", "clang++", ""),
-    ("x86-64-v4-vnni", "g++", ""),
-    ("x86-64-v4", "clang++", ""),
+    ("x86-64-v4-vnni", "g++ -DOPC_WITHOUT_AMX", ""),
+    ("x86-64-v4-vnni", "clang++", ""),
+    ("x86-64-v4", "g++", ""),
     ("aarch64-dotprod", "aarch64-linux-gnu-g++ -static", "qemu-aarch64"),
     ("aarch64", "clang++ --target=aarch64-linux-gnu -static", "qemu-aarch64"),
 ]

@@ -21,6 +21,10 @@ template <class T, class V> OPC_INLINE like<T, V> resize(V x) {
     else if constexpr (is_signed<V>) __asm__("vpmovsxwd %1, %0" : "=v"(wide) : "v"(whole));
     else __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "v"(whole));
     return wide;
+  } else if constexpr (lanes<V> == 16 && from == 4 && to == 1 && detail::widest_register == 64) {
+    like<T, V> bytes;
+    __asm__("vpmovdb %1, %0" : "=v"(bytes) : "v"(x));
+    return bytes;
   } else if constexpr (lanes<V> == 8 && from == 4 && to == 1) {
     using Bytes = vec<u8, 32>;
     const auto words = vec<u32, 8>(__builtin_shuffle(Bytes(x), Bytes{0, 4, 8, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -179,6 +183,18 @@ template <class T, class V> OPC_INLINE like<T, V> cast(V x) {
   else if constexpr (!is_float<T>) return resize<T>(x);
   else if constexpr (sizeof(element<V>) < 4) return convert<like<T, V>>(resize<i32>(x));
   else return convert<like<T, V>>(x);
+}
+
+// round(x / divisor), from `low` to `high`. The product with the reciprocal, corrected once by its remainder, is the
+// correctly rounded quotient (Brisebarre, Muller and Raina, 2004).
+template <class V> OPC_INLINE like<i32, V> rounded_quotient(V x, f32 divisor, int low, int high) {
+  constexpr f32 shift = 0x1.8p23f;
+  const V reciprocal = splat<V>(1 / divisor);
+  x = bounded<false>(bounded<true>(x, splat<V>(low * divisor)), splat<V>(high * divisor));
+  const V near = x * reciprocal;
+  const V exact = detail::has_fma ? fma(fma(near, splat<V>(-divisor), x), reciprocal, near) : x / divisor;
+  // The sum rounds to a whole number, which its last bits hold.
+  return bit_cast<like<i32, V>>(exact + shift) - bit_cast<i32>(shift);
 }
 
 template <class T, class M> OPC_INLINE like<T, M> from_mask(M mask) {

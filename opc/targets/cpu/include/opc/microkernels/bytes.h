@@ -1,6 +1,7 @@
 // Exact products of unsigned and signed bytes. A step of the depth is four adjacent bytes of the left operand.
 #pragma once
 
+#include "amx.h"
 #include "blocks.h"
 #include "dots.h"
 
@@ -163,6 +164,13 @@ void product(i32* result, const u8* left, const i32* right, const i64* rows, con
   const i64 passes = (count + Rows - 1) / Rows;
   Panel<width, const i32> panel{right, steps};
   for (i64 c = 0; c < columns; c += width, panel.data += panel.size()) {
+#ifdef OPC_AMX
+    if (Lanes == amx::side && count >= 4 && steps >= amx::side && amx::is_granted()) {
+      const Prefetcher ahead(panel.data, panel.size() * sizeof(i32), sizeof(V));
+      amx::panel<Vectors>(result + c, left, panel.weights(0), rows, offsets, count, steps, ahead);
+      continue;
+    }
+#endif
     const Prefetcher ahead(panel.data, panel.size() * sizeof(i32), (width * sizeof(i32) + passes - 1) / passes);
     const Groups groups{panel.order(), nullptr, panel.weights(0), panel.totals(), offsets, true};
     add_groups<V, Rows, Vectors, dots::has_pairs<V> ? 4 : 0>(result + c, left, rows, count, panel, groups, ahead);
