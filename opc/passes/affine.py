@@ -222,5 +222,6 @@ def integer_product(reader: AffineReader, op: Contract, is_weight: Callable[[Val
     if not scales:
         return result
     scale = scales[0] * scales[1] if scales[1:] else scales[0]
-    known = _array(g, scale) if any(part.size == 1 for part in scales) else None
-    return result * (scale if known is None else g.constant(known))
+    if any(part.size == 1 for part in scales) and (known := _array(g, scale)) is not None:
+        scale = g.constant(known)
+    return g.multiply(result, scale)
