@@ -9,6 +9,7 @@ from opc.dialect.definition import Op
 from opc.dialect.function import FuncOp
 from opc.dialect.ops.broadcast import common_shape
 from opc.dialect.ops.creation import Constant
+from opc.dialect.ops.joining import Border
 from opc.dialect.ops.lasting import Marker
 from opc.dialect.ops.reshape import Transpose
 from opc.dialect.ops.scattering import Scatter
@@ -42,6 +43,9 @@ class _PartWriter(Simplifier):
         self.reusable.update(self.inputs[name] for name in self._updated)
         if isinstance(op, Marker):
             return ()
+        if isinstance(op, Border):
+            # The 310p could not write the short rows around the middle on their own.
+            return self.pad(op.x, op.low, op.high, op.value)
         simpler = super().rewrite(op)
         simpler = self._part(op) if simpler is None and self._updated else simpler
         return op.decompose(self) if simpler is None and not (op.is_primitive or op.has_effect) else simpler

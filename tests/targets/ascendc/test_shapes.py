@@ -78,6 +78,17 @@ def test_many_parts_that_start_within_one_tile(soc):
         check(run, joined, whole_numbers((n, 1)), 100 + whole_numbers((m, 1)))
 
 
+def test_results_with_rows_too_short_for_the_310p():
+    """A border has such rows, and so have the ends and the mask of the windows that the AI CPU pools."""
+    g = opc.Graph()
+    x, wide = g.input("x", "f32[3,8]"), g.input("wide", "f64[n,16]")
+    g.output("bordered", g.border(x, g.full((), 7, "f32"), [1, 1], [1, 1]))
+    g.output("pooled", g.adaptive_avg_pool(wide, [2, 2]))
+    run = opc.compile(g.build(), "ascendc", soc="ascend310p", fallback="aicpu")
+    x, wide = whole_numbers((3, 8)), whole_numbers((2, 16), "float64")
+    np.testing.assert_equal(run(x, wide), (np.pad(x, 1, constant_values=7), wide.reshape(2, 2, 8).mean(2)))
+
+
 def test_addresses_with_division():
     def reshuffled(xp, x):
         return xp.tile(xp.reshape(x.T, (-1,))[1:], (2,))

@@ -152,6 +152,10 @@ class Search {
     Tiling chunked = tiling;
     for (int a = Plan::walked_count; a < Plan::axis_count; ++a) chunked = resized(chunked, a, 256, 128);
     if (!attempt(tiling)) attempt(chunked);
+    // Rows that are too short to write may need several axes to grow at once.
+    for (int a = Plan::walked_count - 1; a >= 0 && outcome_.cycles >= shortfall_cost; --a) {
+      attempt(tiling = resized(tiling, a, block_bytes, block_bytes));
+    }
     while (cost_ < infeasible && (grow() || adjust())) {
     }
     if (cost_ < infeasible) tiling = best_;
