@@ -56,7 +56,7 @@ def results_on_310p(model):
     """It has no infinite or NaN f16, so nothing is expected of a case that meets one."""
     for case, problem in results(model, "ascendc", soc="ascend310p", fallback="aicpu"):
         arrays = (getattr(value, "array", None) for values in case.values for value in values.values())
-        if all(np.isfinite(a).all() for a in arrays if a is not None and a.dtype == np.float16):
+        if all(np.isfinite(a).all() for a in arrays if isinstance(a, np.ndarray) and a.dtype == np.float16):
             yield case, problem
 
 
