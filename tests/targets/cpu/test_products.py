@@ -4,6 +4,8 @@ import itertools
 import re
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 import scipy.special
 
@@ -137,6 +139,18 @@ def test_integer_sums_are_exact_at_every_level_of_saturation():
     a[0] = 255
     for target in ("cpp", "interp"):
         np.testing.assert_array_equal(opc.compile(module, target)(a), a.astype(np.int64) @ w)
+
+
+def test_onnxruntime_can_use_the_matrix_unit_after_opc_has():
+    """It keeps AMX's shapes if they look like its own."""
+    source = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 19]>
+        g (uint8[m,256] a) => (int32[m,64] y) { y = MatMulInteger(a, w) }""")
+    w = sample((256, 64), np.int8)
+    source.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
+    session, run = onnxruntime.InferenceSession(source.SerializeToString()), opc.compile(source)
+    for rows in 32, 26, 32:
+        a = sample((rows, 256), np.uint8)
+        np.testing.assert_array_equal([session.run(None, {"a": a})[0], run(a)], [a.astype(int) @ w] * 2)
 
 
 def test_quantising_by_a_fixed_scale_needs_no_division_and_rounds_as_one_does():

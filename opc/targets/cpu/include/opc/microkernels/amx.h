@@ -128,6 +128,8 @@ void panel(i32* result, const u8* data, const i32* weights, const i64* rows, con
     }
     store_sums<Vectors>(result + row * block_width<i32>);
   }
+  // Another library on this thread could take these shapes for its own.
+  __asm__ volatile("tilerelease");
 }
 
 }  // namespace amx
