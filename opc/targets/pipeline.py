@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 from opc.lowering.program import Program
 from opc.passes.canonicalize import CanonicalizeDims, InferShapes, Inline, UnifyDims
 from opc.passes.encode import EncodeTypes
+from opc.passes.fuse import Fuse
 from opc.passes.gradient import Differentiate
 from opc.passes.lasting import ForgetUpdates, StoreState
 from opc.passes.simplify import EliminateCommon, EliminateDead, Simplify
@@ -67,8 +68,9 @@ def run(steps: Iterable[ModulePass], ir: ModuleOp) -> ModuleOp:
         progress.show(step.name.removeprefix("opc-"))
         step.apply(context, ir)
         if not gc.isenabled():
-            # The next pass can reuse this one's memory, and no object is looked at twice.
-            gc.collect(0)
+            # The next pass can reuse this one's memory. Older objects are looked at once more, when the graph
+            # is final, so that the kernels take the place of its earlier forms.
+            gc.collect(1 if isinstance(step, Fuse) else 0)
     return ir
 
 
