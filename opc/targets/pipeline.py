@@ -12,7 +12,6 @@ from xdsl.passes import ModulePass
 from opc.lowering.program import Program
 from opc.passes.canonicalize import CanonicalizeDims, InferShapes, Inline, UnifyDims
 from opc.passes.encode import EncodeTypes
-from opc.passes.fuse import Fuse
 from opc.passes.gradient import Differentiate
 from opc.passes.lasting import ForgetUpdates, StoreState
 from opc.passes.simplify import EliminateCommon, EliminateDead, Simplify
@@ -67,16 +66,22 @@ def run(steps: Iterable[ModulePass], ir: ModuleOp) -> ModuleOp:
     for step in steps:
         progress.show(step.name.removeprefix("opc-"))
         step.apply(context, ir)
-        if not gc.isenabled():
-            # The next pass can reuse this one's memory. Older objects are looked at once more, when the graph
-            # is final, so that the kernels take the place of its earlier forms.
-            gc.collect(1 if isinstance(step, Fuse) else 0)
+        _collect(0)
     return ir
+
+
+def _collect(generation: int) -> None:
+    """A compile turns the collector off. What is freed here serves the next pass."""
+    if not gc.isenabled():
+        gc.collect(generation)
 
 
 def lower(target: Target, ir: ModuleOp, after: str = "canonical") -> Program:
     """Takes the IR through all later stages, in place."""
-    return Program(run(passes(target, after), ir))
+    run(passes(target, after, until="fused"), ir)
+    # The graph is final, so the kernels can take the place of its earlier forms.
+    _collect(1)
+    return Program(run(passes(target, after="fused"), ir))
 
 
 def emit(target: Target, model: Model, stage: str) -> str:

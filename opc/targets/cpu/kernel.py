@@ -119,7 +119,9 @@ class _KernelPrinter:
         if isinstance(op, ir.RunningOp):
             return f"{name} = {_combine(op.combiner, name, frame.value(op.operands[0], copy, is_vector))};"
         declared = frame.type(ir.dtype_of(op.results[0]) if op.results else DType.i64, is_vector)
-        return f"const {declared} {name} = {_EXPRESSIONS[type(op)](op, frame, copy, is_vector)};"
+        # The body of a threaded loop would capture a mere `const`, and the compiler would not see its value.
+        qualifier = "constexpr" if isinstance(op, ir.ScalarOp) and not op.expressions else "const"
+        return f"{qualifier} {declared} {name} = {_EXPRESSIONS[type(op)](op, frame, copy, is_vector)};"
 
     def _transposed(self, op: Operation, frame: Frame, varies: frozenset[str]) -> bool:
         """Prints a transposed load, in a step that has whole square blocks."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import NoMemoryEffect
 
 from opc.dialect import cpu
 from opc.dialect import loop as ir
@@ -37,7 +38,7 @@ class _Rows:
         numbered: dict[SSAValue, int] = {}
         costs: dict[SSAValue, int] = {}
         for op in loop.block.ops:
-            if isinstance(op, ir.LoadOp | ir.ScalarOp | ir.ComputeOp | cpu.MultiplyAddOp | cpu.QuotientOp):
+            if isinstance(op, ir.LoadOp) or (op.results and op.has_trait(NoMemoryEffect)):
                 operands = (numbered.get(x, x) for x in op.operands)
                 key = (
                     loop.index,

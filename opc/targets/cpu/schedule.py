@@ -25,8 +25,8 @@ HORIZONTAL_COST, QUOTIENT_COST = 10, 7
 ROW_COST = 2
 """The extra cost of a load whose innermost loop jumps from row to row, which defeats prefetching."""
 CACHE_LINE = 64
-SQUARE_LANES, SQUARE_BYTES = 16, 32
-"""The most in a row of a transposed block. Wider ones exceed the registers, or the ways of a cache set."""
+SQUARE_LANES, SQUARE_COST = 16, 512
+"""The most lanes and instructions of a transposed block. A larger one exceeds the registers."""
 SHORT_ROW, SIDE_BY_SIDE = 256, 4
 SUM_CHUNK = 128
 SMALL_WORK = 4096
@@ -193,11 +193,12 @@ class _Scheduler:
         if not any(self.dependence.stride(op.at, outer.variable) == 1 and op.when == 1 for op in strided):
             return None
         extents, cost = (estimate(outer.extent), estimate(loop.extent)), _body_cost(loop)
-        side = min(loop.lanes, SQUARE_LANES, SQUARE_BYTES // loop.lane_bytes)
+        # A heavy body still gains from half a vector.
+        side = min(loop.lanes // (1 if cost * loop.lanes <= SQUARE_COST else 2), SQUARE_LANES)
         # What no whole block covers is loaded lane by lane.
         while side > min(extents) or (side > 8 and any(8 * (n % side) > n for n in extents)):
             side //= 2
-        return side if side >= min(loop.lanes, 4) and cost * side <= 512 else None
+        return side if side >= min(loop.lanes, 4) and cost * side <= SQUARE_COST else None
 
     def _rows(self, outer: cpu.CpuForOp, loop: cpu.CpuLoop, cost: int) -> int:
         loads, strided = self._loads(loop)

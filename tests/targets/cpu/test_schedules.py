@@ -48,6 +48,8 @@ def test_transposes_and_tall_columns(symbolic):
 def test_transposes_move_square_blocks_on_every_cpu(cpu):
     for type in ("u8[640,480]", "f16[640,480]", "i32[640,480]", "f32[5000,12]", "f32[12,5000]", "f16[n,m]"):
         assert "load_transposed" in emit_stage(opc.trace(lambda x: x.T, type), "cpp", cpu=cpu.name), type
+    heavy = opc.trace(lambda x, y: xp.tanh(x.T) * xp.exp(y), "f32[640,480]", "f32[480,640]")
+    assert "load_transposed" in emit_stage(heavy, "cpp", cpu=cpu.name)
 
 
 PARTIAL_VECTORS = """
