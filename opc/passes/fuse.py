@@ -219,7 +219,9 @@ class _Fuser:
         if (others or is_nested) and any(isinstance(found, Contract) for found in (op, *others)):
             return "a product is tiled, so it shares its kernel with no other reduction"
         if not is_nested:
-            return None
+            is_broadcast = not access.parallel.issuperset(access.kernel.loops)
+            repeats = self.limits.tiles and isinstance(op, Contract) and is_broadcast
+            return "a product is tiled, so it would be computed again for each read" if repeats else None
         if isinstance(op, Reduce) and _reads_columns(op):
             return "it reduces down columns, which is quickest with the rows in order"
         results = dims.interval(dims.product(loop.extent for loop in access.parallel))[1]

@@ -193,8 +193,26 @@ class Maker:
                 self.expect(x * 2, a * 2)
         self.expect(x, a)
 
+    def gradient(self):
+        """That of a weight: few results, each a long sum over an operand that lies the other way."""
+        if self.pick(0, 1):
+            depth, rows, columns = self.pick(5, 400, 2100), self.pick(3, 13, 27, 150), self.pick(*WIDTHS)
+            a, b = (self.rng.standard_normal((depth, n)).astype(np.float32) for n in (rows, columns))
+            factors = self.rng.standard_normal((self.pick(1, 3), 1, 1)).astype(np.float32)
+            result = self.given(a, [0, 1]).T @ self.weight(b) * self.given(factors, [0])
+            return self.expect(result, a.T.astype(float) @ b * factors)
+        size, depth = self.pick(7, 12, 17), self.pick(2, 32)
+        a, w = (
+            self.rng.standard_normal((n, depth, size, size)).astype(np.float32) for n in (3, self.pick(8, 33))
+        )
+        result = self.convolved(self.given(a, [0]) + 1, self.given(w), padding=1)
+        return self.expect(result, correlate(a.astype(float) + 1, w, padding=1))
 
-KINDS = Maker.integer_product, Maker.integer_convolution, Maker.narrow_weights, Maker.network, Maker.quantised
+
+KINDS = (
+    *(Maker.integer_product, Maker.integer_convolution, Maker.narrow_weights),
+    *(Maker.network, Maker.quantised, Maker.gradient),
+)
 
 
 def batch_of(seeds):

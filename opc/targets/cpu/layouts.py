@@ -15,6 +15,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from opc.dialect.function import FuncOp, FusionOp, ReturnOp, ops_in, returned
 from opc.dialect.operation import GraphOp, new_operation, value_of
 from opc.dialect.ops.contraction import Contract
+from opc.dialect.ops.reduction import Reduce
 from opc.dialect.ops.windowed import Windows
 from opc.dialect.primitives import Primitive, Scan, View
 from opc.dialect.syntax import type_of
@@ -27,6 +28,8 @@ from opc.shapes.dims import Index
 
 LEAST_CHANNELS = 8
 """Fewer cannot fill a vector."""
+LONG_ROW = 12
+"""A window of this width is read as quickly along its rows as across its channels."""
 
 
 def _windows_under(value: SSAValue | None) -> Windows | None:
@@ -60,6 +63,12 @@ class _Reads:
                     self.windows, self.channels = windows, indices_in(weight.index) - indices_in(inner)
                     self.is_depthwise = isinstance(op, Contract) and op.is_depthwise
 
+    @property
+    def has_long_rows(self) -> bool:
+        """Whether the product reads its windows in long runs as they are, as a filter's gradient does."""
+        row = dims.product(self.windows.window[-1:]) if self.windows and not self.is_depthwise else 0
+        return dims.interval(row)[1] >= LONG_ROW
+
     def axis_of(self, value: SSAValue, loops: Collection[Index]) -> int | None:
         """The one axis that the loops run along."""
         axes = [
@@ -78,6 +87,14 @@ def _can_reorder(fusion: object) -> bool:
         and not routine_of(fusion)
         and not any(isinstance(op, GraphOp) and issubclass(op.definition, Scan) for op in fusion.block.ops)
     )
+
+
+def _normalises(fusion: object) -> bool:
+    """Whether it reduces more than windows. It then ends one channel before it starts the next, and would
+    scatter a result whose channels are last."""
+    assert isinstance(fusion, FusionOp)
+    ops = (op.resolved() for op in fusion.block.ops if isinstance(op, GraphOp))
+    return any(isinstance(op, Reduce) and not _windows_under(op.x.ssa) for op in ops)
 
 
 def _is_free(value: SSAValue) -> bool:
@@ -124,14 +141,14 @@ def _store_with_last(fusion: FusionOp, axes: dict[SSAValue, int]) -> None:
     Rewriter.replace_op(fusion, new)
 
 
-def _copy_with_last(weight: SSAValue, axis: int, reader: FusionOp) -> None:
-    if order := _with_last(weight, axis):
-        view = _transposed(weight, order)
+def _copy_with_last(value: SSAValue, axis: int, reader: FusionOp) -> None:
+    if order := _with_last(value, axis):
+        view = _transposed(value, order)
         body = Region(Block([view, ReturnOp.create(operands=view.results)]))
         copy = FusionOp.make((), map(type_of, view.results), body, reason="its channels are read as vectors")
         copy.location = reader.location
         Rewriter.insert_op(copy, InsertPoint.before(reader))
-        _read_through(copy.results[0], weight, order, [reader])
+        _read_through(copy.results[0], value, order, [reader])
 
 
 def _follow_channels(fusion: FusionOp, axes: dict[SSAValue, int], constants: Collection[SSAValue]) -> None:
@@ -146,8 +163,13 @@ def _follow_channels(fusion: FusionOp, axes: dict[SSAValue, int], constants: Col
     for result, value in zip(fusion.results, results):
         if (axis := reads.axis_of(value, loops)) is not None and _is_free(result):
             axes[result] = axis
-    if reads.windows and (source := reads.windows.x.ssa) and source in operands and _is_free(source):
-        axes.setdefault(source, max(reads.windows.x.rank - len(reads.windows.window) - 1, 0))
+    windows = None if reads.has_long_rows else reads.windows
+    if windows and (source := windows.x.ssa) and source in operands and _is_free(source):
+        channels = max(windows.x.rank - len(windows.window) - 1, 0)
+        if source not in axes and _normalises(source.owner):
+            _copy_with_last(source, channels, fusion)
+        else:
+            axes.setdefault(source, channels)
     for weight in operands if reads.is_depthwise and fusion.results[0] in axes else ():
         if weight in constants and (axis := reads.axis_of(weight, loops)) is not None:
             _copy_with_last(weight, axis, fusion)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 
 _PANELS = {
     **dict.fromkeys(("floats::product", "floats::direct_product", "winograd::product"), "Adjacent"),
+    "floats::strided_product": "Strided",
     **dict.fromkeys(("floats::tabled_product", "narrow::halves", "narrow::codes"), "Tabled"),
 }
 """The microkernels that share the tiles of `floats::panel`, by the kind of its depth."""

@@ -199,3 +199,27 @@ def test_small_values_that_products_share_do_not_keep_them_from_being_tiled():
         return (x @ v) * scale, (x @ w) + scale
 
     assert len(tiled(opc.trace(scaled, "f32[n,64]", "f32[n,3]", "f32[64,64]", "f32[64,80]"))) == 2
+
+
+def test_a_product_that_is_broadcast_is_computed_once():
+    module = opc.trace(lambda x, w, scales: x @ w * scales, "f32[64,64]", "f32[64,64]", "f32[100,1,1]")
+    *_, product, scaling = kernels(module)
+    assert tiled(module) == [product] and "multiply" in scaling
+
+
+def test_threads_share_a_product_with_few_results():
+    module = opc.trace(lambda x, dy: x.T @ dy, "f32[4096,48]", "f32[4096,32]")
+    (kernel,) = tiled(module)
+    assert "strided_product" in kernel and "threaded" in kernel
+    x, dy = sample((4096, 48)), sample((4096, 32), seed=1)
+    np.testing.assert_array_equal(opc.compile(module)(x, dy), x.T @ dy)
+
+
+def test_a_normalisation_before_a_convolution_scatters_nothing():
+    g, x, w = opc.Graph(), sample((2, 32, 16, 16)), sample((32, 32, 2, 2), seed=1)
+    image = g.input("x", "f32[2,32,16,16]")
+    g.output("y", g.conv(image - g.max(image, (2, 3), keepdims=True), w, padding=[1]))
+    module = g.build()
+    assert "store_strided" not in emit_stage(module, "cpp")
+    expected = correlate(x - x.max((2, 3), keepdims=True), w, padding=1)
+    np.testing.assert_array_equal(opc.compile(module)(x), expected)

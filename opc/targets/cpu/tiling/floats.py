@@ -20,8 +20,10 @@ class Floats(Method):
         product, (right, *strides) = self.product, self._right(block)
         left, rows, deep = self.left(block)
         shape, sizes = (product.dtype, self.lanes, self.vectors), (self.length, *strides)
-        if stride_along(deep, product.depth) == 1:
+        if (stride := stride_along(deep, product.depth)) == 1:
             self.call(block, ("floats::product", *shape), [left, right, rows], *sizes)
+        elif stride is not None:
+            self.call(block, ("floats::strided_product", *shape), [left, right, rows], *sizes, stride)
         else:
             buffers = [left, right, rows, self.depth_table(product.depth, deep)]
             self.call(block, ("floats::tabled_product", *shape), buffers, *sizes)

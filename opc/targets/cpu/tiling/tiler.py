@@ -23,10 +23,13 @@ from opc.shapes import dims
 from opc.shapes.dims import Index, Size
 from opc.shapes.dtypes import DType
 from opc.shapes.types import TensorType, unflatten
+from opc.targets.cpu.schedule import estimate
 from opc.targets.cpu.tiling.products import Product, flattened, separated, steps_of, stride_along
 
 BLOCK_ROWS, BLOCK_BYTES = 144, 256
 """The height and the width of a block, which is small enough for the stack and the second cache."""
+LEAST_BLOCKS, SHARED_WORK = 4, 1 << 21
+"""A product of so many multiply-adds is cut into enough blocks for several threads."""
 WHOLE_TILES = 12
 """A multiple of every tile's height."""
 Address = tuple[int, Size]
@@ -184,9 +187,22 @@ class Method:
             most = math.ceil(count / math.ceil(count / most) / self.tile_rows) * self.tile_rows
         return self.tiler.writer.blocks(count, most)
 
+    def _block_height(self) -> int:
+        """A weight's gradient has few results, each a long sum, and would otherwise be one block."""
+        product = self.product
+        rows, results = steps_of(product.rows), steps_of(product.fold.free)
+        if (
+            not (isinstance(rows, int) and isinstance(results, int))
+            or estimate(results * self.length) < SHARED_WORK
+        ):
+            return BLOCK_ROWS
+        width = min(estimate(product.column.extent), BLOCK_BYTES // product.dtype.itemsize)
+        return min(max(math.ceil(results / width / LEAST_BLOCKS), WHOLE_TILES), BLOCK_ROWS)
+
     def write_all(self, nest: Nest) -> None:
         writer, product = self.tiler.writer, self.product
-        rows, columns = self.row_blocks(steps_of(product.rows), BLOCK_ROWS), self.tiler.column_blocks(product)
+        rows = self.row_blocks(steps_of(product.rows), self._block_height())
+        columns = self.tiler.column_blocks(product)
         # With rows outside, they stay in one core's cache. What moves is the operand that is read in order.
         with writer.loops([*self.outer_loops(nest), *rows.outer, *columns.outer], writer.top) as scope:
             self.write(nest.body, rows, columns, scope)

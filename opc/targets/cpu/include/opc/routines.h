@@ -87,38 +87,42 @@ template <class T, class Update> void order(Call* call, const T* x, i64* result,
 }
 
 // The two may be one buffer already.
-inline void copy(void* result, const void* x, i64 bytes) {
-  if (result != x && bytes) __builtin_memcpy(result, x, bytes);
+template <class T> void copy(Call* call, T* result, const T* x, i64 count) {
+  if (result == x || !count) return;
+  parallel(call, count * sizeof(T) / 8, {{count, 1024}}, [=](const i64* begin, const i64* end) {
+    __builtin_memcpy(result + *begin, x + *begin, (*end - *begin) * sizeof(T));
+  });
 }
 
 template <class T, class Update>
 void overwrite(Call* call, const T* x, const T* part, T* result, i64 rows, i64 length, i64 start, i64 count, Update) {
-  copy(result, x, rows * length * sizeof(T));
-  for (i64 row = 0; row < rows; ++row) {
+  copy(call, result, x, rows * length);
+  for (i64 row = 0; count && row < rows; ++row) {
     T* const place = result + row * length + start;
     if (!call->may_overwrite(place, count * sizeof(T))) return;
-    copy(place, part + row * count, count * sizeof(T));
+    __builtin_memcpy(place, part + row * count, count * sizeof(T));
   }
 }
 
-template <class T, class Update> void append(Call*, const T* x, const T* part, T* result, i64 length, i64 count, Update) {
-  copy(result, x, length * sizeof(T));
-  copy(result + length, part, count * sizeof(T));
+template <class T, class Update> void append(Call* call, const T* x, const T* part, T* result, i64 length, i64 count, Update) {
+  copy(call, result, x, length);
+  copy(call, result + length, part, count);
 }
 
 // Threads share the columns, so that each place gets its updates in order.
 template <class T, class Update>
 void scatter_rows(Call* call, const T* x, const i64* positions, const T* updates, T* result, i64 rows, i64 width,
                   i64 count, Update update) {
-  copy(result, x, rows * width * sizeof(T));
+  copy(call, result, x, rows * width);
   for (i64 k = 0; call->journal && k < count; ++k) {
     if (u64(positions[k]) < u64(rows) && !call->may_overwrite(result + positions[k] * width, width * sizeof(T))) return;
   }
   parallel(call, count * width, {{width, 256}}, [=](const i64* begin, const i64* end) {
-    for (i64 k = 0; k < count; ++k) {
+    for (i64 k = 0, first = *begin, last = *end; k < count; ++k) {
       if (u64(positions[k]) >= u64(rows)) continue;
       T* const row = result + positions[k] * width;
-      for (i64 column = *begin; column < *end; ++column) row[column] = update(row[column], updates[k * width + column]);
+      if (width == 1) *row = update(*row, updates[k]);
+      else for (i64 column = first; column < last; ++column) row[column] = update(row[column], updates[k * width + column]);
     }
   });
 }

@@ -15,6 +15,11 @@ struct Adjacent {
   i64 operator[](i64 k) const { return k; }
 };
 
+struct Strided {
+  i64 stride;
+  i64 operator[](i64 k) const { return k * stride; }
+};
+
 struct Tabled {
   const i64* offsets;
   i64 operator[](i64 k) const { return offsets[k]; }
@@ -47,6 +52,8 @@ OPC_INLINE void tile(element<V>* result, const element<V>* left, const i64* rows
     V columns[Vectors];
     OPC_UNROLLED for (int v = 0; v < Vectors; ++v) columns[v] = load<V>(right + v * lanes<V>);
     const i64 at = depth[k];
+    // Each step of a transposed operand has a line of its own, and later tiles need the one after it.
+    if constexpr (same<Depth, Strided>) prefetch(row[Rows - 1], at + 64 / sizeof(element<V>));
     OPC_UNROLLED for (int r = 0; r < Rows; ++r) {
       OPC_IN_ORDER();
       const V factor = splat<V>(row[r][at]);
@@ -145,6 +152,12 @@ template <class T, int Lanes, int Vectors>
 void product(T* result, const T* left, const T* right, const i64* rows, i64 count, i64 columns, i64 length, i64 stride,
              i64 panel_stride) {
   block<vec<T, Lanes>, Vectors>(result, left, rows, count, Adjacent{}, length, {right, stride, panel_stride}, columns);
+}
+
+template <class T, int Lanes, int Vectors>
+void strided_product(T* result, const T* left, const T* right, const i64* rows, i64 count, i64 columns, i64 length,
+                     i64 stride, i64 panel_stride, i64 left_stride) {
+  block<vec<T, Lanes>, Vectors>(result, left, rows, count, Strided{left_stride}, length, {right, stride, panel_stride}, columns);
 }
 
 template <class T, int Lanes, int Vectors>
