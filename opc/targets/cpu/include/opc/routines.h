@@ -87,33 +87,38 @@ template <class T, class Update> void order(Call* call, const T* x, i64* result,
 }
 
 // The two may be one buffer already.
-template <class T> void copy(Call* call, T* result, const T* x, i64 count) {
-  if (result == x || !count) return;
+inline void copy(void* result, const void* x, i64 bytes) {
+  if (result != x && bytes) __builtin_memcpy(result, x, bytes);
+}
+
+// Unlike `copy`, it may stop half way once the call has failed.
+template <class T> void copy_on_threads(Call* call, T* result, const T* x, i64 count) {
+  if (result == x) return;
   parallel(call, count * sizeof(T) / 8, {{count, 1024}}, [=](const i64* begin, const i64* end) {
-    __builtin_memcpy(result + *begin, x + *begin, (*end - *begin) * sizeof(T));
+    copy(result + *begin, x + *begin, (*end - *begin) * sizeof(T));
   });
 }
 
 template <class T, class Update>
 void overwrite(Call* call, const T* x, const T* part, T* result, i64 rows, i64 length, i64 start, i64 count, Update) {
-  copy(call, result, x, rows * length);
-  for (i64 row = 0; count && row < rows; ++row) {
+  copy_on_threads(call, result, x, rows * length);
+  for (i64 row = 0; row < rows; ++row) {
     T* const place = result + row * length + start;
     if (!call->may_overwrite(place, count * sizeof(T))) return;
-    __builtin_memcpy(place, part + row * count, count * sizeof(T));
+    copy(place, part + row * count, count * sizeof(T));
   }
 }
 
 template <class T, class Update> void append(Call* call, const T* x, const T* part, T* result, i64 length, i64 count, Update) {
-  copy(call, result, x, length);
-  copy(call, result + length, part, count);
+  copy_on_threads(call, result, x, length);
+  copy(result + length, part, count * sizeof(T));
 }
 
 // Threads share the columns, so that each place gets its updates in order.
 template <class T, class Update>
 void scatter_rows(Call* call, const T* x, const i64* positions, const T* updates, T* result, i64 rows, i64 width,
                   i64 count, Update update) {
-  copy(call, result, x, rows * width);
+  copy_on_threads(call, result, x, rows * width);
   for (i64 k = 0; call->journal && k < count; ++k) {
     if (u64(positions[k]) < u64(rows) && !call->may_overwrite(result + positions[k] * width, width * sizeof(T))) return;
   }
