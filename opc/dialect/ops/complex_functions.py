@@ -99,8 +99,9 @@ def _divide(g: Builder, z: Value, w: Value) -> Value:
 
 @_on_complex
 def _sign(g: Builder, z: Value) -> Value:
-    size = g.where(g.equal(z, 0), 1, abs(z))
-    return g.complex(*(part / size for part in parts(g, z)))
+    is_zero = g.equal(z, 0)
+    size = g.where(is_zero, 1, abs(z))
+    return g.complex(*(g.where(is_zero, 0, part / size) for part in parts(g, z)))
 
 
 @_on_complex
@@ -129,7 +130,8 @@ def _exp(g: Builder, z: Value) -> Value:
 @_on_complex
 def _expm1(g: Builder, z: Value) -> Value:
     (a, b), (real, imaginary) = parts(g, z), parts(g, g.exp(z))
-    near = g.expm1(a) * g.cos(b) - 2 * g.square(g.sin(b * 0.5))
+    # Adding 0 turns -0 into the +0 that the Array API asks for.
+    near = (g.expm1(a) + 0) * g.cos(b) - 2 * g.square(g.sin(b * 0.5))
     return g.complex(g.where(abs(a) < 1, near, real - 1), imaginary)
 
 

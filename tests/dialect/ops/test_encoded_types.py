@@ -123,6 +123,13 @@ def test_complex_functions_at_zeros_cuts_and_infinities():
                 assert problem is None, f"{name} of {z[where]}: {problem}"
 
 
+def test_complex_zeros_that_the_array_api_makes_positive(target):
+    z, batch = np.array([complex(a, b) for b in (0.0, -0.0) for a in (0.0, -0.0)]), Batch()
+    outputs = [batch.g.sign(batch.input(z)), batch.g.expm1(batch.input(z[:2]))]
+    for result in results(batch, outputs, target):
+        assert result.tobytes() == np.zeros_like(result).tobytes()
+
+
 def test_complex_tensors(target):
     z, w, x = complex_normal((4, 3), np.complex64), complex_normal((3, 5), np.complex64, 1), normal((5, 4))
     batch, rows = Batch(symbolic=True), np.array([3, 0, 3, 1])
